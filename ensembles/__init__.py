@@ -1,0 +1,1 @@
+"""Ensembles on one compiled tree learner: arrays in, models out."""

@@ -1,0 +1,50 @@
+"""Trees as plain arrays.
+
+All nodes of all trees lie in one array. Children are adjacent and come after their parent, so a
+step is `child + goes_right`. A stump on column 3 and its two leaves:
+
+    nodes   (child 1, column 3, cut 17, NUMBER)  (child 0, LEAF)  (child 1, LEAF)
+    values  [[-0.4], [0.4]]
+
+A row goes left when `x <= edges[column, cut - 1]`; that is, when its bin code is at most `cut`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+
+NODE = np.dtype([("child", "u4"), ("column", "u2"), ("cut", "u1"), ("kind", "u1")])
+
+# The kinds of node. The first two are also what a scorer subtracts from a bin code, so that the
+# missing code 0 either stays lowest or wraps around to highest.
+NUMBER = 0  # missing values go left
+NUMBER_MISSING_RIGHT = 1
+CATEGORY = 2  # `detail` is the first word of the bit set of the codes that go right
+COMBINATION = 3  # `detail` is a row of `mix_columns` and `mix_weights`
+LEAF = 4  # `child` is a row of `values`
+
+MISSING_CODE = 0  # a number's code is 1 + the edges below it, and a category's is 1 + its level
+MAX_BINS = 255
+MAX_LEVELS = 65_534
+MAX_COLUMNS = 65_535
+
+
+class Coding(NamedTuple):
+    """How the cells of a matrix become bin codes."""
+
+    edges: Floats  # [column, MAX_BINS], ascending and padded with at least one infinity
+    n_levels: Array  # int64 [column], 0 for a number; other levels count as missing
+
+
+class Trees(NamedTuple):
+    roots: Array  # int64 [tree + 1]: tree t holds the nodes from roots[t] to roots[t + 1]
+    nodes: Array  # NODE [node]
+    cover: Array  # float32 [node]: the share of the tree's training weight that came here
+    detail: Array  # uint32 [node], or empty where only numbers are split
+    level_sets: Array  # uint64 words; a set of a column takes n_levels // 64 + 1 of them
+    mix_columns: Array  # uint16 [combination, term]
+    mix_weights: Floats  # [combination, term + 1]: the coefficients, then the threshold
+    centers: Floats  # [column]: subtracted before combining, and so what a gap counts as
+    values: Floats  # [value, width]; leaves may share a row

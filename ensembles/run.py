@@ -1,0 +1,80 @@
+"""Where a training runs, and who watches it."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Part: TypeAlias = Callable[[Shared, Item, "Run"], Result]
+Spread: TypeAlias = Callable[[Part[Any, Any, Any], Any, Sequence[Any]], Iterator[Any]]
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Run:
+    """The threads and the callbacks of one training. None of them changes the model.
+
+    `on_round` gets each round's history entries, `on_progress` the share done, and `checkpoint`
+    is called often, from any thread, so that it can stop the training by raising. `spread` takes
+    the place of local threads: given the arguments of `map`, it yields the results in order.
+    """
+
+    n_threads: int = 1
+    on_round: Callable[[Mapping[str, float]], None] = _ignore
+    on_progress: Callable[[float], None] = _ignore
+    checkpoint: Callable[[], None] = _ignore
+    spread: Spread | None = None
+
+    def finish_round(self, entries: Mapping[str, float], progress: float) -> None:
+        self.checkpoint()
+        self.on_round(entries)
+        self.on_progress(progress)
+
+    def stage(self, start: float, end: float, *, rounds: bool = False) -> "Run":
+        """The run of one step, whose progress fills `start` to `end` of this run's."""
+        return replace(
+            self,
+            on_round=self.on_round if rounds else _ignore,
+            on_progress=lambda share: self.on_progress(start + share * (end - start)),
+        )
+
+    def map(
+        self, part: Part[Shared, Item, Result], shared: Shared, items: Sequence[Item]
+    ) -> Iterator[Result]:
+        """Yield `part(shared, item, run)` for independent items, in order.
+
+        `part` is a module-level function and `shared` holds the table, so that a cluster can
+        send it to each worker once.
+        """
+        if self.spread is not None:
+            return self.spread(part, shared, items)
+        n_workers = max(1, min(self.n_threads, len(items)))
+        inner = Run(self.n_threads // n_workers, checkpoint=self.checkpoint)
+        if n_workers == 1:
+            return (part(shared, item, inner) for item in items)
+        return _in_threads(lambda item: part(shared, item, inner), items, n_workers)
+
+
+def _in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], n_workers: int
+) -> Iterator[Result]:
+    # Only a few items run ahead of the reader, which bounds the results held in memory.
+    pool = ThreadPoolExecutor(n_workers)
+    ahead: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > 2 * n_workers:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
