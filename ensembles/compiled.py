@@ -1,0 +1,59 @@
+"""How kernels are compiled.
+
+Kernels never allocate: Python makes their arrays. That lets numba's reference counting be
+switched off, whose atomic updates would cost more than the work of a small tree node.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PACKAGE = Path(__file__).parent
+_LIBRARY_IMPORT = re.compile(r"^from ensembles\.([\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. It releases the GIL, and is cached on disk."""
+    compiled = numba.njit(cache=True, fastmath=False, **_OPTIONS)(function)
+    # numba stamps its cache with the kernel's own file alone, and would go on running old code
+    # after an update to a helper in another module.
+    compiled._cache._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """A compiled function that only other compiled functions call, and that is inlined there."""
+    return _inner(function, forceinline=True, fastmath=False)
+
+
+def routine(function: Function) -> Function:
+    """A helper that is large or has many callers. Not copying it keeps compilation short."""
+    return _inner(function, forceinline=False, fastmath=False)
+
+
+def reordered(function: Function) -> Function:
+    """A helper on finite floats whose sums and maxima may be reordered, so that they vectorise."""
+    return _inner(function, forceinline=True, fastmath={"reassoc", "nnan", "nsz", "contract"})
+
+
+def _inner(function: Function, **options: object) -> Function:
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))
+
+
+@cache
+def _stamp(path: Path) -> bytes:
+    """A digest of a module's source and of all that it imports from this library."""
+    source = path.read_text(encoding="utf-8")
+    imported = (
+        _PACKAGE / f"{name.replace('.', '/')}.py" for name in _LIBRARY_IMPORT.findall(source)
+    )
+    stamps = b"".join(_stamp(module) for module in imported if module.exists())
+    return hashlib.sha256(source.encode() + stamps).digest()
