@@ -1,0 +1,12 @@
+"""What one cell means, defined once for training and prediction and for every format.
+
+A cell is a Python value: None, a boolean, a number, text or a datetime. Reading it gives a float,
+where NaN is missing and an infinity marks a cell that could not be read. So a whole matrix is
+checked for faults in one pass, and only then does anyone ask what they were.
+"""
+
+import math
+
+MISSING = math.nan
+UNREADABLE = math.inf
+UNSEEN = -math.inf

@@ -1,0 +1,83 @@
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `(12)`, `$5`, `12 kg`."""
+
+import re
+import unicodedata
+from typing import Literal, NamedTuple, TypeAlias
+
+from app.tables.cells import MISSING, UNREADABLE
+from app.tables.cells.text import clean, is_gap
+
+# The mark that groups thousands in a number that reads both ways. With "" neither does.
+Thousands: TypeAlias = Literal[",", ".", ""]
+
+# These patterns serve polars too, so they use no look-around.
+AMBIGUOUS = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+ZERO_PADDED = r"^\s*0[0-9]+\s*$"
+
+_AMBIGUOUS = re.compile(AMBIGUOUS)
+_PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY"
+_PARTS = re.compile(
+    rf"(?P<sign>[+-]?) ?(?P<currency>{_CURRENCY})? ?(?P<inner_sign>-?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][+-]?[0-9]+)?"
+    rf" ?(?P<unit>{_CURRENCY}|%|°[CF]?|[^\W\d_]{{1,10}}(?:/[^\W\d_]{{1,4}})?[23]?)?"
+)
+_DIGITS = {
+    decimal: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{mark}' ][0-9]{{3}})+"
+        rf"|[1-9][0-9]?(?:{mark}[0-9]{{2}})+{mark}[0-9]{{3}})"  # lakhs: 12,34,567
+        rf"(?:[{decimal}]([0-9]+))?"
+    )
+    for decimal, mark in [(".", ","), (",", r"\.")]
+}
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
+_LONGEST = 400
+
+
+class Number(NamedTuple):
+    value: float
+    unit: str
+    decimal: str  # The decimal mark that the spelling proves, if any.
+
+
+def parse_number(text: str, thousands: Thousands = ",") -> Number | None:
+    """Read cleaned text by its own shape; `thousands` decides only where that reads both ways."""
+    if len(text) > _LONGEST:
+        return None
+    if _PLAIN.fullmatch(text) and not _AMBIGUOUS.match(text):
+        return Number(float(text), "", "." if "." in text else "")
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    parts = _PARTS.fullmatch(text)
+    if not parts or (parts["sign"] and parts["inner_sign"]):
+        return None
+    digits, decimal = _plain_digits(parts["digits"], thousands)
+    if not digits:
+        return None
+    value = float(f"{parts['sign']}{parts['inner_sign']}{digits}{parts['exponent'] or ''}")
+    return Number(value, (parts["currency"] or "") + (parts["unit"] or ""), decimal)
+
+
+def _plain_digits(digits: str, thousands: Thousands) -> tuple[str, str]:
+    """The digits as Python reads them (empty if malformed), and the decimal mark they prove."""
+    if _AMBIGUOUS.match(digits):
+        return digits.replace(thousands, "").replace(",", "."), ""
+    for decimal, pattern in _DIGITS.items():
+        if match := pattern.fullmatch(digits):
+            whole = re.sub(r"[^0-9]", "", match[1])
+            return f"{whole}.{match[2] or 0}", decimal if "." in digits or "," in digits else ""
+    return "", ""
+
+
+def read_number(cell: object, thousands: Thousands = ",", unit: str = "") -> float:
+    """A cell of a number column, which may carry the column's unit and no other."""
+    if cell is None:
+        return MISSING
+    if isinstance(cell, float):
+        return cell
+    text = clean(str(cell))
+    if is_gap(text):
+        return MISSING
+    number = parse_number(text, thousands)
+    return number.value if number and number.unit in ("", unit) else UNREADABLE

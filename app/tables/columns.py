@@ -1,0 +1,149 @@
+"""Deciding what a column is: numbers, dates or a category."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from app.tables.categories import find_levels
+from app.tables.cells.dates import DATE_PARTS, date_part, orders_that_read, parse_date
+from app.tables.cells.numbers import ZERO_PADDED, parse_number
+from app.tables.cells.text import clean, is_gap
+from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
+from app.tables.feature import Feature, read_distinct
+from app.tables.notation import date_order, thousands_mark
+from app.tables.options import ColumnType
+from app.tables.table import Table
+from ensembles.arrays import Floats, Ints
+
+FEW_VALUES = 20
+_SAMPLE_CELLS = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    feature: Feature
+    values: Floats  # Numbers, seconds or level codes; NaN is missing.
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_column(table: Table, name: str, declared: ColumnType | None = None) -> Column:
+    """Read a column as its declared type, or as the type that its cells suggest."""
+    return read_measure(table, name, declared) or read_category(table, name, declared is not None)
+
+
+def read_measure(table: Table, name: str, declared: ColumnType | None = None) -> Column | None:
+    """Read a column of numbers or dates. None means that it is a category."""
+    cells = table.cells[name]
+    if cells.dtype == pl.Binary:
+        raise TableError(
+            f"Column {quote(name)} holds lists, objects or bytes; flatten it into columns of "
+            "single values, or name it in `ignore`."
+        )
+    kind = declared or _guess_type(cells)
+    if kind == "category":
+        return None
+    feature, warnings = _number(table, cells) if kind == "number" else _date(table, cells)
+    values = feature.read_column(cells)
+    if (unreadable := np.isinf(values)).any():
+        rows = np.flatnonzero(unreadable)
+        if not declared and _is_mixed_category(feature, cells, values, rows):
+            return None
+        raise _unreadable_error(table, feature, rows)
+    if kind == "date":
+        feature = feature.changed(parts=_varying_parts(values))
+    return Column(feature, values, warnings)
+
+
+def read_category(table: Table, name: str, declared: bool = False) -> Column:
+    cells = table.cells[name]
+    levels = find_levels(cells, declared=declared)
+    warnings = levels.warnings
+    has_plain = any(not name[-1].isalpha() for name in levels.names)
+    if not declared and has_plain and (kind := _guess_type(cells)) != "category":
+        warnings.append(
+            f"{name} was read as a category, as it mixes {kind}s with other text; `column_types` "
+            "changes that."
+        )
+    feature = Feature(name=name, type="category", levels=levels.names)
+    return Column(feature, read_distinct(cells, levels.read), warnings)
+
+
+def sample_of(cells: pl.Series) -> list[str]:
+    """Some cleaned cells from all over a text column, without its gaps."""
+    cells = cells.drop_nulls()
+    sample = map(clean, cells.gather_every(len(cells) // _SAMPLE_CELLS + 1).to_list())
+    return [text for text in sample if not is_gap(text)]
+
+
+def _guess_type(cells: pl.Series) -> ColumnType:
+    if cells.dtype.is_numeric():
+        return "number"
+    if cells.dtype != pl.String:
+        return "date" if cells.dtype == pl.Datetime else "category"
+    sample = Counter(sample_of(cells) or sample_of(cells.unique().sort()))
+
+    def are_most(texts: list[str]) -> bool:
+        return 2 * len(texts) > len(sample) or 2 * sum(sample[t] for t in texts) > sample.total()
+
+    if not sample or are_most([text for text in sample if parse_number(text)]):
+        # Leading zeros mark codes, such as postcodes, whose spelling matters.
+        return "category" if cells.str.contains(ZERO_PADDED).any() else "number"
+    dates = [text for text in sample if parse_date(text, None) or orders_that_read(text)]
+    return "date" if are_most(dates) else "category"
+
+
+def _number(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
+    if cells.dtype != pl.String:
+        return Feature(name=cells.name, type="number"), []
+    thousands, warnings = thousands_mark(table, cells)
+    units = Counter(number.unit for number in map(parse_number, sample_of(cells)) if number)
+    unit = units.most_common(1)[0][0] if units else ""
+    if unit:
+        warnings.append(f"{cells.name} was read as numbers, without the unit {quote(unit)}.")
+    return Feature(name=cells.name, type="number", thousands=thousands, unit=unit), warnings
+
+
+def _date(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
+    return Feature(name=cells.name, type="date", date_order=date_order(table, cells)), []
+
+
+def _varying_parts(seconds: Floats) -> list[str]:
+    seconds = seconds[~np.isnan(seconds)]
+    varying = [part for part in DATE_PARTS if len(seconds) and np.ptp(date_part(seconds, part))]
+    return list(varying or DATE_PARTS[:1])
+
+
+def _is_mixed_category(feature: Feature, cells: pl.Series, values: Floats, rows: Ints) -> bool:
+    """Whether the unreadable cells are part of the column's design (2, 4, "more") and no slips."""
+    if cells.dtype != pl.String or (
+        feature.type == "date" and orders_that_read(cells[int(rows[0])])
+    ):
+        return False
+    readable = values[np.isfinite(values)]
+    share = len(rows) / (len(rows) + len(readable))
+    if len(np.unique(readable)) <= FEW_VALUES:
+        return share >= 0.5 or (share > 0.05 and len(rows) > 5) or bool(feature.unit)
+    words = cells[rows].unique()
+    # Many different words among many different numbers are codes, unless they are other units.
+    is_unit = [parse_number(text) is not None for text in sample_of(words)]
+    return share > 0.1 and len(words) > FEW_VALUES and not all(is_unit)
+
+
+def _unreadable_error(table: Table, feature: Feature, rows: Ints) -> TableError:
+    cells = table.cells[feature.name]
+    errors = [
+        CellError(table.row_number(row), feature.name, feature.complaint(cells[row]))
+        for row in rows[:MAX_CELL_ERRORS].tolist()
+    ]
+    remedy = "correct the column, or name it in `column_types` or `ignore`"
+    if rows[-1] < 2:
+        remedy += ", or drop a row of units with `skip_rows`"
+    elif rows[0] >= table.n_rows - 5:
+        remedy += ", or drop totals or notes at the end with `skip_footer`"
+    return TableError(
+        f"Column {quote(feature.name)} holds {feature.type}s, but in row {errors[0].row} "
+        f"{errors[0].message} ({count_of(len(rows), 'such cell')}); {remedy}.",
+        errors,
+    )

@@ -1,0 +1,69 @@
+"""Parquet and Arrow, whose columns come with types."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from app.tables.formats import Batches, Source
+from app.tables.names import column_names
+from app.tables.table import Reading
+
+_BATCH_CELLS = 2_000_000
+
+
+def read_columnar(source: Source, reading: Reading) -> Batches:
+    source.stream.seek(0)
+    if reading.format == "parquet":
+        scan = pl.scan_parquet(source.stream)
+    elif reading.format == "arrow":
+        scan = pl.scan_ipc(source.stream)
+    else:
+        scan = pl.read_ipc_stream(source.stream).lazy()
+    schema, limits = scan.collect_schema(), source.limits
+    n_rows = scan.select(pl.len()).collect().item()  # From the metadata: nothing is unpacked yet.
+    batch_rows = _BATCH_CELLS // max(len(schema), 1) + 1
+    limits.enforce("max_rows", n_rows, "rows")
+    limits.enforce_shape(n_rows if source.whole else min(n_rows, batch_rows), len(schema))
+    limits.enforce("max_nesting", _depth(schema.dtypes()), "levels of nesting in a cell")
+    names = column_names(schema)
+    reading.text_columns = [
+        name
+        for name, dtype in zip(names, schema.dtypes(), strict=True)
+        if dtype in (pl.String, pl.Categorical, pl.Enum)
+    ]
+    n_bytes = 0
+    for frame in scan.collect_batches(chunk_size=batch_rows) if n_rows else [scan.collect()]:
+        frame = pl.DataFrame(dict(zip(names, map(_plain, frame), strict=True)))
+        n_bytes += int(frame.estimated_size())
+        limits.enforce_size(n_bytes)
+        yield frame
+
+
+def _depth(dtypes: Iterable[object]) -> int:
+    depths = [0]
+    for dtype in dtypes:
+        if isinstance(dtype, pl.List | pl.Array):
+            depths.append(1 + _depth([dtype.inner]))
+        elif isinstance(dtype, pl.Struct):
+            depths.append(1 + _depth(field.dtype for field in dtype.fields))
+    return max(depths)
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """The column in one of the few types that a `Table` holds."""
+    dtype = cells.dtype
+    if dtype in (pl.Int64, pl.Float64, pl.Boolean, pl.String):
+        return cells
+    if dtype.is_integer():
+        whole = cells.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == cells.null_count() else cells.cast(pl.String)
+    if dtype.is_numeric():
+        # By way of its digits, so that a float32 0.1 is the 0.1 that a CSV of the table holds.
+        return cells.cast(pl.String).cast(pl.Float64)
+    if dtype in (pl.Date, pl.Datetime):
+        return cells.dt.epoch("us").cast(pl.Datetime("us"))
+    if dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if dtype.is_nested() or dtype == pl.Binary:
+        return cells.is_null().replace_strict({False: b"[...]", True: None}, return_dtype=pl.Binary)
+    return cells.cast(pl.String)

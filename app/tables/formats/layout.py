@@ -1,0 +1,151 @@
+"""Where the header and the data are, among the first rows of a CSV file or a sheet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from app.tables.cells.dates import parse_date
+from app.tables.cells.numbers import parse_number
+from app.tables.cells.text import clean, fold, is_gap
+from app.tables.errors import TableError, count_of, listing
+from app.tables.names import column_names, unnamed
+from app.tables.options import ReadOptions
+
+_COLUMNS_JUDGED = 30
+_ROWS_JUDGED = 12
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    header_row: int  # From 1; 0 means that there is none.
+    first_data: int  # How many rows come before the data.
+    warnings: list[str]
+
+
+def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
+    filled = [index for index, row in enumerate(head) if any(map(clean, row))]
+    if not filled:
+        raise TableError("The file is empty; send a table with a header and at least one row.")
+    measures = _measure_columns([head[index] for index in filled[-_ROWS_JUDGED:]])
+    header_row, warnings = options.header_row, []
+    if header_row is None:
+        header_row = _find_header(head, filled, measures, options.columns)
+        if above := [index for index in filled if index < header_row - 1]:
+            warnings.append(
+                f"Row {header_row} was taken as the header, and {count_of(len(above), 'row')} "
+                "above it skipped; `header_row` changes that."
+            )
+    elif header_row and header_row - 1 not in filled:
+        raise TableError(f"`header_row` is {header_row}, but that row is empty; count from 1.")
+    first_data = header_row + (options.skip_rows or 0)
+    data = [head[index] for index in filled if index >= first_data]
+    if header_row and options.skip_rows is None and len(data) > 2:
+        _refuse_second_header(data[0], measures, header_row)
+    names = _names(head[header_row - 1] if header_row else [], data, options.columns)
+    return Layout(names, header_row, first_data, warnings)
+
+
+def _is_measure(cell: str) -> bool:
+    text = clean(cell)
+    return bool(
+        parse_number(text) or parse_date(text, "day_first") or parse_date(text, "month_first")
+    )
+
+
+def _cells_at(row: Row, columns: Sequence[int]) -> list[str]:
+    """The row's cells in these columns, without gaps."""
+    return [row[at] for at in columns if at < len(row) and not is_gap(clean(row[at]))]
+
+
+def _measure_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that mostly hold numbers or dates."""
+    rows = rows[1:] or rows
+    measures = []
+    for column in range(min(max(map(len, rows)), _COLUMNS_JUDGED)):
+        cells = [cell for row in rows for cell in _cells_at(row, [column])]
+        if 2 * sum(map(_is_measure, cells)) > len(cells):
+            measures.append(column)
+    return measures
+
+
+def _is_data(row: Row, measures: Sequence[int]) -> bool:
+    cells = _cells_at(row, measures)
+    return 2 * sum(map(_is_measure, cells)) > len(cells)
+
+
+def _breadth(row: Row) -> int:
+    """Filled cells but for the first, where a title has one and an index has no name."""
+    return sum(bool(cell.strip()) for cell in row[1:])
+
+
+def _find_header(
+    head: Sequence[Row], filled: list[int], measures: list[int], given: list[str] | None
+) -> int:
+    """The first of the fullest rows above the data."""
+    widest = max(_breadth(head[index]) for index in filled)
+    broad = [index for index in filled if 2 * _breadth(head[index]) > widest] or filled
+    start = next((index for index in broad if _is_data(head[index], measures)), len(head))
+    above = [index for index in filled if index < start]
+    if any(index in broad for index in above):
+        header = max(above, key=lambda index: _breadth(head[index]))
+        if given and not measures and not set(map(fold, given)) & set(map(fold, head[header])):
+            return 0  # All is text, so only the given names can tell a header from data.
+        return header + 1
+    if _counts_upward(_cells_at(head[start], measures)) and not given:
+        return start + 1
+    if above:
+        return above[-1] + 1
+    if given:
+        return 0
+    raise TableError(
+        f"The first row ({listing(head[start], 3)}) looks like data, not a header; give the names "
+        "in `columns`, or set `header_row` to 1 if these are the names, or to 0 to number them."
+    )
+
+
+def _counts_upward(cells: Sequence[str]) -> bool:
+    """Names can be numbers too: 0, 1, 2 from a data frame, or years, or wavelengths."""
+    values = [number.value for cell in cells if (number := parse_number(clean(cell)))]
+    if values == list(range(len(values))) and len(values) > 1:
+        return True
+    steps = {round(after - before, 6) for before, after in pairwise(values)}
+    return min(steps, default=0) > 0 and len(values) >= (3 if len(steps) == 1 else 10)
+
+
+def _refuse_second_header(row: Row, measures: list[int], header_row: int) -> None:
+    cells = _cells_at(row, measures)
+    if len(cells) > 1 and not any(map(_is_measure, cells)):
+        raise TableError(
+            f"The row below the header ({listing(cells, 3)}) has words where the others have "
+            "numbers; set `skip_rows` to 1 if it holds units, or `header_row` to "
+            f"{header_row + 1} if it holds the column names."
+        )
+
+
+def _names(header: Row, data: Sequence[Row], given: list[str] | None) -> list[str]:
+    """A name for each column. Trailing separators make no columns."""
+    width = max(map(_filled_width, [header, *data]))
+    if header:
+        width = min(width, len(header))
+    if given is not None:
+        if not width <= len(given) <= max(map(len, [header, *data])):
+            raise TableError(
+                f"`columns` has {count_of(len(given), 'name')}, but the table has "
+                f"{count_of(width, 'column')}; give one name for each."
+            )
+        return column_names(given)
+    return column_names(header[:width]) if header else list(map(unnamed, range(width)))
+
+
+def _filled_width(row: Row) -> int:
+    return next((at + 1 for at in reversed(range(len(row))) if clean(row[at])), 0)
+
+
+def too_wide(row: int, width: int) -> TableError:
+    return TableError(
+        f"Row {row} has more cells than the header's {count_of(width, 'name')}; quote cells that "
+        "hold the separator, or set `separator`, `header_row` or `columns`."
+    )

@@ -1,0 +1,94 @@
+"""What an operator and a caller can say about a table."""
+
+import io
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, Field, field_validator
+
+from app.tables.errors import LimitError
+
+ColumnType: TypeAlias = Literal["number", "category", "date"]
+Task: TypeAlias = Literal["classification", "regression"]
+DateOrder: TypeAlias = Literal["day_first", "month_first"]
+
+HEAD_ROWS = 200
+
+
+class Limits(BaseModel):
+    max_unpacked_bytes: int = Field(4 * 2**30, gt=0, description="Size of a file once unpacked.")
+    max_rows: int = Field(20_000_000, gt=0, description="Rows of a table.")
+    max_columns: int = Field(10_000, gt=0, description="Columns of a table.")
+    max_cells: int = Field(500_000_000, gt=0, description="Rows times columns held in memory.")
+    max_row_bytes: int = Field(16 * 2**20, gt=0, description="Length of a line of a text file.")
+    max_classes: int = Field(1_000, gt=1, description="Classes of a target.")
+    max_nesting: int = Field(32, gt=0, description="Depth of lists and objects inside a cell.")
+
+    def enforce(self, limit: str, amount: int, what: str) -> None:
+        """Refuse `amount` if it is past the named limit."""
+        most = getattr(self, limit)
+        if amount > most:
+            raise LimitError(
+                f"The table has more than {most:,} {what}; send a smaller one, or raise "
+                f"STUMPERY_{limit.upper()}."
+            )
+
+    def enforce_size(self, n_bytes: int) -> None:
+        self.enforce("max_unpacked_bytes", n_bytes, "bytes when unpacked")
+
+    def enforce_shape(self, n_rows: int, n_columns: int) -> None:
+        self.enforce("max_rows", n_rows, "rows")
+        self.enforce("max_columns", n_columns, "columns")
+        self.enforce("max_cells", n_rows * n_columns, "cells")
+
+
+class ReadOptions(BaseModel):
+    """Each field settles something that is otherwise detected."""
+
+    columns: list[str] | None = Field(
+        None, description="Column names: of rows sent as arrays, or in place of a file's header."
+    )
+    separator: str | None = Field(
+        None, pattern=r"^[\t !#-/:-@\[-`{-~]$", description="The character between cells."
+    )
+    encoding: str | None = Field(None, description="Of a text file, such as `cp1252`.")
+    sheet: str | None = Field(None, description="The name of the workbook's sheet to read.")
+    header_row: int | None = Field(
+        None, ge=0, le=HEAD_ROWS // 2, description="The row with the column names; 0 for none."
+    )
+    skip_rows: int | None = Field(
+        None, ge=0, le=HEAD_ROWS // 4, description="Rows to drop below the header, such as units."
+    )
+    skip_footer: int | None = Field(
+        None, ge=0, le=1_000, description="Rows to drop at the end, such as totals."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, for numbers such as `1,234` that read both ways."
+    )
+    date_order: DateOrder | None = Field(
+        None, description="For dates such as `01/02/2024` that read both ways."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_text_encoding(cls, name: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError("not a known text encoding, such as utf-8 or cp1252") from None
+        return name
+
+
+class Roles(BaseModel):
+    """What the columns are for."""
+
+    target: str = Field(description="The column to predict.")
+    task: Task | None = Field(None, description="Inferred from the target when absent.")
+    ignore: list[str] = Field([], description="Columns to leave out.")
+    column_types: dict[str, ColumnType] = Field(
+        {}, description="Types that override the detected ones. A column named here is kept."
+    )
+    weight: str | None = Field(None, description="A column of row weights.")
+    group: str | None = Field(None, description="A column whose rows must stay in one fold.")
+    time: str | None = Field(
+        None, description="A column that orders rows, so that validation lies in the future."
+    )

@@ -1,0 +1,205 @@
+"""From a table and its columns' roles to training data."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from app.tables.cells.dates import DATE_PARTS
+from app.tables.cells.text import level_of
+from app.tables.columns import Column, read_category, read_column, read_measure
+from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, listing, quote
+from app.tables.feature import Feature, read_distinct
+from app.tables.names import find_column
+from app.tables.options import ColumnType, Limits, Roles
+from app.tables.schema import Schema
+from app.tables.screening import leak_warnings, text_reason, value_reason
+from app.tables.table import Table
+from app.tables.target import Target, read_target
+from ensembles.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from ensembles.data import Data
+
+
+@dataclass(frozen=True)
+class Prepared:
+    data: "Data"
+    schema: Schema
+    warnings: list[str]
+    positions: Ints  # Where each row of `data` stands in the table.
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.positions)
+
+
+def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
+    """The same table and roles always give the same result."""
+    from ensembles.data import Data
+
+    roles = _with_table_names(roles, table.names)
+    warnings = list(table.reading.warnings)
+    target = _target(table, roles, limits)
+    weight = _weights(table, roles.weight) if roles.weight else None
+    positions = _usable_rows(target, weight, warnings)
+    if len(positions) < table.n_rows:
+        # Rows that do not train must not shape classes and levels either.
+        table = table.take(positions)
+        target = _target(table, roles, limits) if weight is not None else target.take(positions)
+    _check_classes(target)
+    y, n_classes = target.column.values, len(target.classes or [])
+    features, X = _read_features(table, roles, warnings)
+    schema = Schema(target_feature=target.column.feature, classes=target.classes, features=features)
+    data = Data.of(
+        X,
+        y.astype(np.int64) if n_classes else y,
+        n_classes,
+        categorical=np.array([levels is not None for levels in schema.matrix_levels]),
+        weight=None if weight is None else weight[positions],
+        group=_groups(table.cells[roles.group]) if roles.group else None,
+        time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
+    )
+    return Prepared(data, schema, warnings + leak_warnings(X, y, n_classes, features), positions)
+
+
+def _with_table_names(roles: Roles, names: list[str]) -> Roles:
+    """The roles, with each column spelled as in the table."""
+    single = {
+        role: find_column(name, names, role)
+        for role in ("target", "weight", "group", "time")
+        if (name := getattr(roles, role)) is not None
+    }
+    ignore = [find_column(name, names, "ignore") for name in roles.ignore]
+    types = {find_column(name, names, "column_types"): t for name, t in roles.column_types.items()}
+    others = {name: role for role, name in single.items() if role != "target"}
+    if clash := (others | dict.fromkeys(ignore, "ignore")).get(single["target"]):
+        raise TableError(
+            f"{quote(single['target'])} is the `target`, so it cannot be in `{clash}` as well."
+        )
+    return Roles(task=roles.task, ignore=ignore, column_types=types, **single)
+
+
+def _target(table: Table, roles: Roles, limits: Limits) -> Target:
+    declared = roles.column_types.get(roles.target)
+    return read_target(table, roles.target, roles.task, declared, limits)
+
+
+def _usable_rows(target: Target, weight: Floats | None, warnings: list[str]) -> Ints:
+    name, usable = target.column.feature.name, ~np.isnan(target.column.values)
+    warnings += target.column.warnings
+    if n_dropped := int((~usable).sum()):
+        warnings.append(f"Dropped {count_of(n_dropped, 'row')} with no value for {name}.")
+    if weight is not None:
+        usable &= weight > 0
+    if usable.sum() < 2:
+        needs = f"a value for the target {quote(name)}"
+        raise TableError(
+            f"Training needs at least 2 rows with {needs}"
+            f"{'' if weight is None else ' and a `weight` above 0'}, and the table has "
+            f"{usable.sum()}; send more rows."
+        )
+    return np.flatnonzero(usable)
+
+
+def _check_classes(target: Target) -> None:
+    if target.classes is not None and len(target.classes) < 2:
+        raise TableError(
+            f"The target {quote(target.column.feature.name)} has only one class, "
+            f"{listing(target.classes)}; send rows of at least two classes."
+        )
+
+
+def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
+    """Read a column of undeclared type, and say why it should be left out, if it should."""
+    column = read_measure(table, name)
+    if column is None and (reason := text_reason(table.cells[name])):
+        return None, reason  # The levels of an id would be costly to find, and useless.
+    column = column or read_category(table, name)
+    return column, value_reason(column)
+
+
+def _read_features(table: Table, roles: Roles, warnings: list[str]) -> tuple[list[Feature], Floats]:
+    names = _feature_names(table, roles)
+    # Filled a column at a time, so that no second copy is held. Unused room is never touched.
+    room = sum(
+        1
+        if table.cells[name].dtype.is_numeric() and name not in roles.column_types
+        else len(DATE_PARTS)
+        for name in names
+    )
+    X, width = np.empty((table.n_rows, room), order="F"), 0
+    features: list[Feature] = []
+    left_out: dict[str, str] = {}
+
+    def keep(column: Column) -> None:
+        nonlocal width
+        features.append(column.feature)
+        warnings.extend(column.warnings)
+        for values in column.feature.expand(column.values):
+            X[:, width] = values
+            width += 1
+
+    for name in names:
+        if declared := roles.column_types.get(name):
+            keep(read_column(table, name, declared))
+            continue
+        column, reason = screen_column(table, name)
+        if reason:
+            left_out[name] = reason
+        elif column:
+            keep(column)
+    if not features:
+        last = max(reversed(names), key=lambda name: table.cells[name].n_unique() > 1)
+        warnings.append(f"{last} was kept as the only column, although {left_out.pop(last)}.")
+        keep(read_column(table, last))
+    warnings += [f"{name} was left out: {reason}." for name, reason in left_out.items()]
+    return features, X[:, :width]
+
+
+def _feature_names(table: Table, roles: Roles) -> list[str]:
+    helpers = {roles.weight, roles.group, roles.time} - roles.column_types.keys()
+    excluded = {roles.target, *roles.ignore, *helpers}
+    if names := [name for name in table.names if name not in excluded]:
+        return names
+    raise TableError(
+        f"No column is left to predict {quote(roles.target)} from; send more columns, or check "
+        "`ignore` and `separator`."
+    )
+
+
+def _weights(table: Table, name: str) -> Floats:
+    values = read_column(table, name, "number").values
+    _require(table, name, values >= 0, "`weight` needs a number of 0 or more")
+    return values
+
+
+def _times(table: Table, name: str, declared: ColumnType | None) -> Floats:
+    column = read_measure(table, name, declared)
+    values = column.values if column else np.full(table.n_rows, np.nan)
+    _require(table, name, ~np.isnan(values), "`time` needs a date or a number")
+    return values
+
+
+def _groups(cells: pl.Series) -> Ints:
+    """A code for each group, in order of appearance. A row without a group is its own."""
+    codes: dict[str, int] = {}
+
+    def code_of(cell: object) -> float:
+        level = level_of(cell)
+        return np.nan if level is None else codes.setdefault(level, len(codes))
+
+    values = read_distinct(cells, code_of)
+    own = len(codes) + np.arange(len(values))
+    return np.where(np.isnan(values), own, values).astype(np.int64)
+
+
+def _require(table: Table, name: str, is_valid: Bools, need: str) -> None:
+    rows = np.flatnonzero(~is_valid)[:MAX_CELL_ERRORS].tolist()
+    if errors := [CellError(table.row_number(row), name, need) for row in rows]:
+        raise TableError(
+            f"{need} in every row, and column {quote(name)} has none in row {errors[0].row}; "
+            "correct it or drop the row.",
+            errors,
+        )

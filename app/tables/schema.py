@@ -1,0 +1,97 @@
+"""What a model keeps of its training table, to read new rows the same way."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, model_validator
+
+from app.tables.cells.levels import LevelReader
+from app.tables.encoding import RowEncoder, TableEncoder
+from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
+from app.tables.feature import Feature, read_distinct
+from app.tables.names import find_column
+from app.tables.options import ReadOptions, Task
+from app.tables.table import Table
+from app.tables.target import Label
+from ensembles.arrays import Floats
+
+
+class Schema(BaseModel, frozen=True):
+    target_feature: Feature
+    classes: list[Label] | None  # None for regression.
+    features: list[Feature]
+
+    @model_validator(mode="after")
+    def _has_distinct_features(self) -> Self:
+        names = {feature.name for feature in self.features if feature.matrix_names}
+        if not names or len(names) < len(self.features):
+            raise ValueError("features need distinct names, and dates need parts")
+        return self
+
+    @property
+    def target(self) -> str:
+        return self.target_feature.name
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.classes is None else "classification"
+
+    @cached_property
+    def matrix_names(self) -> list[str]:
+        return [name for feature in self.features for name in feature.matrix_names]
+
+    @cached_property
+    def matrix_sources(self) -> list[int]:
+        """For each matrix column, the index of the feature that it comes from."""
+        return [i for i, feature in enumerate(self.features) for _ in feature.matrix_names]
+
+    @cached_property
+    def matrix_levels(self) -> list[list[str] | None]:
+        """For each matrix column, its levels if it is a category."""
+        sources = (self.features[index] for index in self.matrix_sources)
+        return [feature.levels if feature.type == "category" else None for feature in sources]
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self.features)
+
+    def encode_rows(
+        self,
+        rows: Sequence[Any],
+        columns: Sequence[str] | None = None,
+        allow_missing: bool = False,
+        options: ReadOptions | None = None,
+    ) -> tuple[Floats, list[str]]:
+        """The matrix and warnings for JSON rows: objects, or arrays in the order of `columns`."""
+        encoder = self._row_encoder
+        if options and (options.decimal or options.date_order):
+            encoder = RowEncoder(
+                [f.respelled(options.decimal, options.date_order) for f in self.features]
+            )
+        return encoder.encode(rows, columns, allow_missing)
+
+    def encode_table(self, table: Table, allow_missing: bool = False) -> tuple[Floats, list[str]]:
+        """The matrix and warnings for a whole table. `TableEncoder` takes one in batches."""
+        encoder = TableEncoder(self.features, table, allow_missing)
+        return encoder.encode(table), encoder.warnings
+
+    def encode_target(self, table: Table) -> Floats:
+        """The true values or class indices of labelled rows, with NaN where a row has none."""
+        name = find_column(self.target, table.names, "target")
+        if self.classes is None:
+            return TableEncoder([self.target_feature], table, False).encode(table)[:, 0]
+        cells = table.cells[name]
+        y = read_distinct(cells, LevelReader(self.classes).read)
+        errors = [
+            CellError(table.row_number(row), name, f"{quote(cells[row])} is not a known class")
+            for row in np.flatnonzero(np.isinf(y))[:MAX_CELL_ERRORS].tolist()
+        ]
+        if errors:
+            raise TableError(
+                f"In row {errors[0].row} of {quote(name)}, {errors[0].message}; use one of "
+                f"{listing(self.classes, 10)}, or drop the row.",
+                errors,
+            )
+        return y

@@ -1,0 +1,120 @@
+"""Columns that a model should not learn from: ids, free text, constants and giveaways."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from app.tables.columns import Column, sample_of
+from app.tables.errors import listing
+from app.tables.feature import Feature
+from ensembles.arrays import Floats
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|uuid|guid|key|index|idx|no|nr|number|row)\.?$|^id[^a-z]|^unnamed)"
+    r"|ID$|[a-z]Id$|^column_1$"
+)
+_MEASURE_NAME = re.compile(r"(?i)time|date|year|month|week|day|hour|step|(^|[^a-z])age")
+_ENOUGH_ROWS = 20
+_MOSTLY_DIFFERENT = 0.9
+_LARGEST_ROW_NUMBER = 10**8  # Unix times lie above.
+_SAMPLE_ROWS = 1_000
+_MOST_SUMMED_COLUMNS = 100
+_DIFFERENT = "every row has a different value"
+
+
+def text_reason(cells: pl.Series) -> str | None:
+    """Why a column that is neither numbers nor dates should be left out."""
+    filled = cells.drop_nulls()
+    if cells.dtype != pl.String or len(filled) < (3 if _ID_NAME.search(cells.name) else 10):
+        return None
+    share = filled.n_unique() / len(filled)
+    if share > 0.5 and np.median([len(text.split()) for text in sample_of(filled)] or [0]) >= 5:
+        return "it is free text"
+    if share > _MOSTLY_DIFFERENT:
+        return _DIFFERENT if share == 1 else f"nearly {_DIFFERENT}"
+    return None
+
+
+def value_reason(column: Column) -> str | None:
+    """Why a column that has been read should be left out."""
+    values = column.values
+    if np.isnan(values[0]) and np.isnan(values).all():
+        return "it is empty"
+    if values[0] == values[-1] and (values == values[0]).all():
+        return "every row has the same value"
+    return _id_reason(column.feature.name, values) if column.feature.type == "number" else None
+
+
+def _id_reason(name: str, values: Floats) -> str | None:
+    """Whole numbers can all differ and still measure something, so that alone is not enough."""
+    head = values[:_ENOUGH_ROWS].tolist()
+    is_named = bool(_ID_NAME.search(name))
+    if not is_named and (len(set(head)) < _ENOUGH_ROWS or not head[0].is_integer()):
+        return None
+    values = values[~np.isnan(values)]
+    if len(values) < 3 or (values != np.floor(values)).any():
+        return None
+    is_dense = np.ptp(values) < 1.5 * len(values) and values.max() < _LARGEST_ROW_NUMBER
+    may_count = is_dense and (is_named or not _MEASURE_NAME.search(name))
+    if may_count and len(np.unique(values)) == len(values):
+        return "it numbers the rows"
+    if is_named and len(np.unique(values)) > _MOSTLY_DIFFERENT * len(values):
+        return "it is an id"
+    return None
+
+
+def leak_warnings(X: Floats, y: Floats, n_classes: int, features: Sequence[Feature]) -> list[str]:
+    """Warn of columns from which the target can be read off, judging by a sample of rows."""
+    if len(y) < 2 * _ENOUGH_ROWS:
+        return []
+    rows = np.random.default_rng(0).choice(len(y), min(len(y), _SAMPLE_ROWS), replace=False)
+    sample, y = X.T[:, rows], y[rows]
+    owners = [feature for feature in features for _ in feature.matrix_names]
+    is_category = np.array([feature.type == "category" for feature in owners])
+    names = [owners[index].name for index in _predictors(sample, y, n_classes, is_category)]
+    advice = "if that is not known when you predict, use `ignore`."
+    warnings = [
+        f"{name} gives the target away almost exactly, which suggests a leak; {advice}"
+        for name in dict.fromkeys(names)
+    ]
+    if not names and not n_classes and len(terms := _summands(sample, y)):
+        summands = listing(owners[index].name for index in terms)
+        warnings.append(f"{summands} add up to the target, which suggests a leak; {advice}")
+    return warnings
+
+
+def _predictors(sample: Floats, y: Floats, n_classes: int, is_category: Floats) -> list[int]:
+    """Columns [column, row] that, when sorted, put rows with the same target next to each other."""
+    order = np.argsort(sample, axis=1)
+    if n_classes:
+        jumps = (np.diff(y.astype(np.int16)[order]) != 0).astype(np.float32)
+        shares = np.bincount(y.astype(np.intp)) / len(y)
+        by_chance, unavoidable = 1 - shares @ shares, int(np.count_nonzero(shares)) - 1
+    else:
+        ranks = np.searchsorted(np.sort(y), y).astype(np.float32)
+        jumps, by_chance, unavoidable = np.diff(ranks[order]) ** 2, 2 * ranks.var(), 0
+    pairs = np.full(len(sample), len(y) - 1)
+    for column in np.flatnonzero(is_category):  # Levels have no order: compare within each.
+        same_level = np.diff(sample[column, order[column]]) == 0
+        jumps[column] *= same_level
+        pairs[column] = same_level.sum()
+    expected = by_chance * pairs
+    excess = jumps.sum(axis=1) - np.where(is_category, 0, unavoidable)
+    enough = (expected >= 10 + unavoidable) & (2 * pairs >= len(y))
+    return np.flatnonzero(enough & (excess < (0.05 if n_classes else 0.01) * expected)).tolist()
+
+
+def _summands(sample: Floats, y: Floats) -> list[int]:
+    """The columns [column, row] of which the target is exactly a weighted sum, if it is one."""
+    whole = np.flatnonzero(~np.isnan(sample).any(axis=1))
+    if not 0 < len(whole) <= min(_MOST_SUMMED_COLUMNS, len(y) // 4):
+        return []
+    terms = sample[whole].T / (np.abs(sample[whole]).max(axis=1) + 1e-300)
+    y = y / (np.abs(y).max() + 1e-300)
+    terms, y = terms - terms.mean(axis=0), y - y.mean()
+    weights = np.linalg.lstsq(terms.T @ terms, terms.T @ y, rcond=None)[0]
+    if not np.std(y - terms @ weights) < 1e-6 * y.std():
+        return []
+    return list(whole[np.abs(weights) * terms.std(axis=0) > 1e-4 * y.std()])

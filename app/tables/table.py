@@ -1,0 +1,113 @@
+"""A table's cells as they came, before anything is decided about their meaning."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from app.tables.cells.numbers import AMBIGUOUS, parse_number
+from app.tables.cells.text import clean
+from app.tables.options import DateOrder
+from ensembles.arrays import Ints
+
+_EVIDENCE_CELLS = 100
+
+
+class Reading(BaseModel):
+    """How a table was read."""
+
+    format: str
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    decimal: str | None = None
+    date_order: DateOrder | None = None
+    # Columns that the format itself marks as text, where the label "1" is not the label 1.
+    text_columns: list[str] = []
+    warnings: list[str] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are Int64, Float64, Boolean, Datetime (UTC) or String; nested ones are Binary."""
+
+    frame: pl.DataFrame
+    reading: Reading
+    # Where the rows stood in the whole table, if this is a part of one.
+    positions: Ints | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.frame.height
+
+    @cached_property
+    def cells(self) -> dict[str, pl.Series]:
+        return self.frame.to_dict()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.frame.columns
+
+    def row_number(self, index: int) -> int:
+        """What an error calls the row at this index."""
+        return 1 + int(index if self.positions is None else self.positions[index])
+
+    def take(self, rows: Ints) -> "Table":
+        """The rows at these ascending positions of a whole table."""
+        if len(rows) == self.n_rows:
+            return self
+        return replace(self, frame=self.frame[rows], positions=rows)
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks that the table's first rows prove."""
+        head = self.frame.head(_EVIDENCE_CELLS)
+        marks = {mark for cells in head if cells.dtype == pl.String for mark in proven_marks(cells)}
+        typed_from_text = self.reading.format == "csv" and pl.Float64 in head.dtypes
+        return marks | {"."} if typed_from_text else marks
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for the same cells, read the same way."""
+        meaning = self.reading.model_dump_json(exclude={"encoding", "warnings"})
+        digest = hashlib.sha256(f"{meaning}{self.n_rows}".encode())
+        for cells in self.frame:
+            digest.update(repr((cells.name, cells.dtype)).encode())
+            if cells.has_nulls():
+                digest.update(np.packbits(cells.is_null().to_numpy()).data)
+                cells = cells.drop_nulls()
+            if cells.dtype in (pl.String, pl.Binary):
+                text = cells.cast(pl.String)
+                digest.update(text.str.join("").cast(pl.Binary).item())
+                cells = text.str.len_bytes()
+            for chunk in cells.to_physical().get_chunks():
+                digest.update(chunk.to_numpy().data)
+        return digest.hexdigest()[:32]
+
+    def save(self, path: Path) -> None:
+        """One line of JSON, then the cells as an Arrow stream."""
+        with path.open("wb") as file:
+            file.write(self.reading.model_dump_json().encode() + b"\n")
+            file.flush()
+            self.frame.write_ipc_stream(file)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            reading = file.readline()
+        with path.open("rb", buffering=0) as file:  # polars reads on from the descriptor's place.
+            file.seek(len(reading))
+            return cls(pl.read_ipc_stream(file), Reading.model_validate_json(reading))
+
+
+def proven_marks(cells: pl.Series) -> set[str]:
+    """The decimal marks of the numbers in a text column that read only one way."""
+    telling = cells.filter(cells.str.contains("[0-9][.,][0-9]") & ~cells.str.contains(AMBIGUOUS))
+    numbers = (parse_number(clean(text)) for text in telling.head(_EVIDENCE_CELLS))
+    return {number.decimal for number in numbers if number and number.decimal}

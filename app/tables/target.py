@@ -1,0 +1,112 @@
+"""The column to predict: its task, and labels that keep their type and spelling."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from app.tables.categories import Levels, find_levels
+from app.tables.cells.numbers import parse_number
+from app.tables.cells.text import clean, level_of
+from app.tables.columns import FEW_VALUES, Column, read_measure
+from app.tables.errors import TableError, quote
+from app.tables.feature import Feature, read_distinct
+from app.tables.options import ColumnType, Limits, Task
+from app.tables.table import Table
+from ensembles.arrays import Ints
+
+Label: TypeAlias = bool | int | float | str
+
+# Whole numbers that were sent as text are labels up to this many; beyond, they are quantities.
+_FEW_TEXT_VALUES = 100
+
+
+@dataclass(frozen=True)
+class Target:
+    column: Column  # Its values are numbers or class indices.
+    classes: list[Label] | None
+
+    def take(self, rows: Ints) -> "Target":
+        return Target(replace(self.column, values=self.column.values[rows]), self.classes)
+
+
+def read_target(
+    table: Table, name: str, task: Task | None, declared: ColumnType | None, limits: Limits
+) -> Target:
+    if declared == "date" or (task, declared) == ("regression", "category"):
+        raise TableError(
+            f"`column_types` makes the target {quote(name)} a {declared}, which does not fit the "
+            "task; use number for regression or category for classification."
+        )
+    if task == "regression" or (task is None and declared == "number"):
+        numbers = read_measure(table, name, "number")
+    else:
+        is_classes = task == "classification" or declared == "category"
+        numbers = read_measure(table, name, "category") if is_classes else _quantities(table, name)
+    if numbers:
+        return Target(numbers, None)
+    return _read_classes(table, name, declared == "category", limits)
+
+
+def _quantities(table: Table, name: str) -> Column | None:
+    """The column as numbers, unless it looks like classes."""
+    cells = table.cells[name]
+    if cells.dtype == pl.String and cells.n_unique() <= FEW_VALUES:
+        levels = find_levels(cells, declared=False).names
+        numbers = list(map(parse_number, levels))
+        has_words = any(number is None or number.unit for number in numbers)
+        if has_words and (name in table.reading.text_columns or 2 * len(levels) <= len(cells)):
+            return None
+    column = read_measure(table, name)
+    if column is None or column.feature.type == "date":
+        return None
+    values = column.values[~np.isnan(column.values)]
+    if (values != np.floor(values)).any():
+        return column
+    n_distinct = len(np.unique(values))
+    if name in table.reading.text_columns:
+        return None if n_distinct <= min(_FEW_TEXT_VALUES, max(len(values) // 2, 3)) else column
+    return None if n_distinct <= FEW_VALUES and 2 * n_distinct <= len(values) else column
+
+
+def _read_classes(table: Table, name: str, declared: bool, limits: Limits) -> Target:
+    cells = table.cells[name]
+    levels = find_levels(cells, declared=declared, is_target=True)
+    if len(levels.names) > limits.max_classes:
+        raise TableError(
+            f"The target {quote(name)} has {cells.n_unique():,} different values, and the limit is "
+            f"{limits.max_classes:,} classes; choose another `target`, set `task` to regression, "
+            "or raise STUMPERY_MAX_CLASSES."
+        )
+    labels = _labels(cells, levels, is_text=name in table.reading.text_columns)
+    order = sorted(range(len(labels)), key=labels.__getitem__)
+    class_of_level = np.append(np.argsort(order), np.nan)
+    codes = np.nan_to_num(read_distinct(cells, levels.read), nan=len(labels)).astype(np.intp)
+    column = Column(Feature(name=name, type="category"), class_of_level[codes], levels.warnings)
+    return Target(column, [labels[code] for code in order])
+
+
+def _labels(cells: pl.Series, levels: Levels, is_text: bool) -> list[Label]:
+    """Each level as it was spelled. Where the format has no types, `1` and `true` become JSON."""
+    spelled = {level_of(cell): cell for cell in cells.unique(maintain_order=True).reverse()}
+    labels = [spelled[name] for name in levels.names]
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return labels
+    texts = [clean(str(label)) for label in labels]
+    if is_text:
+        return list(texts)
+    values = list(map(_as_json, texts))
+    return list(texts) if any(isinstance(value, str) for value in values) else values
+
+
+def _as_json(text: str) -> Label:
+    """The number or boolean that JSON spells exactly so, else the text."""
+    if text not in ("true", "false") and not parse_number(text):
+        return text
+    try:
+        value: Label = json.loads(text)
+    except ValueError:
+        return text
+    return value if json.dumps(value) == text else text
