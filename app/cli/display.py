@@ -1,0 +1,151 @@
+"""What the commands print: answers on standard output, and all else on standard error."""
+
+import csv
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from app.client import RefusedError, shapes
+
+SHOWN_PREDICTIONS = 40
+_ROUND_FIELDS = (
+    "round",
+    "error",
+    "alpha",
+    "train_error",
+    "validation_error",
+    "error_bound",
+    "rule",
+)
+_UNWRAPPED = 10_000
+
+
+def as_json(answer: object) -> None:
+    print(json.dumps(answer, indent=2 if sys.stdout.isatty() else None))
+
+
+def model(model: shapes.Model) -> None:
+    facts = {
+        "model": f"{model['name']}@{model['version']}",
+        "id": model["id"],
+        "status": model["status"],
+        "error": model["error"],
+        "aliases": ", ".join(model["aliases"]),
+        "algorithm": model["algorithm"],
+        "target": f"{model['target']} ({model['task']})",
+        "table": f"{model['n_rows']:,} rows, {len(model['features']):,} features",
+        "metrics": _metrics(model),
+        "seconds": model["train_seconds"],
+    }
+    grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in facts.items():
+        if value:
+            grid.add_row(name, _text(value))
+    _console().print(grid)
+    warnings(model["warnings"])
+
+
+def models(models: Sequence[shapes.Model]) -> None:
+    rows = [
+        {
+            "model": f"{one['name']}@{one['version']}",
+            "aliases": ", ".join(one["aliases"]),
+            "status": one["status"],
+            "algorithm": one["algorithm"],
+            "target": one["target"],
+            "rows": one["n_rows"],
+            "metrics": _metrics(one),
+        }
+        for one in models
+    ]
+    _table(rows, "No models yet. Make one with `stumpery train`.")
+
+
+def rounds(rounds: Sequence[Mapping[str, Any]]) -> None:
+    fields = [name for name in _ROUND_FIELDS if any(one[name] is not None for one in rounds)]
+    _table([{name: one[name] for name in fields} for one in rounds], "No rounds yet.")
+
+
+def predictions(lines: Iterable[str]) -> None:
+    rows = list(islice(csv.DictReader(lines), SHOWN_PREDICTIONS + 1))
+    _table(rows[:SHOWN_PREDICTIONS], "The file has no rows.")
+    if len(rows) > SHOWN_PREDICTIONS:
+        _note(f"These are the first {SHOWN_PREDICTIONS} rows. --output FILE writes them all.")
+
+
+def alias(alias: shapes.Alias) -> None:
+    cut = "" if alias["threshold"] is None else f", with the threshold {alias['threshold']}"
+    print(f"{alias['name']}@{alias['alias']} is now version {alias['version']}{cut}.")
+
+
+def warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        _note(f"Warning: {warning}", "yellow")
+
+
+def error(error: Exception) -> None:
+    _note(f"Error: {error}", "red")
+    for cell in error.errors if isinstance(error, RefusedError) else ():
+        place = ", ".join(
+            f"{part} {value}"
+            for part, value in [("row", cell["row"]), ("column", cell["column"])]
+            if value is not None
+        )
+        _note(f"  {place}: {cell['message']}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[shapes.Model], None]]:
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("uploading", total=None)
+        yield lambda model: bar.update(
+            task, description=model["status"], completed=model["progress"], total=1
+        )
+
+
+def _console(stderr: bool = False) -> Console:
+    """Takes no text for markup, and wraps none that goes to a pipe."""
+    width = None if sys.stdout.isatty() else _UNWRAPPED
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _note(text: str, style: str | None = None) -> None:
+    _console(stderr=True).print(_text(text), style=style, soft_wrap=True)
+
+
+def _table(rows: Sequence[Mapping[str, Any]], if_empty: str) -> None:
+    if not rows:
+        return _note(if_empty)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, value in rows[0].items():
+        is_number = isinstance(value, int | float)
+        table.add_column(_text(name), justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row.values()))
+    _console().print(table)
+
+
+def _metrics(model: shapes.Model) -> str:
+    metrics = model["metrics"] or {}
+    values = [f"{name} {_text(value)}" for name, value in metrics.items() if type(value) is float]
+    return f"{', '.join(values)} ({metrics['source']})" if values else ""
+
+
+def _text(value: object) -> str:
+    """Control characters are spelled out, so that a table's text cannot drive the terminal."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
+    text = "" if value is None else str(value)
+    return "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)

@@ -1,0 +1,120 @@
+"""The types of the API's requests and answers. At run time they are plain dicts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+Label: TypeAlias = bool | int | float | str
+Status: TypeAlias = Literal["queued", "training", "ready", "failed", "cancelled"]
+Task: TypeAlias = Literal["classification", "regression"]
+
+
+class ReadOptions(TypedDict, total=False):
+    columns: Sequence[str]
+    separator: str
+    encoding: str
+    header_row: int
+    decimal: str
+    date_order: str
+    sheet: str
+
+
+class TrainOptions(ReadOptions, total=False):
+    name: str
+    algorithm: str
+    params: Mapping[str, Any]
+    task: Task
+    ignore: Sequence[str]
+    column_types: Mapping[str, Literal["number", "category", "date"]]
+    weight: str
+    group: str
+    time: str
+    validation: Literal["auto"] | float
+
+
+class PredictOptions(ReadOptions, total=False):
+    allow_missing: bool
+    rounds: int
+    threshold: float
+
+
+class EvaluateOptions(PredictOptions, total=False):
+    costs: Mapping[Literal["false_positive", "false_negative"], float]
+
+
+class CellError(TypedDict):
+    row: int | None
+    column: str | None
+    message: str
+
+
+class Feature(TypedDict):
+    name: str
+    type: str
+
+
+class Dataset(TypedDict):
+    id: str
+    n_rows: int
+    columns: list[dict[str, Any]]
+    warnings: list[str]
+
+
+class Model(TypedDict):
+    id: str
+    name: str
+    version: int
+    aliases: list[str]
+    status: Status
+    progress: float
+    error: str | None
+    algorithm: str
+    task: Task
+    params: dict[str, Any]
+    target: str
+    classes: list[Label] | None
+    n_rows: int
+    dataset: str | None
+    features: list[Feature]
+    metrics: dict[str, Any] | None
+    leaderboard: list[dict[str, Any]] | None
+    warnings: list[str]
+    created_at: str
+    train_seconds: float | None
+
+
+class Alias(TypedDict):
+    name: str
+    alias: str
+    version: int
+    model_id: str
+    threshold: float | None
+
+
+class Predictions(TypedDict):
+    model_id: str
+    predictions: list[Label]
+    classes: list[Label] | None
+    probabilities: list[list[float]] | None
+    warnings: list[str]
+
+
+class Explanations(Predictions):
+    features: list[str]
+    base_values: list[float]
+    contributions: list[list[list[float]]]
+    scores: list[list[float]]
+    scale: str
+
+
+class Round(TypedDict):
+    round: int
+    error: float | None
+    alpha: float | None
+    train_error: float | None
+    validation_error: float | None
+    error_bound: float | None
+    split: dict[str, Any] | None
+    rule: str | None
+    tree: NotRequired[dict[str, Any] | None]
+    weights: NotRequired[list[float] | None]
+    next_weights: NotRequired[list[float] | None]
