@@ -1,1 +1,3 @@
 """The Stumpery service."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,130 @@
+"""Request bodies that come as JSON or as a form with the same fields, and may bring a table.
+
+@router.post("/things", openapi_extra=body_schema(ThingRequest, example))
+async def make_thing(asked: Annotated[Asked[ThingRequest], asked_for(ThingRequest)]): ...
+"""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl
+
+import orjson
+from fastapi import Depends, Request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from app.api.deps import ServicesDep
+from app.api.forms import Upload, form_values, json_types, read_form
+from app.api.openapi import json_body
+from app.api.problems import invalid_fields
+from app.errors import InputError
+from app.services import Services
+from app.tables import ReadOptions, Table, from_rows, read_file
+
+Fields = TypeVar("Fields", bound=BaseModel)
+FieldsOut = TypeVar("FieldsOut", bound=BaseModel, covariant=True)
+
+_FORM = "multipart/form-data"
+
+
+class TableFields(ReadOptions):
+    """The fields that bring a table, beside an uploaded `file`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rows: list[Any] | None = Field(None, description="Objects, or arrays with `columns`.")
+    dataset: str | None = Field(None, description="The id from `POST /datasets`.")
+
+
+@dataclass(frozen=True)
+class Asked(Generic[FieldsOut]):
+    fields: FieldsOut
+    upload: Upload | None = None
+
+    @property
+    def filename(self) -> str | None:
+        return self.upload.filename if self.upload else None
+
+
+def check_one_table(asked: Asked[TableFields]) -> None:
+    fields = asked.fields
+    if (fields.rows is None) + (fields.dataset is None) + (asked.upload is None) != 2:
+        raise InputError("The request needs one table; give exactly one of rows, file and dataset.")
+
+
+def read_table(asked: Asked[TableFields], services: Services) -> Table:
+    """The request's table, from whichever source it gave. Call it off the event loop."""
+    check_one_table(asked)
+    fields = asked.fields
+    if asked.upload:
+        return read_file(asked.upload.path, asked.upload.filename, fields, services.settings)
+    if fields.rows is not None:
+        return from_rows(fields.rows, fields.columns, fields, services.settings)
+    return services.registry.datasets.load(fields.dataset or "")
+
+
+def asked_for(model: type[Fields]) -> Any:
+    """A dependency that gives `Asked[model]`. The upload lasts until the answer has been sent."""
+
+    async def read(request: Request, services: ServicesDep) -> AsyncIterator[Asked[Fields]]:
+        content_type = request.headers.get("content-type", "")
+        if content_type.startswith(_FORM):
+            async with read_form(request, services.registry.files.scratch) as (texts, upload):
+                yield Asked(validate(model, form_values(texts, model)), upload)
+            return
+        body = await request.body()
+        # curl -d calls its body a form, also when it is JSON.
+        if "urlencoded" in content_type and not body.lstrip().startswith(b"{"):
+            texts = parse_qsl(body.decode(errors="replace"))
+            yield Asked(validate(model, form_values(texts, model)))
+        else:
+            yield Asked(parse_json(model, body))
+
+    return Depends(read)
+
+
+def parse_json(model: type[Fields], body: bytes) -> Fields:
+    try:
+        values = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InputError(
+            f"The body is not valid JSON ({error}); send a JSON object, with null for a missing "
+            "value, or a multipart form."
+        ) from error
+    return validate(model, values)
+
+
+def validate(model: type[Fields], values: object) -> Fields:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise invalid_fields(error.errors(include_input=False)) from error
+
+
+def body_schema(
+    model: type[BaseModel],
+    example: dict[str, Any] | None,
+    form_example: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    """The OpenAPI of both forms of a body. With no JSON `example`, only the form is offered."""
+    content = json_body(model, example)["requestBody"]["content"] if example else {}
+    content[_FORM] = {"schema": _form_schema(model, form_example or {})}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _form_schema(model: type[BaseModel], example: dict[str, str]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    required = schema.get("required", [])
+    fields = {"file": {"type": "string", "format": "binary"}}
+    for name in dict.fromkeys([*required, *example, *schema["properties"]]):
+        field = schema["properties"][name]
+        is_json = json_types(model)[name] & {"array", "object"}
+        # Swagger UI fills a field that has no example with the word "string".
+        fields[name] = {
+            "type": "string",
+            "example": example.get(name, ""),
+            "description": field.get("description", "") + (" As JSON text." if is_json else ""),
+        }
+        if "enum" in field:
+            fields[name] |= {"enum": field["enum"], "example": field.get("default", "")}
+    return {"type": "object", "properties": fields, "required": required}

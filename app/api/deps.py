@@ -1,0 +1,42 @@
+"""What routes ask for by annotation."""
+
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Path, Query, Request, Response
+
+from app.services import Services
+from app.serving.served import Served
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+ServicesDep = Annotated[Services, Depends(_services)]
+Ref = Annotated[
+    str,
+    Path(
+        description="An id, `name` (its newest ready version), `name@3` or `name@alias`.",
+        openapi_examples={"demo": {"value": "demo"}},
+    ),
+]
+Offset = Annotated[int, Query(ge=0, lt=2**31)]
+
+
+async def _served(ref: Ref, services: ServicesDep) -> Served:
+    return (await services.cache.get(ref)).served
+
+
+ServedDep = Annotated[Served, Depends(_served)]
+
+
+def dump_json(content: Any) -> bytes:
+    """Takes contiguous numpy arrays too, and writes NaN as null."""
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_response(content: Any) -> Response:
+    """For answers too large to pass through their pydantic schema."""
+    return Response(dump_json(content), media_type="application/json")

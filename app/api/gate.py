@@ -1,0 +1,89 @@
+"""What every request passes: an id, access, the body limit, errors, metrics and the log.
+
+It is one layer of plain ASGI because it stands in the way of every prediction.
+"""
+
+import logging
+import os
+import re
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.access import Access
+from app.api.metrics import count_request
+from app.api.problems import problem_response
+from app.errors import TooLargeError
+from app.logs import request_id
+from app.settings import Settings
+
+log = logging.getLogger("stumpery")
+
+_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+# A line costs much of a prediction's time. Successes here get one only when the caller sent an id.
+_QUIET = ("/predict", "/infer", "/health", "/live", "/ready", "/metrics")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._access = Access(settings)
+        self._max_body_bytes = settings.max_body_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = perf_counter(), 0
+        headers = scope["header_map"] = dict(scope["headers"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        given_id = _REQUEST_ID.fullmatch(headers.get(b"x-request-id", b""))
+        own_id = given_id[0].decode() if given_id else os.urandom(8).hex()
+        request_id.set(own_id)
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", own_id.encode()),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        try:
+            self._access.check(scope, path, headers)
+            await self._app(scope, self._limited(receive, headers), send_with_id)
+        except Exception as error:
+            if status:
+                raise  # the answer has begun, and only a broken connection can take it back
+            await problem_response(error, path)(scope, receive, send_with_id)
+        seconds = perf_counter() - started
+        route = getattr(scope.get("route"), "path", "other")
+        count_request(scope["method"], route, status, seconds)
+        quiet = status < 400 and not given_id and route.endswith(_QUIET)
+        if log.isEnabledFor(level := logging.DEBUG if quiet else logging.INFO):
+            facts = {"method": scope["method"], "path": path[:300], "status": status}
+            log.log(level, "request", extra=facts | {"seconds": round(seconds, 5)})
+
+    def _limited(self, receive: Receive, headers: dict[bytes, bytes]) -> Receive:
+        if b"transfer-encoding" not in headers:
+            self._check_size(int(headers.get(b"content-length", 0)))
+            return receive
+        size = 0
+
+        async def receive_counting() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            self._check_size(size)
+            return message
+
+        return receive_counting
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_body_bytes:
+            raise TooLargeError(
+                f"The request is over the limit of {self._max_body_bytes:,} bytes; "
+                "send less, or raise STUMPERY_MAX_BODY_BYTES."
+            )

@@ -1,0 +1,36 @@
+"""/health, /ready and /metrics."""
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel
+
+from app.api.deps import ServicesDep
+from app.api.metrics import render_metrics
+from app.errors import UnavailableError
+
+router = APIRouter(tags=["Probes"])
+
+
+class Probe(BaseModel):
+    status: str
+
+
+@router.get("/health")
+async def health() -> Probe:
+    """The process lives."""
+    return Probe(status="ok")
+
+
+@router.get("/ready")
+def ready(services: ServicesDep) -> Probe:
+    """The process can serve and train. If not, a 503 says why."""
+    if fault := services.fault():
+        raise UnavailableError(fault)
+    return Probe(status="ready")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(services: ServicesDep) -> PlainTextResponse:
+    """In Prometheus's text format."""
+    return PlainTextResponse(render_metrics(services), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,103 @@
+"""Errors as problem+json (RFC 9457), or under /v2 in that protocol's own shape."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.errors import InputError, RecordedError, ServiceError, TooLargeError
+from app.failures import explain
+from app.tables import LimitError, TableError
+
+MEDIA_TYPE = "application/problem+json"
+_MOST_CELLS = 20
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "1"},
+}
+
+
+class Cell(BaseModel):
+    row: int | None
+    column: str | None
+    message: str
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[Cell] = []
+
+
+class InferenceError(BaseModel):
+    error: str
+
+
+def problem_response(error: Exception, path: str) -> Response:
+    known = _as_service_error(error)
+    status, detail = known.status, _printable(str(known))
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
+    if speaks_v2(path):
+        body = InferenceError(error=detail).model_dump_json()
+        return Response(body, 400 if status == 422 else status, headers, "application/json")
+    cells = error.errors[:_MOST_CELLS] if isinstance(error, TableError) else []
+    problem = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail,
+        errors=[Cell.model_validate(cell, from_attributes=True) for cell in cells],
+    )
+    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def speaks_v2(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
+
+
+def invalid_fields(faults: Sequence[Any]) -> InputError:
+    """One sentence on pydantic's first few faults. It never quotes the input, which may be rows."""
+    clauses = []
+    for fault in faults[:3]:
+        # Unions add their members' types to the place, which mean nothing to a caller.
+        steps = [str(step)[:100] for step in fault["loc"] if "[" not in str(step)]
+        place = ".".join(step for step in steps if step not in ("body", "constrained-float"))
+        if fault["type"] == "missing":
+            clauses.append(f"{place or 'the body'} is required")
+        elif fault["type"] == "extra_forbidden":
+            clauses.append(f"{place} is not a field of this request")
+        else:
+            clauses.append(f"{place or 'the body'}: {fault['msg'].removeprefix('Value error, ')}")
+    return InputError(f"The request is not valid ({'; '.join(clauses)}); /docs lists its fields.")
+
+
+def _as_service_error(error: Exception) -> ServiceError:
+    if isinstance(error, TableError):
+        return (TooLargeError if isinstance(error, LimitError) else InputError)(str(error))
+    if isinstance(error, RequestValidationError):
+        return invalid_fields(error.errors())
+    if isinstance(error, HTTPException):
+        status = 422 if error.status_code == 400 else error.status_code
+        return RecordedError(f"{error.detail}; /docs lists the routes and their fields.", status)
+    if isinstance(error, ClientDisconnect):
+        return InputError("The connection closed before the request was whole; send it again.")
+    return explain(error)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    return problem_response(error, request.scope["path"])
+
+
+# FastAPI would answer these two in its own shape. The gate catches everything else.
+HANDLERS = {HTTPException: _handle, RequestValidationError: _handle}

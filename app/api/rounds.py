@@ -1,0 +1,107 @@
+"""/models/{ref}/rounds: how a model learned, one member at a time."""
+
+from typing import Annotated, Any
+
+from anyio import to_thread
+from ensembles.model.describe import describe_round
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.api.deps import Offset, Ref, ServedDep, ServicesDep, json_response
+from app.errors import ConflictError, NotFoundError
+from app.services import Services
+from app.serving.replay import row_weights
+from app.serving.served import Served
+
+router = APIRouter(tags=["Rounds"])
+
+Limit = Annotated[int, Query(ge=0, le=1_000_000)]
+
+
+class Round(BaseModel):
+    """One member. A field that does not apply is null, and a method may add its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    round: int
+    error: float | None = Field(None, description="The member's own.")
+    alpha: float | None = Field(None, description="The member's vote.")
+    train_error: float | None = Field(None, description="Of the ensemble so far.")
+    validation_error: float | None = Field(None, description="Of the ensemble so far.")
+    error_bound: float | None = None
+    split: dict[str, Any] | None = Field(None, description="The root's; null while training.")
+    rule: str | None = None
+
+
+class RoundPage(BaseModel):
+    total: int
+    rounds: list[Round]
+
+
+class RoundDetail(Round):
+    tree: dict[str, Any] | None
+    total_rows: int | None = Field(description="How many weights there are to page through.")
+    weights: list[float] | None = Field(description="Before the round, in the table's row order.")
+    next_weights: list[float] | None = Field(description="After the round.")
+    reason: str | None = Field(description="Why the weights are null, if they are.")
+
+
+_BLANK_ROUND = dict.fromkeys(Round.model_fields)
+
+
+@router.get("/models/{ref}/rounds", response_model=RoundPage)
+async def list_rounds(
+    ref: Ref, services: ServicesDep, offset: Offset = 0, limit: Limit = 1000
+) -> Response:
+    """Also while the model trains."""
+    registry = services.registry
+    record = await to_thread.run_sync(registry.models.get, ref)
+    if record.status != "ready":
+        total, rounds = await to_thread.run_sync(registry.jobs.rounds, record.id, offset, limit)
+        # Live rounds go when training ends, which it may have done in between.
+        record = await to_thread.run_sync(registry.models.get, record.id)
+        if record.status != "ready":
+            return _page(total, rounds)
+    served, _ = await services.cache.get(record.id)
+    return await services.offload(_stored_page, served, offset, limit)
+
+
+@router.get("/models/{ref}/rounds/{n}", response_model=RoundDetail)
+async def get_round(
+    served: ServedDep,
+    n: Annotated[int, Path(description="From 1.", openapi_examples={"first": {"value": 1}})],
+    services: ServicesDep,
+    offset: Offset = 0,
+    limit: Limit = 1000,
+) -> Response:
+    """A round with its tree, and a page of the row weights before and after it."""
+    if not 1 <= n <= served.model.n_rounds:
+        raise NotFoundError(f"There is no round {n}; ask for 1 to {served.model.n_rounds}.")
+    return await services.analyse(_detail, served, n, slice(offset, offset + limit), services)
+
+
+def _page(total: int, rounds: list[dict[str, Any]]) -> Response:
+    return json_response({"total": total, "rounds": [_BLANK_ROUND | one for one in rounds]})
+
+
+def _stored_page(served: Served, offset: int, limit: int) -> Response:
+    model, names = served.model, served.names
+    wanted = range(model.n_rounds)[offset : offset + limit]
+    return _page(model.n_rounds, [describe_round(model, index, names) for index in wanted])
+
+
+def _detail(served: Served, n: int, page: slice, services: Services) -> Response:
+    described = describe_round(served.model, n - 1, served.names, tree=True)
+    blank = dict.fromkeys(RoundDetail.model_fields)
+    return json_response(blank | described | _weights(served, n, page, services))
+
+
+def _weights(served: Served, n: int, page: slice, services: Services) -> dict[str, Any]:
+    try:
+        rows = services.training_rows(served).fitted(served)
+    except ConflictError as error:
+        return {"reason": str(error)}
+    before, after = row_weights(served, rows, n - 1), row_weights(served, rows, n)
+    if before is None or after is None:
+        return {"reason": f"{served.metadata.summary.algorithm} does not reweight its rows."}
+    return {"total_rows": len(before), "weights": before[page], "next_weights": after[page]}

@@ -1,0 +1,78 @@
+"""POST /train."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import Field
+
+from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
+from app.api.deps import ServicesDep
+from app.errors import RecordedError
+from app.registry.models import require_ready
+from app.registry.records import ModelRecord, Name, Recipe
+from app.services import Services
+
+router = APIRouter(tags=["Train and predict"])
+
+_EXAMPLE = {
+    "name": "demo",
+    "target": "churn",
+    "algorithm": "adaboost",
+    "params": {"n_estimators": 20},
+    "columns": ["months", "plan", "churn"],
+    "rows": [
+        [1, "basic", "yes"],
+        [30, "plus", "no"],
+        [3, "basic", "yes"],
+        [24, "basic", "no"],
+        [2, "plus", "yes"],
+        [9, "plus", "no"],
+        [12, "basic", "yes"],
+        [40, "basic", "no"],
+        [5, "basic", "yes"],
+        [7, "plus", "no"],
+        [14, "basic", "yes"],
+        [18, "plus", "no"],
+    ],
+}
+
+
+class TrainRequest(TableFields, Recipe):
+    name: Name | None = Field(None, description="Each training under a name is its next version.")
+
+
+@router.post(
+    "/train",
+    status_code=201,
+    responses={202: {"model": ModelRecord, "description": "Queued, with `wait=false`."}},
+    openapi_extra=body_schema(TrainRequest, _EXAMPLE),
+)
+async def train(
+    asked: Annotated[Asked[TrainRequest], asked_for(TrainRequest)],
+    services: ServicesDep,
+    request: Request,
+    response: Response,
+    wait: Annotated[bool, Query(description="`false` answers as soon as it is queued.")] = True,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="A retry with it returns the same model.")
+    ] = None,
+) -> ModelRecord:
+    """Train a model from `rows`, a `file` or a `dataset`. It goes on if the connection drops."""
+    model_id = await services.offload(_submit, asked, services, idempotency_key or None)
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}/models/{model_id}"
+    if not wait:
+        response.status_code = 202
+        return await to_thread.run_sync(services.registry.models.get, model_id)
+    record = await services.trainer.wait(model_id)
+    if record.error and record.error_status:
+        raise RecordedError(record.error, record.error_status)
+    require_ready(record)
+    return record
+
+
+def _submit(asked: Asked[TrainRequest], services: Services, key: str | None) -> str:
+    services.registry.jobs.check_room(key)
+    recipe = Recipe.model_validate(asked.fields.model_dump(include=set(Recipe.model_fields)))
+    table = read_table(asked, services)
+    return services.trainer.submit(recipe, table, asked.filename, asked.fields.name, key)

@@ -1,0 +1,58 @@
+"""The application: `uvicorn app.main:app`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from app import __version__
+from app.api import aliases, datasets, models, predict, probes, rounds, train, transfer, v2
+from app.api.gate import Gate
+from app.api.openapi import DESCRIPTION, complete_openapi
+from app.api.problems import HANDLERS
+from app.logs import configure_logs
+from app.services import Services
+from app.settings import Settings
+
+ROUTERS = [
+    train.router,
+    predict.router,
+    datasets.router,
+    models.router,
+    rounds.router,
+    aliases.router,
+    transfer.router,
+    v2.router,
+    probes.router,
+]
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        configure_logs(settings.log_level)
+        with closing(Services(settings)) as app.state.services:
+            yield
+
+    app = FastAPIOffline(
+        title="Stumpery",
+        version=__version__,
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        strict_content_type=False,  # the gate keeps other sites out
+        exception_handlers=HANDLERS,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+    )
+    for router in ROUTERS:
+        app.include_router(router)
+    app.add_middleware(predict.Shortcut)
+    app.add_middleware(Gate, settings=settings)
+    complete_openapi(app)
+    return app
+
+
+app = create_app(Settings())

@@ -1,0 +1,1 @@
+"""What the service keeps: a SQL catalog, and immutable files beside it."""

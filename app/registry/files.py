@@ -1,0 +1,113 @@
+"""Immutable files, kept in step with their rows in the catalog whatever moment a crash picks.
+
+A file is written in this process's scratch folder and synced, then renamed into place inside the
+transaction that records it. While a file is being added or removed, a marker in the scratch folder
+says that it is in doubt. Whoever finds the marker, be it the next start, removes the file unless
+the catalog holds it. A file with no marker is never removed, so a wrong or an old catalog cannot
+cost any.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, TypeAlias
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from app.errors import ServiceError
+from app.registry import sql
+from app.registry.catalog import Catalog
+
+Kind: TypeAlias = Literal["models", "datasets"]
+
+_SUFFIXES = {"models": ".stumpery", "datasets": ".table"}
+_HELD = {
+    "models": sa.select(sql.models.c.id).where(sql.models.c.status == "ready"),
+    "datasets": sa.select(sql.datasets.c.id),
+}
+
+
+class Files:
+    def __init__(self, data_dir: Path, catalog: Catalog) -> None:
+        """Clears up after dead processes. The caller keeps other starting processes out."""
+        self._root = data_dir
+        self._catalog = catalog
+        for folder in (*_SUFFIXES, "scratch"):
+            (data_dir / folder).mkdir(exist_ok=True)
+        for folder_path in (data_dir / "scratch").glob("*/"):
+            self._clear_if_abandoned(folder_path)
+        self.scratch = data_dir / "scratch" / uuid4().hex
+        self.scratch.mkdir()
+        self._sign_of_life = (self.scratch / "lock").open("w")
+        fcntl.flock(self._sign_of_life, fcntl.LOCK_EX)
+
+    def path(self, kind: str, file_id: str) -> Path:
+        return self._root / kind / f"{file_id}{_SUFFIXES[kind]}"
+
+    @contextmanager
+    def adding(
+        self, kind: Kind, file_id: str, write: Callable[[Path], object]
+    ) -> Iterator[sa.Connection]:
+        """Store what `write` writes, if the block that records it in the catalog succeeds."""
+        draft, final = self.scratch / uuid4().hex, self.path(kind, file_id)
+        marker = self._mark(kind, file_id)
+        try:
+            write(draft)
+            _sync(draft)
+            with self._catalog.write(announce=kind == "models") as db:
+                yield db
+                draft.replace(final)
+                _sync(final.parent)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            self._settle(marker)
+            raise
+        marker.unlink()
+
+    @contextmanager
+    def removing(self, kind: Kind, file_id: str) -> Iterator[sa.Connection]:
+        """Remove a file, if the block that removes it from the catalog succeeds."""
+        marker = self._mark(kind, file_id)
+        try:
+            with self._catalog.write(announce=kind == "models") as db:
+                yield db
+        finally:
+            self._settle(marker)
+
+    def close(self) -> None:
+        self._sign_of_life.close()
+        self._clear_if_abandoned(self.scratch)
+
+    def _mark(self, kind: Kind, file_id: str) -> Path:
+        marker = self.scratch / f"{kind}.{file_id}.{uuid4().hex}.doubt"
+        marker.touch()
+        return marker
+
+    def _settle(self, marker: Path) -> None:
+        kind, file_id, *_ = marker.name.split(".")
+        held = _HELD[kind].where(_HELD[kind].selected_columns.id == file_id)
+        # With the catalog away, the marker stays for a later start.
+        with suppress(ServiceError), self._catalog.write() as db:
+            if db.execute(held).first() is None:
+                self.path(kind, file_id).unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
+
+    def _clear_if_abandoned(self, scratch: Path) -> None:
+        with suppress(BlockingIOError, FileNotFoundError), (scratch / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for marker in scratch.glob("*.doubt"):
+                self._settle(marker)
+            if not any(scratch.glob("*.doubt")):
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,97 @@
+"""What the catalog says about a model, and how models are named."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from app.tables import Roles
+from ensembles.methods import ALGORITHMS
+
+Status: TypeAlias = Literal["queued", "training", "ready", "failed", "cancelled"]
+Label: TypeAlias = bool | int | float | str
+
+UNFINISHED = ("queued", "training")
+ID_PATTERN = "[0-9a-f]{32}"
+DATASET_PATTERN = "[0-9a-f]{1,128}"
+NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+ALIAS_PATTERN = "[A-Za-z][A-Za-z0-9._-]{0,99}"
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError(
+            "use up to 100 letters (A to Z), digits, dots, dashes and underscores, "
+            "starting with a letter or a digit"
+        )
+    if re.fullmatch(ID_PATTERN, name):
+        raise ValueError("32 hexadecimal digits would be taken for an id, so choose another")
+    return name
+
+
+Name: TypeAlias = Annotated[
+    str, AfterValidator(_check_name), Field(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})
+]
+Version: TypeAlias = Annotated[int, Field(ge=1, lt=10**9, strict=True)]
+Threshold: TypeAlias = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class Recipe(Roles):
+    """All that decides a model, beside its table."""
+
+    algorithm: str = Field("random_forest", json_schema_extra={"enum": [*ALGORITHMS, "auto"]})
+    params: dict[str, Any] = Field({}, description="The algorithm's parameters.")
+    validation: Literal["auto"] | Annotated[float, Field(ge=0, lt=1, strict=True)] = Field(
+        "auto",
+        description="`auto` gives an honest estimate and a model of every row. A fraction holds "
+        "that share out. `0` trains exactly as `params` say on every row.",
+    )
+
+
+class Feature(BaseModel):
+    name: str
+    type: str
+
+
+class Summary(BaseModel):
+    """What a model is. It stands in the catalog and in the model's file."""
+
+    algorithm: str
+    task: Literal["classification", "regression"]
+    params: dict[str, Any] = Field(description="Every value used, so the run can be repeated.")
+    target: str
+    classes: list[Label] | None
+    n_rows: int
+    features: list[Feature]
+    metrics: dict[str, Any] | None = Field(
+        None, description="`source` is out_of_bag, cross_validation, holdout or training."
+    )
+    leaderboard: list[dict[str, Any]] | None = Field(None, description="What `auto` tried.")
+    warnings: list[str]
+    train_seconds: float | None = None
+
+
+class Identity(BaseModel):
+    id: str
+    name: str
+    version: int
+    aliases: list[str]
+    status: Status
+    progress: float
+    error: str | None
+    error_status: int | None = Field(default=None, exclude=True)
+    dataset: str | None
+    created_at: datetime
+
+
+class ModelRecord(Summary, Identity):
+    """A model, trained or on its way."""
+
+
+class Alias(BaseModel):
+    name: str
+    alias: str
+    version: int
+    model_id: str
+    threshold: float | None

@@ -1,0 +1,78 @@
+"""The catalog's tables. A change here needs a revision in migrations/versions."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+# One row. Writers take turns by updating it, and replicas watch it for changes.
+state = Table("state", metadata, Column("revision", BigInteger, nullable=False))
+
+# A name outlives its models, so that a version number never comes to mean another model.
+names = Table(
+    "names",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("position", Integer, primary_key=True),
+    Column("id", String, nullable=False, unique=True),
+    Column("name", String, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("status", String, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("dataset", String),
+    Column("summary", JSON, nullable=False),
+    Column("failure", JSON),
+    # The rest is the model's life as a job.
+    Column("recipe", JSON),
+    Column("idempotency_key", String, unique=True),
+    Column("fingerprint", String),
+    Column("attempt", Integer, nullable=False),
+    Column("lost_attempts", Integer, nullable=False),
+    Column("lease_until", Double),
+    UniqueConstraint("name", "version"),
+    Index("models_by_status", "status", "position"),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("alias", String, primary_key=True),
+    Column("model_id", String, ForeignKey("models.id"), nullable=False, index=True),
+    Column("threshold", Double),
+)
+
+# The rounds of trainings under way. A finished model's are in its file.
+live_rounds = Table(
+    "live_rounds",
+    metadata,
+    Column("model_id", String, primary_key=True),
+    Column("round", Integer, primary_key=True),
+    Column("entries", JSON, nullable=False),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("summary", JSON, nullable=False),
+)

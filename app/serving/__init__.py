@@ -1,0 +1,1 @@
+"""Loaded models, and the one predict function behind every protocol."""

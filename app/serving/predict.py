@@ -1,0 +1,35 @@
+"""The one predict function behind JSON, files and tensors."""
+
+from typing import Any, NamedTuple
+
+from app.errors import InputError
+from app.serving.served import Served
+from ensembles.arrays import Floats
+
+
+class Answer(NamedTuple):
+    """Labels or numbers, one a row, and for classes the probabilities as [row, class]."""
+
+    predictions: list[Any]
+    probabilities: Floats | None
+
+
+def predict(
+    served: Served, X: Floats, rounds: int | None = None, threshold: float | None = None
+) -> Answer:
+    check_options(served, rounds, threshold)
+    outputs = served.model.predict(X, rounds)
+    classes = served.schema.classes
+    if not classes:
+        return Answer(outputs[:, 0].tolist(), None)
+    chosen = outputs.argmax(axis=1) if threshold is None else outputs[:, 1] >= threshold
+    return Answer([classes[index] for index in chosen.tolist()], outputs)
+
+
+def check_options(served: Served, rounds: int | None, threshold: float | None) -> None:
+    if rounds is not None and rounds > served.model.n_rounds:
+        raise InputError(
+            f"rounds is {rounds}, but the model has {served.model.n_rounds}; ask for no more."
+        )
+    if threshold is not None and served.model.n_classes != 2:
+        raise InputError("threshold applies only to a model of two classes; leave it out.")

@@ -1,0 +1,61 @@
+"""A model's training rows, read back from its dataset, and the weights that they had."""
+
+from typing import NamedTuple
+
+import numpy as np
+from ensembles.data import Data
+from ensembles.evaluation.training import fitted_rows
+
+from app.errors import ConflictError, NotFoundError
+from app.registry.datasets import Datasets
+from app.serving.served import Served
+from app.settings import Settings
+from app.tables import prepare
+from ensembles.arrays import Array, Floats
+from ensembles.methods import params
+
+
+class TrainingRows(NamedTuple):
+    """`data` is what training was given, and `positions` are its rows' places in the table."""
+
+    data: Data
+    positions: Array
+    n_table_rows: int
+
+    def fitted(self, served: Served) -> "TrainingRows":
+        """Only the rows that the model learned from: none that validation held out."""
+        metadata = served.metadata
+        rows = fitted_rows(self.data, metadata.recipe.validation, metadata.summary.params)
+        if len(rows) == self.data.n_rows:
+            return self
+        return TrainingRows(self.data.take(rows), self.positions[rows], self.n_table_rows)
+
+
+def training_rows(served: Served, datasets: Datasets, settings: Settings) -> TrainingRows:
+    """Raises `ConflictError` once the rows are gone."""
+    try:
+        table = datasets.load(served.metadata.dataset)
+    except NotFoundError as error:
+        raise ConflictError(
+            "The model's training rows are not on this server, as its dataset was deleted or the "
+            "model was imported; upload the same table to POST /datasets to bring them back."
+        ) from error
+    prepared = prepare(table, served.metadata.recipe, settings)
+    if prepared.schema.model_dump() != served.schema.model_dump():
+        raise ConflictError("The model's dataset no longer gives its columns; train it again.")
+    return TrainingRows(prepared.data, prepared.positions, table.n_rows)
+
+
+def row_weights(served: Served, rows: TrainingRows, rounds: int) -> Floats | None:
+    """The weights of the `fitted` rows after so many rounds, in the table's order.
+
+    A row that the model did not learn from has 0. None for a method that weights no rows.
+    """
+    summary = served.metadata.summary
+    method = params.build(summary.algorithm, summary.task, summary.params, summary.classes)
+    weights = method.settle(rows.data).row_weights(served.model, rows.data, rounds)
+    if weights is None:
+        return None
+    placed = np.zeros(rows.n_table_rows)
+    placed[rows.positions] = weights
+    return placed

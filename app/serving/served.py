@@ -1,0 +1,84 @@
+"""A model in memory, with all that its file says about it."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from ensembles.model.describe import Names
+from pydantic import BaseModel, Field, ValidationError
+
+from app.registry.records import DATASET_PATTERN, Name, Recipe, Summary
+from app.tables import Schema
+from ensembles.errors import ModelFileError
+from ensembles.model import file
+from ensembles.model.base import Model
+
+_QUICK_SECONDS = 0.003
+_CELL_SECONDS = 2e-7  # roughly, to encode one
+
+
+class Metadata(BaseModel):
+    """The service's part of a model file."""
+
+    name: Name
+    dataset: Annotated[str, Field(pattern=f"^{DATASET_PATTERN}$")]
+    recipe: Recipe
+    columns: Schema
+    summary: Summary
+    diagnostics: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Served:
+    """`row_seconds` is what one row took to score, which tells quick requests from slow ones."""
+
+    id: str
+    version: int
+    model: Model
+    metadata: Metadata
+    nbytes: int
+    row_seconds: float
+
+    @property
+    def schema(self) -> Schema:
+        return self.metadata.columns
+
+    @property
+    def names(self) -> Names:
+        schema = self.schema
+        return Names(schema.matrix_names, schema.matrix_levels, schema.classes)
+
+    def is_quick(self, n_rows: int) -> bool:
+        """Whether so many rows can be scored on the event loop without holding others up."""
+        return n_rows * (self.row_seconds + self.model.n_features * _CELL_SECONDS) < _QUICK_SECONDS
+
+
+def load(model_id: str, version: int, content: bytes) -> Served:
+    model, metadata = read_model(content)
+    seconds = min(_time_one_row(model) for _ in range(3))
+    return Served(model_id, version, model, metadata, max(model.nbytes, len(content)), seconds)
+
+
+def read_model(content: bytes) -> tuple[Model, Metadata]:
+    """A model from untrusted bytes, or a `ModelFileError`."""
+    model, stored = file.loads(content)
+    try:
+        metadata = Metadata.model_validate(stored)
+    except ValidationError as error:
+        raise ModelFileError(
+            "The model file does not describe its columns as this service does; "
+            "use a file from GET /models/{ref}/export."
+        ) from error
+    schema, summary = metadata.columns, metadata.summary
+    shape = (len(schema.matrix_names), len(schema.classes or ()))
+    if shape != (model.n_features, model.n_classes) or summary.classes != schema.classes:
+        raise ModelFileError("The model file's columns do not fit its model; export it again.")
+    return model, metadata
+
+
+def _time_one_row(model: Model) -> float:
+    """The first call also does any set-up that would otherwise fall on the event loop."""
+    started = time.thread_time()
+    model.predict(np.zeros((1, model.n_features)))
+    return time.thread_time() - started

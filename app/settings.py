@@ -1,0 +1,52 @@
+"""Every setting. Each is read from the variable STUMPERY_<NAME>."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import psutil
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.tables import Limits
+
+GIGABYTE = 2**30
+
+
+def _split_keys(keys: str | list[str]) -> list[str]:
+    parts = keys.split(",") if isinstance(keys, str) else keys
+    return [part.strip() for part in parts if part.strip()]
+
+
+Keys = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_keys)]
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(
+        env_prefix="STUMPERY_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    data_dir: Path = Path("data")
+    api_keys: Keys = []
+    read_keys: Keys = []
+    database_url: SecretStr | None = None
+    dask_scheduler: str | None = None
+
+    max_body_bytes: PositiveInt = 2 * GIGABYTE
+    max_model_bytes: PositiveInt = 2 * GIGABYTE
+    max_rounds: PositiveInt = 100_000
+    model_cache_bytes: PositiveInt = 2 * GIGABYTE
+
+    max_queued_jobs: PositiveInt = 100
+    max_job_seconds: PositiveFloat = 6 * 3600
+    max_job_memory_bytes: PositiveInt = Field(
+        default_factory=lambda: psutil.virtual_memory().total * 3 // 4
+    )
+    max_job_attempts: PositiveInt = 4
+    lease_seconds: Annotated[float, Field(ge=1)] = 10
+    concurrent_jobs: PositiveInt | None = None
+    training_threads: PositiveInt | None = None
+
+    shutdown_seconds: PositiveInt = 20
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)
+    ] = "info"

@@ -1,0 +1,100 @@
+"""Run jobs on a Dask cluster. `spread.py` is the side that runs on its workers."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+from uuid import uuid4
+
+from distributed import Client, Future, KilledWorker
+
+from app.errors import UnavailableError
+from app.training.executor import WorkerLostError
+from app.training.job import Failure, Job, Outcome, Report
+from app.training.spread import run_on_cluster
+
+_CONNECT_SECONDS = 5
+_AWAY = "The Dask scheduler is not answering; trainings wait in the queue until it is back."
+
+
+class ClusterExecutor:
+    def __init__(self, scheduler: str) -> None:
+        self._scheduler = scheduler
+        self._client: Client | None = None
+        self._topic = f"stumpery-{uuid4().hex}"
+        self._future: Future | None = None
+        self._key = ""
+        self._news: SimpleQueue[tuple[str, Report | None]] = SimpleQueue()
+
+    def prepare(self, timeout: float) -> bool:
+        with self._scheduler_errors():
+            if self._client is None:
+                self._client = Client(
+                    self._scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
+                )
+                self._client.subscribe_topic(self._topic, self._hear)
+            self._check_connection()
+            if not self._client.nthreads():
+                raise UnavailableError("The Dask cluster has no workers; start one.")
+        return True
+
+    def start(self, job: Job) -> None:
+        assert self._client
+        self._key = f"train-{uuid4().hex}"
+        with self._scheduler_errors():
+            # Every worker gets the table now, so that it outlives any one of them.
+            [shared] = self._client.scatter([job], broadcast=True, hash=False)
+            self._future = self._client.submit(
+                run_on_cluster, shared, shared.key, self._topic, key=self._key
+            )
+            self._future.add_done_callback(lambda done: self._news.put((done.key, None)))
+
+    def listen(self, timeout: float) -> Report | Outcome | None:
+        assert self._future
+        with self._scheduler_errors():
+            with suppress(Empty):
+                key, report = self._news.get(timeout=timeout)
+                if key == self._key and report:
+                    return report
+            self._check_connection()
+            return self._outcome(self._future) if self._future.done() else None
+
+    def abort(self) -> None:
+        # Once nobody holds its future, the scheduler cancels a task, and the job sees that.
+        if self._future:
+            self._future.release()
+        self._future = None
+
+    def close(self) -> None:
+        self.abort()
+        if self._client:
+            with suppress(OSError):
+                self._client.close(timeout=_CONNECT_SECONDS)
+        self._client = None
+
+    def _outcome(self, future: Future) -> Outcome:
+        try:
+            outcome: Outcome = future.result()
+        except (KilledWorker, CancelledError):
+            outcome = Failure("The cluster lost the job.", UnavailableError.status)
+        if isinstance(outcome, Failure) and outcome.status == UnavailableError.status:
+            self._check_connection()
+            raise WorkerLostError("its Dask workers died")
+        return outcome
+
+    def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
+        _, message = event
+        self._news.put((message["key"], Report(**message["report"])))
+
+    def _check_connection(self) -> None:
+        if self._client is None or self._client.status != "running":
+            raise ConnectionError
+
+    @contextmanager
+    def _scheduler_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, CancelledError) as error:
+            self.close()
+            raise UnavailableError(_AWAY) from error

@@ -1,0 +1,113 @@
+"""The work of one training: the same code in a worker process and on a cluster.
+
+Workers import this module, so it stays clear of HTTP, the database and tables.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from ensembles.data import Data
+from ensembles.evaluation.training import train
+
+from app.errors import TooLargeError
+from app.failures import explain
+from ensembles.model import file
+from ensembles.run import Run
+
+REPORT_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    """`metadata` is the model file's, with all that is known before training."""
+
+    data: Data
+    metadata: dict[str, Any]
+    max_model_bytes: int
+
+
+@dataclass
+class Report:
+    """The share done, and the rounds from index `first` on."""
+
+    progress: float = 0
+    first: int = 0
+    rounds: list[dict[str, float]] = field(default_factory=list)
+
+    def following(self) -> "Report":
+        return Report(self.progress, self.first + len(self.rounds))
+
+    def merge(self, later: "Report") -> None:
+        """A job that a cluster has started again reports its first rounds again."""
+        self.rounds[max(later.first - self.first, 0) :] = later.rounds
+        self.first = min(self.first, later.first)
+        self.progress = later.progress
+
+
+@dataclass(frozen=True)
+class Success:
+    content: bytes
+    summary: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Failure:
+    detail: str
+    status: int
+
+
+Outcome: TypeAlias = Success | Failure
+
+
+def run_job(job: Job, run: Run, send: Callable[[Report], None]) -> Outcome:
+    reporter = _Reporter(send)
+    try:
+        return _train(job, replace(run, on_round=reporter.round, on_progress=reporter.progress))
+    except Exception as error:
+        explained = explain(error)
+        return Failure(str(explained), explained.status)
+
+
+def _train(job: Job, run: Run) -> Success:
+    recipe, known = job.metadata["recipe"], job.metadata["summary"]
+    started = time.perf_counter()
+    trained = train(
+        recipe["algorithm"], recipe["params"], job.data, recipe["validation"], run, known["classes"]
+    )
+    summary = known | {
+        "algorithm": trained.algorithm,
+        "params": trained.params,
+        "metrics": trained.metrics,
+        "leaderboard": trained.leaderboard,
+        "warnings": [*known["warnings"], *trained.warnings],
+        "train_seconds": round(time.perf_counter() - started, 4),
+    }
+    metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
+    content = file.dumps(trained.model, metadata)
+    if len(content) > job.max_model_bytes:
+        raise TooLargeError(
+            f"The model takes {len(content):,} bytes, over the limit of {job.max_model_bytes:,}; "
+            "lower n_estimators or max_depth, or raise STUMPERY_MAX_MODEL_BYTES."
+        )
+    return Success(content, summary)
+
+
+class _Reporter:
+    """Gathers rounds into a few reports a second, however quick they are."""
+
+    def __init__(self, send: Callable[[Report], None]) -> None:
+        self._send = send
+        self._report = Report()
+        self._due = time.monotonic() + REPORT_SECONDS
+
+    def round(self, entries: Mapping[str, float]) -> None:
+        self._report.rounds.append({name: float(value) for name, value in entries.items()})
+
+    def progress(self, share: float) -> None:
+        self._report.progress = float(share)
+        if time.monotonic() >= self._due:
+            report, self._report = self._report, self._report.following()
+            self._send(report)
+            self._due = time.monotonic() + REPORT_SECONDS

@@ -1,0 +1,131 @@
+"""Run jobs in a warm worker process, where a crash or a full memory cannot reach serving."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import psutil
+
+from app.errors import InputError, UnavailableError
+from app.training.executor import WorkerLostError
+from app.training.job import Job, Outcome, Report
+from app.training.worker import READY, read_messages, write_message
+
+_GONE = "gone"
+# A worker that has grown, and then has had nothing to do, is replaced by a fresh one.
+_IDLE_SECONDS = 20
+_GROWTH_BYTES = 32 * 2**20
+
+
+class LocalExecutor:
+    def __init__(self, n_threads: int, max_memory_bytes: int) -> None:
+        self._n_threads = n_threads
+        self._max_memory_bytes = max_memory_bytes
+        self._worker: _Worker | None = _Worker(n_threads)
+        self._busy = False
+        self._last_used = time.monotonic()
+
+    def prepare(self, timeout: float) -> bool:
+        if self._worker and self._worker.warm_bytes and self._is_spent(self._worker):
+            self.close()
+        worker = self._worker = self._worker or _Worker(self._n_threads)
+        if not worker.warm_bytes:
+            message = worker.receive(timeout)
+            if message == _GONE:
+                self.close()
+                raise UnavailableError("The training worker cannot start; see the server's log.")
+            if message == READY:
+                worker.warm_bytes = worker.memory_bytes()
+        return bool(worker.warm_bytes)
+
+    def start(self, job: Job) -> None:
+        assert self._worker
+        self._busy = True
+        self._worker.send(job)
+
+    def listen(self, timeout: float) -> Report | Outcome | None:
+        assert self._worker
+        message: Report | Outcome | str | None = self._worker.receive(timeout)
+        self._last_used = time.monotonic()
+        if isinstance(message, str):
+            raise WorkerLostError(self._worker.cause_of_death())
+        if isinstance(message, Outcome):
+            self._busy = False
+        elif self._worker.memory_bytes() > self._max_memory_bytes:
+            raise InputError(
+                f"Training went over the memory limit of {self._max_memory_bytes:,} bytes; use "
+                "fewer rows or a smaller model, or raise STUMPERY_MAX_JOB_MEMORY_BYTES."
+            )
+        return message
+
+    def abort(self) -> None:
+        if self._busy:
+            self.close()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.kill()
+        self._worker, self._busy = None, False
+
+    def _is_spent(self, worker: "_Worker") -> bool:
+        idle = time.monotonic() - self._last_used > _IDLE_SECONDS
+        grown = idle and worker.memory_bytes() > worker.warm_bytes + _GROWTH_BYTES
+        return grown or not worker.is_alive()
+
+
+class _Worker:
+    def __init__(self, n_threads: int) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "app.training.worker", str(n_threads)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        self.warm_bytes = 0
+        self._messages: SimpleQueue[Any] = SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, job: Job) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # `receive` reports a death
+            write_message(self._process.stdin, job)
+
+    def receive(self, timeout: float) -> Any:
+        try:
+            return self._messages.get(timeout=timeout)
+        except Empty:
+            return None
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def memory_bytes(self) -> int:
+        try:
+            return int(psutil.Process(self._process.pid).memory_info().rss)
+        except psutil.NoSuchProcess:
+            return 0
+
+    def cause_of_death(self) -> str:
+        code = self._process.wait()
+        cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        return f"its worker process died ({cause})"
+
+    def kill(self) -> None:
+        assert self._process.stdin
+        self._process.kill()
+        self._process.wait()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        try:
+            read_messages(self._process.stdout, self._messages)
+        finally:
+            self._messages.put(_GONE)

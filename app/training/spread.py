@@ -1,0 +1,123 @@
+"""A job as a Dask task, and its independent parts as further tasks. This runs on the workers."""
+
+import io
+import pickle
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from distributed import Future, KilledWorker, get_worker, wait, worker_client
+
+from app.errors import UnavailableError
+from app.training.job import Job, Outcome, Report, run_job
+from ensembles.run import Part, Run
+
+_PARTS_AHEAD = 8  # for each thread of the cluster; this bounds the results held in memory
+_CHECK_SECONDS = 0.25
+
+
+def run_on_cluster(job: Job, job_key: str, topic: str) -> Outcome:
+    worker = get_worker()
+    key, checkpoint = worker.get_current_task(), _checkpoint()
+
+    def send(report: Report) -> None:
+        worker.log_event(topic, {"key": key, "report": vars(report)})
+
+    spread = partial(_spread, job, job_key, checkpoint)
+    return run_job(job, Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread), send)
+
+
+class Parcel:
+    """What the parts of one step share, less the job's table, which every worker has already."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._opened: list[Any] = []
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type["Parcel"], tuple[bytes]]:
+        return Parcel, (self._content,)
+
+    @classmethod
+    def pack(cls, shared: object, job: Job) -> "Parcel":
+        places = {id(array): place for place, array in enumerate(_table_arrays(job))}
+
+        class Packer(pickle.Pickler):
+            def persistent_id(self, value: object) -> int | None:
+                return places.get(id(value))
+
+        content = io.BytesIO()
+        Packer(content, protocol=5).dump(shared)
+        return cls(content.getvalue())
+
+    def open(self, job: Job) -> Any:
+        """Unpacks once on a worker, however many parts run there."""
+
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, place: int) -> object:
+                return _table_arrays(job)[place]
+
+        with self._lock:
+            if not self._opened:
+                self._opened.append(Unpacker(io.BytesIO(self._content)).load())
+        return self._opened[0]
+
+
+def _spread(
+    job: Job,
+    job_key: str,
+    checkpoint: Callable[[], None],
+    part: Part[Any, Any, Any],
+    shared: object,
+    items: Sequence[Any],
+) -> Iterator[Any]:
+    ahead: deque[Future] = deque()
+    try:
+        with worker_client() as client:  # frees this task's thread for the parts
+            [parcel] = client.scatter([Parcel.pack(shared, job)], broadcast=True, hash=False)
+            table = Future(job_key, client)
+            most_ahead = _PARTS_AHEAD * sum(client.nthreads().values())
+            for item in items:
+                task = partial(_run_part, part, item)
+                ahead.append(client.submit(task, parcel, table, pure=False))
+                if len(ahead) >= most_ahead:
+                    yield _result(ahead.popleft(), checkpoint)
+            while ahead:
+                yield _result(ahead.popleft(), checkpoint)
+    except (KilledWorker, CancelledError, OSError) as error:
+        raise UnavailableError("The cluster lost a part of the job.") from error
+    finally:
+        ahead.clear()  # a task whose future is gone is cancelled
+
+
+def _run_part(part: Part[Any, Any, Any], item: object, parcel: Parcel, job: Job) -> Any:
+    return part(parcel.open(job), item, Run(checkpoint=_checkpoint()))
+
+
+def _result(future: Future, checkpoint: Callable[[], None]) -> Any:
+    while not future.done():
+        checkpoint()
+        with suppress(TimeoutError):
+            wait(future, _CHECK_SECONDS)
+    return future.result()
+
+
+def _checkpoint() -> Callable[[], None]:
+    """Dask cannot interrupt a running task, so the task looks whether it has been cancelled."""
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def checkpoint() -> None:
+        if task.state == "cancelled" or worker.status.name.startswith("clos"):
+            raise UnavailableError("The job was cancelled.")
+
+    return checkpoint
+
+
+def _table_arrays(job: Job) -> list[object]:
+    return [value for _, value in sorted(vars(job.data).items()) if isinstance(value, np.ndarray)]

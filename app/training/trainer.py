@@ -1,0 +1,172 @@
+"""Takes jobs from the queue, hands them to executors, and records what becomes of them."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+from uuid import uuid4
+
+import orjson
+from anyio import to_thread
+
+from app.errors import InputError, RecordedError, UnavailableError
+from app.failures import explain
+from app.registry.jobs import Lease, LeaseLostError, Order
+from app.registry.records import UNFINISHED, ModelRecord, Recipe, Summary
+from app.registry.registry import Registry
+from app.settings import Settings
+from app.tables import Table, TableError
+from app.training.executor import Executor, WorkerLostError
+from app.training.heartbeat import TICK_SECONDS, Heartbeat
+from app.training.job import Failure, Job, Outcome
+from app.training.planning import plan_job
+
+log = logging.getLogger("stumpery")
+
+
+class Trainer:
+    """One thread attends to each executor."""
+
+    def __init__(self, registry: Registry, settings: Settings, executors: Sequence[Executor]):
+        self.fault: str | None = "The training worker is starting."
+        self._registry = registry
+        self._settings = settings
+        self._wake = threading.Event()
+        self._stopping = threading.Event()
+        self._planned: dict[str, Job] = {}
+        self._watchers: set[Callable[[str], None]] = set()
+        self._threads = [
+            threading.Thread(target=self._serve, args=(executor,), daemon=True)
+            for executor in executors
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(
+        self, recipe: Recipe, table: Table, filename: str | None, name: str | None, key: str | None
+    ) -> str:
+        """Check a training, store its table and queue it. `key` is the caller's idempotency key."""
+        job = plan_job(recipe, table, self._settings)
+        dataset = self._registry.datasets.add(table, filename).id
+        asked = orjson.dumps([name, dataset, job.metadata["recipe"]], option=orjson.OPT_SORT_KEYS)
+        order = Order(
+            model_id=uuid4().hex,
+            name=name,
+            dataset=dataset,
+            recipe=job.metadata["recipe"],
+            summary=Summary.model_validate(job.metadata["summary"]),
+            idempotency_key=key,
+            fingerprint=sha256(asked).hexdigest(),
+        )
+        # A job that is taken at once need not read its table back from the disk.
+        self._planned = {order.model_id: job}
+        model_id = self._registry.jobs.submit(order)
+        self._wake.set()
+        return model_id
+
+    async def wait(self, model_id: str) -> ModelRecord:
+        """The model, once its training has ended, in whichever process that happens."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def watch(ended_id: str) -> None:
+            if ended_id == model_id:
+                loop.call_soon_threadsafe(ended.set)
+
+        self._watchers.add(watch)
+        try:
+            while True:
+                ended.clear()
+                record = await to_thread.run_sync(self._registry.models.get, model_id)
+                if record.status not in UNFINISHED:
+                    return record
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), TICK_SECONDS)
+        finally:
+            self._watchers.remove(watch)
+
+    def close(self) -> None:
+        """Running jobs go back to the queue."""
+        self._stopping.set()
+        self._wake.set()
+        for thread in self._threads:
+            thread.join(self._settings.lease_seconds)
+
+    def _serve(self, executor: Executor) -> None:
+        while not self._stopping.is_set():
+            try:
+                if executor.prepare(TICK_SECONDS):
+                    self._take_turn(executor)
+            except Exception as error:
+                fault = str(explain(error))
+                if fault != self.fault:
+                    log.warning("training is held up", extra={"reason": fault})
+                self.fault, self._planned = fault, {}
+                self._stopping.wait(1)
+        executor.close()
+
+    def _take_turn(self, executor: Executor) -> None:
+        self._wake.clear()
+        lease = self._registry.jobs.claim()
+        self.fault = None
+        if lease is None:
+            if not self._wake.wait(TICK_SECONDS):
+                self._planned = {}
+            return
+        log.info("training started", extra={"model": lease.model_id, "attempt": lease.attempt})
+        try:
+            result = self._attend(lease, executor)
+        except LeaseLostError:
+            result = "cancelled or taken over"
+        finally:
+            executor.abort()
+            for watch in self._watchers.copy():
+                watch(lease.model_id)
+        log.info("training ended", extra={"model": lease.model_id, "result": result})
+
+    def _attend(self, lease: Lease, executor: Executor) -> str:
+        jobs = self._registry.jobs
+        try:
+            with Heartbeat(jobs, lease) as heartbeat:
+                executor.start(self._job(lease))
+                outcome = self._follow(executor, heartbeat)
+                if isinstance(outcome, Failure):
+                    raise RecordedError(outcome.detail, outcome.status)
+                jobs.finish(lease, outcome.content, outcome.summary)
+            return "ready"
+        except LeaseLostError:
+            raise
+        except WorkerLostError as error:
+            jobs.give_back(lease, lost_because=str(error))
+            return str(error)
+        except UnavailableError:
+            jobs.give_back(lease)
+            return "queued again"
+        except Exception as error:
+            # A table that was within the limits when it was queued may not be after a restart.
+            jobs.fail(lease, InputError(error) if isinstance(error, TableError) else explain(error))
+            return "failed"
+
+    def _job(self, lease: Lease) -> Job:
+        job = self._planned.pop(lease.model_id, None)
+        if job is None:
+            table = self._registry.datasets.load(lease.dataset)
+            job = plan_job(Recipe.model_validate(lease.recipe), table, self._settings)
+        return replace(job, metadata=job.metadata | {"name": lease.name})
+
+    def _follow(self, executor: Executor, heartbeat: Heartbeat) -> Outcome:
+        limit = self._settings.max_job_seconds
+        deadline = time.monotonic() + limit
+        while not isinstance(news := executor.listen(TICK_SECONDS), Outcome):
+            heartbeat.note(news)
+            if self._stopping.is_set():
+                raise UnavailableError("The server is stopping.")
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"Training went over the time limit of {limit:g} seconds; use fewer rows or "
+                    "rounds, or raise STUMPERY_MAX_JOB_SECONDS."
+                )
+        return news

@@ -1,0 +1,82 @@
+"""Tables and calls that the service's tests share."""
+
+import csv
+import io
+
+import numpy as np
+
+from tests.servers import eventually
+
+# Runs for minutes unless it is stopped, and reports a round every few milliseconds.
+ENDLESS = {"algorithm": "gradient_boosting", "params": {"n_estimators": 100_000}, "validation": 0}
+QUICK = {"params": {"n_estimators": 5}, "validation": 0}
+
+
+def churn_rows(n=200, seed=0):
+    random = np.random.default_rng(seed)
+    months = random.integers(1, 60, n)
+    charge = random.normal(50, 15, n).round(2)
+    plan = random.choice(["basic", "plus", "pro"], n)
+    leaves = months + 20 * (plan == "pro") - charge / 5 + random.normal(0, 6, n) < 20
+    columns = (
+        months.tolist(),
+        charge.tolist(),
+        plan.tolist(),
+        np.where(leaves, "yes", "no").tolist(),
+    )
+    names = ("months", "charge", "plan", "churn")
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0])
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def body(**fields):
+    table = {} if "dataset" in fields or "rows" in fields else {"rows": churn_rows()}
+    return table | {"target": "churn"} | fields
+
+
+def ok(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def problem(response, status):
+    """The `detail` of a well-formed error."""
+    answer = ok(response, status)
+    assert response.headers["content-type"] == "application/problem+json"
+    assert answer["status"] == status
+    return answer["detail"]
+
+
+def train(api, **fields):
+    return ok(api.post("/train", json=body(**QUICK | fields)), 201)
+
+
+def queue(api, **fields):
+    return ok(api.post("/train?wait=false", json=body(**fields)), 202)["id"]
+
+
+def start_endless(api, **fields):
+    """The id of a training that has begun to report rounds."""
+    model_id = queue(api, rows=churn_rows(20_000), **ENDLESS | fields)
+    eventually(lambda: ok(api.get(f"/models/{model_id}/rounds?limit=1"))["total"])
+    return model_id
+
+
+def predict(api, model, rows=None, **fields):
+    rows = rows or churn_rows(5, seed=1)
+    return ok(api.post("/predict", json={"model": model, "rows": rows} | fields))
+
+
+def finished(api, model_id, seconds=120):
+    def look():
+        model = ok(api.get(f"/models/{model_id}"))
+        return model if model["status"] not in ("queued", "training") else None
+
+    return eventually(look, seconds, every=0.05)

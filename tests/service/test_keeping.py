@@ -1,0 +1,97 @@
+"""Keeping models: backup and restore, old data folders, and the commands in the docs."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.servers import ROOT
+from tests.service.helpers import finished, ok, predict, start_endless, train
+
+# Made by release 0.1.0. Never make it again: it stands for the folders that users have.
+VERSION_1 = Path(__file__).with_name("version-1.tar.gz")
+
+
+def run_docs(page, marker, folder, **urls):
+    """Run the page's shell blocks that hold `marker`."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    script = "".join(block for block in blocks if marker in block)
+    assert script
+    for placeholder, url in urls.items():
+        script = script.replace(marker if placeholder == "marker" else f"${placeholder}", url)
+    command = ["bash", "-eo", "pipefail", "-c", script]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.fixture(scope="module")
+def frozen(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frozen")
+    with tarfile.open(VERSION_1) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def old(start_server, frozen):
+    return start_server(frozen / "data")
+
+
+@pytest.fixture(scope="module")
+def new(start_server):
+    return start_server()
+
+
+def test_a_version_1_folder_answers_as_it_did(old, frozen):
+    then = json.loads((frozen / "answers.json").read_text())
+    for ref, expected in then["answers"].items():
+        answer = predict(old.api, ref, then["rows"])
+        assert answer["model_id"] == expected["model_id"]
+        assert answer["predictions"] == pytest.approx(expected["predictions"])
+        assert sum(answer["probabilities"] or [], []) == pytest.approx(
+            sum(expected["probabilities"] or [], [])
+        )
+    weights = ok(old.api.get("/models/adaboost/rounds/2"))["weights"]
+    assert weights == pytest.approx(then["weights"])
+    assert finished(old.api, "queued@1")["status"] == "ready"
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
+def test_the_documented_move_keeps_names_versions_and_aliases(old, new, tmp_path):
+    def contents(server):
+        models = ok(server.api.get("/models?status=ready"))["models"]
+        return {(one["name"], one["version"], *one["aliases"]) for one in models}
+
+    finished(old.api, "queued@1")
+    run_docs("deployment.md", "$OLD", tmp_path, OLD=old.url, NEW=new.url)
+    assert contents(new) == contents(old)
+    assert [alias["threshold"] for alias in ok(new.api.get("/aliases"))["aliases"]] == [0.3]
+
+
+def test_the_calls_in_the_api_page_run(new, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    run_docs("api.md", "localhost:8000", tmp_path, marker=new.url)
+    assert ok(new.api.get("/models/churn@production"))["version"] == 1
+    assert ok(new.api.get("/models/churn-copy"))["status"] == "ready"
+
+
+def test_a_backup_of_a_running_server_can_be_served(new, start_server, tmp_path):
+    train(new.api, name="saved", algorithm="adaboost")
+    ok(new.api.put("/aliases/saved/live", json={"version": 1, "threshold": 0.2}))
+    answer, first_round = predict(new.api, "saved@live"), ok(new.api.get("/models/saved/rounds/1"))
+    running = start_endless(new.api)
+    stumpery = [sys.executable, "-c", "from app.cli import main; main()"]
+    backup = [*stumpery, "backup", tmp_path / "backup", "--data-dir", new.data_dir]
+    subprocess.run(backup, cwd=ROOT, check=True)
+    new.kill()
+    shutil.rmtree(new.data_dir)
+
+    restored = start_server(tmp_path / "backup").api
+    assert predict(restored, "saved@live") == answer
+    assert ok(restored.get("/models/saved/rounds/1")) == first_round
+    assert ok(restored.get(f"/models/{running}"))["status"] == "training"

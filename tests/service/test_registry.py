@@ -1,0 +1,174 @@
+"""The catalog and its files, on both databases."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from uuid import uuid4
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from app.errors import ConflictError, InputError, NotFoundError, QueueFullError
+from app.registry import sql
+from app.registry.catalog import NEWEST_MIGRATION
+from app.registry.jobs import LeaseLostError, Order
+from app.registry.records import Summary
+from app.registry.registry import Registry
+from app.settings import Settings
+from app.tables import ReadOptions, from_rows
+from tests.service.helpers import churn_rows
+
+SUMMARY = Summary(
+    algorithm="adaboost",
+    task="classification",
+    params={},
+    target="y\0",
+    classes=["1", 1, 1.5, True],
+    n_rows=3,
+    features=[],
+    warnings=[],
+)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
+    return Settings(data_dir=tmp_path, database_url=url, max_queued_jobs=20, max_job_attempts=2)
+
+
+@pytest.fixture
+def open_registry(settings):
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(closing(Registry(settings)))
+
+
+@pytest.fixture
+def registry(open_registry):
+    return open_registry()
+
+
+def submit(registry, key=None, fingerprint=""):
+    table = from_rows(churn_rows(5), None, ReadOptions(), registry.jobs.settings)
+    dataset = registry.datasets.add(table, "t.csv").id
+    return registry.jobs.submit(Order(uuid4().hex, "m", dataset, {}, SUMMARY, key, fingerprint))
+
+
+def add(registry):
+    return registry.models.add_trained(b"model", SUMMARY, None, "m")
+
+
+def lapse(registry):
+    with registry.catalog.write() as db:
+        db.execute(sa.update(sql.models).values(lease_until=time.time() - 1))
+
+
+def test_the_migrations_make_the_declared_tables(registry):
+    with registry.catalog.read() as db:
+        context = MigrationContext.configure(db)
+        assert context.get_current_revision() == NEWEST_MIGRATION
+        assert compare_metadata(context, sql.metadata) == []
+
+
+def test_a_model_comes_back_as_it_was_stored(registry, open_registry):
+    model = add(registry)
+    again = open_registry().models.get("m@1")
+    assert again == model
+    assert [type(label) for label in again.classes] == [str, int, float, bool]
+    assert registry.models.page(0, 10, "m", "ready") == (1, [model])
+
+
+def test_references_and_aliases(registry):
+    first, second, _ = add(registry), add(registry), submit(registry)
+    assert registry.models.get("m").id == second.id
+    registry.aliases.point("m", "live", first.id, 0.25)
+    record, threshold = registry.models.resolve("m@live")
+    assert (record.id, record.aliases, threshold) == (first.id, ["live"], 0.25)
+    assert [alias.version for alias in registry.aliases.all()] == [1]
+    with pytest.raises(ConflictError):
+        registry.models.delete("m@1")
+    assert registry.files.path("models", first.id).exists()
+    registry.aliases.delete("m", "live")
+    registry.models.delete("m@1")
+    assert not registry.files.path("models", first.id).exists()
+    with pytest.raises(NotFoundError):
+        registry.models.get(first.id)
+
+
+def test_another_host_learns_of_a_change_by_polling(registry):
+    registry.catalog.poll()
+    assert not registry.catalog.poll()
+    add(registry)
+    stamp = registry.catalog.stamp
+    assert registry.catalog.poll()
+    assert registry.catalog.stamp != stamp
+
+
+def test_concurrent_processes_share_versions_and_claim_each_job_once(open_registry):
+    registries = [open_registry() for _ in range(4)] * 5
+    with ThreadPoolExecutor(20) as pool:
+        ids = list(pool.map(submit, registries))
+        with pytest.raises(QueueFullError):
+            submit(registries[0])
+        leases = list(pool.map(lambda registry: registry.jobs.claim(), registries * 2))
+    assert sorted(lease.model_id for lease in leases if lease) == sorted(ids)
+    assert sorted(registries[0].models.get(one).version for one in ids) == list(range(1, 21))
+    assert registries[0].datasets.page(0, 10)[0] == 1
+
+
+def test_an_idempotency_key_makes_one_job(registry):
+    with ThreadPoolExecutor(5) as pool:
+        assert len(set(pool.map(lambda _: submit(registry, "key"), range(5)))) == 1
+    with pytest.raises(InputError):
+        submit(registry, "key", "another request")
+
+
+def test_only_the_newest_attempt_can_finish_a_job(registry):
+    model_id = submit(registry)
+    stale = registry.jobs.claim()
+    registry.jobs.renew(stale, 0.5, 0, [{"error": 0.1}, {"error": float("nan")}])
+    assert registry.jobs.rounds(model_id, 1, 5) == (2, [{"round": 2, "error": None}])
+    lapse(registry)
+    fresh = registry.jobs.claim()
+    assert registry.jobs.rounds(model_id, 0, 5) == (0, [])
+    registry.jobs.finish(fresh, b"fresh", SUMMARY.model_dump())
+    with pytest.raises(LeaseLostError):
+        registry.jobs.finish(stale, b"stale", SUMMARY.model_dump())
+    assert registry.files.path("models", model_id).read_bytes() == b"fresh"
+
+
+def test_a_job_whose_lease_keeps_lapsing_fails(registry):
+    model_id = submit(registry)
+    for _ in range(2):
+        assert registry.jobs.claim()
+        lapse(registry)
+    assert registry.jobs.claim() is None
+    assert "cut off 2 times" in registry.models.get(model_id).error
+
+
+def test_a_cancelled_job_leaves_no_file_and_frees_its_dataset(registry):
+    model_id = submit(registry)
+    lease = registry.jobs.claim()
+    with pytest.raises(ConflictError):
+        registry.datasets.delete(lease.dataset)
+    registry.jobs.cancel(model_id)
+    with pytest.raises(LeaseLostError):
+        registry.jobs.finish(lease, b"late", SUMMARY.model_dump())
+    registry.datasets.delete(lease.dataset)
+    assert not registry.files.path("models", model_id).exists()
+    assert not registry.files.path("datasets", lease.dataset).exists()
+
+
+def test_a_start_clears_only_what_a_dead_process_left_in_doubt(registry, open_registry, tmp_path):
+    kept = add(registry).id
+    dead = tmp_path / "scratch" / "dead"
+    dead.mkdir()
+    for model_id in (kept, "uncommitted"):
+        (dead / f"models.{model_id}.0.doubt").touch()
+    for model_id in ("uncommitted", "of-another-catalog"):
+        registry.files.path("models", model_id).touch()
+    open_registry()
+    assert {path.stem for path in (tmp_path / "models").iterdir()} == {kept, "of-another-catalog"}
+    assert not dead.exists()
+    assert registry.files.scratch.exists()
