@@ -9,3 +9,4 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes

@@ -1,13 +1,16 @@
 """What every method is: a dataclass of parameters that can train a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from ensembles.arrays import Floats
 from ensembles.data import Data
+from ensembles.errors import ParameterError
 from ensembles.model.base import Model
 from ensembles.run import Run
 
@@ -37,3 +40,36 @@ class Method(ABC):
     def row_weights(self, model: Model, data: Data, rounds: int) -> Floats | None:
         """Replay the rows' weights, which sum to 1, as they stood after so many rounds."""
         return None
+
+    def weighted(self, data: Data) -> Data:
+        """The rows under the weights that the parameters give them."""
+        return data
+
+    def seeds(self, count: int) -> list[int]:
+        """A seed for each round. Asking for more rounds leaves the earlier ones as they were."""
+        seeds: list[int] = (
+            np.random.default_rng(self.random_state).integers(2**62, size=count).tolist()
+        )
+        return seeds
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Classification(Method):
+    class_weight: Annotated[
+        Literal["balanced"] | dict[int, float] | None,
+        Field(description="A factor on the weights of each class, or equal totals for all."),
+    ] = None
+
+    def weighted(self, data: Data) -> Data:
+        if self.class_weight is None:
+            return data
+        if self.class_weight == "balanced":
+            return data.reweigh(data.weight / np.bincount(data.y, data.weight)[data.y])
+        factors = np.array([self.class_weight.get(label, 1.0) for label in range(data.n_classes)])
+        if not factors[data.y].any():
+            raise ParameterError("class_weight gives every row the weight 0; raise one class's.")
+        return data.reweigh(data.weight * (factors / factors.max())[data.y])
+
+
+def history_of(rounds: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
+    return {name: np.array([entries[name] for entries in rounds], np.float64) for name in rounds[0]}

@@ -22,7 +22,8 @@ class Model(ABC):
 
     `n_classes` is 0 for regression. `history` has one value per round under each of its names
     (`error`, `alpha`, `train_error`, `validation_error`, `error_bound`, ...), NaN where the value
-    does not apply. An error is the share of wrong rows, or the RMSE.
+    does not apply. An error is the share of wrong rows, or the RMSE. A model fresh from training
+    may carry `fitted`, its predictions for the training rows, which its file leaves out.
     """
 
     kind: ClassVar[str]
@@ -30,6 +31,7 @@ class Model(ABC):
     n_features: int
     n_classes: int
     history: dict[str, Floats] = field(default_factory=dict)
+    fitted: Floats | None = None
 
     @property
     def n_outputs(self) -> int:

@@ -40,6 +40,7 @@ class Coding(NamedTuple):
 
 class Trees(NamedTuple):
     roots: Array  # int64 [tree + 1]: tree t holds the nodes from roots[t] to roots[t + 1]
+    votes: Floats  # [tree]: what the tree's values are multiplied by
     nodes: Array  # NODE [node]
     cover: Array  # float32 [node]: the share of the tree's training weight that came here
     detail: Array  # uint32 [node], or empty where only numbers are split

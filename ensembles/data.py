@@ -1,0 +1,154 @@
+"""The rows that a method learns from."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ensembles.arrays import Array, Bools, Floats, Ints
+from ensembles.errors import TrainingError
+from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
+from ensembles.trees.bins import Bins, make_bins
+
+
+class Matrix:
+    """Feature values and their bins. Some rows of it share both, and copy them on first use."""
+
+    def __init__(self, source: "Floats | Matrix", categorical: Bools, rows: Array | None = None):
+        self.categorical = categorical
+        self._source, self._rows = source, rows
+        self._bins: Bins | None = None
+        self._lock = threading.Lock()
+
+    @cached_property
+    def values(self) -> Floats:
+        source = self._source
+        return source.values[self._rows] if isinstance(source, Matrix) else source
+
+    def bins(self, n_threads: int = 1) -> Bins:
+        with self._lock:
+            if self._bins is None:
+                self._bins = self._make_bins(n_threads)
+            return self._bins
+
+    def _make_bins(self, n_threads: int) -> Bins:
+        if isinstance(self._source, Matrix) and self._rows is not None:
+            return self._source.bins(n_threads).take(self._rows)
+        return make_bins(self.values, self.categorical, n_threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (self._source, self.categorical, self._rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A matrix with its targets. Make one with `Data.of`."""
+
+    matrix: Matrix
+    y: Array  # int64 class indices, or float64 values
+    n_classes: int  # 0 for regression
+    weight: Floats  # positive, with a mean near 1
+    group: Ints | None
+    time: Floats | None
+    kept: Ints  # each row's position in the matrix that `of` was given
+
+    @classmethod
+    def of(
+        cls,
+        X: ArrayLike,
+        y: ArrayLike,
+        n_classes: int,
+        categorical: ArrayLike | None = None,
+        weight: ArrayLike | None = None,
+        group: Ints | None = None,
+        time: Floats | None = None,
+    ) -> Self:
+        """Check the arrays, and drop the rows of weight 0 so that they can change nothing.
+
+        `X` has NaN for gaps, and the codes 0, 1, ... in its `categorical` columns.
+        """
+        values = np.asarray(X, np.float64)
+        n_rows, n_columns = values.shape
+        kinds = np.zeros(n_columns, bool) if categorical is None else np.asarray(categorical, bool)
+        _check_matrix(values, kinds)
+        weights = np.ones(n_rows) if weight is None else _scaled(np.asarray(weight, np.float64))
+        targets = np.array(y, np.int64 if n_classes else np.float64)
+        if targets.shape != (n_rows,) or weights.shape != (n_rows,):
+            raise TrainingError(f"Give one target and one weight for each of the {n_rows} rows.")
+        data = cls(
+            Matrix(values, kinds), targets, n_classes, weights, group, time, np.arange(n_rows)
+        )
+        if weights.all():
+            return data
+        kept = np.flatnonzero(weights)
+        return replace(data.take(kept), matrix=Matrix(values[kept], kinds))
+
+    @property
+    def X(self) -> Floats:
+        return self.matrix.values
+
+    @property
+    def categorical(self) -> Bools:
+        return self.matrix.categorical
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.categorical)
+
+    @property
+    def task(self) -> Literal["classification", "regression"]:
+        return "classification" if self.n_classes else "regression"
+
+    @cached_property
+    def target(self) -> Floats:
+        """`y` as floats, the one form that kernels take."""
+        return np.require(self.y, np.float64, "CW")
+
+    def take(self, rows: Array) -> Self:
+        """The rows at these positions."""
+        return replace(
+            self,
+            matrix=Matrix(self.matrix, self.categorical, rows),
+            y=self.y[rows],
+            weight=self.weight[rows],
+            group=None if self.group is None else self.group[rows],
+            time=None if self.time is None else self.time[rows],
+            kept=self.kept[rows],
+        )
+
+    def relabel(self, y: Array, n_classes: int) -> Self:
+        return replace(self, y=y.astype(np.int64 if n_classes else np.float64), n_classes=n_classes)
+
+    def reweigh(self, weight: Floats) -> Self:
+        """The same rows under other weights. A row of weight 0 stays, with the least weight."""
+        return replace(self, weight=np.maximum(_scaled(weight), np.finfo(float).tiny))
+
+
+def _scaled(weight: Floats) -> Floats:
+    """Only the ratios of weights matter. A power of two brings them near 1 with no rounding."""
+    if not (np.isfinite(weight).all() and (weight >= 0).all() and weight.any()):
+        raise TrainingError("Row weights must be finite, not negative, and not all zero.")
+    below_one = np.ldexp(weight, -np.frexp(weight.max())[1])
+    mean = below_one.sum() / np.count_nonzero(weight)
+    scaled: Floats = np.ldexp(below_one, 1 - np.frexp(mean)[1])
+    return scaled
+
+
+def _check_matrix(X: Floats, categorical: Bools) -> None:
+    if not X.size or X.shape[1] > MAX_COLUMNS:
+        raise TrainingError(f"Give at least one row, and from 1 to {MAX_COLUMNS:,} columns.")
+    if np.isinf(X).any():
+        raise TrainingError("The table holds an infinity; write a number or a gap in its place.")
+    for column in np.flatnonzero(categorical):
+        levels = X[:, column]
+        if ((levels < 0) | (levels >= MAX_LEVELS) | (levels > np.floor(levels))).any():
+            raise TrainingError(
+                f"Category column {column} must hold whole codes from 0 to {MAX_LEVELS - 1:,}."
+            )

@@ -1,0 +1,91 @@
+"""Single machine instructions that numba has no words for. They work only inside kernels.
+
+Arrays must be C-contiguous, and an index counts elements from the start, whatever the shape.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_PAIR = ir.VectorType(_INT64, 2)
+
+_instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of the element that the first two arguments name."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(array.data, [args[1]])
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@_instruction
+def add_pair(_: Any, array: Any, at: Any, first: Any, second: Any) -> Any:
+    """array[at : at + 2] += first, second on int64, as one vector addition."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), _PAIR.as_pointer())
+        pair = ir.Constant(_PAIR, None)
+        for lane, value in enumerate(args[2:]):
+            pair = builder.insert_element(pair, value, _INT32(lane))
+        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+
+    return types.void(array, types.int64, types.int64, types.int64), emit
+
+
+@_instruction
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@_instruction
+def atomic_read(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(array, types.int64), emit
+
+
+@_instruction
+def atomic_add(_: Any, array: Any, at: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.atomic_rmw("add", _address(context, builder, signature, args), args[2], "acq_rel")
+
+    return types.void(array, types.int64, types.int64), emit
+
+
+@_instruction
+def atomic_swap_if(_: Any, array: Any, at: Any, old: Any, new: Any) -> Any:
+    """Set the element to `new` if it is `old`, and say whether it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        outcome = builder.cmpxchg(address, args[2], args[3], "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(array, types.int64, types.int64, types.int64), emit
+
+
+@_instruction
+def yield_thread(_: Any) -> Any:
+    """Let another thread have this core, if one wants it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
+
+    return types.void(), emit

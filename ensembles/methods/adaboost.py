@@ -1,0 +1,191 @@
+"""AdaBoost for classes (Freund and Schapire 1997), as SAMME and SAMME.R for more than two.
+
+Scores are kept as whole log-odds, so a discrete member's vote is twice its alpha. A row's weight
+is its starting weight times exp(-the score of its own class), which is what the papers' updates
+multiply out to.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.errors import ParameterError, TrainingError
+from ensembles.methods.boosting import Booster
+from ensembles.methods.losses import LogLoss
+from ensembles.methods.newton import NewtonBooster
+from ensembles.methods.reweighting import AdaBoost, Reweighter, from_logs, last_reset
+from ensembles.methods.tally import Answers, standing
+from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
+from ensembles.model.base import Model
+from ensembles.model.ensemble import Ensemble
+from ensembles.model.outputs import linked
+from ensembles.run import Run
+
+_PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaBoostClassification(AdaBoost, ClassTreeShape):
+    variant: Annotated[
+        Literal["discrete", "real", "logit"],
+        Field(description="Members vote for a class, give log-odds, or fit the logistic loss."),
+    ] = "discrete"
+
+    def default_depth(self, data: Data) -> int:
+        return 1 if data.n_classes == 2 else min(int(2 * math.log2(data.n_classes)) + 1, 16)
+
+    def settle(self, data: Data) -> Self:
+        if self.variant == "logit":
+            refuse_changed(self, ["estimator", "sampling", "criterion"], "variant 'logit'")
+        if self.target_error is not None and self.target_error >= 1:
+            raise ParameterError("target_error is a share of the rows, so it must be under 1.")
+        return super().settle(data)
+
+    def booster(self, data: Data, run: Run) -> Booster:
+        return (_LogitBooster if self.variant == "logit" else _Booster)(self, data, run)
+
+    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
+        sums = model.sums(data.X, last_reset(model, rounds), rounds)
+        if self.variant == "logit":
+            return LogLoss(data).row_weights(sums)
+        return from_logs(np.log(data.weight) - _own_scores(sums, data))[0]
+
+
+class _Booster(Reweighter):
+    def __init__(self, method: AdaBoostClassification, data: Data, run: Run) -> None:
+        self._is_discrete = method.variant == "discrete"
+        super().__init__(method, data, run, "sign" if self._is_discrete else "log_odds")
+        self._method, self._width = method, data.n_classes if data.n_classes > 2 else 1
+        self._sums = np.zeros((self._width, data.n_rows))
+        self._start = np.log(self.weight)
+        self._factors: list[float] = []
+        self._has_bound = data.n_classes == 2
+        self._squared_edges = 0.0
+        self._watched: tuple[LogLoss, Floats] | None = None
+
+    def error_of(self, answers: Answers) -> float:
+        return answers.error(self.data, self.weight, cut=0.0)
+
+    def reset(self) -> None:
+        self.weight = self.data.weight / self.data.weight.sum()
+        self._start = np.log(self.weight) + _own_scores(self._sums, self.data)
+        self._has_bound = False
+
+    def add_round(self, seed: int) -> dict[str, float] | None:
+        data = self.data
+        trial = self.try_member(seed, chance=1 - 1 / data.n_classes)
+        if not trial.is_useful:
+            if self.members:
+                return None
+            raise _no_better_than_chance(trial.error)
+        vote = self._vote(trial.error)
+        trial.answers.add_to(self._sums, vote)
+        self.weight, log_normalisers = from_logs(self._start - _own_scores(self._sums, data))
+        train_error, lead = standing(self._sums, data, data.weight)
+        self.members.append(trial.member)
+        self.votes.append(vote)
+        self._factors.append(_tempering(lead, data))
+        entries = {
+            "error": trial.error,
+            "alpha": vote / 2 if self._is_discrete else vote,
+            "train_error": train_error,
+            "reset": float(trial.was_reset),
+            **self._bounds(trial.error, log_normalisers),
+        }
+        self.is_finished = trial.error == 0 or self._method.is_good_enough(entries)
+        return entries
+
+    def _vote(self, error: float) -> float:
+        vote = float(self._method.learning_rate)
+        if self._is_discrete:
+            vote *= math.log1p(-error) - math.log(error or _PERFECT_ERROR)
+            vote += self._method.learning_rate * math.log(self.data.n_classes - 1)
+        # A perfect member must outweigh whatever came before it.
+        return vote if error else vote + 2 * float(np.abs(self._sums).max())
+
+    def _bounds(self, error: float, log_normalisers: float) -> dict[str, float]:
+        self._squared_edges += (0.5 - error) ** 2
+        is_classic = self._has_bound and self._is_discrete and self._method.learning_rate == 1
+        return {
+            "error_bound": math.exp(min(log_normalisers, 700)) if self._has_bound else np.nan,
+            "exponential_bound": math.exp(-2 * self._squared_edges) if is_classic else np.nan,
+        }
+
+    def follow(self, watch: Data) -> tuple[float, float]:
+        if self._watched is None:
+            self._watched = LogLoss(watch), np.zeros((self._width, watch.n_rows))
+        loss, sums = self._watched
+        self.learner.answer(self.members[-1], watch).add_to(sums, self.votes[-1])
+        return standing(sums, watch, watch.weight)[0], loss.measure(sums * self._factors[-1])
+
+    def model(self, n_rounds: int) -> Model:
+        fitted = linked(self._sums, self._factors[-1], "logit", self.data.n_classes)
+        return self.learner.assemble(
+            self.members[:n_rounds],
+            np.array(self.votes[:n_rounds]),
+            link="logit",
+            base=np.zeros(self._width),
+            factors=np.array(self._factors[:n_rounds]),
+            fitted=fitted if n_rounds == len(self.members) else None,
+        )
+
+
+class _LogitLoss(LogLoss):
+    largest_step = 4.0  # the cap that Friedman, Hastie and Tibshirani put on the working response
+
+    def start(self) -> Floats:
+        return np.zeros(self.width)
+
+
+class _LogitBooster(NewtonBooster):
+    """LogitBoost (Friedman, Hastie and Tibshirani 2000) is Newton boosting from a score of 0."""
+
+    def __init__(self, method: AdaBoostClassification, data: Data, run: Run) -> None:
+        super().__init__(data, run, method.rules(data), _LogitLoss(data), method.learning_rate)
+        self._method = method
+        self._factors: list[float] = []
+
+    def add_round(self, seed: int) -> dict[str, float]:
+        data = self.data
+        before, weight = self.scores.copy(), self.loss.hessian.sum(axis=0)
+        entries = super().add_round(seed)
+        entries["error"] = standing(self.scores - before, data, weight)[0]
+        if not self._factors and entries["error"] >= 1 - 1 / data.n_classes - _PERFECT_ERROR:
+            raise _no_better_than_chance(entries["error"])
+        self._factors.append(_tempering(standing(self.scores, data, data.weight)[1], data))
+        self.is_finished = self._method.is_good_enough(entries)
+        return entries
+
+    def model(self, n_rounds: int) -> Model:
+        return replace(
+            super().model(n_rounds), factors=np.array(self._factors[:n_rounds]), fitted=None
+        )
+
+
+def _own_scores(sums: Floats, data: Data) -> Floats:
+    own: Floats = (
+        sums[0] * (data.target - 0.5) if len(sums) == 1 else sums[data.y, np.arange(data.n_rows)]
+    )
+    return own
+
+
+def _tempering(lead: float, data: Data) -> float:
+    """The factor on the scores that makes their probabilities believable.
+
+    Boosting pushes the scores of rows that it separates without end, but N rows cannot support
+    odds much above N to 1. So the mean lead of the true class is held to log N.
+    """
+    most = math.log(data.n_rows + 1)
+    return most / lead if lead > most else 1.0
+
+
+def _no_better_than_chance(error: float) -> TrainingError:
+    return TrainingError(
+        f"AdaBoost's first member is no better than chance (error {error:.3g}); "
+        "use deeper trees by raising max_depth, or columns that say more about the target."
+    )

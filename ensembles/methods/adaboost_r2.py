@@ -1,0 +1,120 @@
+"""AdaBoost.R2 (Drucker 1997): reweight rows by their relative loss, and predict a weighted median."""
+
+import math
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.methods.boosting import Booster
+from ensembles.methods.reweighting import AdaBoost, Reweighter, from_logs, last_reset
+from ensembles.methods.tally import Answers, standing
+from ensembles.model.base import Model
+from ensembles.model.ensemble import Ensemble
+from ensembles.model.outputs import RunningMedians
+from ensembles.run import Run
+
+_DEPTH = 8
+_PERFECT_LOSS = 1e-10
+# A running median holds every round's value for every row, so errors are taken on a sample.
+_JUDGED_ROWS = 2000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaBoostRegression(AdaBoost):
+    loss: Annotated[
+        Literal["linear", "square", "exponential"],
+        Field(description="How a row's share of the largest residual becomes its loss."),
+    ] = "linear"
+
+    def default_depth(self, data: Data) -> int:
+        return _DEPTH
+
+    def booster(self, data: Data, run: Run) -> Booster:
+        return _Booster(self, data, run)
+
+    def losses(self, predictions: Floats, y: Floats) -> Floats:
+        sizes: Floats = np.abs(predictions - y)
+        sizes /= sizes.max() or 1.0
+        if self.loss == "linear":
+            return sizes
+        return sizes**2 if self.loss == "square" else -np.expm1(-sizes)
+
+    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
+        first, logs = last_reset(model, rounds), np.log(data.weight)
+        members = islice(model.each_member(data.X, first), rounds - first)
+        for predictions, vote in zip(members, model.votes[first:rounds], strict=True):
+            logs += vote * self.losses(predictions[:, 0], data.target)
+        return from_logs(logs)[0]
+
+
+class _Judge:
+    """The RMSE of the weighted median so far, on evenly spaced rows."""
+
+    def __init__(self, data: Data) -> None:
+        self._rows = np.arange(0, data.n_rows, -(-data.n_rows // _JUDGED_ROWS))
+        self._data, self._medians = data.take(self._rows), RunningMedians(len(self._rows))
+
+    def add(self, answers: Answers, vote: float) -> float:
+        medians = self._medians.add(answers.values[answers.index[self._rows], 0], vote)
+        return standing(medians[None], self._data, self._data.weight)[0]
+
+
+class _Booster(Reweighter):
+    def __init__(self, method: AdaBoostRegression, data: Data, run: Run) -> None:
+        super().__init__(method, data, run, "value")
+        self._method, self._judge = method, _Judge(data)
+        self._watcher: _Judge | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        self._logs = np.log(self.data.weight)
+        self.weight = from_logs(self._logs.copy())[0]
+
+    def error_of(self, answers: Answers) -> float:
+        self._losses = self._method.losses(
+            answers.values[:, 0].take(answers.index), self.data.target
+        )
+        return float((self.weight * self._losses).sum())
+
+    def add_round(self, seed: int) -> dict[str, float] | None:
+        trial = self.try_member(seed, chance=0.5)
+        if not trial.is_useful and self.members:
+            return None
+        # A first member is kept however poor: unlike a guess at a class, it is still an estimate.
+        vote = self._vote(trial.error) if trial.is_useful else 1.0
+        self._logs += vote * self._losses
+        self.weight = from_logs(self._logs.copy())[0]
+        self.members.append(trial.member)
+        self.votes.append(vote)
+        entries = {
+            "error": trial.error,
+            "alpha": vote,
+            "train_error": self._judge.add(trial.answers, vote),
+            "reset": float(trial.was_reset),
+        }
+        is_last = trial.error == 0 or not trial.is_useful
+        self.is_finished = is_last or self._method.is_good_enough(entries)
+        return entries
+
+    def _vote(self, error: float) -> float:
+        vote = self._method.learning_rate * (math.log1p(-error) - math.log(error or _PERFECT_LOSS))
+        return vote if error else vote + sum(self.votes)
+
+    def follow(self, watch: Data) -> tuple[float, float]:
+        self._watcher = self._watcher or _Judge(watch)
+        error = self._watcher.add(self.learner.answer(self.members[-1], watch), self.votes[-1])
+        return error, error**2
+
+    def model(self, n_rounds: int) -> Model:
+        return self.learner.assemble(
+            self.members[:n_rounds],
+            np.array(self.votes[:n_rounds]),
+            link="median",
+            base=np.zeros(1),
+            factors=np.ones(n_rounds),
+        )

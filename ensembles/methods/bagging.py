@@ -1,0 +1,143 @@
+"""Bagging (Breiman 1996): each member learns from its own bootstrap sample, and all votes count alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.methods.base import Rounds, history_of
+from ensembles.methods.learners import Member, new_learner
+from ensembles.methods.out_of_bag import Ballots
+from ensembles.methods.tally import Answers
+from ensembles.methods.tree_shape import (
+    AnyLearner,
+    ClassTreeShape,
+    Count,
+    Share,
+    TreeShape,
+    refuse_changed,
+)
+from ensembles.model.ballots import Ballot
+from ensembles.model.base import Model
+from ensembles.run import Run
+from ensembles.trees.draws import bootstrap_counts
+from ensembles.trees.rules import TreeRules
+
+# Members go to a thread or a worker in batches, which share the cost of setting up.
+_ROWS_PER_BATCH = 300_000
+_LEAST_BATCHES = 8
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Bagged(TreeShape):
+    """What bagging and the random forest have in common."""
+
+    n_estimators: Rounds = 100
+    bootstrap: Annotated[
+        bool, Field(description="Draw each member's rows with replacement, or give it all rows.")
+    ] = True
+    max_samples: Annotated[
+        Count | Share | None,
+        Field(description="The draws per member: a count or a share; null is one per row."),
+    ] = None
+
+    def settle(self, data: Data) -> Self:
+        if not self.bootstrap:
+            refuse_changed(self, ["max_samples"], "bootstrap false")
+        if isinstance(self.max_samples, int) and self.max_samples > data.n_rows:
+            raise ParameterError(
+                f"max_samples is {self.max_samples}, but there are {data.n_rows} rows; lower it."
+            )
+        return super().settle(data)
+
+    def rules(self, data: Data) -> TreeRules:
+        # Small nodes tie often. Ties that always fell to one column would make the trees alike.
+        return replace(super().rules(data), shuffle=self.bootstrap)
+
+    def ballot(self) -> Ballot:
+        return "value"
+
+    def train(self, data: Data, run: Run) -> Model:
+        data = self.weighted(data)
+        learner = new_learner(data, self.ballot(), run, self.learner(data))
+        ballots, members, rounds = Ballots(data), [], []
+        for batch in run.map(_fit_batch, (self, data), self._batches(data)):
+            for member, answers, is_out, error in batch:
+                members.append(member)
+                rounds.append({"error": error, "alpha": 1.0, **ballots.count(answers, is_out)})
+                run.finish_round(rounds[-1], len(rounds) / self.n_estimators)
+        return learner.assemble(
+            members,
+            np.ones(len(members)),
+            link=ballots.link,
+            base=np.zeros(ballots.width),
+            factors=1 / np.arange(1, len(members) + 1),
+            history=history_of(rounds),
+            fitted=ballots.fitted(),
+            out_of_bag=ballots.out_of_bag() if self.bootstrap else None,
+        )
+
+    def row_weights(self, model: Model, data: Data, rounds: int) -> Floats:
+        weight = self.sample_weights(self.weighted(data), self.seeds(rounds + 1)[-1])
+        shares: Floats = weight / weight.sum()
+        return shares
+
+    def sample_weights(self, data: Data, seed: int) -> Floats:
+        """Each row's weight times how often a member draws it."""
+        if not self.bootstrap:
+            return data.weight
+        asked = self.max_samples or 1.0
+        n_draws = asked if isinstance(asked, int) else max(1, round(asked * data.n_rows))
+        return bootstrap_counts(data.n_rows, n_draws, seed) * data.weight
+
+    def _batches(self, data: Data) -> list[list[int]]:
+        seeds = self.seeds(self.n_estimators)
+        size = max(1, min(_ROWS_PER_BATCH // data.n_rows, len(seeds) // _LEAST_BATCHES))
+        return [seeds[start : start + size] for start in range(0, len(seeds), size)]
+
+
+class _Fitted(NamedTuple):
+    member: Member
+    answers: Answers
+    is_out: Floats  # 1 for the rows that it did not see
+    error: float  # on those rows
+
+
+def _fit_batch(shared: tuple[Bagged, Data], seeds: Sequence[int], run: Run) -> list[_Fitted]:
+    method, data = shared
+    learner = new_learner(data, method.ballot(), run, method.learner(data))
+    fitted = []
+    for seed in seeds:
+        run.checkpoint()
+        weight = method.sample_weights(data, seed)
+        member, answers = learner.fit(weight, seed, sampled=method.bootstrap)
+        is_out = (weight == 0).astype(np.float64)
+        error = answers.error(data, data.weight * is_out, cut=0.5)
+        fitted.append(_Fitted(member, answers, is_out, error))
+    return fitted
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggedClasses(ClassTreeShape, Bagged):
+    voting: Annotated[
+        Literal["soft", "hard"],
+        Field(description="Average the members' probabilities, or count their votes."),
+    ] = "soft"
+
+    def ballot(self) -> Ballot:
+        return self.voting
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggingClassification(BaggedClasses, AnyLearner):
+    pass
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggingRegression(Bagged, AnyLearner):
+    pass

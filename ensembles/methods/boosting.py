@@ -1,0 +1,112 @@
+"""The loop that all boosting methods share: rounds, their history, and early stopping."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.folds import split
+from ensembles.methods.base import Method, Rounds, history_of
+from ensembles.model.base import Model
+from ensembles.model.ensemble import Ensemble
+from ensembles.run import Run
+
+LearningRate = Annotated[
+    float, Field(gt=0, le=1000, description="The factor that shrinks each round's vote.")
+]
+
+
+class Booster(ABC):
+    """One training in progress."""
+
+    is_finished = False  # set by a round after which there is nothing more to do
+
+    @abstractmethod
+    def threads(self) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
+    def add_round(self, seed: int) -> dict[str, float] | None:
+        """The new round's history entries, or None if no useful member can be added."""
+
+    @abstractmethod
+    def follow(self, watch: Data) -> tuple[float, float]:
+        """Add the newest round to the scores of unseen rows, and give their error and loss."""
+
+    @abstractmethod
+    def model(self, n_rounds: int) -> Model:
+        """The model of the first rounds."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Boosting(Method):
+    n_estimators: Rounds = 100
+    early_stopping: Annotated[
+        bool, Field(description="Hold rows out, and keep the rounds that do best on them.")
+    ] = False
+    validation_fraction: Annotated[
+        float, Field(gt=0, lt=1, description="The share of rows that early stopping holds out.")
+    ] = 0.1
+    n_iter_no_change: Annotated[
+        int, Field(ge=1, description="Early stopping ends after so many rounds with no gain.")
+    ] = 20
+
+    @abstractmethod
+    def booster(self, data: Data, run: Run) -> Booster: ...
+
+    @abstractmethod
+    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
+        """The weights, on any scale, of the rows that the model learned from."""
+
+    def settle(self, data: Data) -> Self:
+        if self.early_stopping:
+            split(data, self.validation_fraction, self.random_state)
+        return super().settle(data)
+
+    def train(self, data: Data, run: Run) -> Model:
+        if not self.early_stopping:
+            return self._boost(self.weighted(data), None, run)
+        own, held = split(data, self.validation_fraction, self.random_state)
+        model = self.train_watching(data.take(own), data.take(held), run)
+        model.fitted = None  # it would cover only some of the rows
+        return model
+
+    def train_watching(self, data: Data, watch: Data, run: Run) -> Model:
+        """Stop by the loss on `watch`, which must be taken from the same table as `data`."""
+        return self._boost(self.weighted(data), self.weighted(watch), run)
+
+    def row_weights(self, model: Model, data: Data, rounds: int) -> Floats | None:
+        if not isinstance(model, Ensemble):
+            return None
+        own = np.arange(data.n_rows)
+        if self.early_stopping:
+            own = split(data, self.validation_fraction, self.random_state).train
+        learned = self.weighted(data.take(own) if self.early_stopping else data)
+        weights = np.zeros(data.n_rows)
+        weights[own] = self.replay(model, learned, rounds)
+        shares: Floats = weights / weights.sum()
+        return shares
+
+    def _boost(self, data: Data, watch: Data | None, run: Run) -> Model:
+        booster = self.booster(data, run)
+        rounds: list[dict[str, float]] = []
+        n_best, least_loss = 0, np.inf
+        with booster.threads():
+            for seed in self.seeds(self.n_estimators):
+                if (entries := booster.add_round(seed)) is None:
+                    break
+                rounds.append(entries)
+                if watch is not None:
+                    entries["validation_error"], entries["validation_loss"] = booster.follow(watch)
+                if watch is None or not n_best or entries["validation_loss"] < least_loss:
+                    n_best, least_loss = len(rounds), entries.get("validation_loss", np.inf)
+                run.finish_round(entries, len(rounds) / self.n_estimators)
+                if booster.is_finished or len(rounds) - n_best >= self.n_iter_no_change:
+                    break
+        model = booster.model(n_best)
+        model.history = history_of(rounds[:n_best])
+        return model

@@ -1,0 +1,78 @@
+"""Random forests (Breiman 2001): bagged trees that also choose their splits partly by chance."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.methods.bagging import Bagged, BaggedClasses
+from ensembles.methods.tree_shape import MaxFeatures, refuse_changed
+from ensembles.trees import layout
+from ensembles.trees.rules import TreeRules
+
+_SPLITTERS = {
+    "inputs": layout.BEST,
+    "combinations": layout.COMBINATIONS,
+    "top_k": layout.TOP_K,
+    "extra": layout.EXTRA,
+}
+_MOST_COMBINATIONS = 10_000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Forest(Bagged):
+    splitter: Annotated[
+        Literal["inputs", "combinations", "top_k", "extra"],
+        Field(
+            description="A node's candidates: random columns, random combinations of columns, "
+            "the best splits of all columns, or one random threshold per random column."
+        ),
+    ] = "inputs"
+    n_combined: Annotated[
+        int, Field(ge=1, le=100, description="The columns in each combination.")
+    ] = 3
+    top_k: Annotated[
+        int, Field(ge=1, le=1000, description="How many of the best splits one is drawn from.")
+    ] = 20
+
+    def settle(self, data: Data) -> Self:
+        own = {"combinations": "n_combined", "top_k": "top_k"}.get(self.splitter)
+        unused = [name for name in ("n_combined", "top_k") if name != own]
+        if self.splitter == "top_k":
+            unused.append("max_features")
+        refuse_changed(self, unused, f"splitter {self.splitter!r}")
+        n_numbers = int((~data.categorical).sum())
+        if self.splitter == "combinations" and self.n_combined > max(n_numbers, Forest.n_combined):
+            raise ParameterError(
+                f"n_combined is {self.n_combined}, but there are {n_numbers} number columns; "
+                "lower it."
+            )
+        return super().settle(data)
+
+    def rules(self, data: Data) -> TreeRules:
+        rules = replace(super().rules(data), splitter=_SPLITTERS[self.splitter], shuffle=True)
+        if self.splitter == "top_k":
+            return replace(rules, top_k=self.top_k, n_candidates=None)
+        if self.splitter == "combinations":
+            return replace(rules, n_combined=min(self.n_combined, int((~data.categorical).sum())))
+        return rules
+
+    def _count_candidates(self, n_columns: int) -> int:
+        asked = self.max_features
+        if self.splitter != "combinations" or not isinstance(asked, int):
+            return super()._count_candidates(n_columns)
+        if asked > _MOST_COMBINATIONS:
+            raise ParameterError(f"max_features can be at most {_MOST_COMBINATIONS:,}; lower it.")
+        return asked  # there may be more combinations than columns
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ForestClassification(Forest, BaggedClasses):
+    max_features: MaxFeatures = "sqrt"
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ForestRegression(Forest):
+    max_features: MaxFeatures = 1 / 3

@@ -1,0 +1,113 @@
+"""Gradient boosting (Friedman 2001), with Newton steps where the loss has a hessian."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.methods import losses
+from ensembles.methods.base import Classification
+from ensembles.methods.boosting import Booster, Boosting, LearningRate
+from ensembles.methods.newton import NewtonBooster
+from ensembles.methods.tree_shape import Count, MaxLeafNodes, TreeShape, refuse_changed
+from ensembles.model.ensemble import Ensemble
+from ensembles.run import Run
+from ensembles.trees.rules import TreeRules
+
+_LEAF_ROWS = 20
+_LEAST_HESSIAN = 1e-3
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoosting(Boosting, TreeShape):
+    learning_rate: LearningRate = 0.1
+    max_leaf_nodes: MaxLeafNodes = 31
+    min_samples_leaf: Annotated[  # type: ignore[assignment]
+        Count | Literal["auto"],
+        Field(
+            description="The fewest rows in a leaf; auto is 20, or a twentieth of a small table."
+        ),
+    ] = "auto"
+    subsample: Annotated[
+        float, Field(gt=0, le=1, description="The chance of each row to be in a round's sample.")
+    ] = 1.0
+    l2_regularization: Annotated[
+        float, Field(ge=0, le=1e12, description="The penalty on a leaf's squared value.")
+    ] = 1.0
+
+    @abstractmethod
+    def loss_on(self, data: Data) -> losses.Loss: ...
+
+    def settle(self, data: Data) -> Self:
+        if self.min_samples_leaf == "auto":
+            leaf_rows = min(_LEAF_ROWS, max(1, data.n_rows // _LEAF_ROWS))
+            return replace(self, min_samples_leaf=leaf_rows).settle(data)
+        return super().settle(data)
+
+    def rules(self, data: Data) -> TreeRules:
+        unit = float(data.weight.mean())  # so that only the weights' ratios matter
+        return replace(
+            super().rules(data),
+            l2=self.l2_regularization * unit,
+            min_hessian=_LEAST_HESSIAN * unit if data.n_classes else 0.0,
+            level_smoothing=10.0,
+        )
+
+    def booster(self, data: Data, run: Run) -> Booster:
+        rules, loss = self.rules(data), self.loss_on(data)
+        return NewtonBooster(data, run, rules, loss, self.learning_rate, self.subsample)
+
+    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
+        return self.loss_on(data).row_weights(model.sums(data.X, 0, rounds))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoostingClassification(Classification, GradientBoosting):
+    loss: Annotated[
+        Literal["log_loss", "exponential"],
+        Field(description="What the rounds reduce. The exponential loss takes two classes."),
+    ] = "log_loss"
+
+    def settle(self, data: Data) -> Self:
+        if self.loss == "exponential" and data.n_classes > 2:
+            raise ParameterError(
+                f"loss 'exponential' takes two classes, not {data.n_classes}; use 'log_loss'."
+            )
+        return super().settle(data)
+
+    def loss_on(self, data: Data) -> losses.Loss:
+        return losses.LogLoss(data) if self.loss == "log_loss" else losses.Exponential(data)
+
+
+_REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
+    "squared_error": losses.SquaredError,
+    "absolute_error": losses.AbsoluteError,
+    "huber": losses.Huber,
+    "quantile": losses.Quantile,
+}
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoostingRegression(GradientBoosting):
+    loss: Annotated[
+        Literal["squared_error", "absolute_error", "huber", "quantile"],
+        Field(description="What the rounds reduce."),
+    ] = "squared_error"
+    alpha: Annotated[
+        float,
+        Field(gt=0, lt=1, description="The quantile to predict, or where Huber's loss bends."),
+    ] = 0.9
+
+    def settle(self, data: Data) -> Self:
+        if self.loss not in ("huber", "quantile"):
+            refuse_changed(self, ["alpha"], f"loss {self.loss!r}")
+        if self.loss == "squared_error" and self.learning_rate >= 2:
+            raise ParameterError("learning_rate must be under 2, or the squared error only grows.")
+        return super().settle(data)
+
+    def loss_on(self, data: Data) -> losses.Loss:
+        return _REGRESSION_LOSSES[self.loss](data, self.alpha)

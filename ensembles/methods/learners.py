@@ -1,0 +1,158 @@
+"""The learner of each round, behind one face: our trees, or any other method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.data import Data
+from ensembles.methods.base import Method
+from ensembles.methods.tally import Answers
+from ensembles.model.ballots import Ballot, cast
+from ensembles.model.committee import Committee
+from ensembles.model.ensemble import Ensemble
+from ensembles.model.joining import join_trees
+from ensembles.model.steps import raw_values
+from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.run import Run
+from ensembles.trees.grower import Grower
+from ensembles.trees.leaves import Sapling
+from ensembles.trees.partition import route
+from ensembles.trees.rules import TreeRules
+
+
+class Member(NamedTuple):
+    learned: Any  # a tree or a model
+    importances: Floats | None = None
+
+
+class Learner(ABC):
+    def __init__(self, data: Data, ballot: Ballot, run: Run) -> None:
+        self.data, self.ballot, self.run = data, ballot, run
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Hold the run's threads ready for members that come one after another."""
+        return nullcontext()
+
+    @abstractmethod
+    def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
+        """A member, and its answers for all rows. If `sampled`, rows of weight 0 are left out."""
+
+    @abstractmethod
+    def answer(self, member: Member, other: Data) -> Answers:
+        """The answers for other rows taken from the same table."""
+
+    @abstractmethod
+    def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
+        """The model of these members. `fields` are those of `Ensemble`."""
+
+
+class TreeLearner(Learner):
+    def __init__(self, data: Data, ballot: Ballot, run: Run, rules: TreeRules) -> None:
+        super().__init__(data, ballot, run)
+        self._bins, self._rules = data.matrix.bins(run.n_threads), rules
+        # Pure leaves, which are most of a full tree's, share their class's row of values.
+        n_classes = 0 if ballot == "value" else data.n_classes
+        self._shared = cast(np.eye(n_classes), ballot) if n_classes else np.empty((0, 1))
+        self._n_one_hot = n_classes if n_classes > 2 and ballot != "log_odds" else 0
+        raw = data.X if rules.n_combined else None
+        self.grower = Grower(self._bins, rules, n_classes, raw)
+
+    def threads(self) -> AbstractContextManager[None]:
+        return self.grower.team(self.run.n_threads)
+
+    def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
+        rows, left_out = part_rows(weight) if sampled else (None, None)
+        y, n_classes = self.data.target, len(self._shared)
+        if not n_classes:
+            sapling = self.grower.grow_means(y, weight, rows, seed)
+            return self.finish(sapling, sapling.means(sapling.number_leaves(), weight), left_out)
+        sapling = self.grower.grow_classes(y, weight, rows, seed)
+        mixed = sapling.number_leaves(n_classes)
+        shares = sapling.class_shares(mixed, weight, n_classes)
+        if self.ballot in ("hard", "sign"):
+            sapling.tree.nodes["child"][mixed] = shares.argmax(axis=1)
+            return self.finish(sapling, self._shared[:0], left_out)
+        return self.finish(sapling, cast(shares, self.ballot), left_out)
+
+    def finish(
+        self, sapling: Sapling, values: Floats, left_out: Array | None
+    ) -> tuple[Member, Answers]:
+        """Give the leaves that `number_leaves` returned their values."""
+        tree = sapling.tree._replace(values=values.reshape(len(values), self._shared.shape[1]))
+        member = Member(tree, sapling.importances())
+        return member, self._answers(member, sapling.leaf_values(left_out))
+
+    def answer(self, member: Member, other: Data) -> Answers:
+        index = np.empty(other.n_rows, np.uint32)
+        raw = raw_values(other.X if self._rules.n_combined else None)
+        codes = other.matrix.bins().codes
+        route(member.learned, codes, raw, np.arange(other.n_rows), index)
+        return self._answers(member, index)
+
+    def _answers(self, member: Member, index: Array) -> Answers:
+        own = member.learned.values
+        values = np.concatenate([self._shared, own]) if len(self._shared) else own
+        return Answers(values, index, self._n_one_hot)
+
+    def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
+        gains = np.array([member.importances for member in members])
+        if self.ballot != "value" or fields["link"] == "median":
+            gains = _shares(gains)  # these trees' gains are not in the units of one loss
+        return TreeEnsemble(
+            n_features=self.data.n_features,
+            n_classes=self.data.n_classes,
+            coding=self._bins.coding,
+            trees=join_trees([member.learned for member in members], votes, self._shared),
+            importances=_shares((gains * votes[:, None]).sum(axis=0)),
+            **fields,
+        )
+
+
+class OtherLearner(Learner):
+    def __init__(self, data: Data, ballot: Ballot, run: Run, method: Method) -> None:
+        super().__init__(data, ballot, Run(run.n_threads, checkpoint=run.checkpoint))
+        self._method = method
+
+    def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
+        data = self.data.reweigh(weight)
+        own = data.take(np.flatnonzero(weight)) if sampled else data
+        member = Member(replace(self._method, random_state=seed).train(own, self.run))
+        return member, self.answer(member, self.data)
+
+    def answer(self, member: Member, other: Data) -> Answers:
+        predictions = member.learned.predict(other.X, n_threads=self.run.n_threads)
+        values = np.ascontiguousarray(cast(predictions, self.ballot))
+        return Answers(values, np.arange(other.n_rows, dtype=np.uint32))
+
+    def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
+        return Committee(
+            n_features=self.data.n_features,
+            n_classes=self.data.n_classes,
+            members=tuple(member.learned for member in members),
+            member_votes=votes,
+            ballot=self.ballot,
+            **fields,
+        )
+
+
+def new_learner(data: Data, ballot: Ballot, run: Run, kind: TreeRules | Method) -> Learner:
+    if isinstance(kind, TreeRules):
+        return TreeLearner(data, ballot, run, kind)
+    return OtherLearner(data, ballot, run, kind)
+
+
+def part_rows(weight: Floats) -> tuple[Array, Array]:
+    """The rows with some weight, and those with none."""
+    is_out = weight == 0
+    return np.flatnonzero(~is_out), np.flatnonzero(is_out)
+
+
+def _shares(gains: Floats) -> Floats:
+    totals = gains.sum(axis=-1, keepdims=True)
+    shares: Floats = np.divide(gains, totals, out=np.zeros_like(gains), where=totals > 0)
+    return shares

@@ -1,0 +1,216 @@
+"""The losses of gradient boosting, on scores [output, row]."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ensembles.arrays import Floats
+from ensembles.compiled import kernel, reordered
+from ensembles.data import Data
+from ensembles.model.outputs import Link
+
+_LEAST_SHARE = 1e-15
+_LARGEST_EXPONENT = 100.0
+
+
+class Loss(ABC):
+    """A loss on some rows. `measure` fills in `pull`, the negative gradient, and `hessian`."""
+
+    link: ClassVar[Link] = "identity"
+    largest_step: ClassVar[float] = np.inf
+
+    def __init__(self, data: Data, alpha: float = 0.5) -> None:
+        self.alpha = alpha  # a quantile, for the losses that have one
+        self.y, self.weight, self.n_classes = data.target, data.weight, data.n_classes
+        self.width = data.n_classes if data.n_classes > 2 else 1
+        self.total = float(data.weight.sum())
+        self.pull = np.empty((self.width, data.n_rows))
+        self.hessian = np.tile(data.weight, (self.width, 1))
+
+    @abstractmethod
+    def start(self) -> Floats:
+        """The best constant score."""
+
+    @abstractmethod
+    def measure(self, scores: Floats) -> float:
+        """The weighted mean loss."""
+
+    def row_weights(self, scores: Floats) -> Floats:
+        """How much each row counts in the next Newton step."""
+        self.measure(scores)
+        weights: Floats = np.maximum(self.hessian.sum(axis=0), np.finfo(float).tiny)
+        return weights
+
+    def on(self, data: Data) -> Self:
+        """The same loss on other rows."""
+        return type(self)(data, self.alpha)
+
+    def _mean(self, values: Floats) -> float:
+        return _weighted_sum(values, self.weight) / self.total
+
+
+class SquaredError(Loss):
+    def start(self) -> Floats:
+        return np.array([self.y[0] + self._mean(self.y - self.y[0])])
+
+    def measure(self, scores: Floats) -> float:
+        return _pull_to_targets(scores[0], self.y, self.weight, self.pull[0]) / self.total
+
+
+class RobustLoss(Loss):
+    """A loss with no useful hessian: a leaf's step comes from its rows' residuals."""
+
+    def start(self) -> Floats:
+        return np.array([weighted_quantile(self.y, self.weight, 0.5)])
+
+    @abstractmethod
+    def step(self, residuals: Floats, weight: Floats) -> float: ...
+
+
+class Quantile(RobustLoss):
+    def start(self) -> Floats:
+        return np.array([self.step(self.y, self.weight)])
+
+    def measure(self, scores: Floats) -> float:
+        residuals = self.y - scores[0]
+        slopes = self.alpha * (residuals > 0) - (1 - self.alpha) * (residuals < 0)
+        np.multiply(slopes, self.weight, out=self.pull[0])
+        return self._mean(slopes * residuals)
+
+    def step(self, residuals: Floats, weight: Floats) -> float:
+        return weighted_quantile(residuals, weight, self.alpha)
+
+
+class AbsoluteError(Quantile):
+    def __init__(self, data: Data, alpha: float = 0.5) -> None:
+        super().__init__(data, 0.5)
+
+    def measure(self, scores: Floats) -> float:
+        return 2 * super().measure(scores)
+
+
+class Huber(RobustLoss):
+    """Squared up to the `alpha` quantile of the residuals' sizes, and linear beyond it."""
+
+    _bend = np.inf
+
+    def measure(self, scores: Floats) -> float:
+        residuals = self.y - scores[0]
+        sizes = np.abs(residuals)
+        # A bend at 0 would leave no pull on the few rows that are still wrong.
+        self._bend = weighted_quantile(sizes, self.weight, self.alpha) or self._mean(sizes)
+        clipped = residuals.clip(-self._bend, self._bend)
+        np.multiply(clipped, self.weight, out=self.pull[0])
+        return self._mean(clipped * (residuals - clipped / 2))
+
+    def step(self, residuals: Floats, weight: Floats) -> float:
+        median = weighted_quantile(residuals, weight, 0.5)
+        offsets = (residuals - median).clip(-self._bend, self._bend)
+        return median + float(np.average(offsets, weights=weight))
+
+
+class LogLoss(Loss):
+    link = "logit"
+    largest_step = 10.0  # where the hessian vanishes, Newton's step overshoots without bound
+
+    def __init__(self, data: Data, alpha: float = 0.5) -> None:
+        super().__init__(data)
+        self._chances = np.empty(data.n_rows)  # of each row's own class
+
+    def start(self) -> Floats:
+        shares = np.bincount(self.y.astype(int), self.weight, self.n_classes) / self.total
+        logs = np.log(np.maximum(shares, _LEAST_SHARE))
+        start: Floats = logs if self.width > 1 else logs[1:] - logs[0]
+        return start
+
+    def measure(self, scores: Floats) -> float:
+        # numpy's exp and log are vectorised and numba's are not, so kernels do only the rest.
+        if self.width == 1:
+            scores.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=self.pull)
+        else:
+            np.subtract(scores, scores.max(axis=0), out=self.pull)
+        np.exp(self.pull, out=self.pull)
+        pull_by = _pull_by_odds if self.width == 1 else _pull_by_softmax
+        pull_by(self.pull, self.hessian, self.y, self.weight, self._chances)
+        return -self._mean(np.log(self._chances, out=self._chances))
+
+
+class Exponential(LogLoss):
+    """AdaBoost's loss. Scores stay whole log-odds, so the loss takes half of them."""
+
+    def measure(self, scores: Floats) -> float:
+        signs = self.y - 0.5
+        losses = np.exp(np.minimum(-signs * scores[0], _LARGEST_EXPONENT))
+        self.pull[0] = signs * losses * self.weight
+        self.hessian[0] = losses * self.weight / 4
+        return self._mean(losses)
+
+
+def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
+    """The least value that has this share of the weight at or below it."""
+    equal = weight.min() == weight.max()  # then a partition does, and is quicker than a sort
+    return float(
+        np.quantile(values, share, method="inverted_cdf", weights=None if equal else weight)
+    )
+
+
+@kernel
+def _pull_to_targets(scores: Floats, y: Floats, weight: Floats, pull: Floats) -> float:
+    return _pull_and_square(scores, y, weight, pull)
+
+
+@reordered
+def _pull_and_square(scores: Floats, y: Floats, weight: Floats, pull: Floats) -> float:
+    total = 0.0
+    for row in range(len(y)):
+        residual = y[row] - scores[row]
+        pull[row] = weight[row] * residual
+        total += pull[row] * residual
+    return total
+
+
+@kernel
+def _pull_by_odds(pull: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats) -> None:
+    """`pull` comes holding the odds of the second class."""
+    for row in range(len(y)):
+        first = 1 / (1 + pull[0, row])
+        second = pull[0, row] * first
+        pull[0, row] = weight[row] * (first if y[row] else -second)
+        hessian[0, row] = weight[row] * first * second
+        own[row] = max(second if y[row] else first, _LEAST_SHARE)
+
+
+@kernel
+def _pull_by_softmax(pull: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats) -> None:
+    """`pull` comes holding each class's exponentiated score."""
+    n_classes, totals = len(pull), hessian[-1]  # a row's total is read before this overwrites it
+    # Moving all classes at once goes further than each one's own step allows for (Friedman 2001).
+    damping = n_classes / (n_classes - 1)
+    for row in range(len(y)):
+        totals[row] = 0.0
+    for label in range(n_classes):
+        for row in range(len(y)):
+            totals[row] += pull[label, row]
+    for row in range(len(y)):
+        totals[row] = 1 / totals[row]
+        own[row] = max(pull[int(y[row]), row] * totals[row], _LEAST_SHARE)
+    for label in range(n_classes):
+        for row in range(len(y)):
+            chance = pull[label, row] * totals[row]
+            pull[label, row] = weight[row] * ((y[row] == label) - chance)
+            hessian[label, row] = weight[row] * chance * (1 - chance) * damping
+
+
+@kernel
+def _weighted_sum(values: Floats, weight: Floats) -> float:
+    return _dot(values, weight)
+
+
+@reordered
+def _dot(first: Floats, second: Floats) -> float:
+    """Unlike BLAS, it wakes no threads, whose number would change the last bits."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total

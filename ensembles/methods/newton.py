@@ -1,0 +1,109 @@
+"""The rounds of gradient boosting: a tree per output on the loss's gradients, then a step per leaf."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.data import Data
+from ensembles.methods.boosting import Booster
+from ensembles.methods.learners import Member, TreeLearner, part_rows
+from ensembles.methods.losses import Loss, RobustLoss
+from ensembles.methods.tally import standing
+from ensembles.model.ensemble import Ensemble
+from ensembles.model.outputs import linked
+from ensembles.run import Run
+from ensembles.trees.leaves import Sapling
+from ensembles.trees.rules import TreeRules
+
+
+class NewtonBooster(Booster):
+    def __init__(
+        self, data: Data, run: Run, rules: TreeRules, loss: Loss, rate: float, subsample: float = 1
+    ) -> None:
+        self.data, self.loss, self.rate = data, loss, float(rate)
+        self._l2, self._subsample = rules.l2, subsample
+        # Many classes give each thread trees of its own; otherwise threads share each tree.
+        n_learners = min(run.n_threads, loss.width)
+        self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
+        self._pool = ThreadPoolExecutor(max(n_learners - 1, 1))
+        self._members: list[Member] = []
+        self._base = loss.start()
+        self.scores = self._base[:, None].repeat(data.n_rows, axis=1)
+        self._watched: tuple[Loss, Floats] | None = None
+        loss.measure(self.scores)
+
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        with self._pool if len(self._learners) > 1 else self._learners[0].threads():
+            yield
+
+    def add_round(self, seed: int) -> dict[str, float]:
+        sample = self._draw_rows(seed)
+        members: list[Member] = [Member(None)] * self.loss.width
+        outputs = iter(range(self.loss.width))  # shared, so a free thread takes the next class
+        others = [
+            self._pool.submit(self._add_trees, learner, outputs, sample, seed, members)
+            for learner in self._learners[1:]
+        ]
+        self._add_trees(self._learners[0], outputs, sample, seed, members)
+        for other in others:
+            other.result()
+        self._members += members
+        return {
+            "alpha": self.rate,
+            "train_error": standing(self.scores, self.data, self.data.weight)[0],
+            "train_loss": self.loss.measure(self.scores),
+        }
+
+    def _draw_rows(self, seed: int) -> tuple[Array | None, Array | None]:
+        if self._subsample == 1:
+            return None, None
+        draws = np.random.default_rng(seed).random(self.data.n_rows)
+        return part_rows(draws <= max(self._subsample, draws.min()))
+
+    def _add_trees(
+        self,
+        learner: TreeLearner,
+        outputs: Iterator[int],
+        sample: tuple[Array | None, Array | None],
+        seed: int,
+        members: list[Member],
+    ) -> None:
+        rows, left_out = sample
+        for output in outputs:
+            pull, hessian = self.loss.pull[output], self.loss.hessian[output]
+            own_seed = seed - (output << 40)
+            sapling = learner.grower.grow_gradients(pull, hessian, pull, rows, own_seed)
+            members[output], answers = learner.finish(sapling, self._steps(sapling), left_out)
+            answers.add_to(self.scores[output : output + 1], self.rate)
+
+    def _steps(self, sapling: Sapling) -> Floats:
+        loss, leaves = self.loss, sapling.number_leaves()
+        if isinstance(loss, RobustLoss):
+            residuals = loss.y - self.scores[0]
+            leaf_rows = map(sapling.rows_of, leaves)
+            return np.array([loss.step(residuals[rows], loss.weight[rows]) for rows in leaf_rows])
+        return sapling.newton_steps(leaves, self._l2, loss.largest_step)
+
+    def follow(self, watch: Data) -> tuple[float, float]:
+        if self._watched is None:
+            self._watched = self.loss.on(watch), self._base[:, None].repeat(watch.n_rows, axis=1)
+        loss, scores = self._watched
+        for output, member in enumerate(self._members[-loss.width :]):
+            self._learners[0].answer(member, watch).add_to(scores[output : output + 1], self.rate)
+        return standing(scores, watch, watch.weight)[0], loss.measure(scores)
+
+    def model(self, n_rounds: int) -> Ensemble:
+        members, link = self._members[: n_rounds * self.loss.width], self.loss.link
+        is_whole = len(members) == len(self._members)
+        return self._learners[0].assemble(
+            members,
+            np.full(len(members), self.rate),
+            link=link,
+            base=self._base,
+            factors=np.ones(n_rounds),
+            fitted=linked(self.scores, 1.0, link, self.data.n_classes) if is_whole else None,
+        )

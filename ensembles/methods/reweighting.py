@@ -1,0 +1,117 @@
+"""What AdaBoost for classes and for regression share: members fitted to rows under moving weights."""
+
+from abc import abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.methods.base import Rounds
+from ensembles.methods.boosting import Booster, Boosting, LearningRate
+from ensembles.methods.learners import Member, new_learner
+from ensembles.methods.tally import Answers
+from ensembles.methods.tree_shape import AnyLearner, Count
+from ensembles.model.ballots import Ballot
+from ensembles.model.ensemble import Ensemble
+from ensembles.run import Run
+
+_MOST_DRAWS = 25  # per round, when resampled members keep failing
+_LEAST_LOG_WEIGHT = -700.0  # so that no weight underflows to 0
+_ROUNDING = 1e-10
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaBoost(Boosting, AnyLearner):
+    n_estimators: Rounds = 200
+    learning_rate: LearningRate = 1.0
+    max_depth: Annotated[  # type: ignore[assignment]
+        Count | Literal["auto"] | None,
+        Field(
+            description="The most splits from root to leaf; null is no limit, and auto is stumps "
+            "for two classes and deeper trees for more classes and for regression."
+        ),
+    ] = "auto"
+    sampling: Annotated[
+        Literal["reweight", "resample"],
+        Field(description="The learner sees the weights, or a sample drawn by them."),
+    ] = "reweight"
+    target_error: Annotated[
+        Annotated[float, Field(ge=0)] | None,
+        Field(description="Stop once the training error is this low."),
+    ] = None
+
+    @abstractmethod
+    def default_depth(self, data: Data) -> int: ...
+
+    def settle(self, data: Data) -> Self:
+        if self.max_depth == "auto" and self.estimator is None:
+            depth = None if self.max_leaf_nodes else self.default_depth(data)
+            return replace(self, max_depth=depth).settle(data)
+        return super().settle(data)
+
+    def is_good_enough(self, entries: dict[str, float]) -> bool:
+        return self.target_error is not None and entries["train_error"] <= self.target_error + 1e-12
+
+
+class Trial(NamedTuple):
+    member: Member
+    answers: Answers
+    error: float
+    was_reset: bool  # the weights went back to their start before this member
+    is_useful: bool
+
+
+class Reweighter(Booster):
+    """Weights are held as logarithms, which neither overflow nor drift over many rounds."""
+
+    def __init__(self, method: AdaBoost, data: Data, run: Run, ballot: Ballot) -> None:
+        self.data, self._resamples = data, method.sampling == "resample"
+        self.learner = new_learner(data, ballot, run, method.learner(data))
+        self.members: list[Member] = []
+        self.votes: list[float] = []
+        self.weight = data.weight / data.weight.sum()
+
+    def threads(self) -> AbstractContextManager[None]:
+        return self.learner.threads()
+
+    @abstractmethod
+    def error_of(self, answers: Answers) -> float: ...
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Put the weights back to their start."""
+
+    def try_member(self, seed: int, chance: float) -> Trial:
+        """Fit a member. With resampling, one no better than chance resets the weights and redraws."""
+        for draw in range(_MOST_DRAWS if self._resamples else 1):
+            if draw:
+                self.reset()
+            weight = self.weight
+            if self._resamples:
+                random = np.random.default_rng([seed, draw])
+                weight = random.multinomial(len(weight), weight * (1 - _ROUNDING)).astype(float)
+            member, answers = self.learner.fit(weight, seed, sampled=self._resamples)
+            error = self.error_of(answers)
+            if is_useful := error < chance - _ROUNDING:
+                break
+        return Trial(member, answers, error, draw > 0, is_useful)
+
+
+def from_logs(logs: Floats) -> tuple[Floats, float]:
+    """Weights that sum to 1, made in place of their logarithms, and the logarithm of their sum."""
+    highest = logs.max()
+    logs -= highest
+    weight = np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs), out=logs)
+    total = weight.sum()
+    weight *= 1 / total
+    return weight, float(highest + np.log(total))
+
+
+def last_reset(model: Ensemble, rounds: int) -> int:
+    """How many rounds came before the reset that the weights after `rounds` stem from."""
+    resets = np.flatnonzero(model.history.get("reset", np.zeros(0))[: rounds + 1])
+    return int(resets.max(initial=0))

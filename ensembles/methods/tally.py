@@ -1,0 +1,130 @@
+"""An ensemble's running scores on the rows that it trains on, as `sums` [width, row]."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.compiled import helper, kernel, reordered
+from ensembles.data import Data
+
+_BLOCK_ROWS = 1024
+
+
+class Answers(NamedTuple):
+    """What one member says about each row: row i gets `values[index[i]]`."""
+
+    values: Floats  # [value, width]
+    index: Array  # uint32 [row]
+    n_one_hot: int = 0  # so many first values are 1 for their own class and 0 for the others
+
+    def add_to(self, sums: Floats, vote: float, counted: Floats | None = None) -> None:
+        """Add the answers times `vote`, for all rows or those where `counted` is 1."""
+        _add(sums, *self, vote, _ALL if counted is None else counted)
+
+    def classes(self, cut: float) -> Array:
+        """The class that each row of values favours. Of two, a value above `cut` is the second."""
+        values = self.values
+        favoured: Array = values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0] > cut
+        return favoured
+
+    def error(self, data: Data, weight: Floats, cut: float) -> float:
+        """The member's own weighted error, or NaN with no weight."""
+        said = (self.classes(cut) if data.n_classes else self.values[:, 0]).astype(np.float64)
+        return _member_error(said, self.index, data.target, weight, data.n_classes > 0)
+
+
+_ALL = np.empty(0)
+
+
+@kernel
+def _add(
+    sums: Floats, values: Floats, index: Array, n_one_hot: int, vote: float, counted: Floats
+) -> None:
+    flat, first = values.reshape(values.size), sums[0]
+    if len(sums) == 1 and len(counted) == 0:
+        for row in range(len(index)):
+            first[row] += vote * flat[index[row]]
+        return
+    for row in range(len(index)):
+        own_vote = vote * counted[row] if len(counted) else vote
+        if index[row] < n_one_hot:
+            sums[index[row], row] += own_vote
+        else:
+            for output in range(len(sums)):
+                sums[output, row] += own_vote * values[index[row], output]
+
+
+@kernel
+def _member_error(said: Floats, index: Array, y: Floats, weight: Floats, classes: bool) -> float:
+    loss, total = _member_losses(said, index, y, weight, classes)
+    return loss / total if classes else math.sqrt(loss / total)
+
+
+@reordered
+def _member_losses(
+    said: Floats, index: Array, y: Floats, weight: Floats, classes: bool
+) -> tuple[float, float]:
+    loss = total = 0.0
+    for row in range(len(y)):
+        miss = said[index[row]] - y[row]
+        loss += weight[row] * (min(miss * miss, 1.0) if classes else miss * miss)
+        total += weight[row]
+    return loss, total
+
+
+def standing(sums: Floats, data: Data, weight: Floats, cut: float = 0.0) -> tuple[float, float]:
+    """The weighted error (NaN with no weight), and the mean lead of the true class's score."""
+    if len(sums) == 1:
+        return _single_standing(sums[0], data.target, weight, cut, data.n_classes > 0)
+    return _class_standing(sums, data.target, weight, np.empty((2, _BLOCK_ROWS)))
+
+
+@kernel
+def _single_standing(
+    scores: Floats, y: Floats, weight: Floats, cut: float, classes: bool
+) -> tuple[float, float]:
+    loss, lead, total = _single_totals(scores, y, weight, cut, classes)
+    return loss / total if classes else math.sqrt(loss / total), lead / total
+
+
+@reordered
+def _single_totals(
+    scores: Floats, y: Floats, weight: Floats, cut: float, classes: bool
+) -> tuple[float, float, float]:
+    loss = lead = total = 0.0
+    for row in range(len(y)):
+        miss = (np.float64(scores[row] > cut) if classes else scores[row]) - y[row]
+        loss += weight[row] * miss * miss
+        lead += weight[row] * (2 * y[row] - 1) * (scores[row] - cut)
+        total += weight[row]
+    return loss, lead, total
+
+
+@kernel
+def _class_standing(sums: Floats, y: Floats, weight: Floats, room: Floats) -> tuple[float, float]:
+    wrong = lead = total = 0.0
+    for start in range(0, len(y), _BLOCK_ROWS):
+        classes = y[start : start + _BLOCK_ROWS]
+        _find_rivals(sums, start, classes, room[0], room[1])
+        for i in range(len(classes)):
+            row = np.uint64(start + i)
+            ahead = sums[np.uint64(int(classes[i])), row] - room[0, i]
+            wrong += weight[row] * ((ahead < 0) | ((ahead == 0) & (room[1, i] < classes[i])))
+            lead += weight[row] * ahead
+            total += weight[row]
+    return wrong / total, lead / total
+
+
+@helper
+def _find_rivals(sums: Floats, start: int, classes: Floats, best: Floats, rivals: Floats) -> None:
+    """Each row's best wrong class and its score, a class at a time so that it vectorises."""
+    for i in range(len(classes)):
+        best[i] = -np.inf
+    for label in range(len(sums)):
+        scores = sums[label, start:]
+        for i in range(len(classes)):
+            is_better = (scores[i] > best[i]) & (classes[i] != label)
+            best[i] = scores[i] if is_better else best[i]
+            rivals[i] = label if is_better else rivals[i]

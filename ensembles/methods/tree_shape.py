@@ -1,0 +1,115 @@
+"""The parameters of the trees inside a method."""
+
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.methods.base import Classification, Method
+from ensembles.trees.rules import TreeRules
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+MaxDepth = Annotated[
+    Count | None, Field(description="The most splits from root to leaf; null is no limit.")
+]
+MaxLeafNodes = Annotated[
+    Annotated[int, Field(ge=2)] | None,
+    Field(description="The most leaves of a tree, whose best splits are then made first."),
+]
+MaxFeatures = Annotated[
+    Count | Share | Literal["sqrt", "log2", "log2+1"] | None,
+    Field(description="The columns tried at each node: a count, a share or a rule; null is all."),
+]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeShape(Method):
+    max_depth: MaxDepth = None
+    max_leaf_nodes: MaxLeafNodes = None
+    min_samples_leaf: Annotated[Count, Field(description="The fewest rows in a leaf.")] = 1
+    max_features: MaxFeatures = None
+
+    def settle(self, data: Data) -> Self:
+        self.rules(data)
+        return super().settle(data)
+
+    def rules(self, data: Data) -> TreeRules:
+        return TreeRules(
+            max_depth=self.max_depth,
+            max_leaves=self.max_leaf_nodes,
+            min_rows=self.min_samples_leaf,
+            n_candidates=self._count_candidates(data.n_features),
+        )
+
+    def _count_candidates(self, n_columns: int) -> int:
+        asked = self.max_features
+        if isinstance(asked, int):
+            if asked > n_columns:
+                raise ParameterError(
+                    f"max_features is {asked}, but the table has {n_columns} columns; lower it."
+                )
+            return asked
+        if isinstance(asked, str):
+            log = math.log2(n_columns)
+            count = {"sqrt": math.sqrt(n_columns), "log2": log, "log2+1": log + 1}[asked]
+        else:
+            count = (asked or 1) * n_columns + 1e-9  # a third of 9 is 3, whatever the rounding
+        return max(1, int(count))
+
+    def learner(self, data: Data) -> TreeRules | Method:
+        """What learns each round."""
+        return self.rules(data)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ClassTreeShape(Classification, TreeShape):
+    criterion: Annotated[
+        Literal["gini", "entropy"], Field(description="The impurity that splits reduce.")
+    ] = "gini"
+
+    def rules(self, data: Data) -> TreeRules:
+        return replace(super().rules(data), entropy=self.criterion == "entropy")
+
+
+class SingleTree(TreeShape):
+    """Marks the method that is one tree and nothing more."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AnyLearner(TreeShape):
+    """For methods that take another learner in place of their trees."""
+
+    estimator: Annotated[
+        Method | None, Field(description="The learner of each round; null is a tree.")
+    ] = field(default=None, kw_only=False)
+
+    def settle(self, data: Data) -> Self:
+        if self.estimator is None:
+            return super().settle(data)
+        refuse_changed(self, [*_TREE_PARAMETERS, "criterion"], "an estimator, which has its own")
+        try:
+            return replace(self, estimator=self.estimator.settle(data))
+        except ParameterError as error:
+            raise ParameterError(f"In estimator: {error}") from None
+
+    def learner(self, data: Data) -> TreeRules | Method:
+        inner = self.estimator
+        if isinstance(inner, SingleTree) and inner.weighted(data) is data:
+            return inner.rules(data)  # the same trees, on the quicker path
+        return inner or self.rules(data)
+
+
+_TREE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features")
+
+
+def refuse_changed(method: Method, names: list[str], context: str) -> None:
+    """Parameters that would be ignored in this context must stand at their defaults."""
+    for own in fields(method):
+        if own.name in names and getattr(method, own.name) != own.default:
+            raise ParameterError(
+                f"{own.name} has no meaning with {context}; leave one of them out."
+            )

@@ -1,0 +1,53 @@
+"""Cells to bin codes, in the same way for training and for scoring."""
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.compiled import helper, kernel
+from ensembles.model.nodes import MISSING_CODE, Coding
+
+
+def encode(X: Floats, coding: Coding, columns: Array | None = None) -> Array:
+    """The codes of a matrix as uint16 [column, row]. Those not in `columns` are all missing."""
+    n_rows, n_columns = X.shape
+    codes = np.zeros((n_columns, n_rows), np.uint16)
+    # One flat, read-only form of every layout keeps the kernel to one compiled version.
+    cells = X.ravel() if X.flags.c_contiguous else X.T.ravel()
+    cells.flags.writeable = False
+    steps = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
+    wanted = np.arange(n_columns) if columns is None else columns
+    _encode(cells, *steps, coding.edges, coding.n_levels, wanted, codes)
+    return codes
+
+
+@kernel
+def _encode(
+    cells: Floats,
+    row_step: int,
+    column_step: int,
+    edges: Floats,
+    n_levels: Array,
+    columns: Array,
+    codes: Array,
+) -> None:
+    for column in columns:
+        first, own_edges, own_codes = column * column_step, edges[column], codes[column]
+        if n_levels[column]:
+            for row in range(len(own_codes)):
+                level = cells[np.uint64(first + row * row_step)]
+                known = 0 <= level < n_levels[column] and level == np.floor(level)
+                own_codes[row] = int(level) + 1 if known else MISSING_CODE
+        else:
+            for row in range(len(own_codes)):
+                value = cells[np.uint64(first + row * row_step)]
+                own_codes[row] = (edges_below(own_edges, value) + 1) * (value == value)
+
+
+@helper
+def edges_below(edges: Floats, value: float) -> int:
+    """A binary search with no branches, which unpredictable values would stall."""
+    count = 0
+    for power in range(8):
+        step = 128 >> power
+        count += step * (edges[np.uint64(count + step - 1)] < value)
+    return count

@@ -1,0 +1,56 @@
+"""AdaBoost or bagging over learners that are not our trees."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self, get_args
+
+import numpy as np
+
+from ensembles.arrays import Floats
+from ensembles.model.ballots import Ballot, cast
+from ensembles.model.base import Model, Parts
+from ensembles.model.checks import require, require_members, take
+from ensembles.model.ensemble import Ensemble
+
+
+class _Block(NamedTuple):
+    n_rows: int
+    X: Floats
+
+
+@dataclass(kw_only=True, eq=False)
+class Committee(Ensemble):
+    kind = "committee"
+
+    members: tuple[Model, ...]
+    member_votes: Floats
+    ballot: Ballot
+
+    @property
+    def votes(self) -> Floats:
+        return self.member_votes
+
+    def _prepare(self, X: Floats) -> _Block:
+        return _Block(len(X), X)
+
+    def _add(self, block: _Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
+        for index in range(first, last):
+            terms = cast(self.members[index].predict(block.X), self.ballot).T
+            output = (index - first) * len(terms) % len(sums)
+            sums[output : output + len(terms)] += votes[index] * terms
+
+    def parts(self) -> Parts:
+        header, arrays, _ = super().parts()
+        return Parts(
+            {**header, "ballot": self.ballot}, {**arrays, "votes": self.votes}, self.members
+        )
+
+    @classmethod
+    def from_parts(cls, parts: Parts, n_features: int, n_classes: int) -> Self:
+        fields = cls._fields_from(parts, n_features, n_classes)
+        votes = take(parts, "votes", np.float64, len(fields["factors"]))
+        require(len(parts.members) == len(votes), "members are absent")
+        require_members(parts.members, n_features, n_classes)
+        require(parts.header.get("ballot") in get_args(Ballot), "the ballot is unknown")
+        return cls(
+            **fields, members=parts.members, member_votes=votes, ballot=parts.header["ballot"]
+        )

@@ -1,0 +1,147 @@
+"""Ensembles whose members' votes add up, whatever the members are."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.errors import EnsembleError, ParameterError
+from ensembles.model.base import Model, Parts
+from ensembles.model.checks import require, take
+from ensembles.model.outputs import Link, RunningMedians, linked, weighted_medians
+from ensembles.run import Run
+
+# Rows are scored in blocks that fit the cache. Were this a power of two, all columns of a block
+# would compete for the same few cache lines.
+BLOCK_ROWS = 4000
+_LEAST_ROWS_PER_THREAD = 1000
+
+
+class OutOfBag(NamedTuple):
+    """What the members of a bagged model said about the training rows that they had not seen."""
+
+    predictions: Floats  # [row, output], NaN for a row that every member saw
+    sample: Array  # some evenly spaced rows
+    votes: Array  # [member, row of the sample]: a class, 0 in regression, or -1 for a row it saw
+
+
+@dataclass(kw_only=True, eq=False)
+class Ensemble(Model):
+    """After k rounds the score is (base + the sum of vote x member) x factors[k - 1].
+
+    A score has one value for regression and for two classes, where it speaks for the second, and
+    otherwise one per class. The link "median" takes the members' weighted median instead.
+    """
+
+    link: Link
+    base: Floats  # [width]
+    factors: Floats  # [round]
+    out_of_bag: OutOfBag | None = None  # like `fitted`, not in the file
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.factors)
+
+    @property
+    @abstractmethod
+    def votes(self) -> Floats: ...
+
+    @abstractmethod
+    def _prepare(self, X: Floats) -> Any:
+        """A block of rows in the form that `_add` takes."""
+
+    @abstractmethod
+    def _add(self, block: Any, first: int, last: int, votes: Floats, sums: Floats) -> None:
+        """Add those rounds to `sums` [output, row]. Members of one value take outputs in turn."""
+
+    def predict(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
+        shared = self, self._checked(X), self._count(rounds)
+        if len(X) < 2 * _LEAST_ROWS_PER_THREAD:
+            return _predict_block(shared, slice(None))
+        return np.concatenate(
+            list(Run(n_threads).map(_predict_block, shared, _blocks(X, n_threads)))
+        )
+
+    def scores(self, X: Floats, rounds: int | None = None) -> Floats:
+        """The scores before the link, as [row, width]."""
+        count = self._count(rounds)
+        scores: Floats = self.sums(X, 0, count).T * self.factors[count - 1]
+        return scores
+
+    def sums(self, X: Floats, first: int, last: int) -> Floats:
+        """The base and the votes of those rounds, as [width, row]."""
+        blocks = (self._prepare(X[rows]) for rows in _blocks(self._checked(X)))
+        return np.hstack([self._sums(block, first, last, self.base) for block in blocks])
+
+    def predict_member(self, X: Floats, index: int) -> Floats:
+        return next(self.each_member(X, index))
+
+    def each_member(self, X: Floats, first: int = 0) -> Iterator[Floats]:
+        """`predict_member` for each round in turn, with the rows prepared once."""
+        blocks = [self._prepare(X[rows]) for rows in _blocks(self._checked(X))]
+        nothing = np.zeros_like(self.base)
+        for index in range(first, self.n_rounds):
+            sums = np.hstack([self._sums(block, index, index + 1, nothing) for block in blocks])
+            yield linked(sums, 1.0, self.link, self.n_classes)
+
+    def staged(self, X: Floats) -> Iterator[Floats]:
+        if self.link == "median":
+            medians = RunningMedians(len(X))
+            for values, vote in zip(self.each_member(X), self.votes, strict=True):
+                yield medians.add(values[:, 0], vote)[:, None]
+            return
+        blocks = [self._prepare(X[rows]) for rows in _blocks(self._checked(X))]
+        running = [self._sums(block, 0, 0, self.base) for block in blocks]
+        for index, factor in enumerate(self.factors):
+            for block, sums in zip(blocks, running, strict=True):
+                self._add(block, index, index + 1, self.votes, sums)
+            yield linked(np.hstack(running), factor, self.link, self.n_classes)
+
+    def _sums(self, block: Any, first: int, last: int, start: Floats) -> Floats:
+        sums = start[:, None].repeat(block.n_rows, axis=1)
+        self._add(block, first, last, np.ones(last) if self.link == "median" else self.votes, sums)
+        return sums
+
+    def _checked(self, X: Floats) -> Floats:
+        if X.ndim != 2 or X.shape[1] != self.n_features or X.dtype != np.float64:
+            raise EnsembleError(f"The model takes a float64 matrix of {self.n_features} columns.")
+        return X
+
+    def _count(self, rounds: int | None) -> int:
+        if rounds is not None and not 1 <= rounds <= self.n_rounds:
+            raise ParameterError(f"rounds must be from 1 to {self.n_rounds}, the model's number.")
+        return rounds or self.n_rounds
+
+    def parts(self) -> Parts:
+        return Parts({"link": self.link}, {"base": self.base, "factors": self.factors})
+
+    @staticmethod
+    def _fields_from(parts: Parts, n_features: int, n_classes: int) -> dict[str, Any]:
+        link = parts.header.get("link")
+        for_classes = link in ("probability", "logit")
+        require(link in get_args(Link) and for_classes == bool(n_classes), "the link is wrong")
+        base = take(parts, "base", np.float64, n_classes if n_classes > 2 else 1)
+        factors = take(parts, "factors", np.float64, None)
+        require(len(factors), "it has no rounds")
+        fields = {"n_features": n_features, "n_classes": n_classes, "link": link}
+        return {**fields, "base": base, "factors": factors}
+
+
+def _blocks(X: Floats, n_threads: int = 1) -> list[slice]:
+    """Blocks of like size, in a number that the threads share evenly."""
+    n_threads = max(1, min(n_threads, len(X) // _LEAST_ROWS_PER_THREAD))
+    count = max(1, -(-len(X) // (BLOCK_ROWS * n_threads)) * n_threads)
+    return [slice(len(X) * i // count, len(X) * (i + 1) // count) for i in range(count)]
+
+
+def _predict_block(shared: tuple[Ensemble, Floats, int], rows: slice, _: object = None) -> Floats:
+    model, X, count = shared
+    block = model._prepare(X[rows])
+    if model.link == "median":
+        values = model._sums(block, 0, count, np.zeros(count))
+        return weighted_medians(values.T.copy(), model.votes[:count])[:, None]
+    sums = model._sums(block, 0, count, model.base)
+    return linked(sums, model.factors[count - 1], model.link, model.n_classes)

@@ -1,0 +1,94 @@
+"""From the added-up scores of an ensemble to its predictions."""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ensembles.arrays import Floats
+from ensembles.compiled import helper, kernel
+
+Link: TypeAlias = Literal["identity", "probability", "logit", "median"]
+
+
+def linked(sums: Floats, factor: float, link: Link, n_classes: int) -> Floats:
+    """Predictions [row, output] from `sums` [width, row] times `factor`."""
+    predictions = np.empty((sums.shape[1], max(n_classes, 1)))
+    _link(sums, factor, link == "logit", predictions)
+    return predictions
+
+
+@kernel
+def _link(sums: Floats, factor: float, is_logit: bool, predictions: Floats) -> None:
+    for row in range(len(predictions)):
+        own, score = predictions[row], sums[0, row] * factor
+        if len(own) == 1:
+            own[0] = score
+        elif len(own) == 2:
+            own[1] = 1 / (1 + math.exp(-score)) if is_logit else min(max(score, 0.0), 1.0)
+            own[0] = 1 - own[1]
+        else:
+            for output in range(len(own)):
+                own[output] = sums[output, row] * factor
+            if is_logit:
+                _softmax(own)
+
+
+@helper
+def _softmax(scores: Floats) -> None:
+    highest, total = scores[0], 0.0
+    for i in range(len(scores)):
+        highest = max(highest, scores[i])
+    for i in range(len(scores)):
+        scores[i] = math.exp(scores[i] - highest)
+        total += scores[i]
+    for i in range(len(scores)):
+        scores[i] /= total
+
+
+def weighted_medians(values: Floats, weights: Floats) -> Floats:
+    """For each row of `values` [row, member], the least value with half the weight at or below."""
+    order = values.argsort(axis=1)
+    reached = weights[order].cumsum(axis=1) >= _half(weights)
+    rows = np.arange(len(values))
+    medians: Floats = values[rows, order[rows, reached.argmax(axis=1)]]
+    return medians
+
+
+def _half(weights: Floats) -> float:
+    # A little under, so that the order of adding does not decide an exact tie.
+    return float(weights.sum()) * (0.5 - 1e-12)
+
+
+class RunningMedians:
+    """The weighted medians of some rows as members join, without sorting them anew each time."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._sorted = np.empty((n_rows, 0, 2))  # [row, place]: a value and its weight
+        self._weights: list[float] = []
+
+    def add(self, values: Floats, weight: float) -> Floats:
+        count = len(self._weights)
+        if count == self._sorted.shape[1]:
+            self._sorted = np.pad(self._sorted, ((0, 0), (0, count + 16), (0, 0)))
+        self._weights.append(weight)
+        medians = np.empty(len(values))
+        _insert(self._sorted, count, values, weight, _half(np.array(self._weights)), medians)
+        return medians
+
+
+@kernel
+def _insert(
+    ordered: Floats, count: int, values: Floats, weight: float, half: float, medians: Floats
+) -> None:
+    for row in range(len(values)):
+        own, place = ordered[row], count
+        while place > 0 and own[place - 1, 0] > values[row]:
+            own[place, 0], own[place, 1] = own[place - 1, 0], own[place - 1, 1]
+            place -= 1
+        own[place, 0], own[place, 1] = values[row], weight
+        place, reached = 0, own[0, 1]
+        while reached < half and place < count:
+            place += 1
+            reached += own[place, 1]
+        medians[row] = own[place, 0]

@@ -1,0 +1,151 @@
+"""Adding up the leaves that a block of rows reaches.
+
+Following one row down one tree waits on memory at every step. So a small tree is *swept*: each
+node is tested on all rows, in vector instructions. A large one is *walked* by thousands of rows in
+step, whose waits overlap; a few rows walk many trees in step instead. Either way the values are
+added in the order of the trees, so a row's answer does not depend on its batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats, Record
+from ensembles.compiled import helper, kernel
+from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, Trees
+from ensembles.model.steps import (
+    combination_goes_right,
+    goes_right,
+    level_goes_right,
+    number_goes_right,
+)
+
+_ROW_BITS = 12  # a walker's place is its tree, shifted by these bits, and its row
+_ROW_MASK = (1 << _ROW_BITS) - 1
+_MOST_SWEPT_NODES = 256
+_LEAST_SWEPT_ROWS = 128
+_MOST_WALKERS = 2048  # unless one tree's rows are more
+_STEPS_PER_CHECK = 3
+
+
+class Block(NamedTuple):
+    n_rows: int  # at most 2 ** _ROW_BITS
+    codes: Array  # uint16 [column, row]
+    raw: Floats  # [row, column], for combinations only
+
+
+def add_trees(
+    trees: Trees, votes: Floats, block: Block, first: int, last: int, sums: Floats
+) -> None:
+    """Add trees `first` to `last` to `sums` [output, row]."""
+    if block.n_rows:
+        scratch = np.empty((3, max(block.n_rows, _MOST_WALKERS)), np.uint32)
+        _add_trees(trees, votes, block.codes, block.raw, first, last, sums, scratch)
+
+
+@kernel
+def _add_trees(
+    trees: Trees,
+    votes: Floats,
+    codes: Array,
+    raw: Floats,
+    first: int,
+    last: int,
+    sums: Floats,
+    scratch: Array,
+) -> None:
+    n_rows, width, tree = codes.shape[1], trees.values.shape[1], first
+    while tree < last:
+        root, end = trees.roots[tree], trees.roots[tree + 1]
+        if n_rows >= _LEAST_SWEPT_ROWS and end - root <= _MOST_SWEPT_NODES and not len(raw):
+            at = scratch[0].view(np.uint8)[:n_rows]
+            _sweep(trees, root, end, codes, at)
+            output = (tree - first) * width % len(sums)
+            _add_leaves(trees.nodes[root:end], trees.values, votes[tree], at, sums[output:])
+            tree += 1
+            continue
+        count = min(last - tree, scratch.shape[1] // n_rows)
+        _walk(trees, tree, count, codes, raw, scratch)
+        for walked in range(count):
+            leaves = scratch[2, walked * n_rows : (walked + 1) * n_rows]
+            output = (tree - first) * width % len(sums)
+            _add_leaves(trees.nodes, trees.values, votes[tree], leaves, sums[output:])
+            tree += 1
+
+
+@helper
+def _add_leaves(nodes: Array, values: Floats, vote: float, leaves: Array, sums: Floats) -> None:
+    if values.shape[1] == 1:
+        flat, own = values.reshape(len(values)), sums[0]
+        for row in range(len(leaves)):
+            own[row] += vote * flat[nodes[leaves[row]].child]
+        return
+    for row in range(len(leaves)):
+        leaf = values[nodes[leaves[row]].child]
+        for output in range(len(leaf)):
+            sums[output, row] += vote * leaf[output]
+
+
+@helper
+def _sweep(trees: Trees, root: int, end: int, codes: Array, at: Array) -> None:
+    """Leave in `at` each row's leaf, counted from the root. Parents come before their children."""
+    for row in range(len(at)):
+        at[row] = 0
+    for index in range(root, end):
+        node = trees.nodes[index]
+        cut, kind, column = node.cut, node.kind, codes[node.column]
+        here, left = np.uint8(index - root), np.uint8(node.child - root)
+        if kind == CATEGORY:
+            first_word = trees.detail[index]
+            for row in range(len(at)):
+                right = level_goes_right(trees.level_sets, first_word, column[row])
+                at[row] = np.uint8(left + right) if at[row] == here else at[row]
+        elif kind != LEAF:
+            for row in range(len(at)):
+                child = np.uint8(left + number_goes_right(column[row], cut, kind))
+                at[row] = child if at[row] == here else at[row]
+
+
+@helper
+def _walk(trees: Trees, first: int, count: int, codes: Array, raw: Floats, scratch: Array) -> None:
+    """Leave in `scratch[2]` the leaf of each of `count` trees for each row."""
+    at, places, leaves, n_rows = scratch[0], scratch[1], scratch[2], codes.shape[1]
+    for tree in range(count):
+        for row in range(n_rows):
+            at[tree * n_rows + row] = trees.roots[first + tree]
+            places[tree * n_rows + row] = (tree << _ROW_BITS) + row
+    n_walking = count * n_rows
+    while n_walking:
+        for _ in range(_STEPS_PER_CHECK):
+            _step(trees, codes, raw, at[:n_walking], places)
+        still = np.uint64(0)
+        for i in range(n_walking):
+            index, place = at[i], places[i]
+            leaves[np.uint64((place >> _ROW_BITS) * n_rows + (place & _ROW_MASK))] = index
+            at[still], places[still] = index, place
+            still += np.uint64(trees.nodes[index].kind != LEAF)
+        n_walking = int(np.int64(still))
+
+
+@helper
+def _step(trees: Trees, codes: Array, raw: Floats, at: Array, places: Array) -> None:
+    """Move every walker down one level. Those at a leaf stay."""
+    if len(trees.detail) == 0:
+        for i in range(len(at)):
+            node = trees.nodes[at[i]]
+            code = codes[node.column, places[i] & _ROW_MASK]
+            at[i] = _moved(at[i], node, number_goes_right(code, node.cut, node.kind))
+        return
+    for i in range(len(at)):
+        node, row = trees.nodes[at[i]], places[i] & _ROW_MASK
+        if node.kind == COMBINATION:
+            right = combination_goes_right(trees, at[i], raw, row)
+        else:
+            right = goes_right(trees, at[i], codes[node.column, row])
+        at[i] = _moved(at[i], node, right)
+
+
+@helper
+def _moved(index: int, node: Record, right: bool) -> int:
+    stays = -int(node.kind == LEAF)
+    return (index & stays) | (int(node.child + right) & ~stays)

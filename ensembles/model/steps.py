@@ -1,0 +1,58 @@
+"""Which way a row goes at a node. Training, scoring and explaining all ask here."""
+
+from typing import Any
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.compiled import helper
+from ensembles.model.nodes import CATEGORY, Trees
+
+
+@helper
+def number_goes_right(code: int, cut: int, kind: int) -> Any:
+    return np.uint16(code - kind) > np.uint16(cut - kind)
+
+
+@helper
+def level_goes_right(level_sets: Array, first_word: int, code: int) -> Any:
+    word = level_sets[np.uint64(first_word + (code >> 6))]
+    return (word >> np.uint64(code & 63)) & np.uint64(1) != 0
+
+
+@helper
+def goes_right(trees: Trees, index: int, code: int) -> Any:
+    """The side of a bin code at a node that splits a number or a category."""
+    node = trees.nodes[index]
+    by_number = number_goes_right(code, node.cut, node.kind)
+    if len(trees.level_sets) == 0:
+        return by_number
+    # Both answers are worked out, since a branch on the node's kind would be mispredicted.
+    is_category = node.kind == CATEGORY
+    first_word = trees.detail[index] * is_category
+    by_level = level_goes_right(trees.level_sets, first_word, code * is_category)
+    return (by_level & is_category) | (by_number & ~is_category)
+
+
+@helper
+def combine(columns: Array, weights: Floats, centers: Floats, X: Floats, row: int) -> float:
+    """A row's value of a linear combination. A gap counts as its column's center."""
+    total = 0.0
+    for term in range(len(columns)):
+        offset = X[row, columns[term]] - centers[columns[term]]
+        total += weights[term] * (offset if offset == offset else 0.0)
+    return total
+
+
+@helper
+def combination_goes_right(trees: Trees, index: int, X: Floats, row: int) -> Any:
+    mix = trees.detail[index]
+    weights = trees.mix_weights[mix]
+    return combine(trees.mix_columns[mix], weights, trees.centers, X, row) > weights[-1]
+
+
+def raw_values(X: Floats | None) -> Floats:
+    """The matrix in the one layout that kernels take, or an empty one where none reads it."""
+    raw = np.empty((0, 0)) if X is None else np.ascontiguousarray(X).view()
+    raw.flags.writeable = False
+    return raw

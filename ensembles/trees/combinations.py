@@ -1,0 +1,53 @@
+"""Forest-RC's candidates: random linear combinations of standardised columns, binned per node."""
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats, Record
+from ensembles.compiled import helper
+from ensembles.model.nodes import MAX_BINS, Trees
+from ensembles.model.steps import combine
+from ensembles.trees.draws import below, uniform
+from ensembles.trees.layout import Direct, Table
+
+
+@helper
+def draw_combination(mix: int, table: Table, tree: Trees, state: Record) -> None:
+    """Write distinct columns and their coefficients to row `mix` of the tree's combinations."""
+    columns, numbers = tree.mix_columns[mix], table.number_columns
+    for term in range(len(columns)):
+        is_new = False
+        while not is_new:
+            columns[term] = numbers[below(state, len(numbers))]
+            is_new = True
+            for earlier in range(term):
+                is_new &= columns[earlier] != columns[term]
+        tree.mix_weights[mix, term] = (2 * uniform(state) - 1) / table.spreads[columns[term]]
+
+
+@helper
+def code_combination(mix: int, rows: Array, raw: Floats, tree: Trees, direct: Direct) -> None:
+    """Give the rows codes in bins of equal width over the node's own range."""
+    columns, weights, values = tree.mix_columns[mix], tree.mix_weights[mix], direct.values
+    lowest, highest = np.inf, -np.inf
+    for i in range(len(rows)):
+        values[i] = combine(columns, weights, tree.centers, raw, rows[i])
+        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+    scale = (MAX_BINS - 1) / (highest - lowest)
+    for i in range(len(rows)):
+        place = (values[i] - lowest) * scale
+        direct.codes[i] = 1 + int(place) if 0 <= place < MAX_BINS else 1
+
+
+@helper
+def keep_combination(mix: int, last_code: int, n_rows: int, tree: Trees, direct: Direct) -> None:
+    """Copy the candidate in row `mix + 1` to row `mix`, with a threshold amid the two sides."""
+    left, right = -np.inf, np.inf
+    for i in range(n_rows):
+        is_left = direct.codes[i] <= last_code
+        left = max(left, direct.values[i] if is_left else -np.inf)
+        right = min(right, np.inf if is_left else direct.values[i])
+    for term in range(tree.mix_columns.shape[1]):
+        tree.mix_columns[mix, term] = tree.mix_columns[mix + 1, term]
+        tree.mix_weights[mix, term] = tree.mix_weights[mix + 1, term]
+    middle = left / 2 + right / 2
+    tree.mix_weights[mix, -1] = middle if middle < right else left
