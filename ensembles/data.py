@@ -109,7 +109,7 @@ class Data:
     @cached_property
     def target(self) -> Floats:
         """`y` as floats, the one form that kernels take."""
-        return np.require(self.y, np.float64, "CW")
+        return np.require(self.y, np.float64, ["C", "W"])
 
     def take(self, rows: Array) -> Self:
         """The rows at these positions."""

@@ -21,7 +21,6 @@ from ensembles.methods.newton import NewtonBooster
 from ensembles.methods.reweighting import AdaBoost, Reweighter, from_logs, last_reset
 from ensembles.methods.tally import Answers, standing
 from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
-from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.outputs import linked
 from ensembles.run import Run
@@ -123,7 +122,7 @@ class _Booster(Reweighter):
         self.learner.answer(self.members[-1], watch).add_to(sums, self.votes[-1])
         return standing(sums, watch, watch.weight)[0], loss.measure(sums * self._factors[-1])
 
-    def model(self, n_rounds: int) -> Model:
+    def model(self, n_rounds: int) -> Ensemble:
         fitted = linked(self._sums, self._factors[-1], "logit", self.data.n_classes)
         return self.learner.assemble(
             self.members[:n_rounds],
@@ -161,7 +160,7 @@ class _LogitBooster(NewtonBooster):
         self.is_finished = self._method.is_good_enough(entries)
         return entries
 
-    def model(self, n_rounds: int) -> Model:
+    def model(self, n_rounds: int) -> Ensemble:
         return replace(
             super().model(n_rounds), factors=np.array(self._factors[:n_rounds]), fitted=None
         )

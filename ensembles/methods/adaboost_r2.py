@@ -1,4 +1,4 @@
-"""AdaBoost.R2 (Drucker 1997): reweight rows by their relative loss, and predict a weighted median."""
+"""AdaBoost.R2 (Drucker 1997): reweight rows by their loss, and predict a weighted median."""
 
 import math
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class _Judge:
         self._data, self._medians = data.take(self._rows), RunningMedians(len(self._rows))
 
     def add(self, answers: Answers, vote: float) -> float:
-        medians = self._medians.add(answers.values[answers.index[self._rows], 0], vote)
+        medians = self._medians.add(answers.values[answers.picks[self._rows], 0], vote)
         return standing(medians[None], self._data, self._data.weight)[0]
 
 
@@ -77,7 +77,7 @@ class _Booster(Reweighter):
 
     def error_of(self, answers: Answers) -> float:
         self._losses = self._method.losses(
-            answers.values[:, 0].take(answers.index), self.data.target
+            answers.values[:, 0].take(answers.picks), self.data.target
         )
         return float((self.weight * self._losses).sum())
 

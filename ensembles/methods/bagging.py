@@ -1,4 +1,4 @@
-"""Bagging (Breiman 1996): each member learns from its own bootstrap sample, and all votes count alike."""
+"""Bagging (Breiman 1996): each member learns from its own sample, and all votes count alike."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -26,12 +26,12 @@ _LEAST_HESSIAN = 1e-3
 class GradientBoosting(Boosting, TreeShape):
     learning_rate: LearningRate = 0.1
     max_leaf_nodes: MaxLeafNodes = 31
-    min_samples_leaf: Annotated[  # type: ignore[assignment]
+    min_samples_leaf: Annotated[
         Count | Literal["auto"],
         Field(
             description="The fewest rows in a leaf; auto is 20, or a twentieth of a small table."
         ),
-    ] = "auto"
+    ] = "auto"  # type: ignore[assignment]
     subsample: Annotated[
         float, Field(gt=0, le=1, description="The chance of each row to be in a round's sample.")
     ] = 1.0

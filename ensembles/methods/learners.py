@@ -146,7 +146,7 @@ def new_learner(data: Data, ballot: Ballot, run: Run, kind: TreeRules | Method) 
     return OtherLearner(data, ballot, run, kind)
 
 
-def part_rows(weight: Floats) -> tuple[Array, Array]:
+def part_rows(weight: Array) -> tuple[Array, Array]:
     """The rows with some weight, and those with none."""
     is_out = weight == 0
     return np.flatnonzero(~is_out), np.flatnonzero(is_out)

@@ -1,4 +1,4 @@
-"""The rounds of gradient boosting: a tree per output on the loss's gradients, then a step per leaf."""
+"""The rounds of gradient boosting: a tree per output on the gradients, then a step per leaf."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -28,7 +28,7 @@ class Ballots:
         answers.add_to(self._unseen, 1.0, is_out)
         self._n_unseen += is_out
         said = answers.classes(cut=0.5) if data.n_classes else np.zeros(len(answers.values), bool)
-        votes = said.astype(np.int32).take(answers.index[self._sample])
+        votes = said.astype(np.int32).take(answers.picks[self._sample])
         self._sample_votes.append(np.where(is_out[self._sample], votes, -1))
         judged = data.weight * (self._n_unseen > 0)
         return {

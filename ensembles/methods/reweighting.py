@@ -1,4 +1,4 @@
-"""What AdaBoost for classes and for regression share: members fitted to rows under moving weights."""
+"""What AdaBoost for classes and for regression share: members fitted under moving weights."""
 
 from abc import abstractmethod
 from contextlib import AbstractContextManager
@@ -28,13 +28,13 @@ _ROUNDING = 1e-10
 class AdaBoost(Boosting, AnyLearner):
     n_estimators: Rounds = 200
     learning_rate: LearningRate = 1.0
-    max_depth: Annotated[  # type: ignore[assignment]
+    max_depth: Annotated[
         Count | Literal["auto"] | None,
         Field(
             description="The most splits from root to leaf; null is no limit, and auto is stumps "
             "for two classes and deeper trees for more classes and for regression."
         ),
-    ] = "auto"
+    ] = "auto"  # type: ignore[assignment]
     sampling: Annotated[
         Literal["reweight", "resample"],
         Field(description="The learner sees the weights, or a sample drawn by them."),
@@ -86,7 +86,7 @@ class Reweighter(Booster):
         """Put the weights back to their start."""
 
     def try_member(self, seed: int, chance: float) -> Trial:
-        """Fit a member. With resampling, one no better than chance resets the weights and redraws."""
+        """Fit a member. A resampled one no better than chance resets the weights and redraws."""
         for draw in range(_MOST_DRAWS if self._resamples else 1):
             if draw:
                 self.reset()

@@ -13,10 +13,10 @@ _BLOCK_ROWS = 1024
 
 
 class Answers(NamedTuple):
-    """What one member says about each row: row i gets `values[index[i]]`."""
+    """What one member says about each row: row i gets `values[picks[i]]`."""
 
     values: Floats  # [value, width]
-    index: Array  # uint32 [row]
+    picks: Array  # uint32 [row]
     n_one_hot: int = 0  # so many first values are 1 for their own class and 0 for the others
 
     def add_to(self, sums: Floats, vote: float, counted: Floats | None = None) -> None:
@@ -32,7 +32,7 @@ class Answers(NamedTuple):
     def error(self, data: Data, weight: Floats, cut: float) -> float:
         """The member's own weighted error, or NaN with no weight."""
         said = (self.classes(cut) if data.n_classes else self.values[:, 0]).astype(np.float64)
-        return _member_error(said, self.index, data.target, weight, data.n_classes > 0)
+        return _member_error(said, self.picks, data.target, weight, data.n_classes > 0)
 
 
 _ALL = np.empty(0)
@@ -40,35 +40,35 @@ _ALL = np.empty(0)
 
 @kernel
 def _add(
-    sums: Floats, values: Floats, index: Array, n_one_hot: int, vote: float, counted: Floats
+    sums: Floats, values: Floats, picks: Array, n_one_hot: int, vote: float, counted: Floats
 ) -> None:
     flat, first = values.reshape(values.size), sums[0]
     if len(sums) == 1 and len(counted) == 0:
-        for row in range(len(index)):
-            first[row] += vote * flat[index[row]]
+        for row in range(len(picks)):
+            first[row] += vote * flat[picks[row]]
         return
-    for row in range(len(index)):
+    for row in range(len(picks)):
         own_vote = vote * counted[row] if len(counted) else vote
-        if index[row] < n_one_hot:
-            sums[index[row], row] += own_vote
+        if picks[row] < n_one_hot:
+            sums[picks[row], row] += own_vote
         else:
             for output in range(len(sums)):
-                sums[output, row] += own_vote * values[index[row], output]
+                sums[output, row] += own_vote * values[picks[row], output]
 
 
 @kernel
-def _member_error(said: Floats, index: Array, y: Floats, weight: Floats, classes: bool) -> float:
-    loss, total = _member_losses(said, index, y, weight, classes)
+def _member_error(said: Floats, picks: Array, y: Floats, weight: Floats, classes: bool) -> float:
+    loss, total = _member_losses(said, picks, y, weight, classes)
     return loss / total if classes else math.sqrt(loss / total)
 
 
 @reordered
 def _member_losses(
-    said: Floats, index: Array, y: Floats, weight: Floats, classes: bool
+    said: Floats, picks: Array, y: Floats, weight: Floats, classes: bool
 ) -> tuple[float, float]:
     loss = total = 0.0
     for row in range(len(y)):
-        miss = said[index[row]] - y[row]
+        miss = said[picks[row]] - y[row]
         loss += weight[row] * (min(miss * miss, 1.0) if classes else miss * miss)
         total += weight[row]
     return loss, total

@@ -14,9 +14,9 @@ def encode(X: Floats, coding: Coding, columns: Array | None = None) -> Array:
     # One flat, read-only form of every layout keeps the kernel to one compiled version.
     cells = X.ravel() if X.flags.c_contiguous else X.T.ravel()
     cells.flags.writeable = False
-    steps = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
+    row_step, column_step = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
     wanted = np.arange(n_columns) if columns is None else columns
-    _encode(cells, *steps, coding.edges, coding.n_levels, wanted, codes)
+    _encode(cells, row_step, column_step, coding.edges, coding.n_levels, wanted, codes)
     return codes
 
 

@@ -19,7 +19,7 @@ def gather_stats(
     for i in range(len(rows)):
         own[i, 0], own[i, 1] = stats[rows[i], 0], stats[rows[i], 1]
     if not rules.by_class:
-        return Totals(False, np.int64(2), bud.gradient, bud.mass, salt)
+        return Totals(False, 2, bud.gradient, bud.mass, salt)
     width = _renumber_classes(len(rows), direct, desk)
     gradient = 0
     by_class = width > 2 or rules.entropy != 0

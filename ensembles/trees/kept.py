@@ -69,7 +69,7 @@ def kept_totals(cells: Array, bud: Record, rules: Record, desk: Desk) -> Totals:
         for first in range(0, len(cells), len(classes)):
             for label in range(len(classes)):
                 classes[label] += cells[np.uint64(first + label)]
-    return Totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, np.int64(0))
+    return Totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, 0)
 
 
 @helper

@@ -35,7 +35,7 @@ def find_split(
     rows, leaders = growth.rows[bud.start : bud.stop], direct.leaders
     for rank in range(len(leaders)):
         leaders[rank].gain = NO_GAIN
-    totals = Totals(False, np.int64(2), bud.gradient, bud.mass, np.int64(0))
+    totals = Totals(False, 2, bud.gradient, bud.mass, 0)
     if bud.slot == NO_SLOT:
         salt = below(state, 1 << 53) if rules.splitter == EXTRA else 0
         totals = gather_stats(bud, rows, growth.stats, rules, salt, direct, desk)

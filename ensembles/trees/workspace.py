@@ -1,4 +1,4 @@
-"""Making the arrays of `layout`. They are sized for the largest tree, and untouched pages are free."""
+"""Making the arrays of `layout`. They fit the largest tree, since untouched pages are free."""
 
 import numpy as np
 

@@ -1,0 +1,161 @@
+"""Each library set up for the same job, with the same number and size of trees.
+
+A side turns a table into its own favourite input before the clock starts. Peers that take no
+gaps get the column's median in their place, and those that take no categories get the codes.
+"""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+
+import ensembles
+from benchmarks.datasets import Table
+
+N_THREADS = joblib.cpu_count()
+OURS = "Stumpery"
+
+warnings.filterwarnings("ignore", module="sklearn|lightgbm")
+logging.getLogger("sklearnex").setLevel(logging.ERROR)
+
+
+class Side(NamedTuple):
+    fit: Callable[[Any, Table], Any]
+    view: Callable[[Table], Any] = lambda table: table.X
+    predict: Callable[[Any, Any], Any] = lambda model, rows: model.predict(rows)
+
+
+def _of(estimator: Any, **more: Any) -> Side:
+    from sklearn.base import clone
+
+    return Side(lambda rows, table: clone(estimator).fit(rows, table.y), **more)
+
+
+def _class(module: Any, name: str, table: Table) -> Any:
+    return getattr(module, name + ("Classifier" if table.n_classes else "Regressor"))
+
+
+def _filled(table: Table) -> Any:
+    return np.where(np.isnan(table.X), np.nanmedian(table.X, axis=0), table.X).astype(np.float32)
+
+
+def ours(name: str, table: Table, **params: Any) -> Side:
+    marked = table.categorical if table.categorical.any() else None
+    return _of(_class(ensembles, name, table)(categorical_features=marked, **params))
+
+
+def candidates(table: Table) -> int:
+    """The columns per node of our default forest."""
+    n_columns = table.X.shape[1]
+    return max(1, math.isqrt(n_columns) if table.n_classes else n_columns // 3)
+
+
+def scikit_learn_adaboost(table: Table, n_rounds: int) -> Side:
+    from sklearn.ensemble import AdaBoostClassifier
+
+    return _of(AdaBoostClassifier(n_estimators=n_rounds, random_state=0), view=_filled)
+
+
+def scikit_learn_forest(table: Table, n_columns: int) -> Side:
+    from sklearn import ensemble
+
+    forest = _class(ensemble, "RandomForest", table)
+    return _of(forest(max_features=n_columns, n_jobs=N_THREADS, random_state=0))
+
+
+def intelex_forest(table: Table, n_columns: int) -> Side:
+    from sklearnex import ensemble
+
+    forest = _class(ensemble, "RandomForest", table)
+    return _of(forest(max_features=n_columns, n_jobs=N_THREADS, random_state=0), view=_filled)
+
+
+def ydf_forest(table: Table, n_columns: int, *, oblique: bool = False) -> Side:
+    import ydf
+
+    ydf.verbose(0)
+    splits: dict[str, Any] = {"num_candidate_attributes": n_columns}
+    if oblique:
+        splits = {
+            "split_axis": "SPARSE_OBLIQUE",
+            "sparse_oblique_max_num_projections": n_columns,
+            "sparse_oblique_projection_density_factor": 3.0,
+            "sparse_oblique_normalization": "STANDARD_DEVIATION",
+            "sparse_oblique_weights": "CONTINUOUS",
+        }
+    learner = ydf.RandomForestLearner(
+        label="y",
+        task=ydf.Task.CLASSIFICATION if table.n_classes else ydf.Task.REGRESSION,
+        num_trees=100,
+        max_depth=-1,
+        min_examples=1,
+        discretize_numerical_columns=not oblique,
+        compute_oob_performances=False,
+        num_threads=N_THREADS,
+        **splits,
+    )
+    return Side(lambda rows, own: learner.train(rows | {"y": own.y}), _ydf_columns, _ydf_predict)
+
+
+def _ydf_columns(table: Table) -> dict[str, Any]:
+    return {
+        f"x{i}": np.where(np.isnan(cells), b"", cells.astype("S")) if is_category else cells
+        for i, (cells, is_category) in enumerate(
+            zip(table.X.T.astype(np.float32, order="C"), table.categorical, strict=True)
+        )
+    }
+
+
+def _ydf_predict(model: Any, rows: dict[str, Any]) -> Any:
+    said = model.predict(rows, num_threads=N_THREADS)
+    if model.task().name == "REGRESSION":
+        return said
+    chosen = said.argmax(axis=1) if said.ndim > 1 else (said > 0.5).astype(int)
+    return np.array(model.label_classes(), int)[chosen]
+
+
+def lightgbm_boosting(table: Table, **params: Any) -> Side:
+    import lightgbm
+
+    make = _class(lightgbm, "LGBM", table)
+    marked = np.flatnonzero(table.categorical).tolist()
+
+    def fit(rows: Any, own: Table) -> Any:
+        model = make(n_jobs=N_THREADS, verbose=-1, **params)
+        return model.fit(rows, own.y, categorical_feature=marked)
+
+    return Side(fit)
+
+
+def xgboost_boosting(table: Table, **params: Any) -> Side:
+    import xgboost
+
+    kinds = ["c" if is_category else "q" for is_category in table.categorical]
+    make = _class(xgboost, "XGB", table)
+    model = make(n_jobs=N_THREADS, feature_types=kinds, enable_categorical=True, **params)
+    return _of(model, view=lambda own: own.X.astype(np.float32))
+
+
+def boosting_peers(table: Table) -> dict[str, Side]:
+    """100 rounds of 31 leaves at rate 0.1."""
+    from sklearn import ensemble
+
+    marked = table.categorical if table.categorical.any() else None
+    histogram = _class(ensemble, "HistGradientBoosting", table)
+    leafwise = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
+    return {
+        "LightGBM": lightgbm_boosting(table),
+        "XGBoost": xgboost_boosting(table, learning_rate=0.1, **leafwise),
+        "scikit-learn": _of(histogram(early_stopping=False, categorical_features=marked)),
+    }
+
+
+def stump_peers(table: Table) -> dict[str, Side]:
+    return {
+        "LightGBM": lightgbm_boosting(table, n_estimators=200, num_leaves=2, learning_rate=1),
+        "XGBoost": xgboost_boosting(table, n_estimators=200, max_depth=1, learning_rate=1),
+    }
