@@ -1,1 +1,30 @@
-"""Ensembles on one compiled tree learner: arrays in, models out."""
+"""Ensembles on one compiled tree learner: arrays in, models out.
+
+The estimators load on first use, so that serving a model never imports scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ensembles.estimators import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [one for one in vars(_estimators()) if _is_estimator(one)]
+    if _is_estimator(name) and hasattr(_estimators(), name):
+        return getattr(_estimators(), name)
+    raise AttributeError(f"module 'ensembles' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__getattr__("__all__")]
+
+
+def _is_estimator(name: str) -> bool:
+    return name[1:].endswith(("Classifier", "Regressor"))
+
+
+def _estimators() -> Any:
+    return import_module("ensembles.estimators")

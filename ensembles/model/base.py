@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from ensembles.arrays import Array, Floats
+from ensembles.errors import EnsembleError, ParameterError
 
 
 class Parts(NamedTuple):
@@ -70,3 +73,13 @@ class Model(ABC):
         _, arrays, members = self.parts()
         own = sum(array.nbytes for array in (*arrays.values(), *self.history.values()))
         return own + sum(member.nbytes for member in members)
+
+    def _checked(self, X: Floats) -> Floats:
+        if X.ndim != 2 or X.shape[1] != self.n_features or X.dtype != np.float64:
+            raise EnsembleError(f"The model takes a float64 matrix of {self.n_features} columns.")
+        return X
+
+    def _count(self, rounds: int | None) -> int:
+        if rounds is not None and not 1 <= rounds <= self.n_rounds:
+            raise ParameterError(f"rounds must be from 1 to {self.n_rounds}, the model's number.")
+        return rounds or self.n_rounds

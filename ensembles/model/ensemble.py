@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.errors import EnsembleError, ParameterError
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
 from ensembles.model.outputs import Link, RunningMedians, linked, weighted_medians
@@ -93,27 +92,22 @@ class Ensemble(Model):
             for values, vote in zip(self.each_member(X), self.votes, strict=True):
                 yield medians.add(values[:, 0], vote)[:, None]
             return
+        for scores in self.staged_scores(X):
+            yield linked(scores.T, 1.0, self.link, self.n_classes)
+
+    def staged_scores(self, X: Floats) -> Iterator[Floats]:
+        """`scores` after each round."""
         blocks = [self._prepare(X[rows]) for rows in _blocks(self._checked(X))]
         running = [self._sums(block, 0, 0, self.base) for block in blocks]
         for index, factor in enumerate(self.factors):
             for block, sums in zip(blocks, running, strict=True):
                 self._add(block, index, index + 1, self.votes, sums)
-            yield linked(np.hstack(running), factor, self.link, self.n_classes)
+            yield (np.hstack(running) * factor).T
 
     def _sums(self, block: Any, first: int, last: int, start: Floats) -> Floats:
         sums = start[:, None].repeat(block.n_rows, axis=1)
         self._add(block, first, last, np.ones(last) if self.link == "median" else self.votes, sums)
         return sums
-
-    def _checked(self, X: Floats) -> Floats:
-        if X.ndim != 2 or X.shape[1] != self.n_features or X.dtype != np.float64:
-            raise EnsembleError(f"The model takes a float64 matrix of {self.n_features} columns.")
-        return X
-
-    def _count(self, rounds: int | None) -> int:
-        if rounds is not None and not 1 <= rounds <= self.n_rounds:
-            raise ParameterError(f"rounds must be from 1 to {self.n_rounds}, the model's number.")
-        return rounds or self.n_rounds
 
     def parts(self) -> Parts:
         return Parts({"link": self.link}, {"base": self.base, "factors": self.factors})

@@ -18,6 +18,13 @@ def linked(sums: Floats, factor: float, link: Link, n_classes: int) -> Floats:
     return predictions
 
 
+def softmax(scores: Floats) -> Floats:
+    """Probabilities from a score for every class, both as [row, class]."""
+    n_classes = scores.shape[1]
+    sums = np.diff(scores) if n_classes == 2 else scores
+    return linked(np.ascontiguousarray(sums.T), 1.0, "logit", n_classes)
+
+
 @kernel
 def _link(sums: Floats, factor: float, is_logit: bool, predictions: Floats) -> None:
     for row in range(len(predictions)):

@@ -1,0 +1,124 @@
+"""The methods as scikit-learn estimators. Each takes its parameters from its method."""
+
+from dataclasses import dataclass
+
+from ensembles.arrays import Array
+from ensembles.estimators.base import Classifier, Regressor
+from ensembles.estimators.mixins import Bagged, Boosted, BoostedClasses, Importances, Panel
+from ensembles.methods import (
+    adaboost,
+    adaboost_r2,
+    bagging,
+    forest,
+    gradient_boosting,
+    linear,
+    naive_bayes,
+    output_codes,
+    stacking,
+    tree,
+    voting,
+)
+from ensembles.model.coded import Coded
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaBoostClassifier(BoostedClasses, adaboost.AdaBoostClassification):
+    """AdaBoost: discrete (SAMME), real (SAMME.R) or LogitBoost."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaBoostRegressor(Regressor, Boosted, adaboost_r2.AdaBoostRegression):
+    """AdaBoost.R2, which predicts the weighted median of its members."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggingClassifier(Classifier, Bagged, bagging.BaggingClassification):
+    """The vote of learners fitted to bootstrap samples."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggingRegressor(Regressor, Bagged, bagging.BaggingRegression):
+    """The mean of learners fitted to bootstrap samples."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForestClassifier(Classifier, Bagged, forest.ForestClassification):
+    """The vote of bagged trees whose splits are partly random."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForestRegressor(Regressor, Bagged, forest.ForestRegression):
+    """The mean of bagged trees whose splits are partly random."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoostingClassifier(BoostedClasses, gradient_boosting.GradientBoostingClassification):
+    """Gradient boosting on the log loss or the exponential loss."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoostingRegressor(Regressor, Boosted, gradient_boosting.GradientBoostingRegression):
+    """Gradient boosting on the squared, absolute, Huber or quantile loss."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class OutputCodeClassifier(Classifier, output_codes.OutputCodes):
+    """A binary learner for each column of an error-correcting code."""
+
+    @property
+    def code_book_(self) -> Array:
+        """[class, column]: 0, 1, or -1 where a column ignores a class."""
+        return self._model_as(Coded).code
+
+    @property
+    def min_distance_(self) -> int:
+        return self._model_as(Coded).min_distance
+
+    @property
+    def corrects_(self) -> int:
+        return self._model_as(Coded).corrects
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class VotingClassifier(Classifier, Panel, voting.VotingClassification):
+    """The weighted vote of different classifiers."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class VotingRegressor(Regressor, Panel, voting.VotingRegression):
+    """The weighted mean of different regressors."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class StackingClassifier(Classifier, Panel, stacking.StackingClassification):
+    """A final classifier over the out-of-fold probabilities of others."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class StackingRegressor(Regressor, Panel, stacking.StackingRegression):
+    """A final regressor over the out-of-fold predictions of others."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTreeClassifier(Classifier, Importances, tree.TreeClassification):
+    """One classification tree."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DecisionTreeRegressor(Regressor, Importances, tree.TreeRegression):
+    """One regression tree."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LinearClassifier(Classifier, linear.LinearClassification):
+    """Logistic regression that takes gaps, categories and unscaled numbers."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LinearRegressor(Regressor, linear.LinearRegression):
+    """Ridge regression that takes gaps, categories and unscaled numbers."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class NaiveBayesClassifier(Classifier, naive_bayes.NaiveBayes):
+    """Naive Bayes over numbers, categories and gaps."""

@@ -1,0 +1,141 @@
+"""From an array or a data frame to the matrix that models take, and back."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from numbers import Real
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from ensembles.arrays import Bools, Floats
+from ensembles.errors import EnsembleError, ParameterError
+from ensembles.model.nodes import MAX_LEVELS
+
+
+@dataclass
+class Columns:
+    """The levels of each category column, and the names and library of a data frame."""
+
+    codes: dict[int, dict[Any, int]] = field(default_factory=dict)
+    names: list[Any] | None = None
+    backend: Any = None
+
+    @classmethod
+    def learn(cls, X: Any, categorical_features: Any) -> Self:
+        """Text and categorical columns of a data frame are categories, as are those listed."""
+        columns, chosen = cls(), set()
+        if (frame := _frame(X)) is not None:
+            columns.names, columns.backend = frame.columns, frame.implementation
+            chosen = _category_columns(frame)
+        if chosen or categorical_features is not None:
+            cells = _cells(X)
+            chosen |= _listed(categorical_features, len(cells), columns.names)
+            columns.codes = {index: _levels(cells[index].tolist(), index) for index in chosen}
+        return columns
+
+    def categorical(self, n_features: int) -> Bools:
+        mask = np.zeros(n_features, np.bool_)
+        mask[list(self.codes)] = True
+        return mask
+
+    def encode(self, X: Any) -> Floats:
+        """Numbers as float64 and categories as codes, with NaN for gaps and unseen levels."""
+        if self.codes:
+            cells = _cells(X)
+            X = np.empty((len(cells[0]), len(cells)), order="F")
+            for index, column in enumerate(cells):
+                X[:, index] = self._encode_column(index, column)
+        # scikit-learn's checks take longer than a small prediction, so the usual case skips them.
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+            matrix = X.astype(np.float64, copy=False)
+            if not np.isinf(matrix).any():
+                return matrix
+        return np.asarray(check_array(X, dtype=np.float64, ensure_all_finite="allow-nan"))
+
+    def decode(self, X: Floats) -> Any:
+        """The matrix as the kind of table that was learned, for scikit-learn's own estimators."""
+        if self.names is None and not self.codes:
+            return X
+        cells = list(X.T)
+        for index, codes in self.codes.items():
+            levels = np.array([*codes, None], object)
+            cells[index] = levels[np.nan_to_num(cells[index], nan=-1).astype(np.int64)]
+        if self.names is None:
+            return np.column_stack(cells)
+        named = {
+            name: column.tolist() if index in self.codes else column
+            for index, (name, column) in enumerate(zip(self.names, cells, strict=True))
+        }
+        return nw.from_dict(named, backend=self.backend).to_native()
+
+    def _encode_column(self, index: int, cells: Any) -> Any:
+        if index in self.codes:
+            codes = map(self.codes[index].get, cells.tolist(), repeat(np.nan))
+            return np.fromiter(codes, np.float64, len(cells))
+        if cells.dtype == object:
+            return [cell if _is_value(cell) else np.nan for cell in cells]
+        return cells
+
+
+def _frame(X: Any) -> Any:
+    if type(X) is np.ndarray or not nw.dependencies.is_into_dataframe(X):
+        return None
+    return nw.from_native(X, eager_only=True)
+
+
+def _cells(X: Any) -> Sequence[Any]:
+    """Each column as an array of its own type."""
+    if (frame := _frame(X)) is not None:
+        return [column.to_numpy() for column in frame.iter_columns()]
+    kind = None if isinstance(X, np.ndarray) else object
+    return list(check_array(X, dtype=kind, ensure_all_finite=False).T)
+
+
+def _category_columns(frame: Any) -> set[int]:
+    chosen = set()
+    for index, (name, kind) in enumerate(frame.schema.items()):
+        if kind.is_temporal():
+            raise EnsembleError(f"Column {name!r} holds dates or times; turn it into numbers.")
+        if kind in (nw.String, nw.Categorical, nw.Enum) or (
+            kind == nw.Object and any(isinstance(cell, str) for cell in frame.get_column(name))
+        ):
+            chosen.add(index)
+    return chosen
+
+
+def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]:
+    """The positions that `categorical_features` gives by position, by name or as a mask."""
+    if features is None or (isinstance(features, str) and features == "from_dtype"):
+        return set()
+    listed = np.atleast_1d(np.array(features, object)).tolist()
+    if len(listed) == n_features and all(isinstance(one, bool | np.bool_) for one in listed):
+        return {index for index, flag in enumerate(listed) if flag}
+    places = {name: index for index, name in enumerate(names or ())}
+    places |= {index: index for index in range(n_features)}
+    for feature in listed:
+        if isinstance(feature, bool | np.bool_) or feature not in places:
+            raise ParameterError(
+                f"categorical_features holds {feature!r}; give column names, positions under "
+                f"{n_features}, or a mask of that length."
+            )
+    return {places[feature] for feature in listed}
+
+
+def _levels(cells: Iterable[Any], index: int) -> dict[Any, int]:
+    levels = [level for level in set(cells) if _is_value(level)]
+    if len(levels) > MAX_LEVELS:
+        raise EnsembleError(
+            f"Column {index} has {len(levels)} levels and a category may have {MAX_LEVELS}; "
+            "leave it out or merge its rare levels."
+        )
+    levels.sort(key=lambda one: (0, one, "") if isinstance(one, Real) else (1, 0, str(one)))
+    return {level: code for code, level in enumerate(levels)}
+
+
+def _is_value(cell: Any) -> bool:
+    """Whether a cell is other than None, NaN and pandas' NA, whose comparisons have no truth."""
+    same = cell == cell
+    return cell is not None and (same is True or same is np.True_)

@@ -1,0 +1,76 @@
+"""From an estimator's parameters to its plain method, checked as the service checks them."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from ensembles.arrays import Floats
+from ensembles.errors import ParameterError
+from ensembles.methods import params
+from ensembles.methods.base import Method
+from ensembles.methods.foreign import Foreign
+
+Present = Callable[[Floats], Any]
+
+
+def to_method(estimator: Any, classes: params.Labels, present: Present) -> Method:
+    """`present` shows the matrix to scikit-learn's estimators as the table that the caller gave."""
+    cls: type[Method] = next(base for base in type(estimator).__mro__ if base in params.NAMES)
+    given = {field.name: getattr(estimator, field.name) for field in fields(cls)}
+    members = {name: given.pop(name) for name in params.MEMBERS if given.get(name) is not None}
+    values = params.check(cls, {name: plain(value) for name, value in given.items()}, classes)
+
+    def learner(member: Any, name: str, view: Present = present) -> Method:
+        _check_member(member, name, is_classifier(estimator))
+        if isinstance(member, Method):
+            return to_method(member, params.member_classes(cls, classes), view)
+        return Foreign(estimator=member, present=view, random_state=values["random_state"])
+
+    if "estimator" in members:
+        values["estimator"] = learner(members["estimator"], "estimator")
+    if "final_estimator" in members:
+        final = members["final_estimator"]
+        values["final_estimator"] = learner(final, "final_estimator", np.asarray)
+    if "estimators" in members:
+        pairs = members["estimators"]
+        values["estimators"] = [(name, learner(one, name)) for name, one in _kept(pairs)]
+        if len(weights := values.get("weights") or ()) == len(pairs):
+            values["weights"] = [weights[at] for at, pair in enumerate(pairs) if pair[1] != "drop"]
+    return cls(**values)
+
+
+def are_pairs(members: Any) -> bool:
+    return isinstance(members, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+        for pair in members
+    )
+
+
+def plain(value: Any) -> Any:
+    """A parameter in Python's own types, since grids and distributions give numpy's."""
+    if isinstance(value, np.random.RandomState):
+        return int(value.randint(2**31))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(one) for one in value]
+    if isinstance(value, dict):
+        return {plain(key): plain(one) for key, one in value.items()}
+    return value
+
+
+def _kept(pairs: Any) -> list[tuple[str, Any]]:
+    kept = [(name, one) for name, one in pairs if one != "drop"] if are_pairs(pairs) else []
+    if not kept or len(dict(pairs)) < len(pairs):
+        raise ParameterError("estimators should list (name, estimator) with different names.")
+    return kept
+
+
+def _check_member(member: Any, name: str, classifies: bool) -> None:
+    usable = all(hasattr(member, need) for need in ("__sklearn_tags__", "fit", "predict"))
+    if not usable or isinstance(member, type) or is_classifier(member) != classifies:
+        kind = "classifier" if classifies else "regressor"
+        raise ParameterError(f"{name} cannot be {member!r}; give a scikit-learn {kind}.")

@@ -1,0 +1,120 @@
+"""The attributes and methods that scikit-learn users expect of each family."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.estimators.base import Classifier, Estimator, Member
+from ensembles.estimators.conversion import are_pairs
+from ensembles.model.ensemble import Ensemble
+from ensembles.model.stack import Stack
+from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.model.vote import Vote
+
+
+class Importances(Estimator):
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the gain of all splits. Only our own trees have it."""
+        return self._model_as(TreeEnsemble).importances
+
+
+class Boosted(Importances):
+    @property
+    def estimator_weights_(self) -> Floats:
+        """Each round's alpha. Discrete AdaBoost's is half of scikit-learn's."""
+        return self._series("alpha")
+
+    @property
+    def estimator_errors_(self) -> Floats:
+        """AdaBoost's weighted error in each round."""
+        return self._series("error")
+
+    @property
+    def train_score_(self) -> Floats:
+        """Gradient boosting's training loss after each round."""
+        return self._series("train_loss")
+
+    def _series(self, name: str) -> Floats:
+        if name not in self.history_:
+            raise AttributeError(f"This {type(self).__name__} keeps no {name} for its rounds.")
+        return self.history_[name]
+
+
+class BoostedClasses(Classifier, Boosted):
+    def decision_function(self, X: Any, rounds: int | None = None) -> Floats:
+        """The log-odds of the second class, or for more classes a score each."""
+        return _flat(self._model_as(Ensemble).scores(self._matrix(X), rounds))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
+        return map(_flat, self._model_as(Ensemble).staged_scores(self._matrix(X)))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Bagged(Importances):
+    """`oob_score` keeps the out-of-bag predictions, which are NaN for a row never left out."""
+
+    oob_score: bool = True
+
+    def _finish(self, data: Data) -> None:
+        super()._finish(data)
+        for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
+            vars(self).pop(stale, None)
+        model = self._model_as(Ensemble)
+        out_of_bag, model.out_of_bag = model.out_of_bag, None
+        if out_of_bag is None or not self.oob_score:
+            return
+        error = model.history["validation_error"][-1]
+        if data.n_classes:
+            self.oob_decision_function_, self.oob_score_ = out_of_bag.predictions, float(1 - error)
+        else:
+            self.oob_prediction_ = out_of_bag.predictions[:, 0]
+            self.oob_score_ = _r2(error, data.take(np.flatnonzero(~np.isnan(self.oob_prediction_))))
+
+
+class Panel(Estimator):
+    """Members are read and set by name: `forest__max_depth=3`, or `forest="drop"`."""
+
+    estimators: Any
+
+    @property
+    def named_estimators_(self) -> dict[str, Member]:
+        names = self._model.names if isinstance(self._model, Vote | Stack) else ()
+        members: dict[str, Member] = Bunch(**dict(zip(names, self.estimators_, strict=True)))
+        return members
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        found: dict[str, Any] = super().get_params(deep)
+        for name, member in self._pairs() if deep else ():
+            inner = member.get_params() if hasattr(member, "get_params") else {}
+            found = {name: member} | {f"{name}__{key}": inner[key] for key in inner} | found
+        return found
+
+    def set_params(self, **given: Any) -> Self:
+        self.estimators = given.pop("estimators", self.estimators)
+        if any(name in given for name, _ in self._pairs()):
+            self.estimators = [(name, given.pop(name, member)) for name, member in self._pairs()]
+        super().set_params(**given)
+        return self
+
+    def _pairs(self) -> list[Any]:
+        """The members, or none where they are malformed, which only `fit` may complain of."""
+        return self.estimators if are_pairs(self.estimators) else []
+
+
+def _flat(scores: Floats) -> Floats:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _r2(rmse: float, data: Data) -> float:
+    if not data.n_rows:
+        return np.nan
+    offsets = data.y - data.y[0]
+    offsets -= np.average(offsets, weights=data.weight)
+    variance = np.average(offsets**2, weights=data.weight)
+    return float(1 - rmse**2 / variance) if variance else float(np.isclose(rmse, 0))

@@ -1,0 +1,74 @@
+"""What the linear and naive Bayes learners share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ensembles.arrays import Floats, Ints
+from ensembles.data import Data
+from ensembles.methods.base import Method, history_of
+from ensembles.methods.members import error_of, prior, report
+from ensembles.model.additive import FARTHEST, Additive, Layout
+from ensembles.run import Run
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdditiveMethod(Method):
+    """A learner that scikit-learn fits, and whose result is kept as plain arrays."""
+
+    def train(self, data: Data, run: Run) -> Additive:
+        data = self.weighted(data)
+        # Penalties are set against the total weight, of which only the ratios may matter.
+        data = replace(data, weight=data.weight / data.weight.mean())
+        model = prior(data)
+        if data.y.min() < data.y.max():
+            model.layout = _layout(data)
+            model.terms = np.zeros((model.layout.starts[-1], model.n_outputs))
+            self._fill(model, data)
+        model.fitted = model.predict(data.X)
+        error = error_of(model.fitted, data)
+        model.history = history_of([report(run, 1.0, error=error, train_error=error)])
+        return model
+
+    @abstractmethod
+    def _fill(self, model: Additive, data: Data) -> None:
+        """Fit the terms and the intercept of a model that so far holds the prior."""
+
+
+def standardised(X: Floats, layout: Layout) -> Floats:
+    """The numbers as the model reads them, with NaN for gaps."""
+    with np.errstate(over="ignore"):
+        values: Floats = X - layout.centers
+        values /= layout.scales
+    return np.clip(values, -FARTHEST, FARTHEST, out=values)
+
+
+def level_terms(codes: Floats) -> Ints:
+    """Which of a category's terms each row takes."""
+    return np.nan_to_num(codes + 1).astype(np.int64)
+
+
+def varies(X: Floats) -> Ints:
+    """The columns with two different values, gaps aside."""
+    return np.flatnonzero(np.fmin.reduce(X) < np.fmax.reduce(X))
+
+
+def _layout(data: Data) -> Layout:
+    highest = np.nan_to_num(np.fmax.reduce(data.X))
+    n_levels = np.where(data.categorical, highest + 1, 0).astype(np.int64)
+    centers, scales = highest.copy(), np.ones(data.n_features)
+    for column in varies(data.X):
+        if not data.categorical[column]:
+            centers[column], scales[column] = _moments(data.X[:, column], data.weight)
+    return Layout(centers, scales, n_levels)
+
+
+def _moments(values: Floats, weight: Floats) -> tuple[float, float]:
+    known = ~np.isnan(values)
+    values, weight = values[known], weight[known]
+    size = np.abs(values).max()  # dividing by it keeps the squares in range
+    values /= size
+    mean = np.average(values, weights=weight)
+    deviation = np.sqrt(np.average((values - mean) ** 2, weights=weight))
+    return mean * size, deviation * size or size

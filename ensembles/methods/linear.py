@@ -1,0 +1,83 @@
+"""Logistic and ridge regression on standardised numbers, with one flag a level and one for gaps."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Ints
+from ensembles.data import Data
+from ensembles.methods.additive import AdditiveMethod, level_terms, standardised, varies
+from ensembles.methods.base import Classification
+from ensembles.model.additive import SLOPE, Additive, Layout
+
+# Flags make the matrix sparse once they outnumber the numbers by this many.
+DENSE_FLAGS = 32
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LinearClassification(AdditiveMethod, Classification):
+    C: Annotated[float, Field(ge=1e-12, le=1e12, description="The inverse of the L2 penalty.")] = (
+        1.0
+    )
+    max_iter: Annotated[
+        int, Field(ge=1, le=100_000, description="The most steps of the solver.")
+    ] = 500
+
+    def _fill(self, model: Additive, data: Data) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        matrix, terms = _design(data, model.layout)
+        if not len(terms):
+            return
+        fit = LogisticRegression(C=self.C, max_iter=self.max_iter).fit(matrix, data.y, data.weight)
+        # Of two classes, scikit-learn scores the second alone.
+        scored = fit.classes_[-len(fit.coef_) :]
+        model.intercept[fit.classes_] = 0.0
+        model.intercept[scored] = fit.intercept_
+        model.terms[np.ix_(terms, scored)] = fit.coef_.T
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LinearRegression(AdditiveMethod):
+    alpha: Annotated[float, Field(ge=0, le=1e12, description="The L2 penalty.")] = 1.0
+
+    def _fill(self, model: Additive, data: Data) -> None:
+        from sklearn.linear_model import Ridge
+
+        matrix, terms = _design(data, model.layout)
+        if not len(terms):
+            return
+        size = np.abs(data.y).max()  # dividing by it keeps the solver's squares in range
+        fit = Ridge(self.alpha, tol=1e-8).fit(matrix, data.y / size, data.weight)
+        model.intercept[0] = fit.intercept_ * size
+        model.terms[terms, 0] = fit.coef_ * size
+
+
+def _design(data: Data, layout: Layout) -> tuple[Any, Ints]:
+    """The matrix to fit, and the model's term for each of its columns."""
+    from scipy import sparse
+
+    starts = layout.starts
+    numbers = varies(data.X)
+    numbers = numbers[~data.categorical[numbers]]
+    values = standardised(data.X, layout)[:, numbers]
+    values[np.isnan(values)] = 0.0
+    rows, flagged = _flags(data, starts)
+    if not len(rows):
+        return values, starts[numbers] + SLOPE
+    flag_terms = np.flatnonzero(np.bincount(flagged))
+    places = rows, np.searchsorted(flag_terms, flagged)
+    flags = sparse.coo_array((np.ones(len(rows)), places), (data.n_rows, len(flag_terms)))
+    if len(flag_terms) > len(numbers) + DENSE_FLAGS:
+        matrix = sparse.hstack([values, flags], format="csr")
+    else:
+        matrix = np.hstack([values, flags.toarray()])
+    return matrix, np.concatenate([starts[numbers] + SLOPE, flag_terms])
+
+
+def _flags(data: Data, starts: Ints) -> tuple[Ints, Ints]:
+    """The row and the term of each cell that is a gap or a level."""
+    rows, columns = np.nonzero(np.isnan(data.X) | data.categorical)
+    return rows, starts[columns] + level_terms(data.X[rows, columns])

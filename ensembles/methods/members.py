@@ -1,0 +1,54 @@
+"""Small steps that the methods over other learners share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.methods.base import Method
+from ensembles.methods.tally import standing
+from ensembles.model.additive import NEVER, Additive
+from ensembles.model.ballots import cast
+from ensembles.model.base import Model
+from ensembles.model.ensemble import Ensemble
+from ensembles.run import Run
+
+
+def settled(member: Method, data: Data, name: str) -> Method:
+    """The member settled, or its complaint with the place of the member in it."""
+    try:
+        return member.settle(data)
+    except ParameterError as error:
+        raise ParameterError(f"In {name}: {error}") from None
+
+
+def prior(data: Data) -> Additive:
+    """The best model that reads no column."""
+    if not data.n_classes:
+        mean = data.y[0] + np.average(data.y - data.y[0], weights=data.weight)
+        return Additive.constant(data.n_features, 0, np.array([mean]))
+    totals = np.bincount(data.y, data.weight, data.n_classes)
+    intercept = np.log(totals, out=np.full(data.n_classes, NEVER), where=totals > 0)
+    return Additive.constant(data.n_features, data.n_classes, intercept)
+
+
+def report(run: Run, progress: float, **entries: float) -> Mapping[str, float]:
+    run.finish_round(entries, progress)
+    return entries
+
+
+def learn(data: Data, method: Method, run: Run) -> tuple[Model, Floats]:
+    """A member and its predictions for its own rows. It keeps nothing per row."""
+    model = method.train(data, run)
+    answers = model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
+    model.fitted = None
+    if isinstance(model, Ensemble):
+        model.out_of_bag = None
+    return model, answers
+
+
+def error_of(predictions: Floats, data: Data) -> float:
+    """The weighted share of wrong rows, or the RMSE."""
+    return standing(np.ascontiguousarray(cast(predictions, "soft").T), data, data.weight, 0.5)[0]

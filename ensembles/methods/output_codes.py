@@ -1,0 +1,144 @@
+"""Error-correcting output codes (Dietterich and Bakiri 1995)."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Array, Floats
+from ensembles.data import Data
+from ensembles.errors import ParameterError, TrainingError
+from ensembles.methods import codes
+from ensembles.methods.adaboost import AdaBoostClassification
+from ensembles.methods.base import Classification, Method, history_of
+from ensembles.methods.members import error_of, learn, report, settled
+from ensembles.model.additive import Additive
+from ensembles.model.base import Model
+from ensembles.model.coded import IGNORED, Coded, Decoding
+from ensembles.run import Run
+
+EXHAUSTIVE_BY_DEFAULT = 7  # classes
+MOST_EXHAUSTIVE = 11  # classes
+MAX_COLUMNS = 5_000
+
+Bits = list[list[Annotated[int, Field(ge=0, le=1)]]]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class OutputCodes(Classification):
+    estimator: Annotated[
+        Method | None, Field(description="The binary learner of each column; AdaBoost by default.")
+    ] = field(default=None, kw_only=False)
+    code: Annotated[
+        Literal["exhaustive", "random", "one_vs_rest", "one_vs_one"] | Bits | None,
+        Field(
+            description="A kind of code, or a 0/1 matrix with a row for each class in order. "
+            "By default exhaustive up to 7 classes, else random."
+        ),
+    ] = None
+    n_columns: Annotated[
+        int | None,
+        Field(ge=1, description="The length of a random code; by default 10 log2 of the classes."),
+    ] = None
+    decoding: Annotated[
+        Decoding,
+        Field(description="Find the nearest codeword by the members' probabilities or their bits."),
+    ] = "probability"
+
+    def settle(self, data: Data) -> Self:
+        n_classes, code, n_columns = data.n_classes, self.code, self.n_columns
+        if code is None:
+            small = n_classes <= EXHAUSTIVE_BY_DEFAULT and n_columns is None
+            code = "exhaustive" if small else "random"
+        if code == "random" and n_columns is None:
+            n_columns = min(math.ceil(10 * math.log2(n_classes)), codes.most_columns(n_classes))
+        learner = settled(self._learner(data), data.relabel(data.y % 2, 2), "estimator")
+        method = replace(super().settle(data), code=code, n_columns=n_columns, estimator=learner)
+        method._check_code(n_classes)
+        return method
+
+    def train(self, data: Data, run: Run) -> Coded:
+        data = self.weighted(data)
+        code = self._code(data.n_classes)
+        model = Coded(
+            n_features=data.n_features,
+            n_classes=data.n_classes,
+            code=code,
+            decoding=self.decoding,
+            members=(),
+        )
+        distances = np.zeros((data.n_rows, data.n_classes))
+        rounds, failures = [], []
+        learned = run.map(_learn_column, (self._learner(data), data), list(code.T))
+        for column, (member, answer, error, failure) in enumerate(learned):
+            model.members += (member,)
+            failures.append(failure)
+            distances += model.distances(answer, column)
+            model.fitted = model.probabilities(distances, column + 1)
+            errors = {"error": error, "train_error": error_of(model.fitted, data)}
+            rounds.append(report(run, (column + 1) / model.n_rounds, **errors))
+        if all(failures):
+            raise TrainingError(f"No column of the code could be learned. {failures[0]}")
+        model.history = history_of(rounds)
+        return model
+
+    def _learner(self, data: Data) -> Method:
+        if self.estimator is not None:
+            return self.estimator
+        # Half of many classes against the other half takes trees as deep as the classes do.
+        return AdaBoostClassification(random_state=self.random_state).settle(data)
+
+    def _check_code(self, n_classes: int) -> None:
+        if self.n_columns is not None and self.code != "random":
+            raise ParameterError('n_columns applies to code "random" alone; leave one of them out.')
+        if self.code == "exhaustive" and n_classes > MOST_EXHAUSTIVE:
+            raise ParameterError(
+                f'code "exhaustive" takes at most {MOST_EXHAUSTIVE} classes and there are '
+                f'{n_classes}; use code "random".'
+            )
+        length = self.n_columns
+        if isinstance(self.code, list):
+            length = codes.own_code(self.code, n_classes).shape[1]
+        elif self.code == "one_vs_one":
+            length = math.comb(n_classes, 2)
+        fewest = codes.fewest_columns(n_classes)
+        most = min(codes.most_columns(n_classes), MAX_COLUMNS)
+        if length is not None and not fewest <= length <= most:
+            name = "code" if self.n_columns is None else "n_columns"
+            raise ParameterError(
+                f"{name} asks for {length} columns, and a code for {n_classes} classes has "
+                f"{fewest} to {most}; change {name}."
+            )
+
+    def _code(self, n_classes: int) -> Array:
+        if isinstance(self.code, list):
+            return codes.own_code(self.code, n_classes)
+        if self.n_columns is not None:
+            return codes.random_code(n_classes, self.n_columns, self.random_state)
+        if self.code == "one_vs_rest":
+            return codes.one_vs_rest(n_classes)
+        return (codes.one_vs_one if self.code == "one_vs_one" else codes.exhaustive)(n_classes)
+
+
+def _learn_column(
+    shared: tuple[Method, Data], bits: Array, run: Run
+) -> tuple[Model, Floats, float, str | None]:
+    """A column's member, its answer for every row, its error, and why it abstains, if it does."""
+    learner, data = shared
+    labels = bits[data.y].astype(np.int64)
+    rows = np.flatnonzero(labels != IGNORED)
+    try:
+        if not len(rows):
+            raise TrainingError("Its classes have no rows.")
+        binary = (data if len(rows) == data.n_rows else data.take(rows)).relabel(labels[rows], 2)
+        member, answer = learn(binary, learner, run)
+    except TrainingError as failure:
+        # The other columns make up for one that says nothing.
+        member = Additive.constant(data.n_features, 2, np.zeros(2))
+        return member, member.predict(data.X), 0.5, str(failure)
+    error = error_of(answer, binary)
+    if len(rows) < data.n_rows:
+        answer = member.predict(data.X, None, run.n_threads)
+    return member, answer, error, None

@@ -1,0 +1,156 @@
+"""Stacked generalisation (Wolpert 1992).
+
+The final estimator learns only from answers that members gave for rows they had not seen. The
+folds keep groups whole and test on later times, so neither can leak into it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from ensembles.arrays import Floats, Ints
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.folds import Fold, folds
+from ensembles.methods.base import Classification, Method, history_of
+from ensembles.methods.members import error_of, learn, report, settled
+from ensembles.methods.panel import DEFAULT_MEMBERS, Panel
+from ensembles.model.base import Model
+from ensembles.model.nodes import MAX_COLUMNS
+from ensembles.model.stack import Inputs, Stack
+from ensembles.run import Run
+
+
+class _Learned(NamedTuple):
+    """A member trained on every row, its answers for them, and those of its folds' refits."""
+
+    model: Model
+    in_sample: Floats
+    out_of_fold: Floats
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class StackingRegression(Panel):
+    final_estimator: Annotated[
+        Method | None,
+        Field(description="Learns from the members' out-of-fold answers; linear by default."),
+    ] = field(default=None, kw_only=False)
+    cv: Annotated[int, Field(ge=2, le=100, description="The folds that give those answers.")] = 5
+    passthrough: Annotated[
+        bool, Field(description="Whether the final estimator sees the table's columns too.")
+    ] = False
+
+    def settle(self, data: Data) -> Self:
+        inputs = self._inputs(data)
+        if inputs.width > MAX_COLUMNS:
+            raise ParameterError(
+                f"The final estimator would get {inputs.width} columns and takes {MAX_COLUMNS}; "
+                "list fewer estimators."
+            )
+        blank = _final_data(data, self._tested(self._folds(data)), inputs, [])
+        final = settled(self._final(data), blank, "final_estimator")
+        return replace(super().settle(data), final_estimator=final)
+
+    def train(self, data: Data, run: Run) -> Stack:
+        data = self.weighted(data)
+        names, methods = zip(*self.named_members(data), strict=True)
+        parts, inputs = self._folds(data), self._inputs(data)
+        tested = self._tested(parts)
+        learned = _learn_members(methods, data, parts, run.stage(0.0, 0.9))
+        model = Stack(
+            n_features=data.n_features,
+            n_classes=data.n_classes,
+            names=names,
+            members=tuple(member.model for member in learned),
+            finals=(),
+            inputs=inputs,
+        )
+        shared = self._final(data), data, tested, inputs, [one.out_of_fold for one in learned]
+        judged, rounds = data.take(tested), []
+        for count, final in enumerate(run.map(_learn_final, shared, range(1, len(names) + 1)), 1):
+            model.finals += (final,)
+            so_far = model.combine(data.X, [member.in_sample for member in learned[:count]])
+            error = error_of(learned[count - 1].out_of_fold[tested], judged)
+            done = 0.9 + 0.1 * count / len(names)
+            rounds.append(report(run, done, error=error, train_error=error_of(so_far, data)))
+        model.history, model.fitted = history_of(rounds), so_far
+        return model
+
+    def _final(self, data: Data) -> Method:
+        linear = DEFAULT_MEMBERS[data.task]["linear"]
+        return self.final_estimator or linear(random_state=self.random_state)
+
+    def _inputs(self, data: Data) -> Inputs:
+        n_passed = data.n_features if self.passthrough else 0
+        return Inputs(len(self.named_members(data)), data.n_classes, n_passed)
+
+    def _folds(self, data: Data) -> list[Fold]:
+        if parts := folds(data, self.cv, self.random_state):
+            return parts
+        raise ParameterError(
+            "Stacking cannot make its cv folds from one sample, group or time; add rows, or use "
+            "voting."
+        )
+
+    @staticmethod
+    def _tested(parts: list[Fold]) -> Ints:
+        return np.sort(np.concatenate([fold.test for fold in parts]))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class StackingClassification(StackingRegression, Classification):
+    pass
+
+
+def _learn_members(
+    methods: Sequence[Method], data: Data, parts: list[Fold], run: Run
+) -> list[_Learned]:
+    jobs = [(member, fold) for member in range(len(methods)) for fold in (*range(len(parts)), None)]
+    results = run.map(_learn_part, (methods, data, parts), jobs)
+    learned: list[_Learned] = []
+    out_of_fold = np.full((len(methods), data.n_rows, max(data.n_classes, 1)), np.nan)
+    for done, ((member, fold), (model, answers)) in enumerate(zip(jobs, results, strict=True), 1):
+        if fold is None:
+            learned.append(_Learned(model, answers, out_of_fold[member]))
+        else:
+            out_of_fold[member, parts[fold].test] = answers
+        run.checkpoint()
+        run.on_progress(done / len(jobs))
+    return learned
+
+
+def _learn_part(
+    shared: tuple[Sequence[Method], Data, list[Fold]], job: tuple[int, int | None], run: Run
+) -> tuple[Any, Floats]:
+    """A member on every row and its answers, or just its answers for one fold."""
+    methods, data, parts = shared
+    member, fold = job
+    if fold is None:
+        return learn(data, methods[member], run)
+    model = methods[member].train(data.take(parts[fold].train), run)
+    return None, model.predict(data.X[parts[fold].test], None, run.n_threads)
+
+
+def _learn_final(
+    shared: tuple[Method, Data, Ints, Inputs, list[Floats]], count: int, run: Run
+) -> Model:
+    final, data, tested, inputs, answers = shared
+    return learn(_final_data(data, tested, inputs, answers[:count]), final, run)[0]
+
+
+def _final_data(data: Data, rows: Ints, inputs: Inputs, answers: Sequence[Floats]) -> Data:
+    passed = data.X[rows, : inputs.n_passed]
+    categorical = np.zeros(inputs.width, np.bool_)
+    categorical[inputs.width - inputs.n_passed :] = data.categorical[: inputs.n_passed]
+    return Data.of(
+        inputs.of(passed, [answer[rows] for answer in answers]),
+        data.y[rows],
+        data.n_classes,
+        categorical,
+        data.weight[rows],
+        None if data.group is None else data.group[rows],
+        None if data.time is None else data.time[rows],
+    )

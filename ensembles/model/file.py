@@ -1,0 +1,153 @@
+"""A model as one safetensors file, with no pickle in it.
+
+The safetensors metadata holds one JSON document: the format version, the caller's metadata and
+the tree of models. A model's arrays are named by its place in that tree, so `0.2/arrays/values`
+belongs to the third member of the root. One more tensor holds the SHA-256 of all the rest.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, Field, ValidationError
+
+from ensembles.arrays import Array
+from ensembles.errors import ModelFileError
+from ensembles.model.additive import Additive
+from ensembles.model.base import Model, Parts
+from ensembles.model.checks import damaged, require
+from ensembles.model.coded import Coded
+from ensembles.model.committee import Committee
+from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
+from ensembles.model.stack import Stack
+from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.model.vote import Vote
+
+FORMAT_VERSION = 1
+DOCUMENT = "stumpery"
+CHECKSUM = "sha256"
+
+_MODELS: tuple[type[Model], ...] = (TreeEnsemble, Additive, Committee, Vote, Coded, Stack)
+KINDS = {model.kind: model for model in _MODELS}
+
+
+class _Entry(BaseModel, strict=True):
+    kind: str
+    n_features: Annotated[int, Field(ge=1, le=MAX_COLUMNS)]
+    n_classes: Annotated[int, Field(ge=0, le=MAX_LEVELS)]
+    header: dict[str, Any]
+    arrays: list[str]
+    history: list[str]
+    members: list["_Entry"]
+
+
+class _Version(BaseModel, strict=True):
+    format_version: int
+
+
+class _Document(_Version):
+    metadata: dict[str, Any]
+    model: _Entry
+
+
+def save(model: Model, path: Path | str, metadata: Mapping[str, Any] | None = None) -> None:
+    Path(path).write_bytes(dumps(model, metadata))
+
+
+def load(path: Path | str) -> tuple[Model, dict[str, Any]]:
+    return loads(Path(path).read_bytes())
+
+
+def dumps(model: Model, metadata: Mapping[str, Any] | None = None) -> bytes:
+    """The file's bytes, which are the same for the same model and metadata."""
+    tensors: dict[str, Array] = {}
+    entry = _flatten(model, "0", tensors)
+    document = {"format_version": FORMAT_VERSION, "metadata": dict(metadata or {}), "model": entry}
+    return seal(json.dumps(document), tensors)
+
+
+def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
+    """The model and its metadata from untrusted bytes, or a `ModelFileError`."""
+    text, tensors = unseal(content)
+    try:
+        document = _Document.model_validate_json(text)
+    except ValidationError as error:
+        raise damaged("its description is malformed") from error
+    model = _rebuild(document.model, "0", tensors)
+    require(not tensors, "it holds arrays of no model")
+    return model, document.metadata
+
+
+def seal(text: str, tensors: Mapping[str, Array]) -> bytes:
+    """A document and its arrays as safetensors, with their checksum."""
+    dense = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    checksum = np.frombuffer(_digest(text, dense), np.uint8)
+    return safetensors.numpy.save(dense | {CHECKSUM: checksum}, {DOCUMENT: text})
+
+
+def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
+    """The inverse of `seal`, for a file that is whole and of this format version."""
+    try:
+        tensors = safetensors.numpy.load(content)
+        # safetensors gives the metadata of files on disk only.
+        header_end = 8 + int.from_bytes(content[:8], "little")
+        text = json.loads(content[8:header_end])["__metadata__"][DOCUMENT]
+        version = _Version.model_validate_json(text).format_version
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ModelFileError(
+            "This is not a whole Stumpery model file; export the model again."
+        ) from error
+    if version != FORMAT_VERSION:
+        raise ModelFileError(
+            f"The model file has format version {version} and this release reads version "
+            f"{FORMAT_VERSION}; upgrade Stumpery."
+        )
+    checksum = tensors.pop(CHECKSUM, np.empty(0))
+    require(checksum.tobytes() == _digest(text, tensors), "its checksum does not match")
+    return text, tensors
+
+
+def _digest(text: str, tensors: Mapping[str, Array]) -> bytes:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(tensors.items()):
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(array.data)
+    return digest.digest()
+
+
+def _flatten(model: Model, place: str, tensors: dict[str, Array]) -> dict[str, Any]:
+    header, arrays, members = model.parts()
+    tensors.update({f"{place}/arrays/{name}": array for name, array in arrays.items()})
+    tensors.update({f"{place}/history/{name}": array for name, array in model.history.items()})
+    return {
+        "kind": model.kind,
+        "n_features": int(model.n_features),
+        "n_classes": int(model.n_classes),
+        "header": header,
+        "arrays": list(arrays),
+        "history": list(model.history),
+        "members": [_flatten(one, f"{place}.{at}", tensors) for at, one in enumerate(members)],
+    }
+
+
+def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array]) -> Model:
+    require(entry.kind in KINDS and entry.n_classes != 1, "it holds an unknown kind of model")
+    members = [_rebuild(one, f"{place}.{at}", tensors) for at, one in enumerate(entry.members)]
+    parts = Parts(entry.header, _claim(tensors, f"{place}/arrays", entry.arrays), tuple(members))
+    model = KINDS[entry.kind].from_parts(parts, entry.n_features, entry.n_classes)
+    model.history = _claim(tensors, f"{place}/history", entry.history)
+    for values in model.history.values():
+        fits = values.dtype == np.float64 and values.shape == (model.n_rounds,)
+        require(fits, "its history does not fit its rounds")
+    return model
+
+
+def _claim(tensors: dict[str, Array], folder: str, names: list[str]) -> dict[str, Array]:
+    try:
+        return {name: tensors.pop(f"{folder}/{name}") for name in names}
+    except KeyError as error:
+        raise damaged("an array is absent") from error
