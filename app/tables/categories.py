@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from app.tables.cells.text import fold, level_of
+from app.tables.cells.text import fold_level, level_of
 from app.tables.errors import listing, quote
 
 MAX_LEVELS = 65_534
@@ -64,7 +64,7 @@ def _join_spellings(counts: Counter[str], column: str, warnings: list[str]) -> d
     """Map each rare spelling to the common one that differs from it only in case."""
     families = defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        families[fold(name)].append(name)
+        families[fold_level(name)].append(name)
     joined, apart = {}, []
     for common, *others in families.values():
         for other in others:
@@ -77,12 +77,12 @@ def _join_spellings(counts: Counter[str], column: str, warnings: list[str]) -> d
     if joined:
         rare, common = next(iter(joined.items()))
         warnings.append(
-            f"In {column}, rare spellings joined common ones that differ only in case: "
-            f"{listing(joined)} (so {quote(rare)} is {quote(common)})."
+            f"In {column}, rare spellings joined common ones that differ only in case or a full "
+            f"stop: {listing(joined)} (so {quote(rare)} is {quote(common)})."
         )
     if apart:
         warnings.append(
-            f"In {column}, {listing(dict.fromkeys(apart), 6)} differ only in case and were kept "
-            "apart, as neither spelling is rare."
+            f"In {column}, {listing(dict.fromkeys(apart), 6)} differ only in case or a full "
+            "stop, and were kept apart, as neither spelling is rare."
         )
     return joined

@@ -96,17 +96,17 @@ def _guess_type(cells: pl.Series) -> ColumnType:
 
 def _number(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
     if cells.dtype != pl.String:
-        return Feature(name=cells.name, type="number"), []
+        return Feature(name=clean(cells.name), type="number"), []
     thousands, warnings = thousands_mark(table, cells)
     units = Counter(number.unit for number in map(parse_number, sample_of(cells)) if number)
     unit = units.most_common(1)[0][0] if units else ""
     if unit:
         warnings.append(f"{cells.name} was read as numbers, without the unit {quote(unit)}.")
-    return Feature(name=cells.name, type="number", thousands=thousands, unit=unit), warnings
+    return Feature(name=clean(cells.name), type="number", thousands=thousands, unit=unit), warnings
 
 
 def _date(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
-    return Feature(name=cells.name, type="date", date_order=date_order(table, cells)), []
+    return Feature(name=clean(cells.name), type="date", date_order=date_order(table, cells)), []
 
 
 def _varying_parts(seconds: Floats) -> list[str]:
@@ -138,10 +138,7 @@ def _unreadable_error(table: Table, feature: Feature, rows: Ints) -> TableError:
         for row in rows[:MAX_CELL_ERRORS].tolist()
     ]
     remedy = "correct the column, or name it in `column_types` or `ignore`"
-    if rows[-1] < 2:
-        remedy += ", or drop a row of units with `skip_rows`"
-    elif rows[0] >= table.n_rows - 5:
-        remedy += ", or drop totals or notes at the end with `skip_footer`"
+    remedy += table.edge_remedy(int(rows[0]))
     return TableError(
         f"Column {quote(feature.name)} holds {feature.type}s, but in row {errors[0].row} "
         f"{errors[0].message} ({count_of(len(rows), 'such cell')}); {remedy}.",

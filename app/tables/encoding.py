@@ -4,8 +4,7 @@ Both ways read cells with `Feature.read` into one column for each feature, and s
 """
 
 import struct
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -13,84 +12,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.tables.cells import MISSING, UNREADABLE, UNSEEN
-from app.tables.cells.text import level_of
-from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
+from app.tables.cells import MISSING, UNREADABLE
 from app.tables.feature import Feature
-from app.tables.formats.records import check_rows, columns_of
-from app.tables.names import column_names, match_names, with_nearest
+from app.tables.findings import Findings
+from app.tables.formats.records import check_rows, columns_of, patchy_warning
+from app.tables.names import column_names, match_names
 from app.tables.notation import date_order, decimal_mark
 from app.tables.table import Table
 from ensembles.arrays import Floats
 
-_NUMBER_TYPES = {int, float}
-_MOST_UNSEEN = 1_000
-
-
-class _Findings:
-    """Turns the marks that reading leaves in a matrix into an error or warnings."""
-
-    def __init__(self, features: Sequence[Feature]) -> None:
-        self._features = features
-        self._notes: list[str] = []
-        self._unseen: dict[str, dict[str | None, None]] = defaultdict(dict)
-
-    def match(self, present: Sequence[str], allow_missing: bool) -> list[str | None]:
-        """For each feature, the name under which it was sent."""
-        wanted = [feature.name for feature in self._features]
-        found = match_names(wanted, present)
-        absent = [name for name in wanted if name not in found]
-        if absent and not allow_missing:
-            used = set(found.values())
-            spare = [name for name in present if name not in used] or present
-            named = ", ".join(with_nearest(name, spare) for name in absent[:5])
-            more = f" and {len(absent) - 5:,} more" if len(absent) > 5 else ""
-            raise TableError(
-                f"The rows lack the column {named}{more}; send it, or set `allow_missing` to "
-                "treat it as missing."
-            )
-        if absent:
-            self._notes.append(f"Absent columns were treated as missing: {listing(absent)}.")
-        return [found.get(name) for name in wanted]
-
-    def note(self, warning: str) -> None:
-        self._notes.append(warning)
-
-    def settle(
-        self, values: Floats, cell_at: Callable[[int, int], object], number_of: Callable[[int], int]
-    ) -> None:
-        """Raise for unreadable cells, and make unseen categories missing."""
-        is_category = np.array([feature.type == "category" for feature in self._features])
-        unseen = (values == UNSEEN) & is_category
-        faults = np.argwhere(np.isinf(values) & ~unseen)[:MAX_CELL_ERRORS].tolist()
-        errors = [
-            CellError(number_of(row), feature.name, feature.complaint(cell_at(row, column)))
-            for row, column in faults
-            for feature in [self._features[column]]
-        ]
-        if errors:
-            raise TableError(
-                f"In row {errors[0].row} of column {quote(errors[0].column)}, {errors[0].message}; "
-                "correct the cell, or leave it empty if it is unknown.",
-                errors,
-            )
-        for column in np.flatnonzero(unseen.any(axis=0)).tolist():
-            seen = self._unseen[self._features[column].name]
-            for row in np.flatnonzero(unseen[:, column])[: _MOST_UNSEEN - len(seen)].tolist():
-                seen[level_of(cell_at(row, column))] = None
-        values[unseen] = MISSING
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._notes + [
-            f"Unseen categories of {name} were treated as missing: {listing(levels)}."
-            for name, levels in self._unseen.items()
-        ]
-
-
-def _expand(features: Sequence[Feature], values: Floats) -> Floats:
-    parts = (feature.expand(values[:, index]) for index, feature in enumerate(features))
-    return np.column_stack(list(chain.from_iterable(parts)))
+_NUMBER_TYPES = frozenset([int, float])
 
 
 class RowEncoder:
@@ -103,7 +34,7 @@ class RowEncoder:
         readers = [(index, feature.read, feature.type) for index, feature in enumerate(features)]
         self._numbers = [(index, read) for index, read, kind in readers if kind == "number"]
         self._others = [(index, read) for index, read, kind in readers if kind != "number"]
-        self._has_dates = any(feature.type == "date" for feature in features)
+        self._dates = _date_columns(features)
 
     def encode(
         self, rows: Sequence[Any], columns: Sequence[str] | None, allow_missing: bool
@@ -111,15 +42,14 @@ class RowEncoder:
         findings = None
         cells = self._cells_as_trained(rows, columns)
         if cells is None:
-            findings = _Findings(self._features)
+            findings = Findings(self._features)
             cells = self._cells_by_name(rows, columns, allow_missing, findings)
         width = len(self._names)
         values = self._read(cells).reshape(len(rows), width)
         if np.count_nonzero(np.isinf(values)):
-            findings = findings or _Findings(self._features)
-            findings.settle(values, lambda row, at: cells[row * width + at], lambda row: row + 1)
-        X = _expand(self._features, values) if self._has_dates else values
-        return X, findings.warnings if findings else []
+            findings = findings or Findings(self._features)
+            findings.settle(values, lambda row, column: cells[row * width + column])
+        return _expand(self._dates, values), findings.warnings if findings else []
 
     def _cells_as_trained(
         self, rows: Sequence[Any], columns: Sequence[str] | None
@@ -141,34 +71,27 @@ class RowEncoder:
         rows: Sequence[Any],
         columns: Sequence[str] | None,
         allow_missing: bool,
-        findings: _Findings,
+        findings: Findings,
     ) -> list[Any]:
         sent, warnings = columns_of(rows, columns and column_names(columns), self._names)
-        for warning in warnings:
-            findings.note(warning)
-        absent = [None] * len(rows)
-        picked: Iterable[Sequence[Any]] = (
-            absent if name is None else sent[name]()
-            for name in findings.match(list(sent), allow_missing)
-        )
+        findings.notes += warnings
+        sources = findings.match(list(sent), allow_missing)
+        picked = ([None] * len(rows) if name is None else sent[name]() for name in sources)
         return list(chain.from_iterable(zip(*picked, strict=True)))
 
     def _read(self, cells: list[Any]) -> Floats:
-        width, read_cells = len(self._names), cells.copy()
+        width, numbers = len(self._names), cells.copy()
         for index, read in self._others:
-            read_cells[index::width] = map(read, cells[index::width])
-        if not _NUMBER_TYPES.issuperset(map(type, read_cells)):
+            numbers[index::width] = map(read, cells[index::width])
+        if not _NUMBER_TYPES.issuperset(map(type, numbers)):
             for index, read in self._numbers:
                 column = cells[index::width]
-                if not _NUMBER_TYPES.issuperset(map(type, column)):
-                    read_cells[index::width] = [
-                        c if type(c) in _NUMBER_TYPES else read(c) for c in column
-                    ]
+                numbers[index::width] = [c if type(c) in _NUMBER_TYPES else read(c) for c in column]
         values = np.empty(len(cells))
         try:
-            struct.pack_into(f"{len(cells)}d", values.data, 0, *read_cells)  # Faster than np.array.
+            struct.pack_into(f"{len(cells)}d", values.data, 0, *numbers)  # Faster than np.array.
         except struct.error:  # A whole number beyond the largest float.
-            values[:] = [UNREADABLE if abs(cell) >= 2**1023 else cell for cell in read_cells]
+            values[:] = [UNREADABLE if abs(number) >= 2**1023 else number for number in numbers]
         return values
 
 
@@ -176,32 +99,37 @@ class TableEncoder:
     """Encodes the batches of one table. The first one settles names and notation for all."""
 
     def __init__(self, features: Sequence[Feature], first: Table, allow_missing: bool) -> None:
-        self._sources = _Findings(features).match(first.names, True)
-        self._features = [
+        self._findings = Findings(features)
+        self._reading = first.reading
+        self._sources = self._findings.match(first.names, allow_missing)
+        self._features = self._findings.features = [
             feature if name is None else _as_spelled_in(first, first.cells[name], feature)
             for feature, name in zip(features, self._sources, strict=True)
         ]
-        self._findings = _Findings(self._features)
-        self._findings.match(first.names, allow_missing)
-        for warning in first.reading.warnings:
-            self._findings.note(warning)
 
     def encode(self, table: Table) -> Floats:
         values = np.full((table.n_rows, len(self._features)), MISSING, order="F")
-        columns = [None if name is None else table.cells.get(name) for name in self._sources]
-        for index, (feature, cells) in enumerate(zip(self._features, columns, strict=True)):
-            if cells is not None:
-                values[:, index] = feature.read_column(cells)
+        columns = {}
+        for index, name in enumerate(self._sources):
+            if name is not None and (cells := self._column(table, name)) is not None:
+                values[:, index] = self._features[index].read_column(cells)
+                columns[index] = cells
         if np.isinf(values).any():
-            self._findings.settle(
-                values, lambda row, at: table.cells[self._sources[at] or ""][row], table.row_number
-            )
-        has_dates = any(feature.type == "date" for feature in self._features)
-        return _expand(self._features, values) if has_dates else values
+            self._findings.settle(values, lambda row, column: columns[column][row], table)
+        return _expand(_date_columns(self._features), values)
+
+    def _column(self, table: Table, name: str) -> pl.Series | None:
+        """A later batch of JSON Lines can spell a key in another case, or lack it."""
+        if name in table.cells:
+            return table.cells[name]
+        if found := match_names([name], set(table.names).difference(self._sources)):
+            return table.cells[found[name]]
+        self._findings.notes.append(patchy_warning([name]))
+        return None
 
     @property
     def warnings(self) -> list[str]:
-        return self._findings.warnings
+        return list(dict.fromkeys(self._reading.warnings + self._findings.warnings))
 
 
 def _as_spelled_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
@@ -210,6 +138,19 @@ def _as_spelled_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
         return feature
     if feature.type == "date":
         return feature.respelled(None, date_order(table, cells))
-    if table.reading.decimal or cells.str.contains("[.,]").any():
-        return feature.respelled(decimal_mark(table, cells), None)
-    return feature
+    return feature.respelled(decimal_mark(table, cells), None)
+
+
+def _date_columns(features: Sequence[Feature]) -> list[tuple[int, Feature]]:
+    return [(index, feature) for index, feature in enumerate(features) if feature.type == "date"]
+
+
+def _expand(dates: list[tuple[int, Feature]], values: Floats) -> Floats:
+    """Put each date's parts in its place."""
+    if not dates:
+        return values
+    pieces, start = [], 0
+    for index, feature in dates:
+        pieces += [values[:, start:index], *feature.expand(values[:, index])]
+        start = index + 1
+    return np.column_stack([*pieces, values[:, start:]])

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from app.tables.cells import MISSING
 from app.tables.cells.dates import DatePart, date_part, orders_that_read, read_date
 from app.tables.cells.levels import LevelReader
-from app.tables.cells.numbers import Thousands, read_number
+from app.tables.cells.numbers import Thousands, parse_number, read_number
+from app.tables.cells.text import clean
 from app.tables.errors import quote
 from app.tables.options import ColumnType, DateOrder
 from ensembles.arrays import Floats
@@ -56,7 +57,7 @@ class Feature(BaseModel, frozen=True):
         if self.type == "number" and cells.dtype.is_numeric():
             return cells.to_numpy().astype(np.float64, copy=False)
         if self.type == "date" and cells.dtype == pl.Datetime:
-            return np.true_divide(cells.to_physical().to_numpy(), 1e6, dtype=np.float64)
+            return np.asarray(cells.to_physical().to_numpy() / 1e6)
         if self.type == "category" or cells.dtype != pl.String:
             return read_distinct(cells, self.read)
         plain = self._plain_numbers(cells) if self.type == "number" else _plain_dates(cells)
@@ -86,8 +87,10 @@ class Feature(BaseModel, frozen=True):
         if self.type == "date":
             order = f" in the `date_order` {self.date_order}" if self.date_order else ""
             return f"{quote(cell)} is not a date{order}"
-        unit = f" in {quote(self.unit)}" if self.unit else ""
-        return f"{quote(cell)} is not a finite number{unit}"
+        if (number := parse_number(clean(str(cell)))) and number.unit not in ("", self.unit):
+            unit = quote(self.unit) if self.unit else "none"
+            return f"{quote(cell)} has the unit {quote(number.unit)}, where the column has {unit}"
+        return f"{quote(cell)} is not a finite number"
 
 
 def _plain_dates(cells: pl.Series) -> Floats:

@@ -25,6 +25,11 @@ def column_names(header: Iterable[str]) -> list[str]:
     return names
 
 
+def frame_name(name: str) -> str:
+    """The name for polars, which takes `*` and `^...$` for patterns. `clean` undoes this."""
+    return name + "\u2060" if name == "*" or name.endswith("$") else name
+
+
 def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
     """For each wanted name the exact match, else the only other one that ignores case."""
     present = set(present)

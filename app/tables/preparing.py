@@ -1,7 +1,6 @@
 """From a table and its columns' roles to training data."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -18,14 +17,12 @@ from app.tables.screening import leak_warnings, text_reason, value_reason
 from app.tables.table import Table
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
-
-if TYPE_CHECKING:
-    from ensembles.data import Data
+from ensembles.data import Data
 
 
 @dataclass(frozen=True)
 class Prepared:
-    data: "Data"
+    data: Data
     schema: Schema
     warnings: list[str]
     positions: Ints  # Where each row of `data` stands in the table.
@@ -37,8 +34,6 @@ class Prepared:
 
 def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     """The same table and roles always give the same result."""
-    from ensembles.data import Data
-
     roles = _with_table_names(roles, table.names)
     warnings = list(table.reading.warnings)
     target = _target(table, roles, limits)

@@ -45,7 +45,7 @@ class Profile(BaseModel):
 def profile(table: Table) -> Profile:
     warnings = list(table.reading.warnings)
     columns = [_profile_column(table, name, warnings) for name in table.names]
-    head = [_shown(cells) for cells in table.frame.head(_ROWS_SHOWN)]
+    head = {name: _shown(cells.head(_ROWS_SHOWN)) for name, cells in table.cells.items()}
     return Profile(
         n_rows=table.n_rows,
         n_columns=len(columns),

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+import clevercsv
 import numpy as np
 import polars as pl
 from python_calamine import CalamineError
@@ -48,11 +49,12 @@ _DAMAGE = (
     pl.exceptions.PanicException,
     CalamineError,
     zipfile.BadZipFile,
-    gzip.BadGzipFile,
     zlib.error,
     csv.Error,
+    clevercsv.Error,
     EOFError,
-    NotImplementedError,
+    OSError,  # From gzip, and from offsets that point outside the file.
+    RuntimeError,  # From zipfile, for encryption and unknown compression.
 )
 
 
@@ -71,7 +73,8 @@ def read_file(path: Path, filename: str | None, options: ReadOptions, limits: Li
         frames.append(batch.frame)
         n_rows += batch.n_rows
         limits.enforce_shape(n_rows, batch.frame.width)
-    frame, reading = _stack(frames), batch.reading
+    with _clear_errors():
+        frame, reading = _stack(frames), batch.reading
     frame = pl.DataFrame(
         {
             cells.name: cells
@@ -79,8 +82,7 @@ def read_file(path: Path, filename: str | None, options: ReadOptions, limits: Li
             if cells.name != unnamed(position) or cells.null_count() < len(cells)
         }
     )
-    is_for_people = reading.format in ("csv", "xlsx")
-    if is_for_people and options.skip_footer is None and ends_with_totals(Table(frame, reading)):
+    if options.skip_footer is None and ends_with_totals(Table(frame, reading)):
         frame = frame.head(-1)
         reading.warnings.append(
             "The last row was dropped as a row of totals; set `skip_footer` to 0 to keep it."

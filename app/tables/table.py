@@ -1,6 +1,7 @@
 """A table's cells as they came, before anything is decided about their meaning."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from app.tables.cells.text import clean
 from app.tables.options import DateOrder
 from ensembles.arrays import Ints
 
+_GLANCED_CELLS = 8
 _EVIDENCE_CELLS = 100
 
 
@@ -32,6 +34,11 @@ class Reading(BaseModel):
     text_columns: list[str] = []
     warnings: list[str] = []
 
+    @property
+    def is_laid_out(self) -> bool:
+        """Whether the format lets people add titles, units and totals."""
+        return self.format in ("csv", "xlsx")
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -48,21 +55,35 @@ class Table:
 
     @cached_property
     def cells(self) -> dict[str, pl.Series]:
-        return self.frame.to_dict()
+        return dict(zip(self.names, self.frame, strict=True))
 
     @cached_property
     def names(self) -> list[str]:
-        return self.frame.columns
+        return list(map(clean, self.frame.columns))
 
     def row_number(self, index: int) -> int:
         """What an error calls the row at this index."""
         return 1 + int(index if self.positions is None else self.positions[index])
+
+    def edge_remedy(self, index: int) -> str:
+        """A further remedy for a bad row, if it stands where people put units or totals."""
+        if self.reading.is_laid_out and self.row_number(index) == 1:
+            return ", or drop a row of units with `skip_rows`"
+        if self.reading.is_laid_out and index >= self.n_rows - 5:
+            return ", or drop totals or notes at the end with `skip_footer`"
+        return ""
 
     def take(self, rows: Ints) -> "Table":
         """The rows at these ascending positions of a whole table."""
         if len(rows) == self.n_rows:
             return self
         return replace(self, frame=self.frame[rows], positions=rows)
+
+    def slices(self, n_rows: int) -> Iterator["Table"]:
+        positions = np.arange(self.n_rows) if self.positions is None else self.positions
+        for start in range(0, self.n_rows, n_rows):
+            frame = self.frame.slice(start, n_rows)
+            yield replace(self, frame=frame, positions=positions[start : start + n_rows])
 
     @cached_property
     def decimal_marks(self) -> set[str]:
@@ -79,15 +100,14 @@ class Table:
         digest = hashlib.sha256(f"{meaning}{self.n_rows}".encode())
         for cells in self.frame:
             digest.update(repr((cells.name, cells.dtype)).encode())
-            if cells.has_nulls():
+            if cells.dtype != pl.Float64 and cells.has_nulls():
                 digest.update(np.packbits(cells.is_null().to_numpy()).data)
                 cells = cells.drop_nulls()
             if cells.dtype in (pl.String, pl.Binary):
                 text = cells.cast(pl.String)
                 digest.update(text.str.join("").cast(pl.Binary).item())
                 cells = text.str.len_bytes()
-            for chunk in cells.to_physical().get_chunks():
-                digest.update(chunk.to_numpy().data)
+            digest.update(cells.to_physical().to_numpy().data)
         return digest.hexdigest()[:32]
 
     def save(self, path: Path) -> None:
@@ -108,6 +128,16 @@ class Table:
 
 def proven_marks(cells: pl.Series) -> set[str]:
     """The decimal marks of the numbers in a text column that read only one way."""
-    telling = cells.filter(cells.str.contains("[0-9][.,][0-9]") & ~cells.str.contains(AMBIGUOUS))
-    numbers = (parse_number(clean(text)) for text in telling.head(_EVIDENCE_CELLS))
+    if marks := _marks_of(cells.head(_GLANCED_CELLS).to_list()):  # Usually these tell.
+        return marks
+    telling = cells.filter(cells.str.contains("[0-9][.,][0-9]"))
+    if not len(telling):
+        return set()
+    return _marks_of(
+        telling.filter(~telling.str.contains(AMBIGUOUS)).head(_EVIDENCE_CELLS).to_list()
+    )
+
+
+def _marks_of(cells: list[str | None]) -> set[str]:
+    numbers = (parse_number(clean(text)) for text in cells if text)
     return {number.decimal for number in numbers if number and number.decimal}

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from app.tables.categories import Levels, find_levels
-from app.tables.cells.numbers import parse_number
+from app.tables.cells.numbers import Number, parse_number
 from app.tables.cells.text import clean, level_of
 from app.tables.columns import FEW_VALUES, Column, read_measure
 from app.tables.errors import TableError, quote
@@ -53,12 +53,13 @@ def read_target(
 def _quantities(table: Table, name: str) -> Column | None:
     """The column as numbers, unless it looks like classes."""
     cells = table.cells[name]
-    if cells.dtype == pl.String and cells.n_unique() <= FEW_VALUES:
-        levels = find_levels(cells, declared=False).names
-        numbers = list(map(parse_number, levels))
-        has_words = any(number is None or number.unit for number in numbers)
-        if has_words and (name in table.reading.text_columns or 2 * len(levels) <= len(cells)):
+    if cells.dtype == pl.String and (n_distinct := cells.n_unique()) <= _FEW_TEXT_VALUES:
+        numbers = list(map(parse_number, find_levels(cells, declared=False).names))
+        is_repeated = n_distinct <= max(len(cells) // 2, 3)
+        if name in table.reading.text_columns and _are_text_labels(numbers, is_repeated):
             return None
+        if is_repeated and n_distinct <= FEW_VALUES and any(n and n.unit for n in numbers):
+            return None  # Such as 3G, 4G and 5G.
     column = read_measure(table, name)
     if column is None or column.feature.type == "date":
         return None
@@ -66,9 +67,14 @@ def _quantities(table: Table, name: str) -> Column | None:
     if (values != np.floor(values)).any():
         return column
     n_distinct = len(np.unique(values))
-    if name in table.reading.text_columns:
-        return None if n_distinct <= min(_FEW_TEXT_VALUES, max(len(values) // 2, 3)) else column
     return None if n_distinct <= FEW_VALUES and 2 * n_distinct <= len(values) else column
+
+
+def _are_text_labels(numbers: list[Number | None], is_repeated: bool) -> bool:
+    """Text is classes, unless it is plainly quantities that were sent in quotes."""
+    if len(numbers) <= FEW_VALUES:
+        return is_repeated or None in numbers
+    return is_repeated and all(number and number.value.is_integer() for number in numbers)
 
 
 def _read_classes(table: Table, name: str, declared: bool, limits: Limits) -> Target:

@@ -18,7 +18,7 @@ _FEWEST_ROWS = 4
 
 def ends_with_totals(table: Table) -> bool:
     """Whether the last row is labelled as totals, or all its numbers sum the rows above."""
-    if table.n_rows <= _FEWEST_ROWS:
+    if table.n_rows <= _FEWEST_ROWS or not table.reading.is_laid_out:
         return False
     last = dict(zip(table.names, table.frame.row(-1), strict=True))
     filled = {name: cell for name, cell in last.items() if cell is not None and clean(str(cell))}

@@ -16,6 +16,7 @@ from ensembles.arrays import Array, Floats
 DatePart: TypeAlias = Literal["year", "month", "day", "weekday", "hour"]
 
 _DAY = 86_400
+_SPREADSHEET_DAY_OF_1970 = 25_569
 _LONGEST = 64
 _TIME = re.compile(
     r"(?:T|,? +)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(?:Z|UTC|GMT)?"
@@ -79,13 +80,15 @@ def _formats_for(text: str, words: str, order: DateOrder | None) -> list[str]:
 
 
 def read_date(cell: object, order: DateOrder | None = None) -> float:
-    """A cell of a date column. Digits alone are 20240131, or Unix seconds or milliseconds."""
+    """A cell of a date column. A number is a spreadsheet's day, 20240131, or Unix time."""
     if isinstance(cell, datetime):
         return cell.replace(tzinfo=UTC).timestamp()
     text = level_of(cell) or ""
     if is_gap(text):
         return MISSING
-    if re.fullmatch(r"[0-9]{9,13}", text):
+    if re.fullmatch(r"[1-7][0-9]{4}(\.[0-9]+)?", text):
+        return round((float(text) - _SPREADSHEET_DAY_OF_1970) * _DAY)
+    if re.fullmatch(r"[0-9]{9,13}", text):  # Seconds, or from 12 digits on milliseconds.
         return int(text) / (1 if len(text) <= 11 else 1000)
     if re.fullmatch(r"[0-9]{8}", text):
         text = f"{text[:4]}-{text[4:6]}-{text[6:]}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from app.tables.cells import MISSING, UNREADABLE, UNSEEN
 from app.tables.cells.numbers import parse_number
-from app.tables.cells.text import fold, level_of
+from app.tables.cells.text import fold_level, level_of
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _EXACT_BELOW = 2**53
@@ -36,7 +36,7 @@ class LevelReader:
 
 def _loose_key(level: str) -> str | float:
     """Ignores case, a closing full stop, and how a number or a truth value is spelled."""
-    folded = fold(level).removesuffix(".")
+    folded = fold_level(level)
     number = parse_number(folded)
     if number and not number.unit and abs(number.value) < _EXACT_BELOW:
         return number.value

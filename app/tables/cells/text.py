@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from datetime import datetime
 
 _PADDING = (
     "".join(character for character in map(chr, range(0x3001)) if character.isspace())
@@ -28,6 +29,11 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
 
 
+def fold_level(level: str) -> str:
+    """Like `fold`, and without a closing full stop."""
+    return fold(level).removesuffix(".")
+
+
 def is_gap(text: str) -> bool:
     """Whether cleaned text stands for a missing number or date."""
     return text.lower() in _GAPS
@@ -39,6 +45,8 @@ def level_of(cell: object) -> str | None:
         return None
     if isinstance(cell, bool):
         return "true" if cell else "false"
+    if isinstance(cell, datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
     text = clean(str(cell))
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]

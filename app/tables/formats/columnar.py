@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from app.tables.formats import Batches, Source
-from app.tables.names import column_names
+from app.tables.names import column_names, frame_name
 from app.tables.table import Reading
 
 _BATCH_CELLS = 2_000_000
@@ -33,10 +33,14 @@ def read_columnar(source: Source, reading: Reading) -> Batches:
     ]
     n_bytes = 0
     for frame in scan.collect_batches(chunk_size=batch_rows) if n_rows else [scan.collect()]:
-        frame = pl.DataFrame(dict(zip(names, map(_plain, frame), strict=True)))
+        frame.columns = list(map(frame_name, names))
+        frame = pl.DataFrame(list(map(_plain, frame)))
         n_bytes += int(frame.estimated_size())
         limits.enforce_size(n_bytes)
+        n_rows -= frame.height
         yield frame
+    if n_rows:
+        raise EOFError("its rows are not as many as it says")
 
 
 def _depth(dtypes: Iterable[object]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median_high
 
 from app.tables.cells.dates import parse_date
 from app.tables.cells.numbers import parse_number
@@ -78,15 +79,15 @@ def _is_data(row: Row, measures: Sequence[int]) -> bool:
 
 def _breadth(row: Row) -> int:
     """Filled cells but for the first, where a title has one and an index has no name."""
-    return sum(bool(cell.strip()) for cell in row[1:])
+    return len(row[1:]) - row[1:].count("")
 
 
 def _find_header(
     head: Sequence[Row], filled: list[int], measures: list[int], given: list[str] | None
 ) -> int:
     """The first of the fullest rows above the data."""
-    widest = max(_breadth(head[index]) for index in filled)
-    broad = [index for index in filled if 2 * _breadth(head[index]) > widest] or filled
+    usual = median_high(_breadth(head[index]) for index in filled[-_ROWS_JUDGED:])
+    broad = [index for index in filled if 2 * _breadth(head[index]) > usual] or filled
     start = next((index for index in broad if _is_data(head[index], measures)), len(head))
     above = [index for index in filled if index < start]
     if any(index in broad for index in above):

@@ -17,7 +17,7 @@ from app.tables.cells.text import fold
 from app.tables.errors import TableError, count_of, listing
 from app.tables.formats import Batches, Source
 from app.tables.formats.text import line_blocks, utf8_pieces
-from app.tables.names import column_names
+from app.tables.names import column_names, frame_name
 from app.tables.options import Limits
 from app.tables.table import Reading
 
@@ -62,8 +62,11 @@ def columns_of(
         if (wanted is None or fold(name) in wanted)
         and any(row.keys().isdisjoint(keys) for row in rows)
     ]
-    warning = f"Some rows lack {listing(patchy)}, which was treated as missing there."
-    return columns, [warning] if patchy else []
+    return columns, [patchy_warning(patchy)] if patchy else []
+
+
+def patchy_warning(names: list[str]) -> str:
+    return f"Some rows lack {listing(names)}, which was treated as missing there."
 
 
 def _spellings(rows: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
@@ -102,7 +105,7 @@ def frame_of(
         kinds = set(map(type, cells)) - {NoneType}
         if kinds == {str}:
             text_columns[name] = None
-        series[name] = _series(cells, kinds, limits)
+        series[frame_name(name)] = _series(cells, kinds, limits)
     reading.text_columns = list(text_columns)
     return pl.DataFrame(series)
 

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from functools import partial
 
 import chardet
+import numpy as np
 
 from app.tables.errors import TableError
 from app.tables.formats import Source
+from ensembles.arrays import Array
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 4 * 2**20
 _SAMPLE_BYTES = 2**17
+_WINDOW_BYTES = 100_000
+_MOST_LINES_IN_A_CELL = 10_000
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_CODE_PAGES = ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "gb18030", "cp949"]
+# One for each alphabet: the few words of a table cannot tell Western from Central European.
+_CODE_PAGES = ["cp1252", "cp1251", "cp1253"]
 
 
 def detect_encoding(source: Source) -> tuple[str, list[str]]:
@@ -47,25 +52,40 @@ def utf8_pieces(source: Source, encoding: str) -> Iterator[bytes]:
 def line_blocks(source: Source, encoding: str, quoted: bool) -> Iterator[bytes]:
     """Blocks that end with a line. If cells can be `quoted`, that is never inside one."""
     pieces = utf8_pieces(source, encoding)
-    block = next(pieces)
-    for piece in pieces:
-        end = _last_line_end(block, quoted)
-        source.limits.enforce("max_row_bytes", len(block) - end, "bytes in one row")
-        if end:
-            yield block[:end]
-        block = block[end:] + piece
-    yield block
+    begun, piece = b"", next(pieces)
+    for following in pieces:
+        if end := _last_line_end(begun, piece, quoted):
+            yield b"".join([begun, memoryview(piece)[:end]])
+            begun = b""
+        begun += piece[end:]
+        source.limits.enforce("max_row_bytes", len(begun), "bytes in one row")
+        piece = following
+    yield begun + piece
 
 
-def _last_line_end(block: bytes, quoted: bool) -> int:
-    line_end = b"\n" if b"\n" in block else b"\r"
-    last = end = block.rfind(line_end) + 1
-    is_inside = quoted and b'"' in block and block.count(b'"', 0, end) % 2
-    for _ in range(1_000):
-        if not is_inside:
+def _last_line_end(begun: bytes, piece: bytes, quoted: bool) -> int:
+    """Where in `piece` its last whole row ends, or 0. The first row has `begun` earlier."""
+    line_end = b"\n" if b"\n" in piece else b"\r"
+    last = end = piece.rfind(line_end) + 1
+    if not quoted:
+        return last
+    n_quotes = begun.count(b'"') + (count_byte(piece, '"') - piece.count(b'"', end))
+    for _ in range(_MOST_LINES_IN_A_CELL):
+        if n_quotes % 2 == 0:
             return end
-        if not end:
-            break
-        start = block.rfind(line_end, 0, end - 1) + 1
-        is_inside, end = not block.count(b'"', start, end) % 2, start
+        start = piece.rfind(line_end, 0, max(end - 1, 0)) + 1
+        n_quotes, end = n_quotes - piece.count(b'"', start, end), start
     return last  # The odd quote opens no cell; it is an inch mark, say.
+
+
+def windows(block: bytes, overlap: int = 0) -> Iterator[Array]:
+    """The bytes as arrays that fit the CPU's cache, which makes scans several times as fast."""
+    data = np.frombuffer(block, np.uint8)
+    for start in range(0, len(data), _WINDOW_BYTES):
+        yield data[start : start + _WINDOW_BYTES + overlap]
+
+
+def count_byte(block: bytes, character: str) -> int:
+    if character.encode() not in block:
+        return 0
+    return sum(int(np.count_nonzero(window == ord(character))) for window in windows(block))

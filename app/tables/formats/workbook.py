@@ -24,7 +24,7 @@ _CELL_COST = 8
 def read_workbook(source: Source, reading: Reading) -> Batches:
     _check_archive(source)
     source.stream.seek(0)
-    workbook = CalamineWorkbook.from_filelike(source.stream, load_merged_cells=False)
+    workbook = CalamineWorkbook.from_filelike(source.stream)
     sheet = _choose_sheet(workbook, source.options.sheet, reading)
     rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
     head = [["" if cell is None else as_text(cell) for cell in row] for row in rows[:HEAD_ROWS]]
@@ -78,14 +78,15 @@ def _choose_sheet(
     """The sheet asked for, else the visible one with the most cells."""
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets if wanted or sheet.visible == SheetVisibleEnum.Visible]
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if wanted and (found := match_names([wanted], names)):
-        return workbook.get_sheet_by_name(found[wanted])
+        return load(found[wanted])
     if wanted or not names:
         raise TableError(
             f"The workbook has no sheet {quote(wanted) if wanted else 'in view'}; set `sheet` to "
             f"one of {listing(workbook.sheet_names, 10)}."
         )
-    largest = max(map(workbook.get_sheet_by_name, names), key=lambda s: s.height * s.width)
+    largest = max(map(load, names), key=lambda sheet: sheet.height * sheet.width)
     if len(names) > 1:
         reading.warnings.append(
             f"Of the sheets {listing(names)}, the largest was read: {quote(largest.name)}; "

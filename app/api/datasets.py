@@ -1,0 +1,82 @@
+"""/datasets: upload a table once, see how it was read, and train on it by id."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel
+
+from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
+from app.api.deps import Offset, ServicesDep
+from app.registry.datasets import DatasetRecord
+from app.services import Services
+from app.tables import Profile, Table, profile
+
+router = APIRouter(tags=["Datasets"])
+
+DatasetId = Annotated[str, Path(description="From `POST /datasets`, or a model's `dataset`.")]
+
+_EXAMPLE = {
+    "columns": ["months", "plan", "joined", "churn"],
+    "rows": [
+        [1, "basic", "2024-11-30", "yes"],
+        [30, "plus", "2022-06-14", "no"],
+        [None, "basic", "2024-09-02", "yes"],
+        [24, "basic", "2022-12-19", "no"],
+    ],
+}
+
+
+class Dataset(Profile, DatasetRecord):
+    """A stored table, and how it was read."""
+
+
+class DatasetPage(BaseModel):
+    total: int
+    datasets: list[DatasetRecord]
+
+
+@router.post("/datasets", status_code=201, openapi_extra=body_schema(TableFields, _EXAMPLE))
+async def add_dataset(
+    asked: Annotated[Asked[TableFields], asked_for(TableFields)],
+    services: ServicesDep,
+    response: Response,
+) -> Dataset:
+    """Store a `file` or `rows`. The same content always gets the same id, and is stored once."""
+    dataset = await services.offload(_add, asked, services)
+    response.headers["Location"] = f"datasets/{dataset.id}"
+    return dataset
+
+
+@router.get("/datasets")
+def list_datasets(
+    services: ServicesDep, offset: Offset = 0, limit: Annotated[int, Query(ge=0, le=10_000)] = 100
+) -> DatasetPage:
+    """Newest first. The tables that were sent to `/train` are here too."""
+    total, datasets = services.registry.datasets.page(offset, limit)
+    return DatasetPage(total=total, datasets=datasets)
+
+
+@router.get("/datasets/{dataset_id}")
+async def get_dataset(dataset_id: DatasetId, services: ServicesDep) -> Dataset:
+    """Each column's type, gaps, and range or levels."""
+    return await services.offload(_get, dataset_id, services)
+
+
+@router.delete("/datasets/{dataset_id}", status_code=204)
+def delete_dataset(dataset_id: DatasetId, services: ServicesDep) -> None:
+    """Erase the rows. Their models go on predicting, but can no longer show row weights."""
+    services.registry.datasets.delete(dataset_id)
+
+
+def _add(asked: Asked[TableFields], services: Services) -> Dataset:
+    table = read_table(asked, services)
+    return _described(services.registry.datasets.add(table, asked.filename), table)
+
+
+def _get(dataset_id: str, services: Services) -> Dataset:
+    datasets = services.registry.datasets
+    return _described(datasets.get(dataset_id), datasets.load(dataset_id))
+
+
+def _described(record: DatasetRecord, table: Table) -> Dataset:
+    return Dataset(**(dict(record) | dict(profile(table))))

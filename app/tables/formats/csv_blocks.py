@@ -1,0 +1,176 @@
+"""Parsing the blocks of a CSV file whose layout is known.
+
+polars is fast but strict. A block is tried with the expected number columns, then as text, and
+then by the `csv` module, which accepts stray quotes, ragged rows and old line ends.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from app.tables.cells.numbers import AMBIGUOUS, ZERO_PADDED
+from app.tables.cells.text import MARKERS, clean, is_gap
+from app.tables.errors import TableError
+from app.tables.formats.layout import too_wide
+from app.tables.formats.text import windows
+
+NumberType: TypeAlias = type[pl.Int64] | type[pl.Float64]
+
+_WHOLE = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,17})\n)+")
+_DECIMAL = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?\n)+")
+_GAPS = MARKERS | {"NA"}
+_SPARE = "\0"  # A column for trailing separators, under a name that no cleaned one has.
+
+csv.field_size_limit(2**31 - 1)  # `max_row_bytes` is the limit that applies.
+
+
+def lines_of(block: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="")
+
+
+def records_of(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+class BlockParser:
+    def __init__(self, names: list[str], separator: str, decimal: str | None) -> None:
+        self._names, self._separator, self._decimal = names, separator, decimal
+        self._numbers: dict[str, NumberType] = {}
+        self._marker = ""  # How this file marks a missing number.
+        self._n_rows = 0
+
+    def expect_numbers(self, rows: list[list[str]]) -> None:
+        """Note the columns that polars can read as numbers without losing anything."""
+        rows = [row for row in rows if len(row) >= len(self._names)]
+        for name, column in zip(self._names, zip(*rows, strict=False), strict=False):
+            cells = set(map(str.strip, column))
+            if dtype := _number_type(cells - _GAPS, len(rows), self._decimal):
+                self._numbers[name] = dtype
+                self._marker = max([self._marker, *(cells & _GAPS)])
+
+    def parse(self, block: bytes) -> pl.DataFrame:
+        frame = self._parse_with_numbers(block)
+        if frame is None:
+            text = self._parse_strictly(block, {})
+            frame = self._parse_leniently(block) if text is None else _without_empty_rows(text)
+            self._narrow(frame)
+        self._n_rows += frame.height
+        return frame
+
+    def _parse_with_numbers(self, block: bytes) -> pl.DataFrame | None:
+        if not self._numbers or (
+            pl.Int64 in self._numbers.values() and self._has_padded_number(block)
+        ):
+            return None
+        if (frame := self._parse_strictly(block, self._numbers)) is None:
+            return None
+        filled = _without_empty_rows(frame)
+        # A row of markers is a row, but by now it looks like an empty one.
+        return None if self._marker and filled.height < frame.height else filled
+
+    def _has_padded_number(self, block: bytes) -> bool:
+        """Whether a cell starts like 007, which a column of whole numbers would read as 7."""
+        for data in chain(windows(b"\n" + block[:2]), windows(block, overlap=2)):
+            # Line ends, spaces and quotes all sort before "#".
+            starts = (data[:-2] == ord(self._separator)) | (data[:-2] < ord("#"))
+            if (starts & (data[1:-1] == ord("0")) & (data[2:] - np.uint8(ord("0")) < 10)).any():
+                return True
+        return False
+
+    def _parse_strictly(self, block: bytes, numbers: dict[str, NumberType]) -> pl.DataFrame | None:
+        if self._would_be_misread(block):
+            return None
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                separator=self._separator,
+                schema={name: numbers.get(name, pl.String) for name in [*self._names, _SPARE]},
+                null_values=dict.fromkeys(numbers, self._marker) if self._marker else None,
+                missing_columns="insert",
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        spare = frame.drop_in_place(_SPARE)
+        return frame if spare.null_count() == len(spare) else None
+
+    def _would_be_misread(self, block: bytes) -> bool:
+        """polars would keep the quotes of ` "a"`, runs of spaces, and the line ends of old Macs."""
+        return (
+            self._separator == " "
+            or (b'"' in block and f'{self._separator} "'.encode() in block)
+            or (b"\r" in block and re.search(rb"\r[^\n]", block) is not None)
+        )
+
+    def _parse_leniently(self, block: bytes) -> pl.DataFrame:
+        width = len(self._names)
+        rows: list[list[str]] = []
+        # An unclosed quote swallows the rest of the block, and with it this last line.
+        for row in records_of(chain(lines_of(block), ["\n", "end"]), self._separator):
+            if any(map(clean, row[width:])):
+                raise too_wide(self._n_rows + len(rows) + 1, width)
+            if any(map(clean, row)):
+                rows.append(row[:width] + [""] * (width - len(row)))
+        if rows.pop()[0] != "end":
+            raise TableError(
+                f"A quote in row {self._n_rows + len(rows) + 1} is never closed; close it, or "
+                "write a quote inside a quoted cell twice."
+            )
+        schema = dict.fromkeys(self._names, pl.String)
+        return pl.DataFrame(rows, schema, orient="row").select(pl.all().replace("", None))
+
+    def _narrow(self, text: pl.DataFrame) -> None:
+        """Turn the expected columns into numbers, and expect no more of those that are not."""
+        for index, name in enumerate(self._names):
+            if name in self._numbers:
+                cells = text.to_series(index).str.strip_chars()
+                if (numbers := self._as_numbers(cells, self._numbers.pop(name))) is not None:
+                    text.replace_column(index, numbers)
+                    self._numbers[name] = pl.Int64 if numbers.dtype == pl.Int64 else pl.Float64
+
+    def _as_numbers(self, cells: pl.Series, dtype: NumberType) -> pl.Series | None:
+        if dtype == pl.Int64 and cells.str.contains(ZERO_PADDED).any():
+            return None
+        numbers = cells.cast(dtype, strict=False)
+        if numbers.null_count() == cells.null_count():
+            return numbers
+        rest = cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
+        words = {cell for cell in rest.head(100) if not is_gap(cell)}
+        if not words and len(rest) <= 100:
+            return numbers
+        if dtype == pl.Int64 and _number_type(words, 0, self._decimal) == pl.Float64:
+            return self._as_numbers(cells, pl.Float64)
+        return None
+
+
+def _number_type(cells: set[str], n_rows: int, decimal: str | None) -> NumberType | None:
+    lines = "\n".join(cells) + "\n"
+    if _WHOLE.fullmatch(lines):
+        return pl.Int64
+    if decimal == "," or not _DECIMAL.fullmatch(lines):
+        return None
+    if all(re.match(AMBIGUOUS, cell) for cell in cells if "." in cell):
+        return None
+    # A few values such as 1.10 may be labels, whose last zero matters.
+    return None if 4 * len(cells) <= n_rows and re.search(r"\.\d*[1-9]0+\n", lines) else pl.Float64
+
+
+def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    if any(cells.dtype != pl.String and not cells.has_nulls() for cells in frame):
+        return frame
+    is_empty = pl.Series([True]).new_from_index(0, frame.height)
+    for cells in frame:
+        is_empty &= (
+            cells.str.strip_chars().fill_null("") == ""
+            if cells.dtype == pl.String
+            else cells.is_null()
+        )
+        if not is_empty.any():
+            return frame
+    return frame.filter(~is_empty)

@@ -1,0 +1,253 @@
+"""What columns mean: types, gaps, spellings, labels, roles, and what is left out."""
+
+import json
+import math
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from app.tables import TableError
+from app.tables.cells.dates import read_date
+from app.tables.cells.numbers import read_number
+from tests.tables.helpers import prepared, read, table_of
+
+N = 200
+RNG = np.random.default_rng(0)
+NOISE = RNG.normal(size=N).tolist()
+CHURN = RNG.choice(["yes", "no"], N).tolist()
+
+
+def cycle(*cells):
+    return [cells[index % len(cells)] for index in range(N)]
+
+
+def with_column(cells, name="x", **roles):
+    return prepared(table_of(**{name: cells}, noise=NOISE, churn=CHURN), **roles)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    {
+        " 12 ": 12,
+        "+1e3": 1000,
+        "-.5": -0.5,
+        "\u22123,5": -3.5,
+        "0,123": 0.123,
+        "1,234,567.5": 1234567.5,
+        "1.234.567": 1234567,
+        "1'234.5": 1234.5,
+        "12,34,567": 1234567,
+        "(12.50)": -12.5,
+        "\uff11\uff12": 12,
+        "1,2,3": math.inf,
+        "1_000": math.inf,
+        "12 kg": math.inf,
+        "--1": math.inf,
+    }.items(),
+)
+def test_number_spellings(text, value):
+    assert read_number(text) == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-01-31T13:05:00Z",
+        "2024-01-31 14:05:00.000+01:00",
+        "1/31/2024 1:05 PM",
+        "31.1.2024 13:05",
+        "Wed, 31 Jan 2024 13:05:00 GMT",
+        "January 31st, 2024, 13:05",
+        "1706706300",
+        "45322.545139",
+    ],
+)
+def test_date_spellings(text):
+    assert read_date(text) == datetime(2024, 1, 31, 13, 5, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("marker", ["", " ", "?", "NA", "n/a", "NaN", "null", "#DIV/0!", None])
+@pytest.mark.parametrize("cells", [(1.5, 2), ("red", "blue"), ("2024-01-31", "2023-05-06")])
+def test_markers_are_missing(marker, cells):
+    result = with_column(cycle(*cells, marker))
+    np.testing.assert_array_equal(result.data.X, with_column(cycle(*cells, None)).data.X)
+    assert np.isnan(result.data.X[2, 0])
+
+
+@pytest.mark.parametrize("levels", [["APAC", "EU", "NA"], ["Brick", "None", "Stone"]])
+def test_na_and_none_can_be_levels(levels):
+    assert with_column(cycle(*levels, None)).schema.features[0].levels == levels
+    assert prepared(table_of(x=NOISE, churn=cycle(*levels))).schema.classes == levels
+
+
+def test_words_among_numbers_are_an_error_with_row_and_column():
+    cells = [*NOISE[:7], "twelve", *NOISE[8:]]
+    with pytest.raises(TableError, match="`column_types`") as caught:
+        prepared(table_of(x=cells, churn=[None, *CHURN[1:]]))
+    assert [(error.row, error.column) for error in caught.value.errors] == [(8, "x")]
+    assert with_column(cells, ignore=["x"]).schema.matrix_names == ["noise"]
+    assert with_column(cells, column_types={"x": "category"}).schema.features[0].type == "category"
+
+
+@pytest.mark.parametrize("bad", [math.inf, "inf", "3 lb", True, [1]])
+def test_other_strays_among_numbers_are_errors(bad):
+    with pytest.raises(TableError, match="'x'"):
+        with_column([bad, *NOISE[1:]])
+
+
+def test_a_category_of_numbers_and_words_is_said_to_be_one():
+    result = with_column(cycle("2", "4", "more"))
+    assert result.schema.features[0].levels == ["2", "4", "more"]
+    assert "x was read as a category" in result.warnings[0]
+
+
+def test_a_rare_spelling_joins_the_common_one_and_two_common_ones_stay_apart():
+    result = with_column(["RED", " red\u00a0", *cycle("red", "hid", "hId")[2:]])
+    assert result.schema.features[0].levels == ["hId", "hid", "red"]
+    assert result.data.X[:2, 0].tolist() == [2, 2]
+    joined, apart = result.warnings
+    assert "'RED'" in joined
+    assert "'hId'" in apart
+
+
+def test_a_date_gives_the_parts_that_vary():
+    result = with_column(cycle("2024-02-29 18:30", "2023-12-31 06:00"))
+    assert result.schema.matrix_names[:5] == ["x.year", "x.month", "x.day", "x.weekday", "x.hour"]
+    assert result.schema.matrix_sources == [0, 0, 0, 0, 0, 1]
+    assert result.data.X[0, :5] == pytest.approx([2024.16, 2, 29, 4, 18.5], abs=0.01)
+    assert "x.hour" not in with_column(cycle("2024-02-29", "2023-12-31")).schema.matrix_names
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("x", [f"C-{index}" for index in range(N)]),
+        ("x", RNG.permutation(N).tolist()),
+        ("customer_id", RNG.choice(10**9, N, replace=False).tolist()),
+        (
+            "x",
+            [f"the customer called about bill {index // 3 * 2 + index % 2}" for index in range(N)],
+        ),
+        ("x", cycle(7)),
+        ("x", cycle(None)),
+    ],
+    ids=["id", "row number", "number id", "free text", "constant", "empty"],
+)
+def test_useless_columns_are_left_out_unless_declared_or_last(name, cells):
+    result = with_column(cells, name)
+    assert result.schema.matrix_names == ["noise"]
+    assert result.warnings[0].startswith(f"{name} was left out")
+    assert name in with_column(cells, name, column_types={name: "category"}).schema.matrix_names
+    assert prepared(table_of(**{name: cells}, churn=CHURN)).schema.matrix_names == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("price", RNG.choice(10**6, N, replace=False).tolist()),
+        ("x", list(range(1_700_000_000, 1_700_000_000 + N))),
+        ("year", list(range(1800, 1800 + N))),
+        ("x", [f"2024-01-01 {index // 60:02}:{index % 60:02}:00" for index in range(N)]),
+        ("x", [f"{value:.6f}".replace(".", ",") for value in NOISE]),
+        ("x", cycle(1, None)),
+    ],
+)
+def test_measurements_that_never_repeat_are_no_ids(name, cells):
+    assert [feature.name for feature in with_column(cells, name).schema.features] == [name, "noise"]
+
+
+def test_a_thousand_levels_are_no_id():
+    shops = [f"shop {index % 1000}" for index in range(1500)]
+    result = prepared(table_of(shop_id=shops, x=[1, 2, 3] * 500, churn=["yes", "no"] * 750))
+    assert len(result.schema.features[0].levels) == 1000
+
+
+def test_columns_that_give_the_target_away_draw_a_warning():
+    assert with_column(RNG.normal(size=N).tolist()).warnings == []
+    for leak in (
+        [f"said {label}" for label in CHURN],
+        [(y == "no") + x / 99 for x, y in zip(NOISE, CHURN, strict=True)],
+    ):
+        assert "x gives the target away" in with_column(leak).warnings[0]
+    other = RNG.normal(size=N)
+    table = table_of(a=NOISE, b=other.tolist(), c=cycle(1, 2), sum=(other + NOISE).tolist())
+    assert "'a', 'b' add up to the target" in prepared(table, "sum").warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        ([10, -1, 2], [-1, 2, 10]),
+        ([1.0, 0.0], [0.0, 1.0]),
+        ([True, False], [False, True]),
+        (["1", "01", "2"], ["01", "1", "2"]),
+        (["1", "0"], ["0", "1"]),
+        (["1.0", "2.5"], ["1.0", "2.5"]),
+        (list(range(20)), list(range(20))),
+        (list(range(21)), None),
+        ([0.5, 1.5], None),
+        (list(map(str, NOISE)), None),
+    ],
+)
+def test_the_task_is_inferred_and_labels_keep_their_type(labels, classes):
+    result = prepared(table_of(x=NOISE, churn=cycle(*labels)))
+    assert json.dumps(result.schema.classes) == json.dumps(classes)
+    if classes:
+        assert [classes[int(index)] for index in result.data.y] == cycle(*labels)
+
+
+@pytest.mark.parametrize(
+    "classes", [[-1, 1], [0.0, 1.0], [False, True], ["+1", "-1"], ["01", "1"], ["False", "True"]]
+)
+def test_labels_in_a_csv_file_keep_their_spelling(classes):
+    texts = [label if isinstance(label, str) else json.dumps(label) for label in classes]
+    content = "x,churn\n" + "".join(f"{x},{y}\n" for x, y in zip(NOISE, cycle(*texts), strict=True))
+    assert json.dumps(prepared(read(content)).schema.classes) == json.dumps(classes)
+
+
+def test_whole_numbers_that_do_not_repeat_are_regression_unless_told():
+    table = table_of(x=[1.5, 2.5, 3.5, 0.5], churn=[1, 2, 3, 3])
+    assert prepared(table).schema.task == "regression"
+    assert prepared(table, task="classification").schema.classes == [1, 2, 3]
+
+
+def test_rows_without_a_target_or_weight_shape_nothing():
+    table = table_of(x=list("abcab"), w=[1, 1, 0, 2, 1], churn=["y", "n", "gone", "y", "?"])
+    result = prepared(table, weight="w")
+    assert result.positions.tolist() == [0, 1, 3]
+    assert result.data.weight.tolist() == [1, 1, 2]
+    assert (result.schema.classes, result.schema.matrix_levels) == (["n", "y"], [["a", "b"]])
+    assert "Dropped 1 row with no value for churn." in result.warnings
+
+
+def test_group_and_time_columns_are_no_features():
+    table = table_of(
+        x=[1, 2, 1, 2],
+        who=["ann", "ann ", None, None],
+        when=["1970-01-02", "1970-01-01", "1970-01-03", "1970-01-03"],
+        churn=list("ynyn"),
+    )
+    result = prepared(table, group="WHO", time="when")
+    assert result.schema.matrix_names == ["x"]
+    assert result.data.group[0] == result.data.group[1]
+    assert len(set(result.data.group)) == 3
+    assert (result.data.time / 86_400).tolist() == [1, 0, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [
+        ({"target": "chrun"}, "nearest: 'churn'"),
+        ({"ignore": ["nothing"]}, "`ignore` names"),
+        ({"ignore": ["churn"]}, "is the `target`"),
+        ({"ignore": ["x", "noise"]}, "No column is left"),
+        ({"weight": "noise"}, "`weight` needs a number of 0 or more"),
+        ({"time": "x"}, "`time` needs a date or a number"),
+        ({"task": "regression"}, "not a finite number"),
+        ({"target": "x"}, "only one class"),
+    ],
+)
+def test_impossible_roles_are_refused(roles, message):
+    with pytest.raises(TableError, match=message):
+        with_column(cycle("same"), **roles)
