@@ -1,6 +1,7 @@
 """The methods as scikit-learn estimators. Each takes its parameters from its method."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ensembles.arrays import Array
 from ensembles.estimators.base import Classifier, Regressor
@@ -60,6 +61,11 @@ class GradientBoostingClassifier(BoostedClasses, gradient_boosting.GradientBoost
 class GradientBoostingRegressor(Regressor, Boosted, gradient_boosting.GradientBoostingRegression):
     """Gradient boosting on the squared, absolute, Huber or quantile loss."""
 
+    def _given(self) -> dict[str, Any]:
+        # scikit-learn's checks and users' grids set `alpha` whatever the loss.
+        unused = () if self.loss in ("huber", "quantile") else ("alpha",)
+        return {name: value for name, value in super()._given().items() if name not in unused}
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class OutputCodeClassifier(Classifier, output_codes.OutputCodes):
@@ -112,6 +118,10 @@ class DecisionTreeRegressor(Regressor, Importances, tree.TreeRegression):
 @dataclass(kw_only=True, repr=False, eq=False)
 class LinearClassifier(Classifier, linear.LinearClassification):
     """Logistic regression that takes gaps, categories and unscaled numbers."""
+
+    @property
+    def n_iter_(self) -> int:
+        return int(self.history_.get("n_iter", [0])[0])
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -132,6 +132,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise ParameterError(f"n_jobs cannot be {n_jobs!r}; give a number of threads, or -1.")
         return n_jobs if n_jobs > 0 else max(_allowed_cores() + 1 + n_jobs, 1)
 
+    def _given(self) -> dict[str, Any]:
+        return dict(vars(self))
+
     def _finish(self, data: Data) -> None:
         """Set the attributes that need the training rows, and let go of what is kept per row."""
         self.model_.fitted = None
@@ -190,7 +193,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.searchsorted(classes, y), classes
 
     def _decide(self, outputs: Floats) -> Array:
-        return self._classes.take(outputs.argmax(axis=1))
+        labels: Array = self._classes.take(outputs.argmax(axis=1))
+        return labels
 
     def _score(self, y: Any, predictions: Array, weight: Any) -> float:
         return float(accuracy_score(y, predictions, sample_weight=weight))

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from ensembles.arrays import Floats
+from ensembles.data import Data
 from ensembles.errors import ParameterError
+from ensembles.folds import Fold
 from ensembles.methods import params
 from ensembles.methods.base import Method
 from ensembles.methods.foreign import Foreign
@@ -19,7 +22,9 @@ Present = Callable[[Floats], Any]
 def to_method(estimator: Any, classes: params.Labels, present: Present) -> Method:
     """`present` shows the matrix to scikit-learn's estimators as the table that the caller gave."""
     cls: type[Method] = next(base for base in type(estimator).__mro__ if base in params.NAMES)
-    given = {field.name: getattr(estimator, field.name) for field in fields(cls)}
+    own = {field.name for field in fields(cls)}
+    given = {name: value for name, value in estimator._given().items() if name in own}
+    splitter = given.pop("cv") if hasattr(given.get("cv"), "get_n_splits") else None
     members = {name: given.pop(name) for name in params.MEMBERS if given.get(name) is not None}
     values = params.check(cls, {name: plain(value) for name, value in given.items()}, classes)
 
@@ -39,6 +44,8 @@ def to_method(estimator: Any, classes: params.Labels, present: Present) -> Metho
         values["estimators"] = [(name, learner(one, name)) for name, one in _kept(pairs)]
         if len(weights := values.get("weights") or ()) == len(pairs):
             values["weights"] = [weights[at] for at, pair in enumerate(pairs) if pair[1] != "drop"]
+    if splitter is not None:
+        values["cv"] = partial(_folds_of, splitter)
     return cls(**values)
 
 
@@ -60,6 +67,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {plain(key): plain(one) for key, one in value.items()}
     return value
+
+
+def _folds_of(splitter: Any, data: Data) -> list[Fold]:
+    return [Fold(*rows) for rows in splitter.split(data.X, data.y, data.group)]
 
 
 def _kept(pairs: Any) -> list[tuple[str, Any]]:

@@ -64,7 +64,7 @@ class Bagged(Importances):
     def _finish(self, data: Data) -> None:
         super()._finish(data)
         for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         model = self._model_as(Ensemble)
         out_of_bag, model.out_of_bag = model.out_of_bag, None
         if out_of_bag is None or not self.oob_score:

@@ -28,7 +28,7 @@ class AdditiveMethod(Method):
             self._fill(model, data)
         model.fitted = model.predict(data.X)
         error = error_of(model.fitted, data)
-        model.history = history_of([report(run, 1.0, error=error, train_error=error)])
+        model.history |= history_of([report(run, 1.0, error=error, train_error=error)])
         return model
 
     @abstractmethod

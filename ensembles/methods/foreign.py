@@ -98,7 +98,7 @@ class Foreign(Method):
 
 
 def _rows_by_weight(weight: Floats, random: np.random.Generator) -> Ints:
-    """Rows in proportion to their weights: exactly for counts, such as a bootstrap's, else drawn."""
+    """Rows in proportion to their weights: exactly for a bootstrap's counts, else drawn."""
     if weight.mean() <= _MOST_REPEATS * weight.min():
         counts = weight / weight.min()
         if np.allclose(counts, counts.round()):

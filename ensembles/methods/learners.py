@@ -11,6 +11,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.methods.base import Method
+from ensembles.methods.members import lighten
 from ensembles.methods.tally import Answers
 from ensembles.model.ballots import Ballot, cast
 from ensembles.model.committee import Committee
@@ -121,7 +122,8 @@ class OtherLearner(Learner):
     def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
         data = self.data.reweigh(weight)
         own = data.take(np.flatnonzero(weight)) if sampled else data
-        member = Member(replace(self._method, random_state=seed).train(own, self.run))
+        model = replace(self._method, random_state=seed).train(own, self.run)
+        member = Member(lighten(model))
         return member, self.answer(member, self.data)
 
     def answer(self, member: Member, other: Data) -> Answers:

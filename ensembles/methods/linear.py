@@ -10,6 +10,7 @@ from ensembles.arrays import Ints
 from ensembles.data import Data
 from ensembles.methods.additive import AdditiveMethod, level_terms, standardised, varies
 from ensembles.methods.base import Classification
+from ensembles.methods.blas import one_blas_thread
 from ensembles.model.additive import SLOPE, Additive, Layout
 
 # Flags make the matrix sparse once they outnumber the numbers by this many.
@@ -31,7 +32,10 @@ class LinearClassification(AdditiveMethod, Classification):
         matrix, terms = _design(data, model.layout)
         if not len(terms):
             return
-        fit = LogisticRegression(C=self.C, max_iter=self.max_iter).fit(matrix, data.y, data.weight)
+        with one_blas_thread():
+            fit = LogisticRegression(C=self.C, max_iter=self.max_iter)
+            fit.fit(matrix, data.y, data.weight)
+        model.history["n_iter"] = fit.n_iter_.astype(np.float64)
         # Of two classes, scikit-learn scores the second alone.
         scored = fit.classes_[-len(fit.coef_) :]
         model.intercept[fit.classes_] = 0.0
@@ -50,7 +54,8 @@ class LinearRegression(AdditiveMethod):
         if not len(terms):
             return
         size = np.abs(data.y).max()  # dividing by it keeps the solver's squares in range
-        fit = Ridge(self.alpha, tol=1e-8).fit(matrix, data.y / size, data.weight)
+        with one_blas_thread():
+            fit = Ridge(self.alpha, tol=1e-8).fit(matrix, data.y / size, data.weight)
         model.intercept[0] = fit.intercept_ * size
         model.terms[terms, 0] = fit.coef_ * size
 

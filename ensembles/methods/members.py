@@ -40,13 +40,18 @@ def report(run: Run, progress: float, **entries: float) -> Mapping[str, float]:
 
 
 def learn(data: Data, method: Method, run: Run) -> tuple[Model, Floats]:
-    """A member and its predictions for its own rows. It keeps nothing per row."""
+    """A member and its predictions for its own rows."""
     model = method.train(data, run)
     answers = model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
+    return lighten(model), answers
+
+
+def lighten(model: Model) -> Model:
+    """Drop what a fresh model holds for each training row, which many members cannot all keep."""
     model.fitted = None
     if isinstance(model, Ensemble):
         model.out_of_bag = None
-    return model, answers
+    return model
 
 
 def error_of(predictions: Floats, data: Data) -> float:

@@ -28,7 +28,7 @@ class NaiveBayes(AdditiveMethod, Classification):
 
     def _fill(self, model: Additive, data: Data) -> None:
         starts, gaps = model.layout.starts, np.isnan(data.X)
-        has_gaps = gaps.any(axis=0)
+        has_gaps = np.asarray(gaps.any(axis=0))
         for column in np.flatnonzero(data.categorical | has_gaps):
             if data.categorical[column]:
                 self._count(model.terms[starts[column] :], level_terms(data.X[:, column]), data)

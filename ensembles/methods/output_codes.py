@@ -87,8 +87,11 @@ class OutputCodes(Classification):
     def _learner(self, data: Data) -> Method:
         if self.estimator is not None:
             return self.estimator
-        # Half of many classes against the other half takes trees as deep as the classes do.
-        return AdaBoostClassification(random_state=self.random_state).settle(data)
+        # Half of many classes against the other half takes trees as deep as the classes do, and
+        # the many columns make up for fewer rounds in each.
+        rounds = max(50, 400 // data.n_classes)
+        boost = AdaBoostClassification(n_estimators=rounds, random_state=self.random_state)
+        return boost.settle(data)
 
     def _check_code(self, n_classes: int) -> None:
         if self.n_columns is not None and self.code != "random":

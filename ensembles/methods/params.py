@@ -1,7 +1,7 @@
 """A method's parameters as JSON: checked, built into a method, and written back.
 
-The types and ranges come from the methods' own fields. Two things differ in JSON: a member is
-`{"algorithm", "params"}`, and `class_weight` names classes by label, not by index.
+The types and ranges come from the methods' own fields. A few differ in JSON: a member is
+`{"algorithm", "params"}`, `class_weight` names classes by label, and `cv` is always a count.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -39,6 +39,7 @@ class Member(BaseModel):
 _JSON_TYPES: dict[str, Any] = {
     **dict.fromkeys(ONE_MEMBER, Member | None),
     "estimators": Annotated[list[Member], Field(min_length=1, max_length=MAX_MEMBERS)] | None,
+    "cv": Annotated[int, Field(ge=2, le=100)],
     "class_weight": Literal["balanced"] | dict[Any, Annotated[float, Field(ge=0)]] | None,
 }
 

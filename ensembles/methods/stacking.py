@@ -4,7 +4,7 @@ The final estimator learns only from answers that members gave for rows they had
 folds keep groups whole and test on later times, so neither can leak into it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -38,7 +38,9 @@ class StackingRegression(Panel):
         Method | None,
         Field(description="Learns from the members' out-of-fold answers; linear by default."),
     ] = field(default=None, kw_only=False)
-    cv: Annotated[int, Field(ge=2, le=100, description="The folds that give those answers.")] = 5
+    cv: Annotated[
+        int | Callable[[Data], list[Fold]], Field(description="The folds that give those answers.")
+    ] = 5
     passthrough: Annotated[
         bool, Field(description="Whether the final estimator sees the table's columns too.")
     ] = False
@@ -88,7 +90,8 @@ class StackingRegression(Panel):
         return Inputs(len(self.named_members(data)), data.n_classes, n_passed)
 
     def _folds(self, data: Data) -> list[Fold]:
-        if parts := folds(data, self.cv, self.random_state):
+        parts = self.cv(data) if callable(self.cv) else folds(data, self.cv, self.random_state)
+        if parts:
             return parts
         raise ParameterError(
             "Stacking cannot make its cv folds from one sample, group or time; add rows, or use "
@@ -97,7 +100,7 @@ class StackingRegression(Panel):
 
     @staticmethod
     def _tested(parts: list[Fold]) -> Ints:
-        return np.sort(np.concatenate([fold.test for fold in parts]))
+        return np.flatnonzero(np.bincount(np.concatenate([fold.test for fold in parts])))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -1,0 +1,34 @@
+"""Holding BLAS to one thread while scikit-learn's solvers run.
+
+Their products are too thin to gain from more, BLAS's waiting threads take the cores from the
+members that train beside them, and the number of threads would change the last bits of a model.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+_controller = cache(ThreadpoolController)
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so the first thread in sets it and the last lifts it."""
+    global _holders
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()

@@ -1,0 +1,173 @@
+"""scikit-learn's conventions."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.metrics import r2_score
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import ensembles as e
+from ensembles.errors import EnsembleError, ParameterError
+
+TREE = e.DecisionTreeClassifier(min_samples_leaf=15)
+CLASSIFIERS = [("tree", TREE), ("bayes", e.NaiveBayesClassifier())]
+REGRESSORS = [("tree", e.DecisionTreeRegressor()), ("linear", e.LinearRegressor())]
+ESTIMATORS = [
+    e.AdaBoostClassifier(n_estimators=5),
+    e.AdaBoostRegressor(n_estimators=5),
+    e.BaggingClassifier(n_estimators=5),
+    e.BaggingRegressor(n_estimators=5),
+    e.RandomForestClassifier(n_estimators=5),
+    e.RandomForestRegressor(n_estimators=5),
+    e.GradientBoostingClassifier(n_estimators=10),
+    e.GradientBoostingRegressor(n_estimators=10),
+    e.OutputCodeClassifier(e.NaiveBayesClassifier()),
+    e.VotingClassifier(CLASSIFIERS),
+    e.VotingRegressor(REGRESSORS),
+    e.StackingClassifier(CLASSIFIERS, cv=2),
+    e.StackingRegressor(REGRESSORS, cv=2),
+    e.DecisionTreeClassifier(),
+    e.DecisionTreeRegressor(),
+    e.LinearClassifier(),
+    e.LinearRegressor(),
+    e.NaiveBayesClassifier(),
+]
+# A row of weight 2 is not that row twice where the number of rows itself matters.
+REPEATS = "check_sample_weight_equivalence_on_dense_data"
+DRAWN = {REPEATS: "a bootstrap draws rows, so repeating one changes every sample"}
+PENALISED = {REPEATS: "only the weights' ratios count, so the L2 penalty goes by the rows"}
+FOLDED = {REPEATS: "folds deal out rows, so copies of one would land on both sides"}
+TEMPERED = {REPEATS: "the probabilities are tempered by the number of rows"}
+PURE = {"check_class_weight_classifiers": "a pure leaf is of its class whatever the weights"}
+EXPECTED_FAILURES = {
+    "AdaBoostClassifier": TEMPERED | PURE,
+    "BaggingClassifier": DRAWN | PURE,
+    "BaggingRegressor": DRAWN,
+    "RandomForestClassifier": DRAWN | PURE,
+    "RandomForestRegressor": DRAWN,
+    "GradientBoostingClassifier": PENALISED,
+    "GradientBoostingRegressor": PENALISED,
+    "VotingRegressor": PENALISED,  # its linear member
+    "StackingClassifier": FOLDED,
+    "StackingRegressor": FOLDED,
+    "DecisionTreeClassifier": PURE,
+    "LinearClassifier": PENALISED,
+    "LinearRegressor": PENALISED,
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda one: type(one).__name__)
+def test_scikit_learns_checks_pass(estimator):
+    name = type(estimator).__name__
+    results = check_estimator(estimator, on_fail=None)
+    failed = {one["check_name"]: one["exception"] for one in results if one["status"] == "failed"}
+    assert set(failed) == set(EXPECTED_FAILURES.get(name, {})), failed
+    check_dataframe_column_names_consistency(name, estimator)
+
+
+def test_every_exported_estimator_is_checked():
+    assert sorted(e.__all__) == sorted(type(one).__name__ for one in ESTIMATORS)
+
+
+def test_serving_a_model_imports_no_scikit_learn():
+    imports = "import sys, ensembles.methods.params, ensembles.model.file, ensembles.model.describe"
+    check = "sys.exit(bool({'sklearn', 'pandas', 'scipy.sparse'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", f"{imports}; {check}"]).returncode == 0
+
+
+PLANS = ["basic", "pro", "team", None] * 5
+SEATS = [1, None, 3, 4, 5] * 4
+CHURN = ["yes", "no", "yes", "no"] * 5
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda plans: pd.DataFrame({"plan": plans, "seats": SEATS}),
+        lambda plans: pd.DataFrame({"plan": plans, "seats": SEATS}, dtype=object),
+        lambda plans: pd.DataFrame({"plan": plans, "seats": SEATS}).convert_dtypes(),
+        lambda plans: pd.DataFrame({"plan": pd.Categorical(plans), "seats": SEATS}),
+        lambda plans: pl.DataFrame({"plan": plans, "seats": SEATS}),
+        lambda plans: pl.DataFrame({"plan": plans, "seats": SEATS}).cast({"plan": pl.Categorical}),
+    ],
+)
+def test_data_frames_bring_their_categories_and_gaps(make):
+    stump = e.DecisionTreeClassifier(max_depth=1).fit(make(PLANS), CHURN)
+    assert stump.feature_names_in_.tolist() == ["plan", "seats"]
+    assert stump.predict(make(PLANS)).tolist() == CHURN
+    # Levels match by value, whatever their codes in this frame, and a new one is a gap.
+    assert stump.predict(make(["team", "new"] * 10)).tolist() == ["yes", "no"] * 10
+
+
+@pytest.mark.parametrize("listed", [[1], ["shop"], [False, True], np.array([False, True])])
+def test_listed_columns_are_categories(listed):
+    X = pd.DataFrame({"noise": 0.0, "shop": [-5, 10**9, 0.5] * 4})
+    stump = e.DecisionTreeClassifier(max_depth=1, categorical_features=listed)
+    assert stump.fit(X, X.shop == 0.5).score(X, X.shop == 0.5) == 1
+
+
+def test_rows_may_mix_text_and_numbers():
+    rows = [list(row) for row in zip(PLANS, SEATS, strict=True)]
+    stump = e.DecisionTreeClassifier(max_depth=1, categorical_features=[0])
+    assert stump.fit(rows, CHURN, [0] + [1] * 19).predict(rows).tolist() == CHURN
+
+
+@pytest.mark.parametrize(
+    ("params", "complaint"),
+    [
+        ({"categorical_features": ["plan"]}, "categorical_features holds 'plan'"),
+        ({"categorical_features": [4]}, "categorical_features holds 4"),
+        ({"categorical_features": [True]}, "mask"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"n_estimators": 2.5}, "n_estimators"),
+        ({"class_weight": {7: 1}}, "class_weight names 7"),
+    ],
+)
+def test_bad_parameters_are_named_at_fit(params, complaint):
+    with pytest.raises(ParameterError, match=complaint):
+        e.RandomForestClassifier(**params).fit(*load_iris(return_X_y=True))
+
+
+def test_dates_are_refused_by_name():
+    with pytest.raises(EnsembleError, match="'day' holds dates"):
+        e.DecisionTreeRegressor().fit(
+            pd.DataFrame({"day": pd.date_range("2020", periods=2)}), [0, 1]
+        )
+
+
+def test_out_of_bag_scores_are_those_of_the_out_of_bag_predictions():
+    X, y = load_iris(return_X_y=True)
+    forest = e.RandomForestClassifier().fit(X, y)
+    assert forest.oob_score_ == pytest.approx((forest.oob_decision_function_.argmax(1) == y).mean())
+    assert not hasattr(forest.set_params(bootstrap=False).fit(X, y), "oob_score_")
+    X, y = load_diabetes(return_X_y=True)
+    forest = e.RandomForestRegressor(n_estimators=4).fit(X, y)
+    judged = ~np.isnan(forest.oob_prediction_)
+    assert forest.oob_score_ == pytest.approx(r2_score(y[judged], forest.oob_prediction_[judged]))
+    members = [member.predict(X) for member in forest.estimators_]
+    np.testing.assert_allclose(np.mean(members, axis=0), forest.predict(X))
+
+
+@pytest.mark.parametrize("cls", [e.AdaBoostClassifier, e.GradientBoostingClassifier])
+def test_the_decision_function_is_the_log_odds_at_each_stage(cls):
+    X, y = load_iris(return_X_y=True)
+    boost = cls(n_estimators=6).fit(X, y == 1)
+    stages = zip(boost.staged_decision_function(X), boost.staged_predict_proba(X), strict=True)
+    for rounds, (scores, probabilities) in enumerate(stages, 1):
+        np.testing.assert_allclose(scores, boost.decision_function(X, rounds))
+        np.testing.assert_allclose(1 / (1 + np.exp(-scores)), probabilities[:, 1])
+    assert rounds == 6
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda one: type(one).__name__)
+@pytest.mark.parametrize("rounds", [0, 99])
+def test_rounds_that_the_model_lacks_are_refused(estimator, rounds):
+    X, y = load_iris(return_X_y=True)
+    with pytest.raises(ParameterError, match="rounds must be"):
+        estimator.fit(X, y).predict(X, rounds)
