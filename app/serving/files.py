@@ -16,7 +16,7 @@ from app.serving.predict import Answer, predict
 from app.serving.served import Served
 from app.tables import Table
 from app.tables.encoding import TableEncoder
-from app.tables.names import find_column
+from app.tables.names import find_columns
 from app.tables.totals import ends_with_totals
 from app.tables.writing import write_csv, write_parquet
 
@@ -49,7 +49,7 @@ class FileScoring:
 
     def _answers(self) -> Iterator[tuple[Table, Answer]]:
         schema, first = self.served.schema, next(self.batches)
-        self.keep = list(dict.fromkeys(find_column(k, first.names, "keep") for k in self.keep))
+        self.keep = list(dict.fromkeys(find_columns(self.keep, first.names, "keep")))
         encoder = TableEncoder(schema.features, first, self.allow_missing)
         width = len(schema.matrix_names) + len(schema.classes or ())
         for batch in chain([first], self.batches):

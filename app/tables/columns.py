@@ -88,10 +88,15 @@ def _guess_type(cells: pl.Series) -> ColumnType:
         return 2 * len(texts) > len(sample) or 2 * sum(sample[t] for t in texts) > sample.total()
 
     if not sample or are_most([text for text in sample if parse_number(text)]):
-        # Leading zeros mark codes, such as postcodes, whose spelling matters.
-        return "category" if cells.str.contains(ZERO_PADDED).any() else "number"
+        return "category" if _are_codes(cells, list(sample)) else "number"
     dates = [text for text in sample if parse_date(text, None) or orders_that_read(text)]
     return "date" if are_most(dates) else "category"
+
+
+def _are_codes(cells: pl.Series, sample: list[str]) -> bool:
+    """Leading zeros mark codes, such as postcodes, if these are few or all as long."""
+    is_regular = len(sample) <= FEW_VALUES or len(set(map(len, sample))) == 1
+    return is_regular and cells.str.contains(ZERO_PADDED).any()
 
 
 def _number(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
@@ -126,9 +131,9 @@ def _is_mixed_category(feature: Feature, cells: pl.Series, values: Floats, rows:
     if len(np.unique(readable)) <= FEW_VALUES:
         return share >= 0.5 or (share > 0.05 and len(rows) > 5) or bool(feature.unit)
     words = cells[rows].unique()
-    # Many different words among many different numbers are codes, unless they are other units.
-    is_unit = [parse_number(text) is not None for text in sample_of(words)]
-    return share > 0.1 and len(words) > FEW_VALUES and not all(is_unit)
+    # Many different words among many different numbers are codes, unless they are another unit.
+    units = {number and number.unit for number in map(parse_number, sample_of(words))}
+    return share > 0.1 and len(words) > FEW_VALUES and (None in units or len(units) > 2)
 
 
 def _unreadable_error(table: Table, feature: Feature, rows: Ints) -> TableError:

@@ -138,7 +138,10 @@ def _as_spelled_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
         return feature
     if feature.type == "date":
         return feature.respelled(None, date_order(table, cells))
-    return feature.respelled(decimal_mark(table, cells), None)
+    decimal = decimal_mark(table, cells)
+    if decimal is None and table.reading.separator == "," and feature.thousands == ".":
+        return feature.changed(thousands="")  # Between commas, 1.234 is a plain number.
+    return feature.respelled(decimal, None)
 
 
 def _date_columns(features: Sequence[Feature]) -> list[tuple[int, Feature]]:

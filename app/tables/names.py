@@ -56,6 +56,11 @@ def find_column(name: str, present: Sequence[str], field: str) -> str:
     )
 
 
+def find_columns(names: Sequence[str], present: Sequence[str], field: str) -> list[str]:
+    found = match_names(names, present)
+    return [found.get(name) or find_column(name, present, field) for name in names]
+
+
 def with_nearest(name: str, present: Sequence[str]) -> str:
     """The name for a message, with the most similar one that was sent."""
     by_key = {fold(other[:_LONGEST_COMPARED]): other for other in present}

@@ -22,8 +22,15 @@ def decimal_mark(table: Table, cells: pl.Series) -> str | None:
 def thousands_mark(table: Table, cells: pl.Series) -> tuple[Thousands, list[str]]:
     """The mark that groups thousands in a text column of a training table, with any warning."""
     decimal = decimal_mark(table, cells)
+    if decimal == "," and not cells.str.contains(".", literal=True).any():
+        return "", []
     if decimal == ",":
-        return "." if cells.str.contains(".", literal=True).any() else "", []
+        is_inferred = not (table.reading.decimal or proven_marks(cells))
+        warning = (
+            f"In {cells.name}, '.' was taken for a thousands mark, as other columns have decimal "
+            "commas; `decimal` changes that."
+        )
+        return ".", [warning] if is_inferred else []
     if decimal == "." or not (doubtful := cells.str.contains(AMBIGUOUS).arg_true()).len():
         return ",", []
     row, cell = table.row_number(doubtful[0]), cells[doubtful[0]]

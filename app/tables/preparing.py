@@ -10,7 +10,7 @@ from app.tables.cells.text import level_of
 from app.tables.columns import Column, read_category, read_column, read_measure
 from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, listing, quote
 from app.tables.feature import Feature, read_distinct
-from app.tables.names import find_column
+from app.tables.names import find_column, find_columns
 from app.tables.options import ColumnType, Limits, Roles
 from app.tables.schema import Schema
 from app.tables.screening import leak_warnings, text_reason, value_reason
@@ -66,8 +66,9 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
         for role in ("target", "weight", "group", "time")
         if (name := getattr(roles, role)) is not None
     }
-    ignore = [find_column(name, names, "ignore") for name in roles.ignore]
-    types = {find_column(name, names, "column_types"): t for name, t in roles.column_types.items()}
+    ignore = find_columns(roles.ignore, names, "ignore")
+    typed = find_columns(list(roles.column_types), names, "column_types")
+    types = dict(zip(typed, roles.column_types.values(), strict=True))
     others = {name: role for role, name in single.items() if role != "target"}
     if clash := (others | dict.fromkeys(ignore, "ignore")).get(single["target"]):
         raise TableError(

@@ -24,10 +24,12 @@ class Schema(BaseModel, frozen=True):
     features: list[Feature]
 
     @model_validator(mode="after")
-    def _has_distinct_features(self) -> Self:
+    def _is_consistent(self) -> Self:
         names = {feature.name for feature in self.features if feature.matrix_names}
         if not names or len(names) < len(self.features):
             raise ValueError("features need distinct names, and dates need parts")
+        if self.classes is not None and len(set(self.classes)) < max(len(self.classes), 2):
+            raise ValueError("there must be two or more classes, all different")
         return self
 
     @property

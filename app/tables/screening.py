@@ -11,9 +11,10 @@ from app.tables.errors import listing
 from app.tables.feature import Feature
 from ensembles.arrays import Floats
 
+# In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|key|index|idx|no|nr|number|row)\.?$|^id[^a-z]|^unnamed)"
-    r"|ID$|[a-z]Id$|^column_1$"
+    r"(?i)(^|[^a-z])(key|index|idx|no|nr|number|row)\.?$|^id[^a-z]|^unnamed|^column_1$"
+    r"|(?<!pa)(?<!val)(?<!ac)(?<!lip)(?<!flu)(?<!liqu)(?<!sol)(?<!gr)(?<![^a-z]b)(?<!^b)id$"
 )
 _MEASURE_NAME = re.compile(r"(?i)time|date|year|month|week|day|hour|step|(^|[^a-z])age")
 _ENOUGH_ROWS = 20
@@ -49,20 +50,21 @@ def value_reason(column: Column) -> str | None:
 
 def _id_reason(name: str, values: Floats) -> str | None:
     """Whole numbers can all differ and still measure something, so that alone is not enough."""
-    head = values[:_ENOUGH_ROWS].tolist()
-    is_named = bool(_ID_NAME.search(name))
-    if not is_named and (len(set(head)) < _ENOUGH_ROWS or not head[0].is_integer()):
-        return None
-    values = values[~np.isnan(values)]
-    if len(values) < 3 or (values != np.floor(values)).any():
-        return None
-    is_dense = np.ptp(values) < 1.5 * len(values) and values.max() < _LARGEST_ROW_NUMBER
-    may_count = is_dense and (is_named or not _MEASURE_NAME.search(name))
-    if may_count and len(np.unique(values)) == len(values):
-        return "it numbers the rows"
-    if is_named and len(np.unique(values)) > _MOSTLY_DIFFERENT * len(values):
-        return "it is an id"
-    return None
+    if _ID_NAME.search(name):
+        values = values[~np.isnan(values)]
+        is_whole = len(values) >= 3 and (values == np.floor(values)).all()
+        is_different = is_whole and len(np.unique(values)) > _MOSTLY_DIFFERENT * len(values)
+        return "it is an id" if is_different else None
+    first, last, n_rows = float(values[0]), float(values[-1]), len(values)
+    is_counter = (
+        n_rows >= _ENOUGH_ROWS * (1 if first in (0, 1) else 5)
+        and n_rows - 1 <= last - first < 1.5 * n_rows
+        and last < _LARGEST_ROW_NUMBER
+        and not _MEASURE_NAME.search(name)
+        and (values == np.floor(values)).all()
+        and (np.diff(values) > 0).all()
+    )
+    return "it numbers the rows" if is_counter else None
 
 
 def leak_warnings(X: Floats, y: Floats, n_classes: int, features: Sequence[Feature]) -> list[str]:

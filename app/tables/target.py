@@ -1,6 +1,7 @@
 """The column to predict: its task, and labels that keep their type and spelling."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -98,9 +99,11 @@ def _labels(cells: pl.Series, levels: Levels, is_text: bool) -> list[Label]:
     """Each level as it was spelled. Where the format has no types, `1` and `true` become JSON."""
     spelled = {level_of(cell): cell for cell in cells.unique(maintain_order=True).reverse()}
     labels = [spelled[name] for name in levels.names]
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+    if cells.dtype == pl.Datetime or any(label in (math.inf, -math.inf) for label in labels):
+        return list(levels.names)
+    if cells.dtype != pl.String:
         return labels
-    texts = [clean(str(label)) for label in labels]
+    texts = list(map(clean, labels))
     if is_text:
         return list(texts)
     values = list(map(_as_json, texts))
@@ -109,7 +112,8 @@ def _labels(cells: pl.Series, levels: Levels, is_text: bool) -> list[Label]:
 
 def _as_json(text: str) -> Label:
     """The number or boolean that JSON spells exactly so, else the text."""
-    if text not in ("true", "false") and not parse_number(text):
+    number = parse_number(text)
+    if text not in ("true", "false") and not (number and abs(number.value) < 2**63):
         return text
     try:
         value: Label = json.loads(text)

@@ -102,6 +102,13 @@ def test_a_category_of_numbers_and_words_is_said_to_be_one():
     assert "x was read as a category" in result.warnings[0]
 
 
+def test_two_units_in_a_column_are_an_error_but_seats_are_a_category():
+    with pytest.raises(TableError, match="has the unit 'lb', where the column has 'kg'"):
+        with_column([f"{index} {'kg' if index % 5 else 'lb'}" for index in range(N)])
+    seats = [f"{index % 30 + 1}{'ABCDE'[index // 40]}" for index in range(N)]
+    assert with_column(seats).schema.features[0].type == "category"
+
+
 def test_a_rare_spelling_joins_the_common_one_and_two_common_ones_stay_apart():
     result = with_column(["RED", " red\u00a0", *cycle("red", "hid", "hId")[2:]])
     assert result.schema.features[0].levels == ["hId", "hid", "red"]
@@ -123,7 +130,7 @@ def test_a_date_gives_the_parts_that_vary():
     ("name", "cells"),
     [
         ("x", [f"C-{index}" for index in range(N)]),
-        ("x", RNG.permutation(N).tolist()),
+        ("x", list(range(1, N + 1))),
         ("customer_id", RNG.choice(10**9, N, replace=False).tolist()),
         (
             "x",
@@ -145,8 +152,10 @@ def test_useless_columns_are_left_out_unless_declared_or_last(name, cells):
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("price", RNG.choice(10**6, N, replace=False).tolist()),
+        ("AMOUNT_PAID", RNG.choice(10**6, N, replace=False).tolist()),
         ("x", list(range(1_700_000_000, 1_700_000_000 + N))),
+        ("rank", RNG.permutation(N).tolist()),
+        ("x", ["007", *map(str, NOISE[1:])]),
         ("year", list(range(1800, 1800 + N))),
         ("x", [f"2024-01-01 {index // 60:02}:{index % 60:02}:00" for index in range(N)]),
         ("x", [f"{value:.6f}".replace(".", ",") for value in NOISE]),

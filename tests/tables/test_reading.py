@@ -206,6 +206,7 @@ def test_names_that_are_patterns_or_numbers_are_plain_names():
     for write in FORMATS.values():
         assert prepared(read(write(rows))).schema.matrix_names == ["*", "^a.*$"]
     assert read("0,1,label\n5.5,3,a\n1.5,2,b\n").names == ["0", "1", "label"]
+    assert read("2021,2020,label\n" + "5.5,3,a\n1.5,2,b\n" * 10).names == ["2021", "2020", "label"]
 
 
 def test_a_stored_table_is_the_same_table(tmp_path):

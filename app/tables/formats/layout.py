@@ -95,7 +95,8 @@ def _find_header(
         if given and not measures and not set(map(fold, given)) & set(map(fold, head[header])):
             return 0  # All is text, so only the given names can tell a header from data.
         return header + 1
-    if _counts_upward(_cells_at(head[start], measures)) and not given:
+    has_names = _counts_upward(_cells_at(head[start], measures)) or _stands_out(head[start:])
+    if has_names and not given:
         return start + 1
     if above:
         return above[-1] + 1
@@ -114,6 +115,17 @@ def _counts_upward(cells: Sequence[str]) -> bool:
         return True
     steps = {round(after - before, 6) for before, after in pairwise(values)}
     return min(steps, default=0) > 0 and len(values) >= (3 if len(steps) == 1 else 10)
+
+
+def _stands_out(rows: Sequence[Row]) -> bool:
+    """Whether the first row is foreign to every column of a few repeated words."""
+    is_foreign = []
+    for column, name in enumerate(rows[0]):
+        if not is_gap(clean(name)) and not _is_measure(name):
+            cells = [row[column] for row in rows[1:] if column < len(row)]
+            if 0 < 10 * len(set(cells)) <= len(cells):
+                is_foreign.append(name not in cells)
+    return bool(is_foreign) and all(is_foreign)
 
 
 def _refuse_second_header(row: Row, measures: list[int], header_row: int) -> None:

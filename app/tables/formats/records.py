@@ -1,7 +1,7 @@
 """Rows as Python values: from a request, a JSON or JSON Lines file, or a sheet."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from functools import partial
@@ -74,10 +74,14 @@ def _spellings(rows: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
     families = defaultdict(list)
     for key in dict.fromkeys(chain.from_iterable(rows)):
         families[fold(key)].append(key)
+    family_of = {key: name for name, keys in families.items() if len(keys) > 1 for key in keys}
+    apart: set[str] = set()
+    for row in rows if family_of else []:
+        uses = Counter(family_of[key] for key in row if key in family_of)
+        apart.update(name for name, count in uses.items() if count > 1)
     groups = []
-    for keys in families.values():
-        meet = len(keys) > 1 and any(len(row.keys() & set(keys)) > 1 for row in rows)
-        groups += [[key] for key in keys] if meet else [keys]
+    for name, keys in families.items():
+        groups += [[key] for key in keys] if name in apart else [keys]
     return dict(zip(column_names(keys[0] for keys in groups), groups, strict=True))
 
 
@@ -88,7 +92,8 @@ def _pick(rows: Sequence[Any], at: int) -> list[Any]:
 def _gather(rows: Sequence[dict[str, Any]], keys: list[str]) -> list[Any]:
     if len(keys) == 1:
         return [row.get(keys[0]) for row in rows]
-    return [next((row[key] for key in keys if key in row), None) for row in rows]
+    wanted = set(keys)
+    return [row[found.pop()] if (found := row.keys() & wanted) else None for row in rows]
 
 
 def frame_of(
