@@ -67,6 +67,11 @@ def folds(data: "Data", n_folds: int, seed: int | None) -> list[Fold]:
     return [_fold(fold_of_row != index, fold_of_row == index) for index in range(n_folds)]
 
 
+def sample_rows(n_rows: int, at_most: int) -> Ints:
+    """The same random sample on each call, or all rows if they are few."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, at_most), replace=False))
+
+
 def _fold(train: Bools, test: Bools) -> Fold:
     return Fold(np.flatnonzero(train), np.flatnonzero(test))
 

@@ -1,0 +1,1 @@
+"""Everything that judges a model: validation, metrics, diagnostics and the choice of a method."""

@@ -1,0 +1,207 @@
+"""The algorithm `auto`: try the methods on the same folds until time is up, and blend the best."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.evaluation.blending import Trials, blend, unbiased_weights
+from ensembles.evaluation.candidates import Candidate, candidates
+from ensembles.evaluation.estimates import (
+    Estimate,
+    Judge,
+    OutOfTimeError,
+    Validated,
+    cross_validate,
+    plan_folds,
+    with_early_stopping,
+)
+from ensembles.evaluation.metrics import Scored, loss, summarise
+from ensembles.folds import Fold
+from ensembles.methods.base import Method
+from ensembles.methods.gradient_boosting import GradientBoosting
+from ensembles.methods.params import Labels, build, dump
+from ensembles.model.committee import Committee
+from ensembles.run import Run
+
+FOLDS = 5
+SPARE_SHARE = 0.1  # of the budget, for the diagnostics and for refits that take longer than guessed
+MOST_ROUNDS = 3000
+
+
+class AutoParams(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    time_budget: Annotated[
+        float, Field(gt=0, le=86_400, description="Seconds for the trials and the final training.")
+    ] = 30
+    random_state: Annotated[int, Field(ge=0, lt=2**63, description="The seed of every draw.")] = 0
+    class_weight: Any = Field(None, description="As for the other algorithms.")
+
+
+class Choice(NamedTuple):
+    algorithm: str
+    validated: Validated
+    leaderboard: list[dict[str, Any]]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    algorithm: str
+    method: Method
+    estimate: Estimate
+    scored: Scored  # under any class weights
+    seconds: float
+    refit_seconds: float
+
+
+def check(params: Mapping[str, Any], data: Data, classes: Labels) -> dict[str, Any]:
+    """All of `auto`'s parameters, or a `ParameterError` that names the one at fault."""
+    try:
+        checked = AutoParams.model_validate(params).model_dump(exclude_none=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ParameterError(
+            f"auto cannot take this {problem['loc'][0]!s:.60}: {problem['msg'].lower()}; "
+            f"its parameters are {', '.join(AutoParams.model_fields)}."
+        ) from None
+    _method(Candidate("random_forest", {}), checked, data, classes)
+    return checked
+
+
+def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> Choice:
+    """The best method or blend that can still be trained on all of `data` within the budget."""
+    end = time.time() + params["time_budget"] * (1 - SPARE_SHARE)
+    plan = plan_folds(data, params["random_state"], FOLDS)
+    trials = _trials(params, data, plan, end, run, classes) if plan else []
+    if not trials:
+        forest = _method(Candidate("random_forest", {}), params, data, classes)
+        warning = "There are too few rows to compare methods, so auto trained a random forest."
+        return Choice("random_forest", Validated(forest, None), [], [warning])
+
+    seconds = end + params["time_budget"] * SPARE_SHARE / 2 - time.time()
+    weights = blend(_answers(trials), seconds)
+    algorithm, method, estimate = _winner(trials, weights, data, classes)
+    estimate = replace(estimate, predictions=_unbiased_predictions(trials, seconds, data))
+    warnings = (
+        [] if len(trials) > 1 else ["Only one quick method fitted into time_budget; raise it."]
+    )
+    leaderboard = _leaderboard(trials, weights, data, classes)
+    return Choice(algorithm, Validated(method.settle(data), estimate), leaderboard, warnings)
+
+
+def _method(candidate: Candidate, params: Mapping[str, Any], data: Data, classes: Labels) -> Method:
+    shared = {name: value for name, value in params.items() if name != "time_budget"}
+    method = build(candidate.algorithm, data.task, candidate.params | shared, classes)
+    if isinstance(method, GradientBoosting) and "n_estimators" not in candidate.params:
+        method = with_early_stopping(method, {"n_estimators": MOST_ROUNDS}, data)
+    return method.settle(data)
+
+
+def _trials(
+    params: Mapping[str, Any], data: Data, plan: list[Fold], end: float, run: Run, classes: Labels
+) -> list[_Trial]:
+    """The trials that end in time to train both them and the best blend so far on every row."""
+    # A refit has more rows than a fold and so more rounds, and it does not share out as well.
+    refit_share = 2.5 / len(plan) if len(plan) > 1 else 1.6
+    done: list[_Trial] = []
+    reserved, listed = 0.0, candidates(data)
+    for index, candidate in enumerate(listed):
+        started = time.time()
+        deadline = started + (end - started - reserved) / (1 + refit_share) if done else np.inf
+        if deadline <= started:
+            break
+        method = _method(candidate, params, data, classes)
+        stage = run.stage(index / len(listed), (index + 1) / len(listed))
+        try:
+            method, estimate = cross_validate(method, data, plan, stage, deadline)
+        except OutOfTimeError:
+            continue
+        if estimate is None or len(estimate.judges) < len(plan):
+            continue
+        seconds = time.time() - started
+        scored = estimate.scored(method.weighted(data))
+        done.append(
+            _Trial(candidate.algorithm, method, estimate, scored, seconds, seconds * refit_share)
+        )
+        answers = _answers(done)
+        reserved = answers.seconds[blend(answers, end - time.time()) > 0].sum()
+    return done
+
+
+def _answers(trials: Sequence[_Trial]) -> Trials:
+    return Trials.of([trial.scored for trial in trials], [trial.refit_seconds for trial in trials])
+
+
+def _winner(
+    trials: Sequence[_Trial], weights: Floats, data: Data, classes: Labels
+) -> tuple[str, Method, Estimate]:
+    """The one trial with any weight, or a vote of all that have some, the heaviest first."""
+    places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    members = [trials[place] for place in places]
+    best = members[0]
+    if len(members) == 1:
+        return best.algorithm, best.method, best.estimate
+    voting = {
+        "estimators": [
+            {"algorithm": m.algorithm, "params": dump(m.method, classes)} for m in members
+        ],
+        "weights": weights[places].round(6).tolist(),
+        "random_state": best.method.random_state,
+    }
+    folds = zip(*(member.estimate.judges for member in members), strict=True)
+    estimate = Estimate.by(
+        [_blended_judge(fold, weights[places]) for fold in folds], best.estimate.source
+    )
+    return "voting", build("voting", data.task, voting, classes), estimate
+
+
+def _unbiased_predictions(trials: Sequence[_Trial], seconds: float, data: Data) -> Floats:
+    rows = trials[0].estimate.rows
+    units = rows if data.group is None else data.group[rows]
+    weights = unbiased_weights(_answers(trials), seconds, units)
+    predictions = np.zeros_like(trials[0].estimate.predictions)
+    for trial, weight in zip(trials, weights, strict=True):
+        predictions += weight[:, None] * trial.estimate.predictions
+    return predictions
+
+
+def _blended_judge(fold: Sequence[Judge], weights: Floats) -> Judge:
+    """The blend of the members' models of one fold."""
+    first = fold[0].model
+    model = Committee(
+        n_features=first.n_features,
+        n_classes=first.n_classes,
+        link="probability" if first.n_classes else "identity",
+        base=np.zeros(first.n_classes if first.n_classes > 2 else 1),
+        factors=1 / weights.cumsum(),
+        members=tuple(judge.model for judge in fold),
+        member_votes=weights,
+        ballot="soft",
+    )
+    predictions = np.average([judge.predictions for judge in fold], axis=0, weights=weights)
+    return Judge(model, fold[0].rows, predictions)
+
+
+def _leaderboard(
+    trials: Sequence[_Trial], weights: Floats, data: Data, classes: Labels
+) -> list[dict[str, Any]]:
+    ranked = sorted(zip(trials, weights.tolist(), strict=True), key=lambda one: loss(one[0].scored))
+    return [
+        {
+            "rank": rank,
+            "algorithm": trial.algorithm,
+            "params": dump(trial.method, classes),
+            "metrics": {"source": trial.estimate.source, **summarise(trial.estimate.scored(data))},
+            "weight": round(weight, 6),
+            "seconds": round(trial.seconds, 3),
+        }
+        for rank, (trial, weight) in enumerate(ranked, start=1)
+    ]

@@ -1,0 +1,50 @@
+"""Partial dependence: the mean prediction when every row is given the same value of a feature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Floats, Ints
+from ensembles.data import Data
+from ensembles.folds import sample_rows
+from ensembles.model.base import Model
+
+AVERAGED_ROWS = 500
+GRID_POINTS = 25
+
+
+class Dependence(NamedTuple):
+    grid: Floats  # [point, column of the feature]
+    predictions: Floats  # [point, output]
+
+
+def partial_dependence(
+    model: Model, data: Data, columns: Ints, n_points: int = GRID_POINTS, n_threads: int = 1
+) -> Dependence:
+    """The dependence on the feature that fills `columns` of the matrix.
+
+    The grid holds values that occur: a category's commonest levels, or quantiles of the first
+    column. Any further columns, such as a date's month and weekday, come from the same rows.
+    """
+    values = data.X[:, columns[0]]
+    grid = data.X[np.ix_(_grid_rows(values, bool(data.categorical[columns[0]]), n_points), columns)]
+    rows = sample_rows(data.n_rows, AVERAGED_ROWS)
+    X, weight = data.X[rows], data.weight[rows]
+    predictions = np.empty((len(grid), model.n_outputs))
+    for point, cells in enumerate(grid):
+        X[:, columns] = cells
+        predictions[point] = np.average(model.predict(X, None, n_threads), axis=0, weights=weight)
+    return Dependence(grid, predictions)
+
+
+def _grid_rows(values: Floats, is_category: bool, n_points: int) -> Ints:
+    """A row for each grid point, in ascending order of value."""
+    present = np.flatnonzero(~np.isnan(values))
+    _, firsts, counts = np.unique(values[present], return_index=True, return_counts=True)
+    if len(firsts) <= n_points:
+        return present[firsts]
+    if is_category:
+        chosen = np.argsort(-counts, kind="stable")[:n_points]
+    else:
+        chosen = np.searchsorted(np.cumsum(counts), np.linspace(1, len(present), n_points))
+    return present[firsts[np.unique(chosen)]]

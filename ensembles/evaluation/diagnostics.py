@@ -1,0 +1,189 @@
+"""What a training shows about its model, worked out while its rows and folds are at hand.
+
+Each part reads a bounded sample of rows, so that it adds little to the training's time.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ensembles.arrays import Floats
+from ensembles.data import Data
+from ensembles.evaluation import importance
+from ensembles.evaluation.committees import forest_strength, independent_error, margins
+from ensembles.evaluation.estimates import Estimate, out_of_bag, rows_are_independent
+from ensembles.evaluation.metrics import Scored, error, root_mean_square
+from ensembles.evaluation.report import evaluate
+from ensembles.folds import sample_rows
+from ensembles.methods.adaboost import AdaBoostClassification
+from ensembles.methods.base import Method
+from ensembles.methods.params import Labels
+from ensembles.methods.voting import VotingRegression
+from ensembles.model.base import Model
+from ensembles.model.coded import Coded
+from ensembles.model.ensemble import Ensemble
+from ensembles.model.explain import is_exact
+from ensembles.model.sampled_shapley import reference_rows
+from ensembles.model.tree_ensemble import TreeEnsemble
+
+MARGIN_ROWS = 10_000
+MARGIN_BINS = 40
+REPORTED_ROWS = 100_000
+REPORTED_TRAINING_ROWS = 2000
+MOST_PERMUTED_COLUMNS = 200
+PERMUTED_ROWS = 200, 1000
+PERMUTED_PREDICTIONS = 100_000
+PERMUTED_MEMBERS = 100
+
+
+def diagnose(
+    method: Method,
+    model: Model,
+    own: Data,
+    estimate: Estimate,
+    data: Data,
+    classes: Labels,
+    n_threads: int,
+) -> dict[str, Any]:
+    """JSON values, with None for what does not apply. Importances are by column of the matrix.
+
+    The model learned from `own`, and `estimate` speaks of rows of `data`.
+    """
+    bagged = out_of_bag(model) if rows_are_independent(own) else None
+    scored = estimate.scored(data)
+    most_rows = REPORTED_TRAINING_ROWS if estimate.source == "training" else REPORTED_ROWS
+    report = evaluate(scored.take(sample_rows(len(scored.y), most_rows)), classes)
+    return {
+        "importances": model.importances.tolist() if isinstance(model, TreeEnsemble) else None,
+        "permutation_importances": _permuted(model, estimate, data, n_threads),
+        "margins": _margins(method, model, own, bagged, estimate, data),
+        "bounds": _bounds(model),
+        "forest": _strength(model, bagged, own),
+        "committee": _committee(method, model, bagged, own),
+        "code": _code(model),
+        "evaluation": {"source": estimate.source, **report},
+        "reference": None if is_exact(model) else _with_nulls(reference_rows(own.X)),
+    }
+
+
+def _with_nulls(cells: Floats) -> Any:
+    return np.where(np.isfinite(cells), cells.astype(object), None).tolist()
+
+
+def _last(model: Model, name: str) -> float | None:
+    last: float | None = _with_nulls(model.history.get(name, np.full(1, np.nan))[-1:])[0]
+    return last
+
+
+def _is_discrete_adaboost(method: Method) -> bool:
+    return isinstance(method, AdaBoostClassification) and method.variant == "discrete"
+
+
+def _permuted(model: Model, estimate: Estimate, data: Data, n_threads: int) -> Any:
+    if estimate.source == "training" or data.n_features > MOST_PERMUTED_COLUMNS:
+        return None
+    n_rows = int(
+        np.clip(PERMUTED_PREDICTIONS // data.n_features // model.n_outputs, *PERMUTED_ROWS)
+    )
+    if isinstance(model, Ensemble) and model.out_of_bag and not estimate.judges:
+        is_out = model.out_of_bag.votes[:PERMUTED_MEMBERS] >= 0
+        usable = np.flatnonzero(is_out.any(axis=0))
+        if not len(usable):
+            return None
+        usable = usable[sample_rows(len(usable), n_rows)]
+        rows = model.out_of_bag.sample[usable]
+        predict = importance.by_members(model, is_out[:, usable])
+    else:
+        rows = estimate.rows[sample_rows(len(estimate.rows), n_rows)]
+        predict = importance.by_judges(estimate.judges, rows, n_threads)
+    y, weight = data.y[rows], data.weight[rows]
+    return _with_nulls(importance.permutation_importance(predict, data.X[rows], y, weight))
+
+
+def _margins(
+    method: Method, model: Model, own: Data, bagged: Estimate | None, estimate: Estimate, data: Data
+) -> dict[str, Any] | None:
+    """Of AdaBoost's vote on its training rows, of out-of-bag votes, or else of probabilities."""
+    if not model.n_classes:
+        return None
+    if _is_discrete_adaboost(method) and isinstance(model, Ensemble):
+        rows = sample_rows(own.n_rows, MARGIN_ROWS)
+        shares = model.sums(own.X[rows], 0, model.n_rounds).T / model.votes.sum()
+        if model.n_classes == 2:
+            shares = np.hstack([1 - shares, 1 + shares]) / 2
+        estimate, data = Estimate("training", rows, shares), own
+    elif bagged:
+        estimate, data = bagged, own
+    sample = sample_rows(len(estimate.rows), MARGIN_ROWS)
+    scored = estimate.scored(data).take(sample)
+    margin = margins(scored).clip(-1, 1)
+    weights, edges = np.histogram(margin, MARGIN_BINS, (-1, 1), weights=scored.weight)
+    by_row = None
+    if data.n_rows <= MARGIN_ROWS:
+        by_row = np.full(data.n_rows, np.nan)
+        by_row[estimate.rows] = margin.round(6)
+    return {
+        "source": estimate.source,
+        "mean": scored.mean(margin),
+        "min": float(margin.min()),
+        "share_negative": scored.mean(margin < 0),
+        "histogram": {
+            "edges": edges.round(6).tolist(),
+            "shares": (weights / weights.sum()).tolist(),
+        },
+        "values": None if by_row is None else _with_nulls(by_row),
+    }
+
+
+def _bounds(model: Model) -> dict[str, float | None] | None:
+    if _last(model, "error_bound") is None:
+        return None
+    return {
+        name: _last(model, name) for name in ("train_error", "error_bound", "exponential_bound")
+    }
+
+
+def _strength(model: Model, bagged: Estimate | None, own: Data) -> dict[str, Any] | None:
+    if not (model.n_classes and bagged and isinstance(model, Ensemble) and model.out_of_bag):
+        return None
+    predictions, sample, votes = model.out_of_bag
+    is_judged = (votes >= 0).any(axis=0)
+    sampled = Scored(own.y, predictions, own.weight).take(sample[is_judged])
+    return forest_strength(bagged.scored(own), sampled, votes[:, is_judged])._asdict()
+
+
+def _committee(
+    method: Method, model: Model, bagged: Estimate | None, own: Data
+) -> dict[str, Any] | None:
+    """The ensemble beside its members, where each of those is a whole predictor."""
+    if bagged:
+        whole: float | None = error(bagged.scored(method.weighted(own)))
+    elif isinstance(method, VotingRegression) or _is_discrete_adaboost(method):
+        whole = _last(model, "train_error")
+    else:
+        return None
+    errors, votes = model.history["error"], model.history["alpha"]
+    known = ~np.isnan(errors)
+    if model.n_classes:
+        typical = float(errors[known].mean())
+        independent = independent_error(model.n_rounds, typical)
+    else:
+        typical = root_mean_square(errors[known], votes[known])
+        independent = typical / model.n_rounds**0.5
+    return {
+        "source": "out_of_bag" if bagged else "training",
+        "n_members": model.n_rounds,
+        "error": whole,
+        "mean_member_error": typical,
+        "independent_error": independent,
+    }
+
+
+def _code(model: Model) -> dict[str, Any] | None:
+    if not isinstance(model, Coded):
+        return None
+    return {
+        "matrix": model.code.tolist(),
+        "min_distance": model.min_distance,
+        "corrects": model.corrects,
+    }

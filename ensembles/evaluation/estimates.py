@@ -1,0 +1,181 @@
+"""Predictions for rows that the predicting model has not seen, and how each kind is made."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ensembles.arrays import Floats, Ints
+from ensembles.data import Data
+from ensembles.errors import EnsembleError
+from ensembles.evaluation.metrics import Scored, error, root_mean_square
+from ensembles.folds import Fold, folds, try_split
+from ensembles.methods.base import Method
+from ensembles.methods.boosting import Boosting
+from ensembles.model.base import Model
+from ensembles.model.ensemble import Ensemble
+from ensembles.run import Run
+
+Source: TypeAlias = Literal["out_of_bag", "cross_validation", "holdout", "training"]
+
+LEAST_ROWS = 10
+TEN_FOLD_CELLS = 30_000
+MOST_FOLDED_ROWS = 10_000
+HELD_SHARE = 0.2
+MOST_HELD_ROWS = 50_000
+LEAST_STOPPED_ROWS = 50
+MOST_STOPPED_ROUNDS = 1000
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+class Judge(NamedTuple):
+    """A model, and its predictions for rows that it did not learn from."""
+
+    model: Model
+    rows: Ints
+    predictions: Floats
+
+    @classmethod
+    def of(cls, model: Model, data: Data, rows: Ints, run: Run) -> "Judge":
+        return cls(model, rows, model.predict(data.X[rows], None, run.n_threads))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Predictions for some `rows` of a table, and any models but the final one that made them."""
+
+    source: Source
+    rows: Ints
+    predictions: Floats
+    judges: Sequence[Judge] = ()
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def by(cls, judges: Sequence[Judge], source: Source) -> "Estimate":
+        rows = np.concatenate([judge.rows for judge in judges])
+        return cls(source, rows, np.concatenate([judge.predictions for judge in judges]), judges)
+
+    def scored(self, data: Data) -> Scored:
+        return Scored(data.y[self.rows], self.predictions, data.weight[self.rows])
+
+
+class Validated(NamedTuple):
+    """`method` has its rounds fixed where early stopping chose them."""
+
+    method: Method
+    estimate: Estimate | None
+
+
+def on_training_rows(model: Model, data: Data, run: Run) -> Estimate:
+    fitted = model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
+    return Estimate("training", np.arange(data.n_rows), fitted)
+
+
+def rows_are_independent(data: Data) -> bool:
+    """Otherwise a member that left a row out has still seen its group, or its future."""
+    return data.group is None and data.time is None
+
+
+def out_of_bag(model: Model) -> Estimate | None:
+    """A bagged model's predictions for the rows that any member left out, if there are some."""
+    if not isinstance(model, Ensemble) or model.out_of_bag is None:
+        return None
+    predictions = model.out_of_bag.predictions
+    rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+    return Estimate("out_of_bag", rows, predictions[rows]) if len(rows) else None
+
+
+def with_early_stopping(method: Boosting, params: Mapping[str, Any], data: Data) -> Boosting:
+    """Turn early stopping on, with rounds to spare, except where `params` say otherwise."""
+    plan = plan_folds(data, method.random_state) if data.n_rows >= LEAST_STOPPED_ROWS else []
+    # With two groups or times, a fold's training rows cannot be parted again.
+    can_stop = bool(plan and try_split(data.take(plan[0].train), method.validation_fraction, 0))
+    if not params.get("early_stopping", can_stop):
+        return method
+    rounds = params.get("n_estimators", MOST_STOPPED_ROUNDS)
+    return replace(method, early_stopping=True, n_estimators=rounds)
+
+
+def plan_folds(data: Data, seed: int | None, most_folds: int = 10) -> list[Fold]:
+    """Many folds for a small table, one for a large one, and none where nothing can be judged."""
+    if data.n_rows < LEAST_ROWS:
+        return []
+    if data.n_rows <= MOST_FOLDED_ROWS:
+        is_tiny = data.n_rows * data.n_features <= TEN_FOLD_CELLS
+        return folds(data, min(10 if is_tiny else 5, most_folds), seed)
+    fold = try_split(data, min(HELD_SHARE, MOST_HELD_ROWS / data.n_rows), seed)
+    return [fold] if fold else []
+
+
+def cross_validate(
+    method: Method, data: Data, plan: list[Fold], run: Run, deadline: float = np.inf
+) -> Validated:
+    """Train on each fold and predict its test rows. There is no estimate if no fold trains.
+
+    With early stopping, each fold stops by some of its own training rows, never by its test rows.
+    Raises `OutOfTimeError` at the `deadline`, a time of day so that it holds on other machines.
+    """
+    outcomes = []
+    for outcome in run.map(_try_fold, (method, data, deadline), plan):
+        outcomes.append(outcome)
+        run.on_progress(len(outcomes) / len(plan))
+    fits = [outcome for outcome in outcomes if outcome is not None]
+    if not fits:
+        return Validated(method, None)
+    judges, n_rows_fitted = zip(*fits, strict=True)
+    estimate = Estimate.by(judges, "cross_validation" if len(plan) > 1 else "holdout")
+    if len(fits) < len(plan):
+        estimate.warnings.append(
+            f"{len(plan) - len(fits)} of {len(plan)} folds could not be trained and are left out, "
+            "so the metrics may be too good."
+        )
+    if isinstance(method, Boosting) and method.early_stopping:
+        # More rows bear more rounds before they overfit.
+        growth = np.sqrt(data.n_rows / np.array(n_rows_fitted))
+        rounds = round(np.median(growth * [judge.model.n_rounds for judge in judges]))
+        method = replace(
+            method, n_estimators=min(rounds, method.n_estimators), early_stopping=False
+        )
+    return Validated(method, estimate)
+
+
+def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> tuple[Judge, int] | None:
+    """The fold's judge, and how many rows it learned from."""
+    method, data, deadline = shared
+
+    def checkpoint() -> None:
+        run.checkpoint()
+        if time.time() > deadline:
+            raise OutOfTimeError
+
+    try:
+        checkpoint()
+        model = method.train(data.take(fold.train), replace(run, checkpoint=checkpoint))
+    except EnsembleError:
+        return None
+    n_fitted = len(fold.train)
+    if isinstance(method, Boosting) and method.early_stopping:
+        n_fitted = max(1, round(n_fitted * (1 - method.validation_fraction)))
+    return Judge.of(model, data, fold.test, run), n_fitted
+
+
+def errors_by_round(judges: Sequence[Judge], data: Data, n_rounds: int, run: Run) -> Floats:
+    """The error on all judged rows after each round. A judge that ended early keeps its last."""
+    curves, weights = [], []
+    for model, rows, _ in judges:
+        y, weight, curve = data.y[rows], data.weight[rows], []
+        for _, predictions in zip(range(n_rounds), model.staged(data.X[rows]), strict=False):
+            run.checkpoint()
+            curve.append(error(Scored(y, predictions, weight)))
+        curves.append(np.pad(curve, (0, n_rounds - len(curve)), mode="edge"))
+        weights.append(weight.sum())
+    if data.n_classes:
+        return np.asarray(np.average(curves, axis=0, weights=weights))
+    return np.array(
+        [root_mean_square(errors, np.array(weights)) for errors in np.transpose(curves)]
+    )

@@ -1,0 +1,78 @@
+"""Permutation importance: how much worse unseen rows are predicted once a feature is shuffled.
+
+It is the rise in the RMSE, or for classes in the Brier score, which unlike accuracy notices a rare
+class and unlike log loss is not ruled by one confident mistake.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TypeAlias
+
+import numpy as np
+
+from ensembles.arrays import Bools, Floats, Ints
+from ensembles.evaluation.estimates import Judge
+from ensembles.evaluation.metrics import Scored, error, squared_error
+from ensembles.model.base import Model
+from ensembles.model.ensemble import Ensemble
+
+# From versions of the same rows [version, row, column] to predictions [version, row, output].
+Predictor: TypeAlias = Callable[[Floats], Floats]
+
+CELLS_AT_ONCE = 4_000_000
+
+
+def permutation_importance(
+    predict: Predictor, X: Floats, y: Floats, weight: Floats, features: Ints | None = None
+) -> Floats:
+    """One value a feature. `features` numbers the feature of each column, where they differ."""
+    players = np.arange(X.shape[1]) if features is None else features
+    shuffled = X[np.random.default_rng(0).permutation(len(X))]
+    versions = np.arange(-1, players.max() + 1)  # the first shuffles nothing
+    n_batches = min(len(versions), -(-len(versions) * X.size // CELLS_AT_ONCE))
+    losses = np.array(
+        [
+            (error if predictions.shape[1] == 1 else squared_error)(Scored(y, predictions, weight))
+            for batch in np.array_split(versions, n_batches)
+            for predictions in predict(np.where(batch[:, None, None] == players, shuffled, X))
+        ]
+    )
+    rises: Floats = losses[1:] - losses[0]
+    return rises
+
+
+def by_model(model: Model, n_threads: int = 1) -> Predictor:
+    """For rows that are all new to the model."""
+
+    def predict(versions: Floats) -> Floats:
+        predictions = model.predict(versions.reshape(-1, model.n_features), None, n_threads)
+        return predictions.reshape(*versions.shape[:2], -1)
+
+    return predict
+
+
+def by_judges(judges: Sequence[Judge], rows: Ints, n_threads: int) -> Predictor:
+    """Each of `rows` goes to the model that held it out."""
+
+    def predict(versions: Floats) -> Floats:
+        predictions = np.empty((*versions.shape[:2], judges[0].model.n_outputs))
+        for judge in judges:
+            if (own := np.isin(rows, judge.rows)).any():
+                predictions[:, own] = by_model(judge.model, n_threads)(versions[:, own])
+        return predictions
+
+    return predict
+
+
+def by_members(model: Ensemble, is_out: Bools) -> Predictor:
+    """Each row goes to those of the first members that left it out: `is_out` [member, row]."""
+    shares = is_out / is_out.sum(axis=0)
+
+    def predict(versions: Floats) -> Floats:
+        predictions = np.zeros((*versions.shape[:2], model.n_outputs))
+        members = islice(model.each_member(versions.reshape(-1, model.n_features)), len(shares))
+        for share, said in zip(shares, members, strict=True):
+            predictions += said.reshape(predictions.shape) * share[:, None]
+        return predictions
+
+    return predict

@@ -1,0 +1,169 @@
+"""All that can be said of predictions on labelled rows, as JSON values."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Floats, Ints
+from ensembles.evaluation.metrics import Scored, Sweep, summarise
+
+CURVE_POINTS = 200
+CALIBRATION_BINS = 10
+TABLE_THRESHOLDS = np.arange(1, 20) / 20
+
+
+class Costs(NamedTuple):
+    """What each kind of mistake costs, where the second class is the positive one."""
+
+    false_positive: float
+    false_negative: float
+
+
+def evaluate(
+    scored: Scored, classes: Sequence[Any] | None = None, costs: Costs | None = None
+) -> dict[str, Any]:
+    """Metrics and calibration; for classes the confusion matrix and curves; for two, thresholds.
+
+    Curves set each class against the rest. Of two classes, only the second has them.
+    """
+    report: dict[str, Any] = {
+        "n_rows": len(scored.y),
+        "metrics": summarise(scored),
+        "calibration": _calibration(scored),
+    }
+    if scored.is_regression:
+        return report
+    n_classes = scored.predictions.shape[1]
+    labels = list(range(n_classes) if classes is None else classes)
+    confusion = _confusion(scored)
+    report |= {
+        "classes": labels,
+        "confusion": confusion.tolist(),
+        "per_class": _per_class(confusion, labels),
+        "roc": [],
+        "precision_recall": [],
+    }
+    for index in [1] if n_classes == 2 else range(n_classes):
+        sweep = Sweep.of(scored, index)
+        if sweep.roc_auc() is not None:
+            report["roc"].append({"label": labels[index], **_roc(sweep)})
+            report["precision_recall"].append({"label": labels[index], **_precision_recall(sweep)})
+        if n_classes == 2:
+            report |= _thresholds(sweep, costs)
+    return report
+
+
+def _ratio(part: Floats, whole: Floats | float) -> Floats:
+    """Shares, with 0 for a share of nothing."""
+    shares: Floats = np.divide(part, whole, out=np.zeros_like(part), where=np.greater(whole, 0))
+    return shares
+
+
+def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    lists = (np.asarray(column, dtype=object).tolist() for column in columns.values())
+    return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
+
+
+def _confusion(scored: Scored) -> Floats:
+    """The weight of rows by [true class, predicted class]."""
+    n_classes = scored.predictions.shape[1]
+    cells = scored.y.astype(np.int64) * n_classes + scored.predictions.argmax(axis=1)
+    return np.bincount(cells, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
+
+
+def _rates(hits: Floats, called: Floats, actual: Floats | float) -> dict[str, Floats]:
+    return {
+        "precision": _ratio(hits, called),
+        "recall": _ratio(hits, actual),
+        "f1": _ratio(2 * hits, called + actual),
+    }
+
+
+def _per_class(confusion: Floats, labels: list[Any]) -> list[dict[str, Any]]:
+    actual = confusion.sum(axis=1)
+    rates = _rates(confusion.diagonal().copy(), confusion.sum(axis=0), actual)
+    return _records({"label": labels, "support": actual, **rates})
+
+
+def _thinned(sweep: Sweep) -> Ints:
+    """Cuts evenly spaced along the ROC curve, so that a rare class keeps its detail."""
+    hits, alarms = sweep.true_positives, sweep.false_positives
+    length = hits / hits[-1] + alarms / alarms[-1]
+    return np.unique(np.searchsorted(length, np.linspace(0, 2, CURVE_POINTS)))
+
+
+def _roc(sweep: Sweep) -> dict[str, Any]:
+    hits, alarms, cuts = sweep.true_positives, sweep.false_positives, _thinned(sweep)
+    return {
+        "auc": sweep.roc_auc(),
+        "false_positive_rate": (alarms[cuts] / alarms[-1]).tolist(),
+        "true_positive_rate": (hits[cuts] / hits[-1]).tolist(),
+    }
+
+
+def _precision_recall(sweep: Sweep) -> dict[str, Any]:
+    hits, cuts = sweep.true_positives, _thinned(sweep)[1:]
+    rates = _rates(hits, hits + sweep.false_positives, hits[-1])
+    return {
+        "average_precision": float(np.diff(rates["recall"]) @ rates["precision"][1:]),
+        "recall": rates["recall"][cuts].tolist(),
+        "precision": rates["precision"][cuts].tolist(),
+    }
+
+
+def _calibration(scored: Scored) -> list[dict[str, Any]]:
+    """What was predicted beside what happened, in bins of the prediction.
+
+    The prediction is the value, the second class's probability, or else the highest probability.
+    """
+    n_outputs = scored.predictions.shape[1]
+    edges = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
+    if n_outputs <= 2:
+        predicted, observed = scored.predictions[:, -1], scored.y
+    else:
+        predicted = scored.predictions.max(axis=1)
+        observed = scored.predictions.argmax(axis=1) == scored.y
+    bins = np.searchsorted(np.quantile(predicted, edges) if n_outputs == 1 else edges, predicted)
+    weight = np.bincount(bins, scored.weight)
+    used = weight > 0
+    return _records(
+        {
+            "predicted": np.bincount(bins, scored.weight * predicted)[used] / weight[used],
+            "observed": np.bincount(bins, scored.weight * observed)[used] / weight[used],
+            "weight": weight[used],
+        }
+    )
+
+
+def _thresholds(sweep: Sweep, costs: Costs | None) -> dict[str, Any]:
+    """A table at round thresholds, and the best of all cuts: the cheapest, or else by F1."""
+    # Midway between scores, so that a small change in a probability does not cross the cut.
+    between = (sweep.scores[:-1] + sweep.scores[1:]) / 2
+    everywhere = _outcomes(sweep, np.concatenate([[1.0], between, [0.0]]), costs)
+    best = everywhere["f1"].argmax() if costs is None else everywhere["cost"].argmin()
+    return {
+        "thresholds": _records(_outcomes(sweep, TABLE_THRESHOLDS, costs)),
+        "best_threshold": {name: float(column[best]) for name, column in everywhere.items()}
+        | {"criterion": "f1" if costs is None else "cost"},
+    }
+
+
+def _outcomes(sweep: Sweep, thresholds: Floats, costs: Costs | None) -> dict[str, Floats]:
+    """What comes of calling a row positive when its probability is at least each threshold."""
+    cuts = np.searchsorted(-sweep.scores, -thresholds, side="right")
+    hits, alarms = sweep.true_positives[cuts], sweep.false_positives[cuts]
+    positives, negatives = sweep.true_positives[-1], sweep.false_positives[-1]
+    misses = positives - hits
+    outcomes = {
+        "threshold": thresholds,
+        "true_positives": hits,
+        "false_positives": alarms,
+        "false_negatives": misses,
+        "true_negatives": negatives - alarms,
+        "accuracy": 1 - (alarms + misses) / (positives + negatives),
+        **_rates(hits, hits + alarms, positives),
+    }
+    if costs is not None:
+        outcomes["cost"] = costs.false_positive * alarms + costs.false_negative * misses
+    return outcomes

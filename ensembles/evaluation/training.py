@@ -1,0 +1,199 @@
+"""From an algorithm's name and parameters to a model with an honest estimate of its quality."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ensembles.arrays import Ints
+from ensembles.data import Data
+from ensembles.errors import ParameterError
+from ensembles.evaluation import auto
+from ensembles.evaluation.diagnostics import diagnose
+from ensembles.evaluation.estimates import (
+    Estimate,
+    Judge,
+    Validated,
+    cross_validate,
+    errors_by_round,
+    on_training_rows,
+    out_of_bag,
+    plan_folds,
+    rows_are_independent,
+    with_early_stopping,
+)
+from ensembles.evaluation.metrics import summarise
+from ensembles.folds import Fold, split
+from ensembles.methods.bagging import Bagged
+from ensembles.methods.base import Method
+from ensembles.methods.boosting import Boosting
+from ensembles.methods.gradient_boosting import GradientBoosting
+from ensembles.methods.params import Labels, build, dump
+from ensembles.model.base import Model
+from ensembles.run import Run
+
+Validation: TypeAlias = Literal["auto"] | float
+
+FINAL_FIT_SHARE = 0.3  # of the progress, where folds are trained too
+
+_TOO_FEW_ROWS = (
+    "No rows could be set aside to test the model, so the metrics come from its training rows and "
+    "flatter it; add rows for an honest estimate."
+)
+
+
+class Plan(NamedTuple):
+    """A checked request. `method` is None for the algorithm `auto`, which has yet to choose."""
+
+    method: Method | None
+    params: dict[str, Any]
+    held_out: Fold | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """All but the model is JSON. `algorithm` and `params` make the same model again."""
+
+    model: Model
+    algorithm: str
+    params: dict[str, Any]
+    metrics: dict[str, Any]
+    warnings: list[str]
+    diagnostics: dict[str, Any]
+    leaderboard: list[dict[str, Any]] | None
+
+
+class _Fit(NamedTuple):
+    method: Method
+    model: Model
+    estimate: Estimate | None
+
+
+def prepare(
+    algorithm: str,
+    params: Mapping[str, Any],
+    data: Data,
+    validation: Validation = "auto",
+    classes: Labels = None,
+) -> Plan:
+    """Check a request without training, or raise a `ParameterError` that names the fault."""
+    if validation != "auto" and not (isinstance(validation, int | float) and 0 <= validation < 1):
+        raise ParameterError("validation must be 'auto', a share under 1 to hold out, or 0.")
+    if params.get("random_state", 0) is None:
+        params = {**params, "random_state": secrets.randbits(31)}  # drawn here, so it is reported
+    if algorithm == "auto":
+        checked = auto.check(params, data, classes)
+        return Plan(None, checked, _held_out(data, validation, checked))
+    method = build(algorithm, data.task, params, classes)
+    held_out = _held_out(data, validation, params)
+    if validation == "auto" and isinstance(method, GradientBoosting):
+        method = with_early_stopping(method, params, data)
+    method = method.settle(data.take(held_out.train) if held_out else data)
+    return Plan(method, dump(method, classes), held_out)
+
+
+def train(
+    algorithm: str,
+    params: Mapping[str, Any],
+    data: Data,
+    validation: Validation = "auto",
+    run: Run | None = None,
+    classes: Labels = None,
+) -> Trained:
+    """Train, and estimate how the model will do on new rows.
+
+    `validation` "auto" gives a model of every row, a share holds those rows out of it, and 0
+    measures on the training rows.
+    """
+    run = run or Run()
+    plan = prepare(algorithm, params, data, validation, classes)
+    own = data.take(plan.held_out.train) if plan.held_out else data
+    leaderboard, warnings = None, []
+    if plan.method is None:
+        choice = auto.choose(plan.params, own, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
+        algorithm, leaderboard, warnings = choice.algorithm, choice.leaderboard, choice.warnings
+        fit = _fit_after(choice.validated, own, run)
+        if validation != "auto":
+            fit = fit._replace(estimate=None)
+    elif validation == "auto":
+        fit = _fit_and_estimate(plan.method, data, run)
+        warnings = _stopping_warnings(params, fit.method)
+    else:
+        fit = _Fit(plan.method, plan.method.train(own, run), None)
+
+    method, model, estimate = fit
+    if plan.held_out:
+        estimate = Estimate.by([Judge.of(model, data, plan.held_out.test, run)], "holdout")
+    if estimate is None:
+        estimate = on_training_rows(model, data, run)
+        warnings += [_TOO_FEW_ROWS] if validation == "auto" else []
+    _record_validation_error(model, estimate, data, run)
+    return Trained(
+        model=model,
+        algorithm=algorithm,
+        params=dump(method, classes),
+        metrics={"source": estimate.source, **summarise(estimate.scored(data))},
+        warnings=warnings + estimate.warnings,
+        diagnostics=diagnose(method, model, own, estimate, data, classes, run.n_threads),
+        leaderboard=leaderboard,
+    )
+
+
+def fitted_rows(data: Data, validation: Validation, params: Mapping[str, Any]) -> Ints:
+    """The rows that a model with these reported `params` learned from."""
+    held_out = _held_out(data, validation, params)
+    return held_out.train if held_out else np.arange(data.n_rows)
+
+
+def warm_up() -> None:
+    """Compile or load the kernels of the common trainings, by running them on a few rows."""
+    X = np.random.default_rng(0).random((40, 2))
+    for y, n_classes in ((X[:, 0] > 0.5, 2), (X[:, 0] * 3, 3), (X[:, 0], 0)):
+        for algorithm in ("random_forest", "adaboost", "gradient_boosting"):
+            train(algorithm, {"n_estimators": 2}, Data.of(X, y, n_classes), validation=0.25)
+
+
+def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> Fold | None:
+    if validation == "auto" or not validation:
+        return None
+    return split(data, validation, params.get("random_state", 0))
+
+
+def _fit_and_estimate(method: Method, data: Data, run: Run) -> _Fit:
+    """A model of every row, judged by its own out-of-bag votes or by its like on folds."""
+    if isinstance(method, Bagged) and method.bootstrap and rows_are_independent(data):
+        model = method.train(data, run)
+        return _Fit(method, model, out_of_bag(model))
+    plan = plan_folds(data, method.random_state)
+    if isinstance(method, Boosting) and method.early_stopping:
+        validated = cross_validate(method, data, plan, run.stage(0, 1 - FINAL_FIT_SHARE))
+        return _fit_after(validated, data, run)
+    # The model comes first, so that its rounds can be watched from the start.
+    model = method.train(data, run.stage(0, FINAL_FIT_SHARE, rounds=True))
+    estimate = cross_validate(method, data, plan, run.stage(FINAL_FIT_SHARE, 1)).estimate
+    return _Fit(method, model, estimate)
+
+
+def _fit_after(validated: Validated, data: Data, run: Run) -> _Fit:
+    model = validated.method.train(data, run.stage(1 - FINAL_FIT_SHARE, 1, rounds=True))
+    return _Fit(validated.method, model, validated.estimate)
+
+
+def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
+    asked = params.get("n_estimators")
+    if not (asked and isinstance(used, Boosting) and used.n_estimators < asked):
+        return []
+    return [
+        f"Early stopping kept {used.n_estimators} of {asked} rounds; "
+        "set early_stopping to false to train them all."
+    ]
+
+
+def _record_validation_error(model: Model, estimate: Estimate, data: Data, run: Run) -> None:
+    if estimate.judges:
+        errors = errors_by_round(estimate.judges, data, model.n_rounds, run)
+        model.history["validation_error"] = errors
+    elif out_of_bag(model) and not rows_are_independent(data):
+        model.history["validation_error"] = np.full(model.n_rounds, np.nan)

@@ -1,0 +1,86 @@
+"""Why a model answered as it did: each feature's contribution to each score."""
+
+from typing import Literal, NamedTuple, TypeAlias, TypeGuard
+
+import numpy as np
+
+from ensembles.arrays import Floats, Ints
+from ensembles.errors import ParameterError
+from ensembles.model.base import Model
+from ensembles.model.sampled_shapley import sampled_shapley
+from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.model.tree_shap import Forest, tree_shap
+
+Scale: TypeAlias = Literal["value", "probability", "log_odds", "softmax"]
+
+
+class Explanation(NamedTuple):
+    """A row's contributions and the base value add up to its score. An output is a class."""
+
+    base_values: Floats  # [output]
+    contributions: Floats  # [row, output, feature]
+    scores: Floats  # [row, output]
+    scale: Scale
+    exact: bool
+
+
+def is_exact(model: Model) -> TypeGuard[TreeEnsemble]:
+    """Whether the model is a sum of trees that test one column at a time."""
+    return (
+        isinstance(model, TreeEnsemble)
+        and model.link != "median"
+        and not len(model.trees.mix_columns)
+    )
+
+
+def explain(
+    model: Model,
+    X: Floats,
+    *,
+    features: Ints | None = None,
+    reference: Floats | None = None,
+    rounds: int | None = None,
+    n_threads: int = 1,
+) -> Explanation:
+    """Exact SHAP values where they apply, or else an estimate against the `reference` rows.
+
+    `features` numbers the feature of each column, from 0, where several columns make up one.
+    """
+    players = np.arange(model.n_features) if features is None else np.asarray(features, np.int64)
+    if players.shape != (model.n_features,) or players.min() < 0:
+        raise ParameterError(f"features must number each of the {model.n_features} columns.")
+    if is_exact(model):
+        return _explain_trees(model, X, players, rounds, n_threads)
+    if reference is None:
+        raise ParameterError(
+            "This model has no exact SHAP values; give reference rows for a sampled estimate."
+        )
+    scores = model.predict(X, rounds, n_threads)
+    base_values, contributions = sampled_shapley(model, X, players, reference, rounds, n_threads)
+    scale: Scale = "probability" if model.n_classes else "value"
+    return Explanation(base_values, contributions, scores, scale, exact=False)
+
+
+def _explain_trees(
+    model: TreeEnsemble, X: Floats, players: Ints, rounds: int | None, n_threads: int
+) -> Explanation:
+    scores = model.scores(X, rounds)
+    n_rounds, each = rounds or model.n_rounds, model.trees_per_round
+    forest = Forest(model.trees, n_rounds * each, each, players)
+    means, contributions = tree_shap(forest, model.coding, X, n_threads)
+    factor = model.factors[n_rounds - 1]
+    base_values = (model.base + means) * factor
+    contributions *= factor
+    if model.n_classes == 2:
+        # The trees speak for the second class, and the first is its mirror image.
+        whole = 1.0 if model.link == "probability" else 0.0
+        base_values = np.append(whole - base_values, base_values)
+        scores = np.hstack([whole - scores, scores])
+        contributions = np.hstack([0.0 - contributions, contributions])
+    return Explanation(base_values, contributions, scores, _scale(model), exact=True)
+
+
+def _scale(model: TreeEnsemble) -> Scale:
+    if model.link == "logit":
+        return "log_odds" if model.n_classes == 2 else "softmax"
+    return "probability" if model.n_classes else "value"
