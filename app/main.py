@@ -7,7 +7,20 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from app import __version__
-from app.api import aliases, datasets, models, predict, probes, rounds, train, transfer, v2
+from app.api import (
+    aliases,
+    analysis,
+    datasets,
+    evaluate,
+    explain,
+    models,
+    predict,
+    probes,
+    rounds,
+    train,
+    transfer,
+    v2,
+)
 from app.api.gate import Gate
 from app.api.openapi import DESCRIPTION, complete_openapi
 from app.api.problems import HANDLERS
@@ -21,6 +34,9 @@ ROUTERS = [
     datasets.router,
     models.router,
     rounds.router,
+    explain.router,
+    evaluate.router,
+    analysis.router,
     aliases.router,
     transfer.router,
     v2.router,

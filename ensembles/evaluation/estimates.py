@@ -71,6 +71,18 @@ class Validated(NamedTuple):
     estimate: Estimate | None
 
 
+def until(deadline: float, run: Run) -> Run:
+    """A run that raises `OutOfTimeError` from a time of day on, which other machines share."""
+
+    def checkpoint() -> None:
+        run.checkpoint()
+        if time.time() > deadline:
+            raise OutOfTimeError
+
+    checkpoint()
+    return replace(run, checkpoint=checkpoint)
+
+
 def on_training_rows(model: Model, data: Data, run: Run) -> Estimate:
     fitted = model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
     return Estimate("training", np.arange(data.n_rows), fitted)
@@ -118,7 +130,7 @@ def cross_validate(
     """Train on each fold and predict its test rows. There is no estimate if no fold trains.
 
     With early stopping, each fold stops by some of its own training rows, never by its test rows.
-    Raises `OutOfTimeError` at the `deadline`, a time of day so that it holds on other machines.
+    Raises `OutOfTimeError` at the `deadline`.
     """
     outcomes = []
     for outcome in run.map(_try_fold, (method, data, deadline), plan):
@@ -147,15 +159,8 @@ def cross_validate(
 def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> tuple[Judge, int] | None:
     """The fold's judge, and how many rows it learned from."""
     method, data, deadline = shared
-
-    def checkpoint() -> None:
-        run.checkpoint()
-        if time.time() > deadline:
-            raise OutOfTimeError
-
     try:
-        checkpoint()
-        model = method.train(data.take(fold.train), replace(run, checkpoint=checkpoint))
+        model = method.train(data.take(fold.train), until(deadline, run))
     except EnsembleError:
         return None
     n_fitted = len(fold.train)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ensembles.arrays import Bools, Floats, Ints
+from ensembles.arrays import Array, Bools, Floats, Ints
 from ensembles.evaluation.estimates import Judge
 from ensembles.evaluation.metrics import Scored, error, squared_error
 from ensembles.model.base import Model
@@ -22,30 +22,28 @@ Predictor: TypeAlias = Callable[[Floats], Floats]
 CELLS_AT_ONCE = 4_000_000
 
 
-def permutation_importance(
-    predict: Predictor, X: Floats, y: Floats, weight: Floats, features: Ints | None = None
-) -> Floats:
-    """One value a feature. `features` numbers the feature of each column, where they differ."""
-    players = np.arange(X.shape[1]) if features is None else features
+def permutation_importance(predict: Predictor, X: Floats, y: Array, weight: Floats) -> Floats:
+    """One value a column."""
+    columns = np.arange(X.shape[1])
     shuffled = X[np.random.default_rng(0).permutation(len(X))]
-    versions = np.arange(-1, players.max() + 1)  # the first shuffles nothing
+    versions = np.arange(-1, len(columns))  # the first shuffles nothing
     n_batches = min(len(versions), -(-len(versions) * X.size // CELLS_AT_ONCE))
     losses = np.array(
         [
             (error if predictions.shape[1] == 1 else squared_error)(Scored(y, predictions, weight))
             for batch in np.array_split(versions, n_batches)
-            for predictions in predict(np.where(batch[:, None, None] == players, shuffled, X))
+            for predictions in predict(np.where(batch[:, None, None] == columns, shuffled, X))
         ]
     )
     rises: Floats = losses[1:] - losses[0]
     return rises
 
 
-def by_model(model: Model, n_threads: int = 1) -> Predictor:
+def by_model(model: Model, rounds: int | None = None, n_threads: int = 1) -> Predictor:
     """For rows that are all new to the model."""
 
     def predict(versions: Floats) -> Floats:
-        predictions = model.predict(versions.reshape(-1, model.n_features), None, n_threads)
+        predictions = model.predict(versions.reshape(-1, model.n_features), rounds, n_threads)
         return predictions.reshape(*versions.shape[:2], -1)
 
     return predict
@@ -58,7 +56,7 @@ def by_judges(judges: Sequence[Judge], rows: Ints, n_threads: int) -> Predictor:
         predictions = np.empty((*versions.shape[:2], judges[0].model.n_outputs))
         for judge in judges:
             if (own := np.isin(rows, judge.rows)).any():
-                predictions[:, own] = by_model(judge.model, n_threads)(versions[:, own])
+                predictions[:, own] = by_model(judge.model, None, n_threads)(versions[:, own])
         return predictions
 
     return predict

@@ -21,11 +21,15 @@ class Costs(NamedTuple):
 
 
 def evaluate(
-    scored: Scored, classes: Sequence[Any] | None = None, costs: Costs | None = None
+    scored: Scored,
+    classes: Sequence[Any] | None = None,
+    costs: Costs | None = None,
+    threshold: float | None = None,
 ) -> dict[str, Any]:
     """Metrics and calibration; for classes the confusion matrix and curves; for two, thresholds.
 
-    Curves set each class against the rest. Of two classes, only the second has them.
+    Curves set each class against the rest. Of two classes, only the second has them, and
+    a `threshold` on its probability decides the confusion matrix and all that is counted from it.
     """
     report: dict[str, Any] = {
         "n_rows": len(scored.y),
@@ -36,7 +40,9 @@ def evaluate(
         return report
     n_classes = scored.predictions.shape[1]
     labels = list(range(n_classes) if classes is None else classes)
-    confusion = _confusion(scored)
+    confusion = _confusion(scored, threshold)
+    if threshold is not None:
+        report["metrics"]["accuracy"] = float(confusion.trace() / confusion.sum())
     report |= {
         "classes": labels,
         "confusion": confusion.tolist(),
@@ -65,10 +71,12 @@ def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
 
 
-def _confusion(scored: Scored) -> Floats:
+def _confusion(scored: Scored, threshold: float | None) -> Floats:
     """The weight of rows by [true class, predicted class]."""
     n_classes = scored.predictions.shape[1]
-    cells = scored.y.astype(np.int64) * n_classes + scored.predictions.argmax(axis=1)
+    said = scored.predictions
+    called = said.argmax(axis=1) if threshold is None else said[:, 1] >= threshold
+    cells = scored.y * n_classes + called
     return np.bincount(cells, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 

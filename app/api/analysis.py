@@ -1,0 +1,159 @@
+"""/models/{ref}/diagnostics, /dependence and /bias-variance: a model seen by its training rows."""
+
+import time
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Body, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.api.deps import ServedDep, ServicesDep
+from app.api.findings import Findings, StoredFindings
+from app.errors import ConflictError, InputError
+from app.registry.records import Label
+from app.services import Services
+from app.serving.served import Served
+from app.tables.names import find_column
+from ensembles.arrays import Floats
+from ensembles.evaluation.bias_variance import bias_variance
+from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
+from ensembles.evaluation.estimates import OutOfTimeError, until
+from ensembles.folds import sample_rows
+from ensembles.methods import params
+from ensembles.run import Run
+
+router = APIRouter(tags=["Explain and evaluate"])
+
+MOST_SECONDS = 120
+DAMAGED = "The diagnostics in the model's file are damaged; train or export the model again."
+
+
+class Diagnostics(Findings):
+    model_id: str
+    importances: dict[str, float] | None = Field(
+        description="Each feature's share of the gain of all splits. It flatters features with "
+        "many values."
+    )
+    permutation_importances: dict[str, float] | None = Field(
+        description="The rise in RMSE or Brier score on unseen rows once the feature is shuffled."
+    )
+
+
+class Dependence(BaseModel):
+    model_id: str
+    feature: str
+    type: str
+    values: list[float] | list[str] = Field(description="Numbers, levels or ISO dates.")
+    classes: list[Label] | None
+    predictions: list[list[float]] = Field(
+        description="[value][class, or the one regression value]"
+    )
+
+
+class RefitRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    n_refits: int = Field(20, ge=2, le=1000, description="The bootstrap samples to train on.")
+    max_rows: int = Field(20_000, ge=10, description="A larger table is sampled down to this.")
+    random_state: int = Field(0, ge=0, lt=2**63)
+
+
+class BiasVariance(BaseModel):
+    model_id: str
+    error: float = Field(description="The sum of the next two: squared error, or the Brier score.")
+    bias_squared_plus_noise: float
+    variance: float
+    n_refits: int
+    n_rows: int
+    n_test_rows: int
+
+
+@router.get("/models/{ref}/diagnostics")
+def get_diagnostics(served: ServedDep) -> Diagnostics:
+    """Importances, margins, bounds, a forest's strength and correlation, and a full evaluation."""
+    try:
+        stored = StoredFindings.model_validate(served.metadata.diagnostics)
+        importances = {
+            name: by_feature(served, getattr(stored, name))
+            for name in ("importances", "permutation_importances")
+        }
+    except ValueError as error:
+        raise ConflictError(DAMAGED) from error
+    return Diagnostics(model_id=served.id, **(dict(stored) | importances))
+
+
+@router.get("/models/{ref}/dependence")
+async def get_dependence(
+    served: ServedDep,
+    services: ServicesDep,
+    feature: Annotated[str, Query(openapi_examples={"demo": {"value": "months"}})],
+    points: Annotated[int, Query(ge=2, le=200, description="The most values.")] = GRID_POINTS,
+) -> Dependence:
+    """The mean prediction when every training row is given each value of one feature."""
+    return await services.analyse(dependence, served, services, feature, points)
+
+
+@router.post("/models/{ref}/bias-variance")
+async def post_bias_variance(
+    served: ServedDep,
+    services: ServicesDep,
+    request: Annotated[RefitRequest | None, Body(examples=[{"n_refits": 10}])] = None,
+) -> BiasVariance:
+    """Refit the model's configuration on bootstrap samples of its table. Nothing is stored."""
+    return await services.analyse(_refit, served, services, request or RefitRequest())
+
+
+def by_feature(served: Served, by_column: Any) -> dict[str, float] | None:
+    """Largest first, with the columns of a date added up."""
+    if by_column is None:
+        return None
+    schema = served.schema
+    totals = np.bincount(schema.matrix_sources, np.array(by_column, np.float64))
+    return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
+
+
+def dependence(
+    served: Served, services: Services, name: str, points: int = GRID_POINTS
+) -> Dependence:
+    schema = served.schema
+    names = [feature.name for feature in schema.features]
+    index = names.index(find_column(name, names, "feature"))
+    feature, columns = (
+        schema.features[index],
+        np.flatnonzero(np.equal(schema.matrix_sources, index)),
+    )
+    data = services.training_rows(served).data
+    grid, predictions = partial_dependence(served.model, data, columns, points)
+    values = grid[:, 0].tolist()
+    if feature.type == "category":
+        values = [feature.levels[int(code)] for code in values]
+    elif feature.type == "date":
+        values = _dates(grid[:, 0])
+    return Dependence(
+        model_id=served.id,
+        feature=feature.name,
+        type=feature.type,
+        values=values,
+        classes=schema.classes,
+        predictions=predictions.tolist(),
+    )
+
+
+def _dates(years: Floats) -> list[str]:
+    seconds = np.round((years - 1970) * 365.2425 * 86_400).astype("datetime64[s]")
+    dates: list[str] = np.datetime_as_string(seconds, unit="auto").tolist()
+    return dates
+
+
+def _refit(served: Served, services: Services, request: RefitRequest) -> BiasVariance:
+    summary, data = served.metadata.summary, services.training_rows(served).data
+    data = data.take(sample_rows(data.n_rows, request.max_rows))
+    method = params.build(summary.algorithm, summary.task, summary.params, summary.classes)
+    try:
+        run = until(time.time() + MOST_SECONDS, Run())
+        parts = bias_variance(method, data, request.n_refits, request.random_state, run)
+    except OutOfTimeError as error:
+        raise InputError(
+            f"The refits take over {MOST_SECONDS} seconds; lower n_refits or max_rows."
+        ) from error
+    return BiasVariance(model_id=served.id, n_rows=data.n_rows, **parts._asdict())

@@ -1,0 +1,117 @@
+"""POST /explain: a prediction, and what each feature added to it."""
+
+import time
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from app.api.analysis import DAMAGED, MOST_SECONDS
+from app.api.bodies import Asked, asked_for, body_schema
+from app.api.deps import ServicesDep, json_response
+from app.api.predict import EXAMPLE, Predictions, PredictRequest, encode
+from app.errors import ConflictError, TooLargeError
+from app.services import Services
+from app.serving.predict import predict
+from app.serving.served import Served
+from ensembles.arrays import Floats
+from ensembles.model.explain import Explanation, Scale, explain, is_exact
+from ensembles.model.sampled_shapley import MOST_REFERENCE_ROWS
+
+router = APIRouter(tags=["Explain and evaluate"])
+
+MOST_VALUES = 20_000_000
+FIRST_BATCH_ROWS = 16
+TRIAL_SECONDS = 2  # enough to tell how long the rest of a request would take
+
+_SAMPLED = (
+    "Exact SHAP values do not apply to this model, so the contributions are a sampled Shapley "
+    "estimate; they still add up to the scores."
+)
+
+
+class Explanations(Predictions):
+    features: list[str]
+    base_values: list[float] = Field(description="[output]: a class, or the one regression value.")
+    contributions: list[list[list[float]]] = Field(description="[row][output][feature]")
+    scores: list[list[float]] = Field(description="[row][output]: base value plus contributions.")
+    scale: Scale = Field(description="What the scores are; `softmax` of them gives probabilities.")
+    exact: bool = Field(description="False for a sampled estimate.")
+
+
+@router.post(
+    "/explain",
+    name="explain",
+    response_model=Explanations,
+    openapi_extra=body_schema(PredictRequest, EXAMPLE, {"model": "demo"}),
+)
+async def explain_route(
+    asked: Annotated[Asked[PredictRequest], asked_for(PredictRequest)], services: ServicesDep
+) -> Response:
+    """The answer of `/predict`, with each feature's SHAP value for each row and class."""
+    resolved = await services.cache.get(asked.fields.model)
+    threshold = resolved.threshold_or(asked.fields.threshold)
+    return await services.analyse(_answer, asked, resolved.served, threshold, services)
+
+
+def _answer(
+    asked: Asked[PredictRequest], served: Served, threshold: float | None, services: Services
+) -> Response:
+    X, warnings = encode(asked, served, services)
+    features = [feature.name for feature in served.schema.features]
+    if len(X) > (most_rows := MOST_VALUES // (served.model.n_outputs * len(features))):
+        raise TooLargeError(
+            f"An answer holds at most {MOST_VALUES:,} contributions; "
+            f"send up to {most_rows:,} rows at a time."
+        )
+    answer = predict(served, X, asked.fields.rounds, threshold)
+    batches = _explain_in_time(served, X, asked.fields.rounds)
+    first = batches[0]
+    return json_response(
+        {
+            "model_id": served.id,
+            "predictions": answer.predictions,
+            "classes": served.schema.classes,
+            "probabilities": answer.probabilities,
+            "features": features,
+            "base_values": first.base_values,
+            "contributions": np.ascontiguousarray(
+                np.concatenate([b.contributions for b in batches])
+            ),
+            "scores": np.ascontiguousarray(np.concatenate([b.scores for b in batches])),
+            "scale": first.scale,
+            "exact": first.exact,
+            "warnings": warnings if first.exact else [*warnings, _SAMPLED],
+        }
+    )
+
+
+def _explain_in_time(served: Served, X: Floats, rounds: int | None) -> list[Explanation]:
+    """In batches that double, so that a request that would take too long is refused early."""
+    sources, reference = np.array(served.schema.matrix_sources), _reference(served)
+    batches: list[Explanation] = []
+    started, n_done = time.thread_time(), 0
+    while n_done < len(X) or not batches:
+        spent = time.thread_time() - started
+        if spent > TRIAL_SECONDS and len(X) > (most_rows := int(n_done * MOST_SECONDS / spent)):
+            raise TooLargeError(
+                f"Explaining {len(X):,} rows would take over {MOST_SECONDS} seconds with this "
+                f"model; send up to {max(most_rows, 1):,} at a time."
+            )
+        rows = X[n_done : 2 * n_done + FIRST_BATCH_ROWS]
+        batches.append(
+            explain(served.model, rows, features=sources, reference=reference, rounds=rounds)
+        )
+        n_done += len(rows)
+    return batches
+
+
+def _reference(served: Served) -> Floats | None:
+    if is_exact(served.model):
+        return None
+    try:
+        rows = np.array(served.metadata.diagnostics["reference"], np.float64)
+        return rows.reshape(len(rows), served.model.n_features)[:MOST_REFERENCE_ROWS]
+    except (KeyError, TypeError, ValueError) as error:
+        raise ConflictError(DAMAGED) from error
