@@ -1,5 +1,6 @@
 """Deciding what a column is: numbers, dates or a category."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ from ensembles.arrays import Floats, Ints
 
 FEW_VALUES = 20
 _SAMPLE_CELLS = 100
+_DATE_NAME = re.compile(r"(?i)date|datum|day$|_(at|on)$")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ def read_measure(table: Table, name: str, declared: ColumnType | None = None) ->
         raise _unreadable_error(table, feature, rows)
     if kind == "date":
         feature = feature.changed(parts=_varying_parts(values))
+    elif not declared and _may_be_dates(name, values):
+        warnings.append(
+            f"{name} was read as numbers; if they stand for dates, say so in `column_types`."
+        )
     return Column(feature, values, warnings)
 
 
@@ -112,6 +118,14 @@ def _number(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
 
 def _date(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
     return Feature(name=clean(cells.name), type="date", date_order=date_order(table, cells)), []
+
+
+def _may_be_dates(name: str, values: Floats) -> bool:
+    """Whether numbers under a date's name are in the range of a spreadsheet's days, or 20240131."""
+    if not _DATE_NAME.search(name):
+        return False
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return bool(15_000 < low <= high < 60_000 or 19_000_000 < low <= high < 21_000_000)
 
 
 def _varying_parts(seconds: Floats) -> list[str]:

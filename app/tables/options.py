@@ -35,6 +35,10 @@ class Limits(BaseModel):
     def enforce_size(self, n_bytes: int) -> None:
         self.enforce("max_unpacked_bytes", n_bytes, "bytes when unpacked")
 
+    def enforce_lines(self, n_lines: int) -> None:
+        """A check before parsing, which leaves room for titles and empty lines."""
+        self.enforce("max_rows", (n_lines - HEAD_ROWS) // 2, "rows")
+
     def enforce_shape(self, n_rows: int, n_columns: int) -> None:
         self.enforce("max_rows", n_rows, "rows")
         self.enforce("max_columns", n_columns, "columns")

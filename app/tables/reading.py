@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -20,7 +22,7 @@ from app.tables.formats import Batches, Source
 from app.tables.formats.columnar import read_columnar
 from app.tables.formats.delimited import read_delimited
 from app.tables.formats.records import frame_of, read_json, read_json_lines
-from app.tables.formats.text import detect_encoding
+from app.tables.formats.text import detect_encoding, sure_lines
 from app.tables.formats.workbook import read_workbook
 from app.tables.names import unnamed
 from app.tables.options import Limits, ReadOptions
@@ -36,6 +38,7 @@ _READERS: dict[str, Callable[[Source, Reading], Batches]] = {
     "arrow_stream": read_columnar,
     "xlsx": read_workbook,
 }
+_START_BYTES = 2**20
 _SIGNATURES = {
     b"PAR1": "parquet",
     b"ARROW1": "arrow",
@@ -134,14 +137,28 @@ def _open(path: Path, limits: Limits) -> Iterator[BinaryIO]:
             yield file
             return
         with gzip.open(file) as unzipped:
-            # Seeking unpacks without keeping anything, so a bomb costs no memory.
-            limits.enforce_size(unzipped.seek(limits.max_unpacked_bytes + 1))
-            unzipped.seek(0)
-            yield cast(BinaryIO, unzipped)
+            yield _checked(cast(BinaryIO, unzipped), limits)
+
+
+def _checked(unzipped: BinaryIO, limits: Limits) -> BinaryIO:
+    """Unpack once without keeping anything, so that a bomb costs no memory and little time."""
+    start = unzipped.read(_START_BYTES)
+    has_lines = not start.lstrip().startswith((b"[", b"{", *_SIGNATURES))
+    n_bytes = n_lines = unbroken = 0
+    for piece in chain([start], iter(partial(unzipped.read, _START_BYTES), b"")):
+        n_bytes += len(piece)
+        limits.enforce_size(n_bytes)
+        if has_lines:
+            n_lines += sure_lines(piece)
+            limits.enforce_lines(n_lines)
+            unbroken = 0 if b"\n" in piece or b"\r" in piece else unbroken + len(piece)
+            limits.enforce("max_row_bytes", unbroken, "bytes in one row")
+    unzipped.seek(0)
+    return unzipped
 
 
 def _identify(source: Source, filename: str) -> Reading:
-    options, start = source.options, source.stream.read(2**20)
+    options, start = source.options, source.stream.read(_START_BYTES)
     reading = Reading(format="csv", decimal=options.decimal, date_order=options.date_order)
     for signature, name in _SIGNATURES.items():
         if start.startswith(signature) and b"\0" in start:

@@ -118,6 +118,15 @@ def test_a_rare_spelling_joins_the_common_one_and_two_common_ones_stay_apart():
     assert "'hId'" in apart
 
 
+@pytest.mark.parametrize("cells", [(45_322, 45_000), (20240131, 20230315)])
+def test_numbers_that_may_be_dates_draw_a_warning_until_declared(cells):
+    assert "stand for dates" in with_column(cycle(*cells), "date").warnings[0]
+    declared = with_column(cycle(*cells), "date", column_types={"date": "date"})
+    spelled = with_column(cycle("2024-01-31", "2023-03-15"), "date")
+    np.testing.assert_array_equal(declared.data.X, spelled.data.X)
+    assert declared.warnings == []
+
+
 def test_a_date_gives_the_parts_that_vary():
     result = with_column(cycle("2024-02-29 18:30", "2023-12-31 06:00"))
     assert result.schema.matrix_names[:5] == ["x.year", "x.month", "x.day", "x.weekday", "x.hour"]

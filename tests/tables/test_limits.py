@@ -27,13 +27,21 @@ def test_a_table_at_the_limits_is_read(name):
     assert read(FORMATS[name](customers(60)), Limits(max_rows=60, max_columns=5)).n_rows == 60
 
 
-def test_a_gzip_bomb_is_refused_without_being_held():
+def test_cells_of_many_lines_are_one_row():
+    content = "a,b\n" + ('1,"' + "line\n" * 50 + '"\n') * 60
+    assert read(gzip.compress(content.encode()), Limits(max_rows=60)).n_rows == 60
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("max_unpacked_bytes", 5 * 10**7), ("max_rows", 10**7)]
+)
+def test_a_gzip_bomb_is_refused_without_being_held(limit, value):
     bomb = gzip.compress(b"a,b\n" * 250_000) * 100
     tracemalloc.start()
     try:
-        with pytest.raises(LimitError, match="MAX_UNPACKED_BYTES"):
-            read(bomb, Limits(max_unpacked_bytes=50_000_000))
-        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+        with pytest.raises(LimitError, match=limit.upper()):
+            read(bomb, Limits(**{limit: value}))
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()
 

@@ -39,9 +39,9 @@ def _within_limits(blocks: Iterator[bytes], width: int, limits: Limits) -> Itera
     n_lines = 0
     for block in blocks:
         lines = count_byte(block, "\n")
-        n_lines += lines
+        n_lines += 0 if b'"' in block else lines  # A quoted cell may have any number of lines.
         limits.enforce("max_cells", lines * width, "cells")
-        limits.enforce("max_rows", (n_lines - HEAD_ROWS) // 2, "rows")  # Some may be empty.
+        limits.enforce_lines(n_lines)
         yield block
 
 

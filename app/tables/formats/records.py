@@ -188,7 +188,7 @@ def read_json_lines(source: Source, reading: Reading) -> Batches:
     n_lines = 0
     for block in line_blocks(source, reading.encoding or "utf-8", quoted=False):
         lines = block.splitlines()
-        source.limits.enforce("max_rows", (n_lines + len(lines)) // 2, "rows")
+        source.limits.enforce_lines(n_lines + len(lines))
         rows = [
             _parse(line, f"Line {number}")
             for number, line in enumerate(lines, n_lines + 1)

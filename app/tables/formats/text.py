@@ -78,6 +78,11 @@ def _last_line_end(begun: bytes, piece: bytes, quoted: bool) -> int:
     return last  # The odd quote opens no cell; it is an inch mark, say.
 
 
+def sure_lines(block: bytes) -> int:
+    """Lines that are each a row or empty. With quotes, a row might have any number of them."""
+    return 0 if b'"' in block else count_byte(block, "\n")
+
+
 def windows(block: bytes, overlap: int = 0) -> Iterator[Array]:
     """The bytes as arrays that fit the CPU's cache, which makes scans several times as fast."""
     data = np.frombuffer(block, np.uint8)
