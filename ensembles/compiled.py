@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,7 +46,11 @@ def reordered(function: Function) -> Function:
 
 
 def _inner(function: Function, **options: object) -> Function:
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    # numba would compile it again for each constant that it is called with, to no gain.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return cast(Function, compiled)
 
 
 @cache

@@ -15,10 +15,10 @@ from numba.extending import intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _PAIR = ir.VectorType(_INT64, 2)
 
-_instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """The address of the element that the first two arguments name."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     return builder.gep(array.data, [args[1]])
@@ -29,12 +29,12 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
-@_instruction
+@instruction
 def add_pair(_: Any, array: Any, at: Any, first: Any, second: Any) -> Any:
     """array[at : at + 2] += first, second on int64, as one vector addition."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), _PAIR.as_pointer())
+        address = builder.bitcast(address_of(context, builder, signature, args), _PAIR.as_pointer())
         pair = ir.Constant(_PAIR, None)
         for lane, value in enumerate(args[2:]):
             pair = builder.insert_element(pair, value, _INT32(lane))
@@ -43,45 +43,61 @@ def add_pair(_: Any, array: Any, at: Any, first: Any, second: Any) -> Any:
     return types.void(array, types.int64, types.int64, types.int64), emit
 
 
-@_instruction
+@instruction
 def lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest set bit."""
+    """The position of the lowest set bit, or 64."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], cgutils.true_bit)
+        return builder.cttz(args[0], cgutils.false_bit)
 
     return types.int64(types.int64), emit
 
 
-@_instruction
+@instruction
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@instruction
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start fetching an element that will soon be read. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(address_of(context, builder, signature, args), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+
+    return types.void(array, types.int64), emit
+
+
+@instruction
 def atomic_read(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, signature, args), "acquire", 8)
+        return builder.load_atomic(address_of(context, builder, signature, args), "acquire", 8)
 
     return types.int64(array, types.int64), emit
 
 
-@_instruction
+@instruction
 def atomic_add(_: Any, array: Any, at: Any, amount: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.atomic_rmw("add", _address(context, builder, signature, args), args[2], "acq_rel")
+        builder.atomic_rmw("add", address_of(context, builder, signature, args), args[2], "acq_rel")
 
     return types.void(array, types.int64, types.int64), emit
 
 
-@_instruction
+@instruction
 def atomic_swap_if(_: Any, array: Any, at: Any, old: Any, new: Any) -> Any:
     """Set the element to `new` if it is `old`, and say whether it was."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args)
+        address = address_of(context, builder, signature, args)
         outcome = builder.cmpxchg(address, args[2], args[3], "acq_rel", "acquire")
         return builder.extract_value(outcome, 1)
 
     return types.boolean(array, types.int64, types.int64, types.int64), emit
 
 
-@_instruction
+@instruction
 def yield_thread(_: Any) -> Any:
     """Let another thread have this core, if one wants it."""
 

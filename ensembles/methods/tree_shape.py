@@ -31,6 +31,9 @@ class TreeShape(Method):
     max_depth: MaxDepth = None
     max_leaf_nodes: MaxLeafNodes = None
     min_samples_leaf: Annotated[Count, Field(description="The fewest rows in a leaf.")] = 1
+    min_weight_fraction_leaf: Annotated[
+        float, Field(ge=0, le=0.5, description="The least share of a tree's weight in a leaf.")
+    ] = 0.0
     max_features: MaxFeatures = None
 
     def settle(self, data: Data) -> Self:
@@ -42,6 +45,7 @@ class TreeShape(Method):
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
+            min_weight_share=self.min_weight_fraction_leaf,
             n_candidates=self._count_candidates(data.n_features),
         )
 
@@ -103,7 +107,7 @@ class AnyLearner(TreeShape):
         return inner or self.rules(data)
 
 
-_TREE_PARAMETERS = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features")
+_TREE_PARAMETERS = [own.name for own in fields(TreeShape) if own.name != "random_state"]
 
 
 def refuse_changed(method: Method, names: list[str], context: str) -> None:

@@ -35,17 +35,21 @@ class Block(NamedTuple):
 
 
 def add_trees(
-    trees: Trees, votes: Floats, block: Block, first: int, last: int, sums: Floats
+    trees: Trees, n_one_hot: int, votes: Floats, block: Block, first: int, last: int, sums: Floats
 ) -> None:
-    """Add trees `first` to `last` to `sums` [output, row]."""
+    """Add trees `first` to `last` to `sums` [output, row].
+
+    The first `n_one_hot` rows of values are 1 for their own class and 0 for the others.
+    """
     if block.n_rows:
         scratch = np.empty((3, max(block.n_rows, _MOST_WALKERS)), np.uint32)
-        _add_trees(trees, votes, block.codes, block.raw, first, last, sums, scratch)
+        _add_trees(trees, n_one_hot, votes, block.codes, block.raw, first, last, sums, scratch)
 
 
 @kernel
 def _add_trees(
     trees: Trees,
+    n_one_hot: int,
     votes: Floats,
     codes: Array,
     raw: Floats,
@@ -61,7 +65,9 @@ def _add_trees(
             at = scratch[0].view(np.uint8)[:n_rows]
             _sweep(trees, root, end, codes, at)
             output = (tree - first) * width % len(sums)
-            _add_leaves(trees.nodes[root:end], trees.values, votes[tree], at, sums[output:])
+            _add_leaves(
+                trees.nodes[root:end], trees.values, n_one_hot, votes[tree], at, sums[output:]
+            )
             tree += 1
             continue
         count = min(last - tree, scratch.shape[1] // n_rows)
@@ -69,21 +75,26 @@ def _add_trees(
         for walked in range(count):
             leaves = scratch[2, walked * n_rows : (walked + 1) * n_rows]
             output = (tree - first) * width % len(sums)
-            _add_leaves(trees.nodes, trees.values, votes[tree], leaves, sums[output:])
+            _add_leaves(trees.nodes, trees.values, n_one_hot, votes[tree], leaves, sums[output:])
             tree += 1
 
 
 @helper
-def _add_leaves(nodes: Array, values: Floats, vote: float, leaves: Array, sums: Floats) -> None:
+def _add_leaves(
+    nodes: Array, values: Floats, n_one_hot: int, vote: float, leaves: Array, sums: Floats
+) -> None:
     if values.shape[1] == 1:
         flat, own = values.reshape(len(values)), sums[0]
         for row in range(len(leaves)):
             own[row] += vote * flat[nodes[leaves[row]].child]
         return
     for row in range(len(leaves)):
-        leaf = values[nodes[leaves[row]].child]
-        for output in range(len(leaf)):
-            sums[output, row] += vote * leaf[output]
+        value = nodes[leaves[row]].child
+        if value < n_one_hot:
+            sums[value, row] += vote
+        else:
+            for output in range(len(sums)):
+                sums[output, row] += vote * values[value, output]
 
 
 @helper
@@ -96,14 +107,27 @@ def _sweep(trees: Trees, root: int, end: int, codes: Array, at: Array) -> None:
         cut, kind, column = node.cut, node.kind, codes[node.column]
         here, left = np.uint8(index - root), np.uint8(node.child - root)
         if kind == CATEGORY:
-            first_word = trees.detail[index]
-            for row in range(len(at)):
-                right = level_goes_right(trees.level_sets, first_word, column[row])
-                at[row] = np.uint8(left + right) if at[row] == here else at[row]
+            _sweep_levels(trees.level_sets[trees.detail[index] :], column, here, left, at)
         elif kind != LEAF:
             for row in range(len(at)):
                 child = np.uint8(left + number_goes_right(column[row], cut, kind))
                 at[row] = child if at[row] == here else at[row]
+
+
+@helper
+def _sweep_levels(level_set: Array, codes: Array, here: int, left: int, at: Array) -> None:
+    all_bits, first_word = np.uint16(0), level_set[0]
+    for row in range(len(at)):
+        all_bits = np.uint16(all_bits | codes[row])
+    if all_bits < 64:  # a set in one word needs no look-up, which would not vectorise
+        for row in range(len(at)):
+            child = np.uint8(left + np.uint8((first_word >> np.uint64(codes[row])) & np.uint64(1)))
+            at[row] = child if at[row] == here else at[row]
+    else:
+        for row in range(len(at)):
+            moves = -int(at[row] == here)
+            child = left + level_goes_right(level_set, 0, codes[row])
+            at[row] = (child & moves) | (at[row] & ~moves)
 
 
 @helper

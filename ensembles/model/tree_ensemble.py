@@ -42,13 +42,19 @@ class TreeEnsemble(Ensemble):
         is_split[self.trees.nodes["column"]] = True
         return np.flatnonzero(is_split)
 
+    @cached_property
+    def _n_one_hot(self) -> int:
+        first = self.trees.values[: self.trees.values.shape[1]]
+        is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
+        return len(first) if is_one_hot else 0
+
     def _prepare(self, X: Floats) -> Block:
         raw = raw_values(X) if len(self.trees.mix_columns) else _NO_RAW
         return Block(len(X), encode(X, self.coding, self._split_columns), raw)
 
     def _add(self, block: Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
         each = self.trees_per_round
-        add_trees(self.trees, votes, block, first * each, last * each, sums)
+        add_trees(self.trees, self._n_one_hot, votes, block, first * each, last * each, sums)
 
     def parts(self) -> Parts:
         header, arrays, _ = super().parts()

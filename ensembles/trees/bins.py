@@ -30,7 +30,7 @@ _CELLS_PER_THREAD = 50_000
 
 
 class Codes(NamedTuple):
-    narrow: Array  # uint8 [group, row, lane]
+    narrow: Array  # uint8 [group, row * LANES + lane]
     wide: Array  # uint16 [group - len(narrow), row]
     columns: Array  # COLUMN [column]
     members: Array  # int64 [group, lane]: the group's columns, then -1
@@ -42,7 +42,8 @@ class Bins(NamedTuple):
     extremes: Floats  # [column, 2, code]: the lowest and the highest value in each bin
 
     def take(self, rows: Array) -> "Bins":
-        narrow, wide = (part.take(rows, axis=1) for part in self.codes[:2])
+        narrow = self.codes.narrow.view(np.uint64).take(rows, axis=1).view(np.uint8)
+        wide = self.codes.wide.take(rows, axis=1)
         return self._replace(codes=self.codes._replace(narrow=narrow, wide=wide))
 
 
@@ -76,7 +77,7 @@ def _lay_out(n_rows: int, n_levels: Array) -> Codes:
         columns["group"][own] = group
         columns["lane"][own] = np.arange(len(own))
     return Codes(
-        np.zeros((n_narrow, n_rows, LANES), np.uint8),
+        np.zeros((n_narrow, n_rows * LANES), np.uint8),
         np.empty((len(wide), n_rows), np.uint16),
         columns,
         members,
@@ -94,7 +95,7 @@ def _bin_group(shared: tuple[Floats, Bins], group: int, _: Run) -> None:
         own = slice(column, column + 1)
         encoded = encode(values[:, None], Coding(edges[own], n_levels[own]))[0]
         if group < len(codes.narrow):
-            codes.narrow[group, :, lane] = encoded
+            codes.narrow[group, lane::LANES] = encoded
         else:
             codes.wide[group - len(codes.narrow)] = encoded
 
@@ -102,11 +103,12 @@ def _bin_group(shared: tuple[Floats, Bins], group: int, _: Run) -> None:
 @helper
 def gather_codes(codes: Codes, column: int, rows: Array, out: Array) -> None:
     """Copy one column's codes of `rows` to the start of `out`."""
-    group, lane = np.uint64(codes.columns[column].group), np.uint64(codes.columns[column].lane)
+    group, lane = codes.columns[column].group, codes.columns[column].lane
     if group < len(codes.narrow):
+        narrow = codes.narrow[group][lane:]
         for i in range(len(rows)):
-            out[i] = codes.narrow[group, rows[i], lane]
+            out[i] = narrow[LANES * rows[i]]
     else:
-        wide = codes.wide[np.int64(group) - len(codes.narrow)]
+        wide = codes.wide[group - len(codes.narrow)]
         for i in range(len(rows)):
             out[i] = wide[rows[i]]

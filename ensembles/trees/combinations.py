@@ -35,15 +35,15 @@ def code_combination(mix: int, rows: Array, raw: Floats, tree: Trees, direct: Di
     scale = (MAX_BINS - 1) / (highest - lowest)
     for i in range(len(rows)):
         place = (values[i] - lowest) * scale
-        direct.codes[i] = 1 + int(place) if 0 <= place < MAX_BINS else 1
+        direct.codes[rows[i]] = 1 + int(place) if 0 <= place < MAX_BINS else 1
 
 
 @helper
-def keep_combination(mix: int, last_code: int, n_rows: int, tree: Trees, direct: Direct) -> None:
+def keep_combination(mix: int, last_code: int, rows: Array, tree: Trees, direct: Direct) -> None:
     """Copy the candidate in row `mix + 1` to row `mix`, with a threshold amid the two sides."""
     left, right = -np.inf, np.inf
-    for i in range(n_rows):
-        is_left = direct.codes[i] <= last_code
+    for i in range(len(rows)):
+        is_left = direct.codes[rows[i]] <= last_code
         left = max(left, direct.values[i] if is_left else -np.inf)
         right = min(right, np.inf if is_left else direct.values[i])
     for term in range(tree.mix_columns.shape[1]):

@@ -9,13 +9,15 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, routine
+from ensembles.intrinsics import lowest_bit
+from ensembles.lanes import SLACK, as_bits, load
 from ensembles.model.nodes import MISSING_CODE
 from ensembles.trees.draws import uniform_at
-from ensembles.trees.gains import score_cuts
+from ensembles.trees.gains import class_mass, score_cuts
 from ensembles.trees.layout import EXTRA, NO_GAIN, TIE, Desk, Totals
 
 
-@routine
+@helper
 def offer_cuts(
     cells: Array,
     n_codes: int,
@@ -45,20 +47,32 @@ def offer_cuts(
         gains = desk.gains[: len(scanned)]
         if rules.splitter == EXTRA:
             highest = _keep_one_cut(gains, order, is_category, threshold_code, totals.salt + column)
-        place = int(has_gaps and not missing_right)  # the first scan had the gaps on their own
-        while highest >= 0 and beats(highest, leaders[-1].gain) and place < len(gains):
-            gain = gains[place] - toll
-            in_reach = len(leaders) > 1 or not beats(highest, gain)
-            if in_reach and gain >= 0 and beats(gain, leaders[-1].gain):
-                split = _make_room(leaders, gain)
-                split.gain, split.column, split.last_code = gain, column, order[place]
+        if highest < 0 or not beats(highest, leaders[-1].gain):
+            continue
+        least = max(leaders[-1].gain, 0.0) if len(leaders) > 1 else highest * (1 - TIE)
+        # The first scan has already had the gaps on their own.
+        place = _find_gain(gains, int(has_gaps and not missing_right), least + toll)
+        while place < len(gains):
+            if beats(gains[place] - toll, leaders[-1].gain):
+                split = _make_room(leaders, gains[place] - toll)
+                split.column, split.last_code = column, order[place]
                 split.next_code = order[place + 1] if place + 1 < len(order) else MISSING_CODE
                 split.left_gradient = desk.left_gradient[place]
                 split.left_mass = desk.left_mass[place]
                 # With no gaps to learn from, they follow the heavier side.
                 heavier_right = 2.0 * split.left_mass * (1 + TIE) < totals.mass
                 split.missing_right = missing_right if has_gaps else heavier_right
-            place += 1
+            place = _find_gain(gains, place + 1, least + toll) if len(leaders) > 1 else len(gains)
+
+
+@helper
+def _find_gain(gains: Floats, start: int, least: float) -> int:
+    """The first place from `start` on with so high a gain, or one past the end."""
+    for place in range(start, len(gains), SLACK):
+        found = as_bits(load(gains, place) >= least)
+        if found:
+            return place + int(lowest_bit(found))
+    return len(gains)
 
 
 @helper
@@ -72,6 +86,7 @@ def _make_room(leaders: Array, gain: float) -> Record:
     while rank > 0 and beats(gain, leaders[rank - 1].gain):
         leaders[rank] = leaders[rank - 1]
         rank -= 1
+    leaders[rank].gain = gain
     return leaders[rank]
 
 
@@ -98,7 +113,7 @@ def order_levels(
     if totals.by_class:
         for label in range(totals.width):
             heaviest = label if desk.classes[label] > desk.classes[heaviest] else heaviest
-        total = desk.classes[heaviest]
+        total = float(desk.classes[heaviest])
     # A rare level is drawn toward the node's mean, as if it had some more, average rows.
     prior = rules.level_smoothing / (totals.mass & rules.count_mask)
     for place in range(n_codes):
@@ -128,12 +143,9 @@ def _sort_by_key(order: Array, keys: Floats, length: int) -> None:
 
 @helper
 def cell_mass(cells: Array, code: int, totals: Totals) -> int:
-    if not totals.by_class:
-        return int(cells[np.uint64(2 * code + 1)])
-    mass = 0
-    for label in range(totals.width):
-        mass += cells[np.uint64(code * totals.width + label)]
-    return mass
+    if totals.by_class:
+        return class_mass(cells, code, totals.width)
+    return int(cells[np.uint64(2 * code + 1)])
 
 
 @helper

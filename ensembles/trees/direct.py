@@ -4,86 +4,101 @@ import numpy as np
 
 from ensembles.arrays import Array, Record
 from ensembles.compiled import helper
-from ensembles.intrinsics import lowest_bit
-from ensembles.trees.cuts import list_codes
+from ensembles.intrinsics import count_bits, lowest_bit
+from ensembles.lanes import SLACK, as_bits, load, store
+from ensembles.trees.bins import LANES, Codes
 from ensembles.trees.kept import add_row
-from ensembles.trees.layout import Desk, Direct, Totals
+from ensembles.trees.layout import Desk, Direct, Totals, new_totals
 
 
 @helper
 def gather_stats(
-    bud: Record, rows: Array, stats: Array, rules: Record, salt: int, direct: Direct, desk: Desk
+    rows: Array, stats: Array, totals: Totals, rules: Record, direct: Direct, desk: Desk
 ) -> Totals:
     """Line up the node's stats once, for all the columns that it tries."""
     own = direct.stats
-    for i in range(len(rows)):
-        own[i, 0], own[i, 1] = stats[rows[i], 0], stats[rows[i], 1]
     if not rules.by_class:
-        return Totals(False, 2, bud.gradient, bud.mass, salt)
-    width = _renumber_classes(len(rows), direct, desk)
-    gradient = 0
+        for i in range(len(rows)):
+            own[2 * i], own[2 * i + 1] = stats[2 * rows[i]], stats[2 * rows[i] + 1]
+        return totals
+    width = _renumber_classes(rows, stats, direct, desk)
     by_class = width > 2 or rules.entropy != 0
     if not by_class:
         for i in range(len(rows)):
-            own[i, 0] *= own[i, 1]
-            gradient += own[i, 0]
-    return Totals(by_class, width, gradient, bud.mass, salt)
+            own[2 * i] *= own[2 * i + 1]
+    return new_totals(by_class, width, desk.classes[1], totals.mass, rules, totals.salt)
 
 
 @helper
-def _renumber_classes(n_rows: int, direct: Direct, desk: Desk) -> int:
+def _renumber_classes(rows: Array, stats: Array, direct: Direct, desk: Desk) -> int:
     """Deep nodes hold few of the classes, and cells need be no wider than that."""
     width = 0
-    for i in range(n_rows):
-        label = np.uint64(direct.stats[i, 0])
-        if direct.class_places[label] < 0:
-            direct.class_places[label], direct.present[width] = width, label
-            desk.classes[width] = 0.0
-            width += 1
+    for i in range(len(rows)):
+        label, mass = np.uint64(stats[2 * rows[i]]), stats[2 * rows[i] + 1]
+        # Whether a class is new cannot be predicted, so the next place is made ready regardless.
+        direct.present[np.uint64(width)], desk.classes[np.uint64(width)] = label, 0
+        is_new = direct.class_places[label] < 0
+        direct.class_places[label] += is_new * (width + 1)
+        width += is_new
         place = direct.class_places[label]
-        direct.stats[i, 0] = place
-        desk.classes[np.uint64(place)] += direct.stats[i, 1]
+        direct.stats[2 * i], direct.stats[2 * i + 1] = place, mass
+        desk.classes[np.uint64(place)] += mass
     for place in range(width):
-        direct.class_places[direct.present[place]] = -1
+        direct.class_places[np.uint64(direct.present[place])] = -1
     return width
 
 
 @helper
-def fill_cells(n_rows: int, n_cells: int, totals: Totals, direct: Direct, order: Array) -> int:
-    """Add up the rows by `direct.codes`, list the codes that occur in `order`, and count them."""
-    cells, codes, width = direct.cells, direct.codes, totals.width
-    if totals.by_class:
-        for i in range(n_rows):
-            add_row(cells, codes[i] * width, direct.stats, i, True)
-    else:
-        for i in range(n_rows):
-            add_row(cells, codes[i] * 2, direct.stats, i, False)
-    if 2 * n_rows >= n_cells * width:
-        return list_codes(cells, n_cells, totals, order)
-    return _list_few_codes(codes[:n_rows], n_cells, direct.occupied, order)
+def fill_column(
+    codes: Codes, column: int, rows: Array, totals: Totals, direct: Direct, order: Array
+) -> int:
+    layout = codes.columns[column]
+    if layout.group < len(codes.narrow):
+        narrow = codes.narrow[layout.group][layout.lane :]
+        return fill_cells(narrow, LANES, layout.n_codes, rows, totals, direct, order)
+    wide = codes.wide[layout.group - len(codes.narrow)]
+    return fill_cells(wide, 1, layout.n_codes, rows, totals, direct, order)
 
 
 @helper
-def _list_few_codes(codes: Array, n_cells: int, occupied: Array, order: Array) -> int:
-    for i in range(len(codes)):
-        occupied[codes[i] >> 6] |= 1 << (codes[i] & 63)
+def fill_cells(
+    codes: Array, step: int, n_cells: int, rows: Array, totals: Totals, direct: Direct, order: Array
+) -> int:
+    """Add up the rows by their codes, list the codes that occur in `order`, and count them."""
+    for i in range(len(rows)):
+        code = codes[np.uint64(step * rows[i])]
+        direct.occupied[code] = 1
+        if totals.by_class:
+            add_row(direct.cells, code * totals.width, direct.stats, i, True)
+        else:
+            add_row(direct.cells, code * 2, direct.stats, i, False)
+    return _list_occupied(direct.occupied, n_cells, order)
+
+
+@helper
+def _list_occupied(occupied: Array, n_cells: int, order: Array) -> int:
     count = 0
-    for word in range((n_cells + 63) >> 6):
-        bits = occupied[word]
-        occupied[word] = 0
-        while bits:
-            order[np.uint64(count)] = (word << 6) + lowest_bit(bits)
-            bits &= bits - 1
-            count += 1
+    for first in range(0, n_cells, 64):
+        bits = as_bits(load(occupied, first) > 0)
+        store(occupied, first, 0)
+        place, count = count, count + count_bits(bits)
+        # Writing a few codes too many is cheaper than a branch on each.
+        while True:
+            for ahead in range(4):
+                order[np.uint64(place + ahead)] = first + lowest_bit(bits)
+                bits &= bits - 1
+            place += 4
+            if not bits:
+                break
     return count
 
 
 @helper
 def clear_cells(cells: Array, order: Array, n_codes: int, totals: Totals) -> None:
-    if totals.by_class:
-        for place in range(n_codes):
-            for label in range(totals.width):
-                cells[np.uint64(order[place] * totals.width + label)] = 0
-    else:
+    if not totals.by_class:
         for place in range(n_codes):
             cells[2 * order[place]] = cells[2 * order[place] + 1] = 0
+        return
+    for label in range(0, totals.width, SLACK):
+        for place in range(n_codes):
+            store(cells, order[place] * totals.width + label, 0)

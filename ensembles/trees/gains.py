@@ -1,103 +1,104 @@
-"""The gain of each cut of one column's histogram.
-
-Each function takes codes in some order, writes the gain of a cut after each of them to
-`desk.gains` (NO_GAIN where the rules forbid it), and returns the highest. What is not on the left
-of a cut is on its right.
-"""
+"""The gain of each cut of one column's histogram."""
 
 import math
 
-import numpy as np
-
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper, reordered
+from ensembles.compiled import helper, routine
+from ensembles.lanes import (
+    SLACK,
+    Lanes,
+    as_floats,
+    everywhere,
+    first_lanes,
+    highest_of,
+    load,
+    store,
+    sum_of,
+    where,
+)
 from ensembles.trees.layout import NO_GAIN, Desk, Totals
 
 
 @helper
 def score_cuts(cells: Array, order: Array, totals: Totals, rules: Record, desk: Desk) -> float:
+    """Write the gain of a cut after each code of `order` to `desk.gains`, and return the highest.
+
+    What is not left of a cut is right of it. A cut that the rules forbid has NO_GAIN.
+    """
     if totals.by_class:
-        return _score_class_cuts(cells, order, totals, rules, desk)
-    gradient = mass = 0
+        _add_up_classes(cells, order, totals, rules, desk)
+    else:
+        gradient = mass = 0
+        for place in range(len(order)):
+            gradient += cells[2 * order[place]]
+            mass += cells[2 * order[place] + 1]
+            desk.left_gradient[place], desk.left_mass[place] = gradient, mass
+    highest = everywhere(NO_GAIN)
+    for place in range(0, len(order), SLACK):
+        left = load(desk.left_mass, place)
+        right = everywhere(totals.mass) - left
+        gains = _gains(place, as_floats(left), as_floats(right), totals, rules, desk)
+        allowed = _may_be_leaf(left, rules) & _may_be_leaf(right, rules) & (gains >= 0.0)
+        gains = where(allowed & first_lanes(len(order) - place), gains, NO_GAIN)
+        store(desk.gains, place, gains)
+        highest = where(gains > highest, gains, highest)
+    return float(highest_of(highest))
+
+
+@helper
+def _may_be_leaf(mass: Lanes, rules: Record) -> Lanes:
+    return ((mass & rules.count_mask) >= rules.min_rows) & (mass >= rules.min_mass)
+
+
+@helper
+def _gains(
+    place: int, left: Lanes, right: Lanes, totals: Totals, rules: Record, desk: Desk
+) -> Lanes:
+    """With sums g and h on each side, a pair gains gl^2/hl + gr^2/hr - g^2/h, and Gini is that for
+    each class. Written as one fraction, it neither cancels large terms nor divides twice.
+    """
+    if totals.by_class:
+        found = load(desk.gains, place)
+        return found if rules.entropy else found / (left * right * totals.mass)
+    left, right = left + rules.l2, right + rules.l2
+    gradient = load(desk.left_gradient, place)
+    contrast = as_floats(gradient) * right + as_floats(gradient - totals.gradient) * left
+    return contrast * contrast * totals.gain_scale / (left * right) - totals.l2_toll
+
+
+@helper
+def _add_up_classes(cells: Array, order: Array, totals: Totals, rules: Record, desk: Desk) -> None:
+    """Leave in `desk.gains` each cut's gain in entropy, or the numerator of its gain in Gini."""
+    width, left, mass = totals.width, desk.left_classes, 0
+    for label in range(0, width, SLACK):
+        store(left, label, 0)
     for place in range(len(order)):
-        gradient += cells[2 * order[place]]
-        mass += cells[2 * order[place] + 1]
-        desk.left_gradient[place] = gradient
-        desk.left_mass[place] = mass
-    return _score_pair_cuts(len(order), totals, rules, desk)
-
-
-@reordered
-def _score_pair_cuts(n_cuts: int, totals: Totals, rules: Record, desk: Desk) -> float:
-    # With sums g and h on each side, the gain is gl^2/hl + gr^2/hr - g^2/h. Written as one
-    # fraction, it neither cancels large terms nor divides twice.
-    l2, mask, min_rows, min_mass = rules.l2, rules.count_mask, rules.min_rows, rules.min_mass
-    both = totals.mass + 2 * l2
-    toll = float(totals.gradient) ** 2 * l2 / (both * (totals.mass + l2))
-    scale = (2.0 if rules.by_class else 1.0) / both  # Gini counts both classes
-    highest = NO_GAIN
-    for place in range(n_cuts):
-        left_mass, left_gradient = desk.left_mass[place], desk.left_gradient[place]
-        right_mass = totals.mass - left_mass
-        left, right = left_mass + l2, right_mass + l2
-        contrast = left_gradient * right - (totals.gradient - left_gradient) * left
-        gain = contrast * contrast * scale / (left * right) - toll
-        allowed = _allowed(left_mass, right_mass, mask, min_rows, min_mass) & (gain >= 0)
-        gain = gain if allowed else NO_GAIN
-        desk.gains[place] = gain
-        highest = gain if gain > highest else highest
-    return highest
+        mass += class_mass(cells, order[place], width)
+        squares = everywhere(0.0)
+        for label in range(0, width, SLACK):
+            own = load(left, label) + load(cells, order[place] * width + label)
+            store(left, label, own)
+            contrast = as_floats(own) * totals.mass - as_floats(load(desk.classes, label)) * mass
+            squares = squares + where(first_lanes(width - label), contrast * contrast, 0.0)
+        desk.left_mass[place], desk.gains[place] = mass, sum_of(squares)
+        if rules.entropy:
+            desk.gains[place] = _entropy(left[:width], desk.classes, mass, totals.mass)
 
 
 @helper
-def _allowed(left_mass: int, right_mass: int, mask: int, min_rows: int, min_mass: float) -> bool:
-    enough_rows = min(left_mass & mask, right_mass & mask) >= min_rows
-    return enough_rows & (min(left_mass, right_mass) >= min_mass)
+def class_mass(cells: Array, code: int, width: int) -> int:
+    masses = everywhere(0)
+    for label in range(0, width, SLACK):
+        masses = masses + where(first_lanes(width - label), load(cells, code * width + label), 0)
+    return int(sum_of(masses))
 
 
-@helper
-def _score_class_cuts(
-    cells: Array, order: Array, totals: Totals, rules: Record, desk: Desk
-) -> float:
-    width = totals.width
-    left, classes = desk.left_classes[:width], desk.classes[:width]
-    for label in range(width):
-        left[label] = 0.0
-    mass, highest = 0, NO_GAIN
-    for place in range(len(order)):
-        first = order[place] * width
-        for label in range(width):
-            added = cells[np.uint64(first + label)]
-            left[label] += added
-            mass += added
-        gain = NO_GAIN
-        if _allowed(mass, totals.mass - mass, rules.count_mask, rules.min_rows, rules.min_mass):
-            sides = float(mass), float(totals.mass - mass)
-            gain = (
-                _entropy(left, classes, *sides) if rules.entropy else _gini(left, classes, *sides)
-            )
-        desk.left_mass[place], desk.gains[place] = mass, gain
-        highest = max(highest, gain)
-    return highest
-
-
-@reordered
-def _gini(left: Floats, classes: Floats, left_mass: float, right_mass: float) -> float:
-    mass, total = left_mass + right_mass, 0.0
+@routine
+def _entropy(left: Floats, classes: Floats, left_mass: int, mass: int) -> float:
+    total = 0.0
     for label in range(len(left)):
-        contrast = left[label] * mass - classes[label] * left_mass
-        total += contrast * contrast
-    return total / (left_mass * right_mass * mass)
-
-
-@helper
-def _entropy(left: Floats, classes: Floats, left_mass: float, right_mass: float) -> float:
-    mass, total = left_mass + right_mass, 0.0
-    for label in range(len(left)):
-        for own, side_mass in (
-            (left[label], left_mass),
-            (classes[label] - left[label], right_mass),
-        ):
+        right = classes[label] - left[label]
+        for own, side_mass in ((left[label], left_mass), (right, mass - left_mass)):
             if own > 0:
-                total += own * math.log(own * mass / (side_mass * classes[label]))
+                total += own * math.log(own / side_mass * (mass / classes[label]))
     return max(total, 0.0)

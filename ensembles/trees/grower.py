@@ -11,6 +11,7 @@ from ensembles.model.nodes import Trees
 from ensembles.trees import workspace
 from ensembles.trees.bins import Bins
 from ensembles.trees.growing import grow
+from ensembles.trees.layout import TIE
 from ensembles.trees.leaves import Sapling
 from ensembles.trees.rules import TreeRules
 from ensembles.trees.stats import set_class_stats, set_gradient_stats
@@ -27,7 +28,7 @@ class Grower:
 
     def __init__(self, bins: Bins, rules: TreeRules, n_classes: int, X: Floats | None = None):
         self._bins, self._asked = bins, rules
-        self._n_rows = n_rows = bins.codes.narrow.shape[1]
+        self._n_rows = n_rows = bins.codes.wide.shape[1]
         own_rules = workspace.new_rules(rules, bins, n_rows, n_classes)
         self._rules, self._width = own_rules[0], max(n_classes, 2)
         self._table, centers = workspace.new_table(bins, X)
@@ -88,9 +89,12 @@ class Grower:
         self, target: Floats, rows: Array | None, seed: int, gradient_unit: float, mass_unit: float
     ) -> Sapling:
         self._rules["l2"] = min(self._asked.l2 * mass_unit, 1e100)
-        self._rules["min_mass"] = self._asked.min_hessian * mass_unit
         table = self._table._replace(target=target)
         rows = self._all_rows if rows is None else rows
+        least_mass = self._asked.min_hessian * mass_unit
+        if share := self._asked.min_weight_share:
+            least_mass = max(least_mass, share * (1 - TIE) * self._growth.stats[1::2][rows].sum())
+        self._rules["min_mass"] = min(least_mass, 2**62)
         while True:
             growth = self._growth
             growth.rows[: len(rows)] = rows

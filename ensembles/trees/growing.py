@@ -47,8 +47,8 @@ def _plant(n_rows: int, seed: int, growth: Growth, kept: Kept, direct: Direct) -
         direct.draws[column], growth.importances[column] = column, 0.0
     gradient = mass = 0
     for i in range(n_rows):
-        gradient += growth.stats[growth.rows[i], 0]
-        mass += growth.stats[growth.rows[i], 1]
+        gradient += growth.stats[2 * growth.rows[i]]
+        mass += growth.stats[2 * growth.rows[i] + 1]
     root = growth.buds[0]
     root.start, root.stop, root.depth, root.slot = 0, n_rows, 0, NO_SLOT
     root.gradient, root.mass = gradient, mass

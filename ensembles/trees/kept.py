@@ -4,10 +4,13 @@ import numpy as np
 
 from ensembles.arrays import Array, Record
 from ensembles.compiled import helper, routine
-from ensembles.intrinsics import add_pair
+from ensembles.intrinsics import add_pair, prefetch
+from ensembles.lanes import SLACK, everywhere, load, store
 from ensembles.trees.bins import LANES, Codes
 from ensembles.trees.cuts import list_codes, offer_cuts
-from ensembles.trees.layout import NO_GAIN, Desk, Kept, Totals
+from ensembles.trees.layout import NO_GAIN, Desk, Kept, Totals, new_totals
+
+_FETCH_AHEAD = 24
 
 
 @routine
@@ -63,13 +66,12 @@ def cells_of(layout: Record, rules: Record) -> slice:
 @helper
 def kept_totals(cells: Array, bud: Record, rules: Record, desk: Desk) -> Totals:
     if rules.by_class:
-        classes = desk.classes[: rules.width]
-        for label in range(len(classes)):
-            classes[label] = 0.0
-        for first in range(0, len(cells), len(classes)):
-            for label in range(len(classes)):
-                classes[label] += cells[np.uint64(first + label)]
-    return Totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, 0)
+        for label in range(0, rules.width, SLACK):
+            masses = everywhere(0)
+            for first in range(0, len(cells), rules.width):
+                masses = masses + load(cells, first + label)
+            store(desk.classes, label, masses)
+    return new_totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, rules, 0)
 
 
 @helper
@@ -122,16 +124,19 @@ def _fill_lanes(
     by_class: bool,
 ) -> None:
     for i in range(len(rows)):
-        row = rows[i]
-        first, mass = stats[row, 0], stats[row, 1]
+        row, soon = rows[i], rows[np.uint64(min(i + _FETCH_AHEAD, len(rows) - 1))]
+        prefetch(stats, 2 * soon)
+        prefetch(codes, LANES * soon)
+        first, mass = stats[2 * row], stats[2 * row + 1]
         for lane in range(LANES):  # a fixed count, so that the loop is unrolled
             if lane < n_lanes:
-                add_stats(histogram, starts[lane] + codes[row, lane] * width, first, mass, by_class)
+                cell = starts[lane] + codes[LANES * row + lane] * width
+                add_stats(histogram, cell, first, mass, by_class)
 
 
 @helper
 def add_row(cells: Array, cell: int, stats: Array, row: int, by_class: bool) -> None:
-    add_stats(cells, cell, stats[row, 0], stats[row, 1], by_class)
+    add_stats(cells, cell, stats[2 * row], stats[2 * row + 1], by_class)
 
 
 @helper

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Array, Floats, Record
+from ensembles.compiled import helper
 from ensembles.model.nodes import Trees
 from ensembles.trees.bins import Codes
 
@@ -34,9 +35,9 @@ def _record(integers: str, floats: str = "") -> np.dtype[Any]:
 
 # What a tree must obey. `width` is the cell's: 2 for pairs, else the number of classes.
 RULES = _record(
-    "max_depth max_leaves best_first min_rows count_mask width by_class entropy splitter "
-    "n_candidates shuffle top_k keep_from",
-    "l2 min_mass level_smoothing level_toll",
+    "max_depth max_leaves best_first min_rows count_mask width has_classes by_class entropy splitter "
+    "n_candidates shuffle min_mass keep_from",
+    "l2 level_smoothing level_toll",
 )
 # How far the growing has come.
 STATE = _record("n_nodes n_open n_free n_words n_mixes random")
@@ -54,7 +55,19 @@ class Totals(NamedTuple):
     width: int
     gradient: int
     mass: int
+    gain_scale: float  # the parts of a pair's gain that are the same for every cut
+    l2_toll: float
     salt: int  # seeds the node's random choices, so that they can be made again
+
+
+@helper
+def new_totals(
+    by_class: bool, width: int, gradient: int, mass: int, rules: Record, salt: int
+) -> Totals:
+    both_sides = mass + 2 * rules.l2
+    gain_scale = (2 if rules.by_class else 1) / both_sides  # Gini counts both of two classes
+    l2_toll = float(gradient) ** 2 * rules.l2 / (both_sides * (mass + rules.l2))
+    return Totals(by_class, width, gradient, mass, gain_scale, l2_toll, salt)
 
 
 class Desk(NamedTuple):
@@ -64,8 +77,8 @@ class Desk(NamedTuple):
     left_gradient: Array  # int64: the sums up to each place in that order
     left_mass: Array  # int64
     gains: Floats  # of a cut after each place
-    classes: Floats  # the node's mass in each class
-    left_classes: Floats
+    classes: Array  # int64: the node's mass in each class
+    left_classes: Array  # int64
 
 
 class Kept(NamedTuple):
@@ -76,11 +89,11 @@ class Kept(NamedTuple):
 
 
 class Direct(NamedTuple):
-    stats: Array  # int64 [row of the node, 2]
-    codes: Array  # uint16 [row of the node]
+    stats: Array  # int64: two for each row of the node
+    codes: Array  # uint16 [row]: a combination's codes, and room for partitioning
     values: Floats  # [row of the node]: a combination's values
     cells: Array  # int64: one column's histogram, all zero between uses
-    occupied: Array  # int64: a bit for each code, all zero between uses
+    occupied: Array  # int8: 1 for each code that occurs, all zero between uses
     class_places: Array  # int64 [class]: its place among the node's classes, -1 between uses
     present: Array  # int64: the classes at those places
     draws: Array  # int64: the columns, shuffled as they are drawn
@@ -100,7 +113,7 @@ class Table(NamedTuple):
 class Growth(NamedTuple):
     rules: Array  # RULES [1]
     state: Array  # STATE [1]
-    stats: Array  # int64 [row, 2]
+    stats: Array  # int64: two for each row
     rows: Array  # uint32: the rows in training, each node's together
     spill: Array  # uint32: room for partitioning
     buds: Array  # BUD [node]

@@ -10,6 +10,7 @@ class TreeRules:
     max_depth: int | None = None
     max_leaves: int | None = None  # with a limit, the best split is made first
     min_rows: int = 1  # in a leaf
+    min_weight_share: float = 0.0  # in a leaf
     entropy: bool = False
     splitter: int = BEST
     n_candidates: int | None = None  # at each node; None is every column

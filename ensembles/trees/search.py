@@ -6,10 +6,9 @@ from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper
 from ensembles.model.coding import edges_below
 from ensembles.model.nodes import CATEGORY, COMBINATION, MAX_BINS, MISSING_CODE
-from ensembles.trees.bins import gather_codes
 from ensembles.trees.combinations import code_combination, draw_combination, keep_combination
 from ensembles.trees.cuts import beats, list_codes, offer_cuts, order_levels
-from ensembles.trees.direct import clear_cells, fill_cells, gather_stats
+from ensembles.trees.direct import clear_cells, fill_cells, fill_column, gather_stats
 from ensembles.trees.draws import below, uniform
 from ensembles.trees.kept import cells_of, kept_totals
 from ensembles.trees.layout import (
@@ -17,12 +16,14 @@ from ensembles.trees.layout import (
     EXTRA,
     NO_GAIN,
     NO_SLOT,
+    TIE,
     Desk,
     Direct,
     Growth,
     Kept,
     Table,
     Totals,
+    new_totals,
 )
 
 
@@ -35,13 +36,14 @@ def find_split(
     rows, leaders = growth.rows[bud.start : bud.stop], direct.leaders
     for rank in range(len(leaders)):
         leaders[rank].gain = NO_GAIN
-    totals = Totals(False, 2, bud.gradient, bud.mass, 0)
+    salt = below(state, 1 << 53) if rules.splitter == EXTRA else 0
+    totals = new_totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, rules, salt)
     if bud.slot == NO_SLOT:
-        salt = below(state, 1 << 53) if rules.splitter == EXTRA else 0
-        totals = gather_stats(bud, rows, growth.stats, rules, salt, direct, desk)
+        totals = gather_stats(rows, growth.stats, totals, rules, direct, desk)
+    enough = _unbeatable_gain(len(rows), totals, rules)
     # Like scikit-learn, draw on past the candidates until some column can be split.
     for turn in range(max(len(direct.draws), rules.n_candidates)):
-        if turn >= rules.n_candidates and leaders[0].gain >= 0:
+        if leaders[-1].gain >= enough or (turn >= rules.n_candidates and leaders[0].gain >= 0):
             break
         column = _draw_column(turn % len(direct.draws), direct.draws, rules, state)
         if bud.slot == NO_SLOT:
@@ -52,6 +54,16 @@ def find_split(
     if split.gain >= 0:
         _write_split(index, split, totals, table, growth, kept, direct, desk)
     return split
+
+
+@helper
+def _unbeatable_gain(n_rows: int, totals: Totals, rules: Record) -> float:
+    """Once two rows or two classes are wholly apart, no other column can do better."""
+    if n_rows == 2:
+        return 0.0
+    if totals.by_class or not rules.has_classes:
+        return np.inf
+    return float(totals.gradient) * (totals.mass - totals.gradient) * totals.gain_scale * (1 - TIE)
 
 
 @helper
@@ -87,10 +99,9 @@ def _try_column(
     if is_mix:
         draw_combination(state.n_mixes + 1, table, tree, state)
         code_combination(state.n_mixes + 1, rows, table.raw, tree, direct)
+        n_codes = fill_cells(direct.codes, 1, MAX_BINS + 1, rows, totals, direct, desk.order)
     else:
-        gather_codes(table.codes, column, rows, direct.codes)
-    n_cells = MAX_BINS + 1 if is_mix else layout.n_codes
-    n_codes = fill_cells(len(rows), n_cells, totals, direct, desk.order)
+        n_codes = fill_column(table.codes, column, rows, totals, direct, desk.order)
     if n_codes > 1:
         drawn, gain_before = 0, best.gain
         if rules.splitter == EXTRA and not is_category:
@@ -98,7 +109,7 @@ def _try_column(
         cells, leaders = direct.cells, direct.leaders
         offer_cuts(cells, n_codes, column, is_category, drawn, totals, rules, desk, leaders)
         if is_mix and best.gain != gain_before:
-            keep_combination(state.n_mixes, best.last_code, len(rows), tree, direct)
+            keep_combination(state.n_mixes, best.last_code, rows, tree, direct)
     clear_cells(direct.cells, desk.order, n_codes, totals)
 
 
@@ -150,6 +161,8 @@ def _middle_cut(split: Record, edges: Floats, extremes: Floats) -> int:
     """Of the edges between the two sides, the one nearest the middle of their gap."""
     if split.next_code == MISSING_CODE:
         return MAX_BINS
+    if split.next_code == split.last_code + 1:
+        return int(split.last_code)
     middle = extremes[1, split.last_code] / 2 + extremes[0, split.next_code] / 2
     cut = min(max(edges_below(edges, middle), split.last_code), split.next_code - 1)
     above_is_nearer = cut < split.next_code - 1 and beats(
@@ -172,9 +185,8 @@ def _order_again(
     """Sort the winning category's codes once more, which is cheaper than saving every order."""
     rules, layout = growth.rules[0], table.codes.columns[column]
     if bud.slot == NO_SLOT:
-        cells = direct.cells
-        gather_codes(table.codes, column, growth.rows[bud.start : bud.stop], direct.codes)
-        n_codes = fill_cells(bud.stop - bud.start, layout.n_codes, totals, direct, desk.order)
+        cells, rows = direct.cells, growth.rows[bud.start : bud.stop]
+        n_codes = fill_column(table.codes, column, rows, totals, direct, desk.order)
     else:
         cells = kept.histograms[bud.slot][cells_of(layout, rules)]
         totals = kept_totals(cells, bud, rules, desk)

@@ -18,8 +18,8 @@ def set_class_stats(
     scale = _scale(weight, _SUM_BITS - count_bits)
     for row in range(len(weight)):
         mass = _mass(weight[row] * scale, count_bits)
-        stats[row, 0] = int(classes[row]) * (1 if by_class else mass)
-        stats[row, 1] = mass
+        stats[2 * row] = int(classes[row]) * (1 if by_class else mass)
+        stats[2 * row + 1] = mass
     return scale * (1 << count_bits)
 
 
@@ -31,8 +31,8 @@ def set_gradient_stats(
     gradient_scale = _scale(gradient, _SUM_BITS)
     scale = _scale(hessian, _SUM_BITS - count_bits)
     for row in range(len(gradient)):
-        stats[row, 0] = int(gradient[row] * gradient_scale)
-        stats[row, 1] = _mass(hessian[row] * scale, count_bits)
+        stats[2 * row] = int(gradient[row] * gradient_scale)
+        stats[2 * row + 1] = _mass(hessian[row] * scale, count_bits)
     return gradient_scale, scale * (1 << count_bits)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ensembles.arrays import Array, Floats
+from ensembles.lanes import SLACK
 from ensembles.model.nodes import MAX_BINS, NODE, Trees
 from ensembles.model.steps import raw_values
 from ensembles.trees import layout
@@ -24,6 +25,7 @@ def new_rules(asked: TreeRules, bins: Bins, n_rows: int, n_classes: int) -> Arra
     own["max_leaves"] = min(asked.max_leaves or n_rows, n_rows, 2 ** min(depth, 32))
     own["min_rows"], own["count_mask"] = min(asked.min_rows, n_rows), 2 ** n_rows.bit_length() - 1
     own["by_class"], own["width"] = n_classes > 2 or asked.entropy, max(n_classes, 2)
+    own["has_classes"] = n_classes > 0
     own["entropy"], own["splitter"] = asked.entropy, asked.splitter
     own["n_candidates"] = asked.n_candidates or len(n_codes)
     own["level_smoothing"] = asked.level_smoothing
@@ -76,7 +78,7 @@ def new_growth(rules: Array, n_rows: int, n_columns: int, n_terms: int, centers:
     return Growth(
         rules=rules,
         state=np.zeros(1, layout.STATE),
-        stats=_aligned(2 * n_rows).reshape(n_rows, 2),
+        stats=_aligned(2 * n_rows),
         rows=np.empty(n_rows, np.uint32),
         spill=np.empty(n_rows, np.uint32),
         buds=np.empty(2 * n_leaves, layout.BUD),
@@ -102,27 +104,27 @@ def new_kept(rules: Array, bins: Bins, n_rows: int) -> Kept:
 def new_direct(bins: Bins, n_rows: int, width: int, top_k: int) -> Direct:
     n_cells = _most_codes(bins)
     return Direct(
-        stats=_aligned(2 * n_rows).reshape(n_rows, 2),
+        stats=_aligned(2 * n_rows),
         codes=np.empty(n_rows, np.uint16),
         values=np.empty(n_rows),
-        cells=np.zeros(n_cells * width, np.int64),
-        occupied=np.zeros(n_cells // 64 + 1, np.int64),
+        cells=_aligned(n_cells * width),
+        occupied=np.zeros(n_cells + 64, np.int8),
         class_places=np.full(width, -1),
-        present=np.empty(width, np.int64),
+        present=np.empty(width + 1, np.int64),
         draws=np.empty(len(bins.codes.columns), np.int64),
         leaders=np.zeros(top_k, layout.SPLIT),
     )
 
 
 def new_desk(bins: Bins, width: int) -> Desk:
-    n_cells = _most_codes(bins) + 1
+    n_cells = _most_codes(bins) + 2 * SLACK
     return Desk(
         order=np.empty(n_cells, np.uint32),
-        left_gradient=np.zeros(n_cells, np.int64),
-        left_mass=np.empty(n_cells, np.int64),
-        gains=np.empty(n_cells),
-        classes=np.empty(width),
-        left_classes=np.empty(width),
+        left_gradient=_aligned(n_cells),
+        left_mass=_aligned(n_cells),
+        gains=_aligned(n_cells).view(np.float64),
+        classes=_aligned(width + 1),
+        left_classes=_aligned(width + 1),
     )
 
 
@@ -131,7 +133,7 @@ def _most_codes(bins: Bins) -> int:
 
 
 def _aligned(length: int) -> Array:
-    """int64s that start on a cache line, so that no pair straddles two."""
-    block = np.empty(length + 8, np.int64)
+    """int64 zeros that start on a cache line, and have room after them for a last vector."""
+    block = np.zeros(length + 2 * SLACK, np.int64)
     start = -block.ctypes.data % 64 // 8
     return block[start : start + length]
