@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from app.api.access import is_public
 from app.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_v2
+from ensembles.evaluation.auto import AutoParams
 from ensembles.methods import ALGORITHMS, params
 
 DESCRIPTION = """
@@ -68,9 +69,10 @@ def _error_responses(path: str) -> dict[str, Any]:
 def _describe_params(train: dict[str, Any], schemas: dict[str, Any]) -> None:
     """Each algorithm checks its own `params`, so the route's model leaves them open."""
     choices = []
-    for algorithm in ALGORITHMS:
+    models = {algorithm: params.schema(algorithm) for algorithm in ALGORITHMS}
+    for algorithm, model in (models | {"auto": AutoParams}).items():
         name = f"{algorithm}_params"
-        schemas[name] = params.schema(algorithm).model_json_schema(ref_template=_REF)
+        schemas[name] = model.model_json_schema(ref_template=_REF)
         choices.append({"$ref": _REF.format(model=name)})
     fields = train["requestBody"]["content"]["application/json"]["schema"]["properties"]
     fields["params"]["anyOf"] = choices

@@ -176,9 +176,9 @@ def _is_small_json_prediction(scope: Scope) -> bool:
 
 
 async def _read_body(receive: Receive) -> bytes:
-    body = b""
+    body = bytearray()
     while (message := await receive())["type"] == "http.request":
         body += message.get("body", b"")
         if not message.get("more_body"):
-            return body
+            return bytes(body)
     raise ClientDisconnect

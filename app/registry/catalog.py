@@ -40,7 +40,7 @@ class Catalog:
     def poll(self) -> bool:
         """Whether anything changed since the last poll. It brings other hosts' changes here."""
         with self.read() as db:
-            revision = db.execute(sa.select(sql.state.c.revision)).scalar_one()
+            revision: int = db.execute(sa.select(sql.state.c.revision)).scalar_one()
         changed, self._revision = revision != self._revision, revision
         if changed:
             self._renew_stamp()

@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
 from distributed import Future, KilledWorker, get_worker, wait, worker_client
 
 from app.errors import UnavailableError
@@ -45,11 +44,9 @@ class Parcel:
 
     @classmethod
     def pack(cls, shared: object, job: Job) -> "Parcel":
-        places = {id(array): place for place, array in enumerate(_table_arrays(job))}
-
         class Packer(pickle.Pickler):
-            def persistent_id(self, value: object) -> int | None:
-                return places.get(id(value))
+            def persistent_id(self, value: object) -> str | None:
+                return "table" if value is job.data.matrix else None
 
         content = io.BytesIO()
         Packer(content, protocol=5).dump(shared)
@@ -59,8 +56,8 @@ class Parcel:
         """Unpacks once on a worker, however many parts run there."""
 
         class Unpacker(pickle.Unpickler):
-            def persistent_load(self, place: int) -> object:
-                return _table_arrays(job)[place]
+            def persistent_load(self, _: str) -> object:
+                return job.data.matrix
 
         with self._lock:
             if not self._opened:
@@ -117,7 +114,3 @@ def _checkpoint() -> Callable[[], None]:
             raise UnavailableError("The job was cancelled.")
 
     return checkpoint
-
-
-def _table_arrays(job: Job) -> list[object]:
-    return [value for _, value in sorted(vars(job.data).items()) if isinstance(value, np.ndarray)]

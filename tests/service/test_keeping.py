@@ -8,6 +8,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.servers import ROOT
@@ -53,9 +54,8 @@ def test_a_version_1_folder_answers_as_it_did(old, frozen):
         answer = predict(old.api, ref, then["rows"])
         assert answer["model_id"] == expected["model_id"]
         assert answer["predictions"] == pytest.approx(expected["predictions"])
-        assert sum(answer["probabilities"] or [], []) == pytest.approx(
-            sum(expected["probabilities"] or [], [])
-        )
+        if expected["probabilities"]:
+            np.testing.assert_allclose(answer["probabilities"], expected["probabilities"])
     weights = ok(old.api.get("/models/adaboost/rounds/2"))["weights"]
     assert weights == pytest.approx(then["weights"])
     assert finished(old.api, "queued@1")["status"] == "ready"

@@ -1,0 +1,40 @@
+"""A large forest on one and on two one-thread Dask workers, on this machine."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import datasets
+from benchmarks.harness import duration, parser, print_table, times
+from benchmarks.load import running, upload, write_csv
+from tests.clusters import Cluster
+
+
+def measurements(n_rows: int, n_trees: int) -> Iterator[list[object]]:
+    table, test = datasets.generated(n_rows, 28, 2)
+    with (
+        TemporaryDirectory() as folder,
+        Cluster(Path(folder), n_workers=1) as cluster,
+        running(dask_scheduler=cluster.address) as server,
+    ):
+        dataset = json.loads(upload(server, "/datasets", write_csv(table, server)))["id"]
+        asked = {"dataset": dataset, "target": "y", "validation": 0}
+        asked["params"] = {"n_estimators": n_trees}
+        seconds = []
+        for n_workers in (1, 2):
+            cluster.start_workers(n_workers - len(cluster.workers))
+            started = time.perf_counter()
+            model = server.api.post("/train", json=asked).raise_for_status().json()
+            seconds.append(time.perf_counter() - started)
+            rows = {"model": model["id"], "rows": test.X.tolist()}
+            said = server.api.post("/predict", json=rows).json()["predictions"]
+            quality = test.show(test.quality(said))
+            yield [n_workers, duration(seconds[-1]), times(seconds[0] / seconds[-1]), quality]
+
+
+if __name__ == "__main__":
+    n_rows, n_trees = (50_000, 100) if parser(__doc__).parse_args().quick else (200_000, 500)
+    title = f"/train on Dask: {n_trees} trees, {n_rows:,} x 28"
+    print_table(title, ["Workers", "Time", "Speed-up", "Accuracy"], measurements(n_rows, n_trees))
