@@ -27,6 +27,8 @@ from app.api.problems import HANDLERS
 from app.logs import configure_logs
 from app.services import Services
 from app.settings import Settings
+from app.web import page
+from app.web.plots import route as plots
 
 ROUTERS = [
     train.router,
@@ -34,6 +36,7 @@ ROUTERS = [
     datasets.router,
     models.router,
     rounds.router,
+    plots.router,
     explain.router,
     evaluate.router,
     analysis.router,
@@ -41,6 +44,7 @@ ROUTERS = [
     transfer.router,
     v2.router,
     probes.router,
+    page.router,
 ]
 
 

@@ -30,6 +30,9 @@ main = typer.Typer(
 
 Url = Annotated[str | None, Option(help="[default: $STUMPERY_URL or http://127.0.0.1:8000]")]
 Key = Annotated[str | None, Option(help="The API key.  [default: $STUMPERY_KEY]")]
+DataDir = Annotated[
+    Path | None, Option(file_okay=False, help="[default: $STUMPERY_DATA_DIR or ./data]")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the answer as JSON.")]
 Ref = Annotated[str, Argument(metavar="MODEL", help="An id, name, name@3 or name@alias.")]
 TableFile = Annotated[Path, Argument(exists=True, dir_okay=False, help="A table in any format.")]
@@ -45,21 +48,26 @@ def serve(
     host: str = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     workers: Annotated[int, Option(min=1, help="Server processes.")] = 1,
-    data_dir: Annotated[
-        Path | None, Option(file_okay=False, help="[default: $STUMPERY_DATA_DIR or ./data]")
-    ] = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Run the service, with its web page at / and Swagger UI at /docs."""
-    from pydantic import ValidationError
-
     from app import server
 
-    try:
+    with _local_errors():
         server.serve(host, port, workers, data_dir)
-    except ValidationError as error:
-        for fault in error.errors():
-            typer.echo(f"Error: STUMPERY_{str(fault['loc'][0]).upper()}: {fault['msg']}.", err=True)
-        raise typer.Exit(MISUSED) from error
+
+
+@main.command()
+def backup(
+    destination: Annotated[Path, Argument(help="A new folder.")], data_dir: DataDir = None
+) -> None:
+    """Copy the data folder, also while it is served. To restore, serve the copy."""
+    from app.registry.backup import back_up
+    from app.settings import Settings
+
+    with _local_errors():
+        back_up(data_dir or Settings().data_dir, destination)
+    typer.echo(f"Backed up. To restore: stumpery serve --data-dir {destination}")
 
 
 @main.command()
@@ -93,9 +101,9 @@ def train(
     from app.cli import display
 
     options = _given(name=name, algorithm=algorithm, params=_pairs(param), ignore=ignore)
-    options |= {"validation": validation} | _pairs(fields)
+    options |= {"validation": validation, **_pairs(fields), "wait": False}
     with _connect(url, key) as client, display.progress_bar() as advance:
-        model = client.train(file, target, **options | {"wait": False})
+        model = client.train(file, target, **options)
         try:
             model = client.wait(model["id"], advance)
         except KeyboardInterrupt:
@@ -192,6 +200,24 @@ def promote(
         model = client.model(ref)
         pointed = client.promote(model["name"], model["version"], alias, threshold)
     (display.as_json if as_json else display.alias)(pointed)
+
+
+@contextmanager
+def _local_errors() -> Iterator[None]:
+    """End a command that works on the data folder with a message and an exit code."""
+    from pydantic import ValidationError
+
+    from app.errors import ServiceError
+
+    try:
+        yield
+    except ValidationError as error:
+        for fault in error.errors():
+            typer.echo(f"Error: STUMPERY_{str(fault['loc'][0]).upper()}: {fault['msg']}.", err=True)
+        raise typer.Exit(MISUSED) from error
+    except (ServiceError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(REFUSED) from error
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A method for each thing that the API does."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -92,7 +93,7 @@ class Client:
         with table_body(table, {"model": ref, "keep": keep, **options}) as body:
             body["headers"] = body.get("headers", {}) | {"Accept": accept}
             headers = self._download(output, "POST", "/predict", **body)
-        return headers.get_list("stumpery-warning")
+        return cast(list[str], json.loads(headers["stumpery-warnings"]))
 
     def explain(
         self, ref: str, table: Table, **options: Unpack[shapes.PredictOptions]

@@ -13,8 +13,10 @@ class ReadOptions(TypedDict, total=False):
     separator: str
     encoding: str
     header_row: int
-    decimal: str
-    date_order: str
+    skip_rows: int
+    skip_footer: int
+    decimal: Literal[".", ","]
+    date_order: Literal["day_first", "month_first"]
     sheet: str
 
 
@@ -39,6 +41,8 @@ class PredictOptions(ReadOptions, total=False):
 
 class EvaluateOptions(PredictOptions, total=False):
     costs: Mapping[Literal["false_positive", "false_negative"], float]
+    weight: str
+    importance: bool
 
 
 class CellError(TypedDict):
@@ -55,7 +59,9 @@ class Feature(TypedDict):
 class Dataset(TypedDict):
     id: str
     n_rows: int
+    read_as: dict[str, Any]
     columns: list[dict[str, Any]]
+    preview: list[dict[str, Any]]
     warnings: list[str]
 
 
@@ -104,6 +110,7 @@ class Explanations(Predictions):
     contributions: list[list[list[float]]]
     scores: list[list[float]]
     scale: str
+    exact: bool
 
 
 class Round(TypedDict):

@@ -1,0 +1,149 @@
+"""One round's learner beside the ensemble so far, over two columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, Normalize, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from app.errors import InputError
+from app.serving.replay import row_weights
+from app.web.plots.canvas import MUTED, WIDE, Drawing, class_colour, legend, text
+from app.web.plots.plane import Axis, typical_row
+from app.web.plots.subject import Subject
+from ensembles.arrays import Array, Floats
+from ensembles.data import Data
+from ensembles.folds import sample_rows
+from ensembles.model.describe import describe_round
+
+_POINTS = 400
+_SURVEYED_ROWS = 5000
+_MOST_NAMED_CLASSES = 28
+
+
+class Points(NamedTuple):
+    across: Floats
+    up: Floats
+    targets: Array
+
+
+def plot_boundary(subject: Subject) -> Drawing:
+    served, model = subject.served, subject.served.model
+    n, classes = subject.round(model.n_rounds), served.schema.classes
+    columns = _columns(subject)
+    rows = subject.services.training_rows(served).fitted(served)
+    data, shown = rows.data, sample_rows(rows.data.n_rows, _POINTS)
+    across, up, grid, points = _plane(subject, data, columns, shown)
+    shape = (len(up.values), len(across.values), -1)
+    member, whole = model.predict_member(grid, n - 1), model.predict(grid, n)
+    weights = row_weights(served, rows, n - 1)
+    weights = data.weight[shown] if weights is None else weights[rows.positions[shown]]
+    rule = describe_round(model, n - 1, served.names)["rule"]
+    is_step = "train_loss" in model.history  # a step on the score, not a prediction of the target
+
+    def draw(figure: Figure) -> None:
+        figure.set_size_inches(WIDE)
+        left, right = figure.subplots(1, 2)
+        for axes, said, title, note in [
+            (left, member, f"Round {n} alone", text(rule, 76)),
+            (right, whole, f"The ensemble after round {n}", "Heavier rows are larger points."),
+        ]:
+            said = said.reshape(shape)
+            if classes:
+                _paint_classes(axes, across, up, said, stretch=is_step and axes is left)
+            else:
+                _paint_values(axes, across, up, said[..., 0], points, is_step and axes is left)
+            _scatter(axes, points, weights, classes)
+            across.label(axes, "x")
+            up.label(axes, "y")
+            axes.set_title(title, pad=19)
+            axes.text(
+                0, 1.02, note, color=MUTED, size=8.5, transform=axes.transAxes, in_layout=False
+            )
+        right.set_ylabel("")
+        if classes and len(classes) <= _MOST_NAMED_CLASSES:
+            colours = map(class_colour, range(len(classes)))
+            dots = [Line2D([], [], color=one, marker="o", linestyle="") for one in colours]
+            legend(figure, dots, [text(label, 24) for label in classes])
+
+    return draw
+
+
+def _columns(subject: Subject) -> list[int]:
+    """The columns across and up. The most important stand in for any that were not chosen."""
+    chosen = [
+        None if name is None else subject.column(name, option)
+        for name, option in [(subject.options.x, "x"), (subject.options.y, "y")]
+    ]
+    if chosen[0] is not None and chosen[0] == chosen[1]:
+        raise InputError("x and y name the same column; choose two different ones.")
+    ranked = (subject.column(name, "x") for name in subject.ranked_features)
+    spare = (column for column in ranked if column not in chosen)
+    filled = [next(spare, None) if column is None else column for column in chosen]
+    return [column for column in filled if column is not None]
+
+
+def _plane(
+    subject: Subject, data: Data, columns: list[int], shown: Array
+) -> tuple[Axis, Axis, Floats, Points]:
+    """The axes, a row to predict for each cell, and where the `shown` rows stand.
+
+    A model of one column has its target as the second axis.
+    """
+    schema, surveyed = subject.served.schema, sample_rows(data.n_rows, _SURVEYED_ROWS)
+    sides = [(schema.matrix_names[at], data.X[:, at], schema.matrix_levels[at]) for at in columns]
+    sides.append((schema.target, data.y, [str(one) for one in schema.classes or ()]))
+    across, up = (Axis.of(name, cells[surveyed], levels) for name, cells, levels in sides[:2])
+    grid = np.tile(
+        typical_row(data.X[surveyed], data.categorical), (len(across.values) * len(up.values), 1)
+    )
+    for column, cells in zip(columns, np.meshgrid(across.values, up.values), strict=False):
+        grid[:, column] = cells.ravel()
+    jitter = np.random.default_rng(0).uniform(-0.35, 0.35, (2, len(shown)))
+    places = across.places(sides[0][1][shown], jitter[0]), up.places(sides[1][1][shown], jitter[1])
+    return across, up, grid, Points(*places, data.y[shown])
+
+
+def _paint(axes: Axes, across: Axis, up: Axis, cells: Floats, **style: Any) -> Any:
+    extent = (*across.limits, *up.limits)
+    return axes.imshow(
+        cells, extent=extent, origin="lower", aspect="auto", interpolation="none", **style
+    )
+
+
+def _paint_classes(axes: Axes, across: Axis, up: Axis, said: Floats, stretch: bool) -> None:
+    """The leading class's colour, the stronger the further it is above chance."""
+    chance = 1 / said.shape[2]
+    lead = (said.max(axis=2, keepdims=True) - chance) / (1 - chance)
+    if stretch and lead.max() > 0:
+        lead = lead / lead.max()
+    colours = np.array([to_rgb(class_colour(index)) for index in range(said.shape[2])])
+    strength = 0.1 + 0.3 * lead
+    _paint(axes, across, up, (1 - strength * (1 - colours[said.argmax(axis=2)])).clip(0, 1))
+
+
+def _paint_values(
+    axes: Axes, across: Axis, up: Axis, said: Floats, points: Points, is_step: bool
+) -> None:
+    scale = CenteredNorm() if is_step else Normalize(points.targets.min(), points.targets.max())
+    colours = "RdBu_r" if is_step else "viridis"
+    image = _paint(axes, across, up, said, norm=scale, cmap=colours, alpha=0.55)
+    axes.figure.colorbar(image, ax=axes, label="Step" if is_step else "Prediction", pad=0.02)
+
+
+def _scatter(axes: Axes, points: Points, weights: Floats, classes: list[Any] | None) -> None:
+    """A point's area follows its weight, within what can be seen."""
+    areas = np.clip(weights / (weights.mean() or 1) * np.clip(900 / len(weights), 16, 70), 2, 420)
+    order = np.argsort(-areas, kind="stable")  # the small ones on top
+    targets = points.targets[order]
+    colours = [to_rgb(class_colour(index)) for index in targets] if classes else targets
+    axes.scatter(
+        points.across[order],
+        points.up[order],
+        areas[order],
+        colours,
+        edgecolors="white",
+        linewidths=0.4,
+    )

@@ -1,0 +1,66 @@
+"""Two columns of a model's training rows as a plane to draw on."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from app.web.plots.canvas import label_categories, text
+from ensembles.arrays import Bools, Floats
+
+CELLS = 110
+_MOST_LEVELS = 12
+_TAIL = 0.005
+
+
+class Axis(NamedTuple):
+    """`values` are the column's at the middles of equal cells between the `limits`."""
+
+    name: str
+    values: Floats
+    limits: tuple[float, float]
+    levels: list[str] | None
+
+    @classmethod
+    def of(cls, name: str, cells: Floats, levels: list[str] | None) -> Self:
+        present = cells[~np.isnan(cells)]
+        present = present if len(present) else np.zeros(1)
+        if levels:
+            counts = np.bincount(present.astype(np.int64))
+            codes = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+            shown = [levels[code] for code in codes]
+            return cls(name, codes.astype(np.float64), (-0.5, len(codes) - 0.5), shown)
+        # A few far values would squeeze all the others into a corner.
+        low, high = np.quantile(present, [_TAIL, 1 - _TAIL], method="nearest")
+        if low == high:
+            low, high = present.min(), present.max()
+        margin = 0.05 * (high - low) or 0.5 + 0.05 * abs(low)
+        low, high = low - margin, high + margin
+        return cls(name, low + (np.arange(CELLS) + 0.5) / CELLS * (high - low), (low, high), None)
+
+    def places(self, cells: Floats, jitter: Floats) -> Floats:
+        """Where rows stand, or NaN. Those of one level are spread out by `jitter`."""
+        if self.levels is None:
+            return cells
+        is_shown = np.isin(cells, self.values)
+        return np.where(is_shown, np.searchsorted(self.values, cells) + jitter, np.nan)
+
+    def label(self, axes: Axes, side: str) -> None:
+        axes.set(**{f"{side}label": text(self.name, 44), f"{side}lim": self.limits})
+        if self.levels:
+            label_categories(axes, side, self.levels)
+        else:
+            axes.locator_params(side, nbins=6)  # type: ignore[arg-type]
+
+
+def typical_row(X: Floats, is_category: Bools) -> Floats:
+    """Each column's median, or its commonest level."""
+    row = np.full(X.shape[1], np.nan)
+    for column, cells in enumerate(X.T):
+        if len(present := cells[~np.isnan(cells)]) == 0:
+            continue
+        if is_category[column]:
+            row[column] = np.bincount(present.astype(np.int64)).argmax()
+        else:
+            row[column] = np.quantile(present, 0.5, method="nearest")
+    return row

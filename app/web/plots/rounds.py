@@ -1,0 +1,55 @@
+"""The errors, their bound and the votes, round by round."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from app.web.plots.canvas import BLUE, FAINT, GREEN, ORANGE, Drawing, legend, percents, title
+from app.web.plots.subject import Subject
+from ensembles.arrays import Floats
+
+_CURVES = {
+    "error": ("Member's own error", FAINT, "-"),
+    "error_bound": ("Error bound", GREEN, "--"),
+    "train_error": ("Training error", BLUE, "-"),
+    "validation_error": ("Validation error", ORANGE, "-"),
+}
+_MOST_DOTS = 30
+
+
+def plot_rounds(subject: Subject) -> Drawing:
+    model = subject.served.model
+    history = {name: values for name, values in model.history.items() if np.isfinite(values).any()}
+    has_votes = "alpha" in history and np.nanmin(history["alpha"]) < np.nanmax(history["alpha"])
+
+    def draw(figure: Figure) -> None:
+        heights = [3, 1] if has_votes else [1]
+        panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)
+        errors, lowest = panels[0, 0], panels[-1, 0]
+        curves = {name: style for name, style in _CURVES.items() if name in history}
+        for name, (_, colour, dashes) in curves.items():
+            _line(errors, history[name], colour, dashes)
+        title(figure, "How the ensemble learned")
+        errors.set_ylabel("Error" if model.n_classes else "RMSE")
+        if model.n_classes:
+            errors.yaxis.set_major_formatter(percents())
+        if has_votes:
+            _line(lowest, history["alpha"], GREEN, "-")
+            lowest.set_ylabel("Vote (alpha)")
+        lowest.set_xlabel("Round")
+        lowest.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5]))
+        for axes in panels.flat:
+            axes.set_ylim(bottom=0)
+            axes.grid(axis="y")
+        if curves:
+            legend(figure, errors.lines, [label for label, _, _ in curves.values()])
+
+    return draw
+
+
+def _line(axes: Axes, values: Floats, colour: str, dashes: str) -> None:
+    marker = "o" if np.isfinite(values).sum() <= _MOST_DOTS else ""
+    rounds = np.arange(1, len(values) + 1)
+    axes.plot(rounds, values, color=colour, linestyle=dashes, marker=marker, markersize=3.5)
+    axes.update_datalim([(1, 0)])

@@ -1,0 +1,72 @@
+"""What a plot is of: a model, and the caller's choices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.api.analysis import Diagnostics, get_diagnostics
+from app.errors import InputError, NotFoundError
+from app.services import Services
+from app.serving.served import Served
+from app.tables.errors import listing
+from app.tables.names import find_column
+
+
+class PlotOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal["svg", "png"] | None = Field(None, description="Else by `Accept`, else SVG.")
+    round: int | None = Field(
+        None, description="`boundary` (by default the last) and `tree` (by default the first)."
+    )
+    x: str | None = Field(None, description="`boundary`: the column across.")
+    y: str | None = Field(None, description="`boundary`: the column up.")
+    feature: str | None = Field(None, description="`dependence`: by default the most important.")
+    label: str | None = Field(
+        None, description="`roc`, `dependence`, and `tree` where each class has its own: the class."
+    )
+    depth: int = Field(4, ge=1, le=6, description="`tree`: the levels of splits to draw.")
+
+
+@dataclass(frozen=True)
+class Subject:
+    served: Served
+    options: PlotOptions
+    services: Services
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return get_diagnostics(self.served)
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """Largest first. Those by permutation, which flatter no feature, where there are any."""
+        return self.diagnostics.permutation_importances or self.diagnostics.importances or {}
+
+    @property
+    def ranked_features(self) -> list[str]:
+        return list(self.importances) or [one.name for one in self.served.schema.features]
+
+    def column(self, name: str, option: str) -> int:
+        """The matrix column of a feature (a date's first), or of a part such as `day.weekday`."""
+        schema = self.served.schema
+        columns = {name: column for column, name in enumerate(schema.matrix_names)}
+        columns |= {one.name: columns[one.matrix_names[0]] for one in schema.features}
+        return columns[find_column(name, list(columns), option)]
+
+    def round(self, default: int) -> int:
+        n, last = self.options.round, self.served.model.n_rounds
+        if n is not None and not 1 <= n <= last:
+            raise NotFoundError(f"There is no round {n}; ask for 1 to {last}.")
+        return n or default
+
+    def class_index(self) -> int | None:
+        """The class that `label` names, if it was given."""
+        label, classes = self.options.label, self.served.schema.classes or []
+        spellings = [str(one).lower() if isinstance(one, bool) else str(one) for one in classes]
+        if label is not None and label not in spellings:
+            remedy = f"use one of {listing(classes, 10)}" if classes else "leave it out"
+            raise InputError(f"label names no class of this model; {remedy}.")
+        return None if label is None else spellings.index(label)
