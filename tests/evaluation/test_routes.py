@@ -20,7 +20,9 @@ def customers(n_rows, seed):
         risk = (25 - months) / 5 + 3 * (plan == "basic") + 2 * (joined.weekday() > 4)
         churn = "yes" if risk + random.logistic() > 1 else "no"
         noise = round(random.normal(), 2)
-        rows.append(dict(zip(FEATURES, (months, plan, str(joined), noise), strict=True), churn=churn))
+        rows.append(
+            dict(zip(FEATURES, (months, plan, str(joined), noise), strict=True), churn=churn)
+        )
     return rows
 
 
@@ -84,7 +86,9 @@ def test_evaluation_of_a_file_agrees_with_its_predictions(api, forest):
     said = ok(api.post("/predict", json={"model": forest, "rows": FRESH}))
     truth = [row["churn"] for row in FRESH]
     assert found["confusion"] == metrics.confusion_matrix(truth, said["predictions"]).tolist()
-    assert found["metrics"]["log_loss"] == pytest.approx(metrics.log_loss(truth, said["probabilities"]))
+    assert found["metrics"]["log_loss"] == pytest.approx(
+        metrics.log_loss(truth, said["probabilities"])
+    )
     assert found["warnings"] == ["Left out 1 row with no target."]
     assert next(iter(found["permutation_importances"])) == "months"
 
@@ -103,7 +107,9 @@ def test_evaluation_takes_weights_and_warns_of_the_training_table(api, forest):
     route = f"/models/{forest}/evaluate"
     weighted = [row | {"w": 2 * (index < 100)} for index, row in enumerate(FRESH)]
     some = ok(api.post(route, json={"rows": FRESH[:100]}))["metrics"]
-    assert ok(api.post(route, json={"rows": weighted, "weight": "w"}))["metrics"] == pytest.approx(some)
+    assert ok(api.post(route, json={"rows": weighted, "weight": "w"}))["metrics"] == pytest.approx(
+        some
+    )
     dataset = ok(api.get(f"/models/{forest}"))["dataset"]
     assert "trained on this table" in ok(api.post(route, json={"dataset": dataset}))["warnings"][0]
 
@@ -135,14 +141,17 @@ def test_diagnostics_speak_of_own_columns_and_of_the_rows_behind_the_metrics(api
     assert sorted(found["importances"]) == sorted(FEATURES)
     assert sum(found["importances"].values()) == pytest.approx(1)
     assert next(iter(found["permutation_importances"])) == "months"
-    assert np.mean(found["margins"]["values"]) == pytest.approx(found["forest"]["strength"], abs=1e-6)
+    assert np.mean(found["margins"]["values"]) == pytest.approx(
+        found["forest"]["strength"], abs=1e-6
+    )
     reported = ok(api.get(f"/models/{forest}"))["metrics"]
     assert found["evaluation"]["metrics"] | {"source": "out_of_bag"} == pytest.approx(reported)
 
 
 def test_dependence_is_in_the_values_of_each_kind_of_column(api, forest):
     months, plan, joined = (
-        ok(api.get(f"/models/{forest}/dependence", params={"feature": name})) for name in FEATURES[:3]
+        ok(api.get(f"/models/{forest}/dependence", params={"feature": name}))
+        for name in FEATURES[:3]
     )
     assert (months["values"][0], months["values"][-1]) == (0, 59)
     assert months["predictions"][0][1] > months["predictions"][-1][1] + 0.5
