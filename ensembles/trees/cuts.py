@@ -12,6 +12,7 @@ from ensembles.compiled import helper, routine
 from ensembles.intrinsics import lowest_bit
 from ensembles.lanes import SLACK, as_bits, load
 from ensembles.model.nodes import MISSING_CODE
+from ensembles.trees.chance import share_kept
 from ensembles.trees.draws import uniform_at
 from ensembles.trees.gains import class_mass, score_cuts
 from ensembles.trees.layout import EXTRA, NO_GAIN, TIE, Desk, Totals
@@ -34,27 +35,26 @@ def offer_cuts(
     `desk.order` starts with the `n_codes` codes that occur. A `threshold_code` above 0 allows only
     the cut after it.
     """
-    toll = 0.0
     if is_category:
         order_levels(cells, n_codes, column, totals, rules, desk)
-        toll = rules.level_toll * (n_codes - 2)
     has_gaps = not is_category and desk.order[0] == MISSING_CODE
     for missing_right in range(has_gaps, -1, -1):
         order = desk.order[missing_right:n_codes]
         # Only "all values against the gaps" may cut after the last code.
         scanned = order[: n_codes - 1]
-        highest = score_cuts(cells, scanned, totals, rules, desk) - toll
+        highest = score_cuts(cells, scanned, totals, rules, desk)
         gains = desk.gains[: len(scanned)]
         if rules.splitter == EXTRA:
             highest = _keep_one_cut(gains, order, is_category, threshold_code, totals.salt + column)
-        if highest < 0 or not beats(highest, leaders[-1].gain):
+        share = share_kept(highest, n_codes, totals.chance, rules) if is_category else 1.0
+        if highest < 0 or not beats(highest * share, leaders[-1].gain):
             continue
         least = max(leaders[-1].gain, 0.0) if len(leaders) > 1 else highest * (1 - TIE)
         # The first scan has already had the gaps on their own.
-        place = _find_gain(gains, int(has_gaps and not missing_right), least + toll)
+        place = _find_gain(gains, int(has_gaps and not missing_right), least)
         while place < len(gains):
-            if beats(gains[place] - toll, leaders[-1].gain):
-                split = _make_room(leaders, gains[place] - toll)
+            if beats(gains[place] * share, leaders[-1].gain):
+                split = _make_room(leaders, gains[place] * share)
                 split.column, split.last_code = column, order[place]
                 split.next_code = order[place + 1] if place + 1 < len(order) else MISSING_CODE
                 split.left_gradient = desk.left_gradient[place]
@@ -62,7 +62,7 @@ def offer_cuts(
                 # With no gaps to learn from, they follow the heavier side.
                 heavier_right = 2.0 * split.left_mass * (1 + TIE) < totals.mass
                 split.missing_right = missing_right if has_gaps else heavier_right
-            place = _find_gain(gains, place + 1, least + toll) if len(leaders) > 1 else len(gains)
+            place = _find_gain(gains, place + 1, least) if len(leaders) > 1 else len(gains)
 
 
 @helper

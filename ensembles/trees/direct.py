@@ -13,7 +13,13 @@ from ensembles.trees.layout import Desk, Direct, Totals, new_totals
 
 @helper
 def gather_stats(
-    rows: Array, stats: Array, totals: Totals, rules: Record, direct: Direct, desk: Desk
+    bud: Record,
+    rows: Array,
+    stats: Array,
+    totals: Totals,
+    rules: Record,
+    direct: Direct,
+    desk: Desk,
 ) -> Totals:
     """Line up the node's stats once, for all the columns that it tries."""
     own = direct.stats
@@ -26,7 +32,7 @@ def gather_stats(
     if not by_class:
         for i in range(len(rows)):
             own[2 * i] *= own[2 * i + 1]
-    return new_totals(by_class, width, desk.classes[1], totals.mass, rules, totals.salt)
+    return new_totals(by_class, width, desk.classes[1], bud, rules, totals.salt)
 
 
 @helper

@@ -7,6 +7,7 @@ which goes depth first: its rows are still in cache, and few histograms are kept
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, kernel
 from ensembles.model.nodes import COMBINATION, LEAF
+from ensembles.trees.chance import FREE_LEVELS, chance_gain
 from ensembles.trees.layout import NO_SLOT, Desk, Direct, Growth, Kept, Table
 from ensembles.trees.partition import partition
 from ensembles.trees.search import find_split
@@ -71,6 +72,8 @@ def _search_siblings(
     rules, state = growth.rules[0], growth.state[0]
     small, large = growth.buds[smaller], growth.buds[larger]
     wanted = _may_split(small, table.target, growth), _may_split(large, table.target, growth)
+    _find_chance(small, growth)
+    _find_chance(large, growth)
     can_keep = state.n_free > 0 and (larger == 0 or large.slot != NO_SLOT)
     if (wanted[0] or wanted[1]) and can_keep and large.stop - large.start >= rules.keep_from:
         state.n_free -= 1
@@ -96,6 +99,13 @@ def _may_split(bud: Record, target: Floats, growth: Growth) -> bool:
             if target[rows[i]] != target[rows[0]]:
                 return True
     return False
+
+
+@helper
+def _find_chance(bud: Record, growth: Growth) -> None:
+    rules, rows = growth.rules[0], growth.rows[bud.start : bud.stop]
+    is_needed = rules.level_toll > 0 and len(rows) > FREE_LEVELS and bud.depth < rules.max_depth
+    bud.chance = chance_gain(rows, growth.stats, rules.by_class != 0) if is_needed else 0.0
 
 
 @helper

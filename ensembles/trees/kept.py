@@ -71,7 +71,7 @@ def kept_totals(cells: Array, bud: Record, rules: Record, desk: Desk) -> Totals:
             for first in range(0, len(cells), rules.width):
                 masses = masses + load(cells, first + label)
             store(desk.classes, label, masses)
-    return new_totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, rules, 0)
+    return new_totals(rules.by_class != 0, rules.width, bud.gradient, bud, rules, 0)
 
 
 @helper

@@ -45,7 +45,7 @@ STATE = _record("n_nodes n_open n_free n_words n_mixes random")
 # goes right. For a category that is in the order of `cuts.order_levels`.
 SPLIT = _record("column last_code next_code missing_right left_gradient left_mass", "gain")
 # A node while the tree grows. Its rows are rows[start:stop].
-BUD = _record("start stop depth slot gradient mass left_gradient left_mass", "priority gain")
+BUD = _record("start stop depth slot gradient mass left_gradient left_mass", "priority gain chance")
 
 
 class Totals(NamedTuple):
@@ -57,17 +57,19 @@ class Totals(NamedTuple):
     mass: int
     gain_scale: float  # the parts of a pair's gain that are the same for every cut
     l2_toll: float
+    chance: float  # see `chance`
     salt: int  # seeds the node's random choices, so that they can be made again
 
 
 @helper
 def new_totals(
-    by_class: bool, width: int, gradient: int, mass: int, rules: Record, salt: int
+    by_class: bool, width: int, gradient: int, bud: Record, rules: Record, salt: int
 ) -> Totals:
+    mass = bud.mass
     both_sides = mass + 2 * rules.l2
     gain_scale = (2 if rules.by_class else 1) / both_sides  # Gini counts both of two classes
     l2_toll = float(gradient) ** 2 * rules.l2 / (both_sides * (mass + rules.l2))
-    return Totals(by_class, width, gradient, mass, gain_scale, l2_toll, salt)
+    return Totals(by_class, width, gradient, mass, gain_scale, l2_toll, bud.chance, salt)
 
 
 class Desk(NamedTuple):

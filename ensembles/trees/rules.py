@@ -19,6 +19,6 @@ class TreeRules:
     n_combined: int = 0
     l2: float = 0.0
     min_hessian: float = 0.0  # in a leaf
-    # Against categories that fit noise: see `cuts.order_levels` and `cuts.offer_cuts`.
+    # Against categories that fit noise: see `cuts.order_levels` and `chance`.
     level_smoothing: float = 0.0
-    level_toll: float = 0.0
+    level_toll: float = 1.0

@@ -37,9 +37,9 @@ def find_split(
     for rank in range(len(leaders)):
         leaders[rank].gain = NO_GAIN
     salt = below(state, 1 << 53) if rules.splitter == EXTRA else 0
-    totals = new_totals(rules.by_class != 0, rules.width, bud.gradient, bud.mass, rules, salt)
+    totals = new_totals(rules.by_class != 0, rules.width, bud.gradient, bud, rules, salt)
     if bud.slot == NO_SLOT:
-        totals = gather_stats(rows, growth.stats, totals, rules, direct, desk)
+        totals = gather_stats(bud, rows, growth.stats, totals, rules, direct, desk)
     enough = _unbeatable_gain(len(rows), totals, rules)
     # Like scikit-learn, draw on past the candidates until some column can be split.
     for turn in range(max(len(direct.draws), rules.n_candidates)):

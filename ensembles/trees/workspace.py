@@ -8,6 +8,7 @@ from ensembles.model.nodes import MAX_BINS, NODE, Trees
 from ensembles.model.steps import raw_values
 from ensembles.trees import layout
 from ensembles.trees.bins import Bins
+from ensembles.trees.chance import FREE_LEVELS
 from ensembles.trees.layout import Desk, Direct, Growth, Kept, Table
 from ensembles.trees.rules import TreeRules
 from ensembles.trees.team import new_board
@@ -29,6 +30,7 @@ def new_rules(asked: TreeRules, bins: Bins, n_rows: int, n_classes: int) -> Arra
     own["entropy"], own["splitter"] = asked.entropy, asked.splitter
     own["n_candidates"] = asked.n_candidates or len(n_codes)
     own["level_smoothing"] = asked.level_smoothing
+    own["level_toll"] = asked.level_toll if bins.coding.n_levels.max() >= FREE_LEVELS else 0
     share = own["n_candidates"] / len(n_codes)
     own["shuffle"] = asked.shuffle or share < 1
     # Keeping pays once a node's rows outweigh the cells that it must clear, subtract and scan.

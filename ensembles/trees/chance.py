@@ -1,0 +1,35 @@
+"""Making a category of many levels pay for its freedom.
+
+Sorting L levels by their means and cutting once gains about 2/pi x L x the variance even when the
+levels say nothing. Left alone, a column of shop codes would beat every column that matters.
+"""
+
+from ensembles.arrays import Array, Record
+from ensembles.compiled import helper, routine
+
+FREE_LEVELS = 8  # a number column gains as much by chance, from its many thresholds
+_SAMPLE_ROWS = 256
+_LEAST_SHARE = 1e-6
+
+
+@routine
+def chance_gain(rows: Array, stats: Array, by_class: bool) -> float:
+    """The variance of a node's rows in units of gain, from a sample of them."""
+    own = mass = own_squared = product = mass_squared = 0.0
+    for i in range(0, len(rows), len(rows) // _SAMPLE_ROWS + 1):
+        first, row_mass = stats[2 * rows[i]], float(stats[2 * rows[i] + 1])
+        row_own = row_mass * (first == stats[2 * rows[0]]) if by_class else float(first)
+        own, mass = own + row_own, mass + row_mass
+        own_squared += row_own * row_own
+        product += row_own * row_mass
+        mass_squared += row_mass * row_mass
+    mean = own / mass
+    variance = max(own_squared - 2 * mean * product + mean * mean * mass_squared, 0.0) / mass
+    return 2 * variance if by_class else variance
+
+
+@helper
+def share_kept(gain: float, n_codes: int, chance: float, rules: Record) -> float:
+    """The share of a category's gain that counts. Some always does, for when nothing else splits."""
+    toll = rules.level_toll * max(n_codes - FREE_LEVELS, 0) * chance
+    return max(1 - toll / gain, _LEAST_SHARE) if gain > 0 else 1.0
