@@ -18,7 +18,7 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.errors import EnsembleError, ParameterError, TrainingError
-from ensembles.estimators.columns import Columns
+from ensembles.estimators.columns import Columns, is_value
 from ensembles.estimators.conversion import plain, to_method
 from ensembles.model.base import Model
 from ensembles.run import Run
@@ -59,7 +59,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         method = to_method(self, classes.tolist(), columns.decode).settle(data)
         self.model_ = method.train(data, Run(self._n_threads()))
         self.method_, self._columns, self._classes = method, columns, classes
-        self._check_columns(X, matrix, reset=True)
+        self.n_features_in_ = matrix.shape[1]
+        if columns.names is not None or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, skip_check_array=True)
         self._finish(data)
         return self
 
@@ -112,19 +114,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._model.predict(self._matrix(X), rounds, self._n_threads())
 
     def _matrix(self, X: Any) -> Floats:
-        if self._columns.codes:  # which are found by position, so the columns must be right first
+        if not self._columns.match(X) or X.shape[1:] != (self.n_features_in_,):
+            if not hasattr(X, "columns"):  # a wrong shape has a better message than a wrong count
+                check_array(X, dtype=None, ensure_all_finite=False)
             validate_data(self, X, reset=False, skip_check_array=True)
-            return self._columns.encode(X)
-        matrix = self._columns.encode(X)
-        self._check_columns(X, matrix, reset=False)
-        return matrix
-
-    def _check_columns(self, X: Any, matrix: Floats, *, reset: bool) -> None:
-        if reset:
-            self.n_features_in_ = matrix.shape[1]
-        plain = type(X) is np.ndarray and "feature_names_in_" not in vars(self)
-        if not plain or matrix.shape[1] != self.n_features_in_:
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        return self._columns.encode(X)
 
     def _n_threads(self) -> int:
         n_jobs = -1 if self.n_jobs is None else plain(self.n_jobs)
@@ -185,6 +179,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._model.staged(self._matrix(X))
 
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
+        if y.dtype == object and not all(map(is_value, set(y.tolist()))):
+            raise EnsembleError("y has missing labels, such as None or NaN; leave those rows out.")
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)
         classes = np.unique(y)

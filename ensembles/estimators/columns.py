@@ -14,6 +14,8 @@ from ensembles.arrays import Bools, Floats
 from ensembles.errors import EnsembleError, ParameterError
 from ensembles.model.nodes import MAX_LEVELS
 
+_NUMBERS = "fiub"  # kinds of numpy type
+
 
 @dataclass
 class Columns:
@@ -27,7 +29,8 @@ class Columns:
     def learn(cls, X: Any, categorical_features: Any) -> Self:
         """Text and categorical columns of a data frame are categories, as are those listed."""
         columns, chosen = cls(), set()
-        if (frame := _frame(X)) is not None:
+        if _is_frame(X):
+            frame = nw.from_native(X, eager_only=True)
             columns.names, columns.backend = frame.columns, frame.implementation
             chosen = _category_columns(frame)
         if chosen or categorical_features is not None:
@@ -36,6 +39,12 @@ class Columns:
             columns.codes = {index: _levels(cells[index].tolist(), index) for index in chosen}
         return columns
 
+    def match(self, X: Any) -> bool:
+        """Whether `X` is plainly the kind of table that was learned, its width aside."""
+        if self.names is None:
+            return type(X) is np.ndarray
+        return list(getattr(X, "columns", ())) == self.names
+
     def categorical(self, n_features: int) -> Bools:
         mask = np.zeros(n_features, np.bool_)
         mask[list(self.codes)] = True
@@ -43,13 +52,15 @@ class Columns:
 
     def encode(self, X: Any) -> Floats:
         """Numbers as float64 and categories as codes, with NaN for gaps and unseen levels."""
-        if self.codes:
+        if not self.codes and _is_frame(X):
+            X = np.asarray(X)
+        if self.codes or (self.names is not None and getattr(X, "dtype", None) == "O"):
             cells = _cells(X)
             X = np.empty((len(cells[0]), len(cells)), order="F")
             for index, column in enumerate(cells):
                 X[:, index] = self._encode_column(index, column)
         # scikit-learn's checks take longer than a small prediction, so the usual case skips them.
-        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMBERS:
             matrix = X.astype(np.float64, copy=False)
             if not np.isinf(matrix).any():
                 return matrix
@@ -76,26 +87,28 @@ class Columns:
             codes = map(self.codes[index].get, cells.tolist(), repeat(np.nan))
             return np.fromiter(codes, np.float64, len(cells))
         if cells.dtype == object:
-            return [cell if _is_value(cell) else np.nan for cell in cells]
+            return [cell if is_value(cell) else np.nan for cell in cells]
         return cells
 
 
-def _frame(X: Any) -> Any:
-    if type(X) is np.ndarray or not nw.dependencies.is_into_dataframe(X):
-        return None
-    return nw.from_native(X, eager_only=True)
+def _is_frame(X: Any) -> bool:
+    return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
 
 
 def _cells(X: Any) -> Sequence[Any]:
     """Each column as an array of its own type."""
-    if (frame := _frame(X)) is not None:
-        return [column.to_numpy() for column in frame.iter_columns()]
+    if _is_frame(X):
+        return [column.to_numpy() for column in nw.from_native(X, eager_only=True).iter_columns()]
     kind = None if isinstance(X, np.ndarray) else object
     return list(check_array(X, dtype=kind, ensure_all_finite=False).T)
 
 
 def _category_columns(frame: Any) -> set[int]:
-    chosen = set()
+    chosen: set[int] = set()
+    # pandas says at once that all are numbers, where a schema takes a step for each column.
+    kinds = set(getattr(frame.to_native(), "dtypes", [None]))
+    if all(isinstance(kind, np.dtype) and kind.kind in _NUMBERS for kind in kinds):
+        return chosen
     for index, (name, kind) in enumerate(frame.schema.items()):
         if kind.is_temporal():
             raise EnsembleError(f"Column {name!r} holds dates or times; turn it into numbers.")
@@ -125,7 +138,7 @@ def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]
 
 
 def _levels(cells: Iterable[Any], index: int) -> dict[Any, int]:
-    levels = [level for level in set(cells) if _is_value(level)]
+    levels = [level for level in set(cells) if is_value(level)]
     if len(levels) > MAX_LEVELS:
         raise EnsembleError(
             f"Column {index} has {len(levels)} levels and a category may have {MAX_LEVELS}; "
@@ -135,7 +148,7 @@ def _levels(cells: Iterable[Any], index: int) -> dict[Any, int]:
     return {level: code for code, level in enumerate(levels)}
 
 
-def _is_value(cell: Any) -> bool:
+def is_value(cell: Any) -> bool:
     """Whether a cell is other than None, NaN and pandas' NA, whose comparisons have no truth."""
     same = cell == cell
     return cell is not None and (same is True or same is np.True_)

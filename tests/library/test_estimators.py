@@ -26,7 +26,7 @@ ESTIMATORS = [
     e.RandomForestRegressor(n_estimators=5),
     e.GradientBoostingClassifier(n_estimators=10),
     e.GradientBoostingRegressor(n_estimators=10),
-    e.OutputCodeClassifier(e.NaiveBayesClassifier()),
+    e.OutputCodeClassifier(),
     e.VotingClassifier(CLASSIFIERS),
     e.VotingRegressor(REGRESSORS),
     e.StackingClassifier(CLASSIFIERS, cv=2),
@@ -45,17 +45,17 @@ FOLDED = {REPEATS: "folds deal out rows, so copies of one would land on both sid
 TEMPERED = {REPEATS: "the probabilities are tempered by the number of rows"}
 PURE = {"check_class_weight_classifiers": "a pure leaf is of its class whatever the weights"}
 EXPECTED_FAILURES = {
-    "AdaBoostClassifier": TEMPERED | PURE,
-    "BaggingClassifier": DRAWN | PURE,
+    "AdaBoostClassifier": TEMPERED,
+    "BaggingClassifier": DRAWN,
     "BaggingRegressor": DRAWN,
-    "RandomForestClassifier": DRAWN | PURE,
+    "RandomForestClassifier": DRAWN,
     "RandomForestRegressor": DRAWN,
     "GradientBoostingClassifier": PENALISED,
     "GradientBoostingRegressor": PENALISED,
+    "OutputCodeClassifier": TEMPERED | PURE,  # its AdaBoost members
     "VotingRegressor": PENALISED,  # its linear member
     "StackingClassifier": FOLDED,
     "StackingRegressor": FOLDED,
-    "DecisionTreeClassifier": PURE,
     "LinearClassifier": PENALISED,
     "LinearRegressor": PENALISED,
 }
@@ -134,6 +134,16 @@ def test_bad_parameters_are_named_at_fit(params, complaint):
         e.RandomForestClassifier(**params).fit(*load_iris(return_X_y=True))
 
 
+def test_missing_labels_are_refused():
+    with pytest.raises(EnsembleError, match="missing labels"):
+        e.DecisionTreeClassifier().fit(np.eye(3), pd.Series(["a", None, "b"]))
+
+
+def test_every_spelling_of_a_gap_is_one_among_numbers():
+    X = pd.DataFrame({"seats": [1, pd.NA, None, 2.0, np.nan]}, dtype=object)
+    assert e.DecisionTreeClassifier(max_depth=1).fit(X, list("abbab")).score(X, list("abbab")) == 1
+
+
 def test_dates_are_refused_by_name():
     with pytest.raises(EnsembleError, match="'day' holds dates"):
         e.DecisionTreeRegressor().fit(
@@ -166,7 +176,7 @@ def test_the_decision_function_is_the_log_odds_at_each_stage(cls):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda one: type(one).__name__)
-@pytest.mark.parametrize("rounds", [0, 99])
+@pytest.mark.parametrize("rounds", [0, 999])
 def test_rounds_that_the_model_lacks_are_refused(estimator, rounds):
     X, y = load_iris(return_X_y=True)
     with pytest.raises(ParameterError, match="rounds must be"):

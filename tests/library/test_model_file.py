@@ -138,7 +138,7 @@ def test_crafted_arrays_under_a_valid_checksum_do_no_harm(index, random):
         cells[random.randrange(len(cells))] = random.choice([0, 1, 2, 3, 4, 127, 255])
     else:
         reshaped = [array[1:], array[:0], array[..., :-1], array[None], array.T, array.ravel()]
-        array = random.choice([*reshaped, array.astype(np.uint8), np.r_[array, array]])
+        array = random.choice([*reshaped, array != 0, np.r_[array, array]])
     refused_or_usable(file.seal(text, tensors | {name: array}))
 
 

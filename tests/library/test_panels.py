@@ -120,6 +120,7 @@ def test_class_weight_reaches_the_members(cls):
         (e.VotingClassifier([]), "estimators"),
         (e.VotingClassifier([GaussianNB()]), "estimators"),
         (e.VotingClassifier([("a", GaussianNB()), ("a", GaussianNB())]), "different names"),
+        (e.VotingClassifier([("a", e.LinearClassifier(categorical_features=[0]))]), "ensemble"),
         (e.StackingClassifier(cv=1), "cv"),
         (
             e.StackingClassifier([("codes", e.OutputCodeClassifier(n_columns=9))]),
