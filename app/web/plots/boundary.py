@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize, to_rgb
 from matplotlib.figure import Figure
@@ -21,12 +22,19 @@ from ensembles.model.describe import describe_round
 _POINTS = 400
 _SURVEYED_ROWS = 5000
 _MOST_NAMED_CLASSES = 28
+_MOST_TOLD_BY_COLOUR = 8
+_RULE_LETTERS = 72
 
 
 class Points(NamedTuple):
     across: Floats
     up: Floats
     targets: Array
+
+    @property
+    def scale(self) -> Normalize:
+        """Of colours for a regression's values, which a few far ones must not flatten."""
+        return Normalize(*np.quantile(self.targets, [0.02, 0.98]))
 
 
 def plot_boundary(subject: Subject) -> Drawing:
@@ -40,19 +48,22 @@ def plot_boundary(subject: Subject) -> Drawing:
     member, whole = model.predict_member(grid, n - 1), model.predict(grid, n)
     weights = row_weights(served, rows, n - 1)
     weights = data.weight[shown] if weights is None else weights[rows.positions[shown]]
-    rule = describe_round(model, n - 1, served.names)["rule"]
+    rule = _short_rule(describe_round(model, n - 1, served.names))
+    notes = ["Heavier rows are larger."] * bool(np.ptp(weights))
+    notes += ["Other columns are held at typical values."] * (model.n_features > 2)
     is_step = "train_loss" in model.history  # a step on the score, not a prediction of the target
 
     def draw(figure: Figure) -> None:
         figure.set_size_inches(WIDE)
         left, right = figure.subplots(1, 2)
         for axes, said, title, note in [
-            (left, member, f"Round {n} alone", text(rule, 76)),
-            (right, whole, f"The ensemble after round {n}", "Heavier rows are larger points."),
+            (left, member, f"Round {n} alone", rule),
+            (right, whole, f"The ensemble after round {n}", " ".join(notes)),
         ]:
             said = said.reshape(shape)
             if classes:
                 _paint_classes(axes, across, up, said, stretch=is_step and axes is left)
+                _name_regions(axes, said.argmax(axis=2), classes)
             else:
                 _paint_values(axes, across, up, said[..., 0], points, is_step and axes is left)
             _scatter(axes, points, weights, classes)
@@ -69,6 +80,12 @@ def plot_boundary(subject: Subject) -> Drawing:
             legend(figure, dots, [text(label, 24) for label in classes])
 
     return draw
+
+
+def _short_rule(described: dict[str, Any]) -> str:
+    if len(described["rule"]) > _RULE_LETTERS and described["split"]:
+        return f"It first splits on {text(described['split']['feature'], 50)}."
+    return text(described["rule"], _RULE_LETTERS)
 
 
 def _columns(subject: Subject) -> list[int]:
@@ -124,10 +141,22 @@ def _paint_classes(axes: Axes, across: Axis, up: Axis, said: Floats, stretch: bo
     _paint(axes, across, up, (1 - strength * (1 - colours[said.argmax(axis=2)])).clip(0, 1))
 
 
+def _name_regions(axes: Axes, winners: Array, classes: list[Any]) -> None:
+    """Where there are too many classes to tell by colour, write each on its region."""
+    if len(classes) <= _MOST_TOLD_BY_COLOUR:
+        return
+    for index in np.flatnonzero(np.bincount(winners.ravel()) > 0.015 * winners.size):
+        cells = np.argwhere(winners == index)
+        middle = cells[np.abs(cells - np.median(cells, axis=0)).sum(axis=1).argmin()]
+        up, across = (middle + 0.5) / winners.shape
+        style = {"weight": "bold", "ha": "center", "va": "center", "clip_on": True}
+        axes.text(across, up, text(classes[index], 14), style, transform=axes.transAxes)
+
+
 def _paint_values(
     axes: Axes, across: Axis, up: Axis, said: Floats, points: Points, is_step: bool
 ) -> None:
-    scale = CenteredNorm() if is_step else Normalize(points.targets.min(), points.targets.max())
+    scale = CenteredNorm() if is_step else points.scale
     colours = "RdBu_r" if is_step else "viridis"
     image = _paint(axes, across, up, said, norm=scale, cmap=colours, alpha=0.55)
     axes.figure.colorbar(image, ax=axes, label="Step" if is_step else "Prediction", pad=0.02)
@@ -135,10 +164,13 @@ def _paint_values(
 
 def _scatter(axes: Axes, points: Points, weights: Floats, classes: list[Any] | None) -> None:
     """A point's area follows its weight, within what can be seen."""
-    areas = np.clip(weights / (weights.mean() or 1) * np.clip(900 / len(weights), 16, 70), 2, 420)
+    areas = np.clip(weights / (weights.mean() or 1) * np.clip(900 / len(weights), 16, 70), 7, 420)
     order = np.argsort(-areas, kind="stable")  # the small ones on top
     targets = points.targets[order]
-    colours = [to_rgb(class_colour(index)) for index in targets] if classes else targets
+    if classes:
+        colours = np.array([to_rgb(class_colour(index)) for index in targets])
+    else:
+        colours = colormaps["viridis"](points.scale(targets))
     axes.scatter(
         points.across[order],
         points.up[order],

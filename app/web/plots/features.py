@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 from app.api.analysis import Dependence, dependence
 from app.errors import InputError
 from app.web.plots import canvas
-from app.web.plots.canvas import GREEN, Drawing, number, percents, text
+from app.web.plots.canvas import GREEN, Drawing, percents, text
 from app.web.plots.subject import Subject
 from ensembles.arrays import Floats
 
-_MOST_FEATURES = 15
+_MOST_FEATURES = 20
 _MOST_CURVES = 6
 
 
@@ -29,14 +29,16 @@ def plot_importance(subject: Subject) -> Drawing:
         name += f", the top {len(names)} of {len(importances):,} features"
 
     def draw(figure: Figure) -> None:
-        axes = figure.add_subplot(ylim=(max(len(names), 5) - 0.4, -0.6))
+        figure.set_figheight(min(figure.get_figheight(), 0.9 + 0.66 * len(names)))
+        axes = figure.add_subplot(ylim=(len(names) - 0.4, -0.6))
         canvas.title(figure, name)
         bars = axes.barh(range(len(names)), values, 0.7, color=GREEN)
         axes.set_yticks(range(len(names)), [text(one) for one in names])
-        axes.margins(x=0.15)
+        axes.set_xlim(min(0, *values), 1.15 * max(0, *values) or None)
         axes.set_xticks([])
         axes.spines["bottom"].set_visible(False)
-        labels = [number(one) if is_permuted else f"{one:.1%}" for one in values]
+        style = ".1%" if not is_permuted else _digits(max(map(abs, values)))
+        labels = [format(one, f"z{style}") for one in values]
         for bar, label in zip(bars, labels, strict=True):
             axes.text(
                 max(bar.get_width(), 0), bar.get_center()[1], f" {label}", va="center", size=8.5
@@ -65,9 +67,7 @@ def plot_dependence(subject: Subject) -> Drawing:
     elif len(outputs) == 1:
         up = f"Mean probability of {text(classes[outputs[0]])}"
     else:
-        up = "Mean probability" + (
-            ", of the classes that move most" * (len(classes) > len(outputs))
-        )
+        up = "Mean probability" + (" (most moved classes)" * (len(classes) > len(outputs)))
 
     def draw(figure: Figure) -> None:
         axes = figure.add_subplot()
@@ -100,6 +100,12 @@ def _draw_curves(axes: Axes, found: Dependence, curves: Floats) -> None:
     axes.set_xlabel(text(found.feature, 60))
     if found.type == "number":
         axes.locator_params("x", nbins=6)
+
+
+def _digits(largest: float) -> str:
+    """A format that gives the largest value three digits, and all others as many decimals."""
+    decimals = 2 - int(np.floor(np.log10(largest or 1)))
+    return f",.{max(decimals, 0)}f" if abs(decimals) < 9 else ".2e"
 
 
 def _colour(rank: int, n_curves: int) -> str:

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from app.web.plots.canvas import label_categories, text
 from ensembles.arrays import Bools, Floats
@@ -20,6 +21,7 @@ class Axis(NamedTuple):
     values: Floats
     limits: tuple[float, float]
     levels: list[str] | None
+    is_whole: bool = False
 
     @classmethod
     def of(cls, name: str, cells: Floats, levels: list[str] | None) -> Self:
@@ -34,23 +36,27 @@ class Axis(NamedTuple):
         low, high = np.quantile(present, [_TAIL, 1 - _TAIL], method="nearest")
         if low == high:
             low, high = present.min(), present.max()
-        margin = 0.05 * (high - low) or 0.5 + 0.05 * abs(low)
+        is_whole = bool((present % 1 == 0).all())
+        margin = max(0.05 * (high - low or abs(low)), 0.5 * is_whole)
         low, high = low - margin, high + margin
-        return cls(name, low + (np.arange(CELLS) + 0.5) / CELLS * (high - low), (low, high), None)
+        values = low + (np.arange(CELLS) + 0.5) / CELLS * (high - low)
+        return cls(name, values, (low, high), None, is_whole)
 
     def places(self, cells: Floats, jitter: Floats) -> Floats:
-        """Where rows stand, or NaN. Those of one level are spread out by `jitter`."""
+        """Where rows stand, or NaN. Those of one level or whole number are spread out by `jitter`."""
         if self.levels is None:
-            return cells
+            return cells + jitter * self.is_whole
         is_shown = np.isin(cells, self.values)
         return np.where(is_shown, np.searchsorted(self.values, cells) + jitter, np.nan)
 
     def label(self, axes: Axes, side: str) -> None:
-        axes.set(**{f"{side}label": text(self.name, 44), f"{side}lim": self.limits})
+        axes.set(**{f"{side}label": text(self.name, 36), f"{side}lim": self.limits})
         if self.levels:
             label_categories(axes, side, self.levels)
         else:
-            axes.locator_params(side, nbins=6)  # type: ignore[arg-type]
+            getattr(axes, f"{side}axis").set_major_locator(
+                MaxNLocator(6, integer=self.is_whole, steps=[1, 2, 5])
+            )
 
 
 def typical_row(X: Floats, is_category: Bools) -> Floats:

@@ -70,7 +70,9 @@ def _walk(box: Box) -> Iterator[Box]:
 
 
 def _draw_branches(axes: Axes, box: Box) -> None:
-    for child, answer, side in zip(box.children, ("yes", "no"), ("bottom", "top"), strict=False):
+    for child, answer, side in zip(
+        box.children, ("true", "false"), ("bottom", "top"), strict=False
+    ):
         across = [box.level, box.level + 0.5, box.level + 0.5, child.level]
         up = [box.height, box.height, child.height, child.height]
         axes.plot(across, up, color=FAINT, linewidth=0.8 + 3 * child.node["cover"])

@@ -10,7 +10,7 @@ export const SERIES = {
   validation_error: "Validation error",
 };
 
-const HEIGHT = 230;
+const HEIGHT = 180;
 const MARGIN = { left: 52, right: 14, top: 10, bottom: 24 };
 const MOST_POINTS = 2000;
 

@@ -13,7 +13,7 @@ export const ALGORITHMS = {
 
 export const SOURCES = {
   out_of_bag: "out-of-bag rows",
-  cross_validation: "cross-validation",
+  cross_validation: "cross-validation folds",
   holdout: "held-out rows",
   training: "training rows, which flatter the model",
 };

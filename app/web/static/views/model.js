@@ -2,7 +2,7 @@
 
 import { call, path } from "../api.js";
 import { roundsChart } from "../chart.js";
-import { actionButton, apart, card, fill, h, hint, row, show, stack } from "../dom.js";
+import { actionButton, apart, card, failure, fill, h, hint, row, show, stack } from "../dom.js";
 import * as format from "../format.js";
 import { evaluateTab } from "./evaluate.js";
 import { badges } from "./models.js";
@@ -35,8 +35,10 @@ export async function modelView(ref, tab, signal) {
   const first = await refresh(ref);
   show(body, async () => {
     const model = isUnfinished(first) ? await watch(first, body, refresh, signal) : first;
-    if (model.status !== "ready") throw new Error(model.error ?? "The training was cancelled.");
-    return tabs(model, TABS.has(tab) ? tab : "overview", signal, () => refresh(model.id));
+    const onChange = () => refresh(model.id);
+    if (model.status === "ready") return tabs(model, TABS.has(tab) ? tab : "overview", signal, onChange);
+    const message = model.error ?? "The training was cancelled.";
+    return [failure({ message }), await versionsTab(model, signal, onChange)];
   });
   return [heading, body];
 }

@@ -15,7 +15,7 @@ export function overviewTab(model, signal) {
     card(
       null,
       figures(format.metrics(model.metrics)),
-      hint(`Measured on ${format.SOURCES[model.metrics.source]}.`),
+      hint(`Measured on ${format.SOURCES[model.metrics?.source] ?? "unknown rows"}.`),
       warnings(model.warnings),
       disclosure("Parameters", h("pre", { class: "code" }, JSON.stringify(model.params, null, 2))),
     ),

@@ -14,7 +14,7 @@ export async function predictTab(model, signal) {
   const dataset = await trainingTable(model, signal);
   const refs = [...model.aliases, model.version].map((one) => `${model.name}@${one}`);
   const ref = select({ onchange: () => form.requestSubmit() }, refs);
-  const inputs = model.features.map((feature, index) => featureInput(feature, index, dataset));
+  const inputs = model.features.map((feature) => featureInput(feature, dataset));
   const [answer, snippet] = [stack(), stack()];
   const button = h("button", { class: "primary" }, "Predict");
 
@@ -29,7 +29,7 @@ export async function predictTab(model, signal) {
     "form",
     { class: "card stack", onsubmit: action(button, answer, predict) },
     h("h2", {}, "Try a row"),
-    h("div", { class: "fields scroll" }, inputs.map((one) => one.element)),
+    h("div", { class: "fields scroll" }, inputs.map(({ name, input }) => field(name, input))),
     row(button, refs.length > 1 && ref, hint("A blank is a missing value.")),
   );
   ref.ariaLabel = "Call the model as";
@@ -51,13 +51,15 @@ async function trainingTable(model, signal) {
   }
 }
 
-function featureInput({ name, type }, index, dataset) {
-  const levels = dataset.columns.find((column) => column.name === name)?.levels ?? [];
-  const id = `levels-${index}`;
+function featureInput({ name, type }, dataset) {
+  const column = dataset.columns.find((one) => one.name === name);
+  const levels = column?.levels?.map((one) => one.level) ?? [];
   const value = String(dataset.preview[0]?.[name] ?? "").trim();
-  const input = h("input", { value, list: levels.length ? id : null, placeholder: type });
-  const options = levels.map(({ level }) => h("option", { value: level }));
-  return { name, input, element: h("div", {}, field(name, input), h("datalist", { id }, options)) };
+  const input =
+    levels.length === column?.distinct
+      ? select({}, [...new Set(["", ...levels, value])], value)
+      : h("input", { value, placeholder: type });
+  return { name, input };
 }
 
 function explanation(model, answer) {

@@ -2,7 +2,7 @@
 
 import { call, path } from "../api.js";
 import { roundsChart, SERIES } from "../chart.js";
-import { card, field, figures, fill, h, hint, row, select, stack } from "../dom.js";
+import { card, field, figures, fill, h, row, select, stack } from "../dom.js";
 import * as format from "../format.js";
 import { plotFrame } from "../plot.js";
 
@@ -76,15 +76,14 @@ function pictureCard(model, signal, onchange) {
   const kind = select({ onchange }, [["boundary", "Decision boundary"], ["tree", "Tree"]]);
   const [x, y] = [select({ onchange }, columns), select({ onchange }, columns)];
   const axes = [field("Across", x), field("Up", y)];
-  const help = hint("Larger points weigh more. Other columns are held at their typical values.");
 
   function load(round) {
     const isBoundary = kind.value === "boundary";
-    for (const part of [...axes, help]) part.hidden = !isBoundary;
+    for (const part of axes) part.hidden = !isBoundary;
     const query = isBoundary ? { round, x: x.value, y: y.value } : { round };
     return frame.load(kind.value, `The ${kind.value} of round ${round}`, query);
   }
 
   const controls = h("div", { class: "fields" }, field("Show", kind), axes);
-  return { card: card(null, frame.element, help, controls), load };
+  return { card: card(null, frame.element, controls), load };
 }

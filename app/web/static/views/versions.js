@@ -1,7 +1,7 @@
 // The versions of one name side by side, to promote one or roll back.
 
 import { call, path, request } from "../api.js";
-import { actionButton, card, done, field, fill, h, hint, row, stack, table } from "../dom.js";
+import { actionButton, card, done, field, fill, h, hint, row, save, stack, table } from "../dom.js";
 import * as format from "../format.js";
 import { badges, modelLink } from "./models.js";
 
@@ -42,9 +42,16 @@ export async function versionsTab(model, signal, onChange) {
     return done(`Version ${version.version} was deleted.`);
   }
 
+  async function exportVersion(version) {
+    const response = await request(path("models", version.id, "export"), { signal });
+    const [, filename] = response.headers.get("Content-Disposition").match(/filename="(.+)"/);
+    save(await response.blob(), filename);
+  }
+
   const actions = (version) =>
     row(
       version.status === "ready" && button("Promote", version, promoteVersion),
+      version.status === "ready" && button("Export", version, exportVersion),
       button("Delete", version, deleteVersion),
     );
 
@@ -54,7 +61,10 @@ export async function versionsTab(model, signal, onChange) {
       call("aliases", { signal }),
     ]);
     fill(listing, comparison(models, actions));
-    fill(pointers, aliases.filter((one) => one.name === model.name).map(describeAlias));
+    const own = aliases.filter((one) => one.name === model.name);
+    fill(pointers, own.map(describeAlias));
+    // So that a new version does not drop the alias's threshold unnoticed.
+    threshold.value = own.find((one) => one.alias === alias.value)?.threshold ?? "";
   }
 
   await load();
