@@ -14,6 +14,7 @@ from ensembles.methods import codes
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.base import Classification, Method, history_of
 from ensembles.methods.members import error_of, learn, report, settled
+from ensembles.methods.tally import standing
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model
 from ensembles.model.coded import IGNORED, Coded, Decoding
@@ -69,19 +70,19 @@ class OutputCodes(Classification):
             decoding=self.decoding,
             members=(),
         )
-        distances = np.zeros((data.n_rows, data.n_classes))
+        distances = np.zeros((data.n_classes, data.n_rows))
         rounds, failures = [], []
         learned = run.map(_learn_column, (self._learner(data), data), list(code.T))
         for column, (member, answer, error, failure) in enumerate(learned):
             model.members += (member,)
             failures.append(failure)
             distances += model.distances(answer, column)
-            model.fitted = model.probabilities(distances, column + 1)
-            errors = {"error": error, "train_error": error_of(model.fitted, data)}
+            errors = {"error": error, "train_error": standing(-distances, data, data.weight)[0]}
             rounds.append(report(run, (column + 1) / model.n_rounds, **errors))
         if all(failures):
             raise TrainingError(f"No column of the code could be learned. {failures[0]}")
         model.history = history_of(rounds)
+        model.fitted = model.probabilities(distances, model.n_rounds)
         return model
 
     def _learner(self, data: Data) -> Method:

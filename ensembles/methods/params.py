@@ -4,7 +4,8 @@ The types and ranges come from the methods' own fields. A few differ in JSON: a 
 `{"algorithm", "params"}`, `class_weight` names classes by label, and `cv` is always a count.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import cache, reduce
@@ -107,7 +108,7 @@ def check(cls: type[Method], params: Mapping[str, Any], classes: Labels = None) 
     except ValidationError as error:
         raise ParameterError(_explain(error, params)) from None
     if isinstance(weights := values.get("class_weight"), dict):
-        values["class_weight"] = {_class_index(key, classes): weights[key] for key in weights}
+        values["class_weight"] = _by_index(weights, classes)
     return values
 
 
@@ -190,19 +191,20 @@ def _explain(error: ValidationError, params: Mapping[str, Any]) -> str:
     return f"{name} cannot be {_short(params[name])}: {wanted}."
 
 
-def _class_index(key: Any, classes: Labels) -> int:
-    """The class that a key names. JSON keys are text, so "1" may name the label 1 or 1.0."""
+def _by_index(weights: Mapping[Any, float], classes: Labels) -> dict[int, float]:
+    """Weights by class index. JSON keys are text, so "1" may name the label 1 or 1.0."""
     if classes is None:
-        if not (str(key).isdecimal() and len(str(key)) < 10):
-            raise ParameterError(f"class_weight names {_short(key)}; use a class index.")
-        return int(key)
-    readings: tuple[Callable[[Any], Any], ...] = (lambda label: label, _spell, str, _as_float)
-    for reading in readings:
-        for index, label in enumerate(classes):
-            if reading(label) == key:
-                return index
-    hint = _hint(key, map(_spell, classes))
-    raise ParameterError(f"class_weight names {_short(key)}, which is not a class; {hint}")
+        indices = [int(key) for key in weights if re.fullmatch(r"[0-9]{1,5}", str(key))]
+        classes = range(max(indices, default=0) + 1)
+    places: dict[Any, int] = {}
+    for reading in (_as_float, str, _spell):  # where two readings clash, the later one holds
+        places |= {reading(label): index for index, label in enumerate(classes)}
+    places |= {label: index for index, label in enumerate(classes)}
+    for key in weights:
+        if key not in places:
+            hint = _hint(key, map(_spell, classes))
+            raise ParameterError(f"class_weight names {_short(key)}, which is not a class; {hint}")
+    return {places[key]: weight for key, weight in weights.items()}
 
 
 def _spell(label: Any) -> str:

@@ -54,7 +54,7 @@ class Coded(Model):
 
     def predict(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
         used = self._count(rounds)
-        distances = np.zeros((len(X), self.n_classes))
+        distances = np.zeros((self.n_classes, len(X)))
         for column, member in enumerate(self.members[:used]):
             distances += self.distances(member.predict(X, None, n_threads), column)
         return self.probabilities(distances, used)
@@ -66,20 +66,20 @@ class Coded(Model):
         return np.where(bits == IGNORED, 0.0, beliefs / (bits[:, None] == bits).sum(axis=0))
 
     def staged(self, X: Floats) -> Iterator[Floats]:
-        distances = np.zeros((len(X), self.n_classes))
+        distances = np.zeros((self.n_classes, len(X)))
         for column, member in enumerate(self.members):
             distances += self.distances(member.predict(X), column)
             yield self.probabilities(distances, column + 1)
 
     def distances(self, answer: Floats, column: int) -> Floats:
-        """How far a member's probabilities [row, 2] lie from each class's bit, as [row, class]."""
-        costs = np.empty((len(answer), 3))  # for the bits 0, 1 and IGNORED, which is a coin toss
+        """How far a member's probabilities [row, 2] lie from each class's bit, as [class, row]."""
+        costs = np.empty((3, len(answer)))  # for the bits 0, 1 and IGNORED, which is a coin toss
         if self.decoding == "hamming":
             lean = np.sign(answer[:, 1] - answer[:, 0]) / 2
-            costs[:, 0], costs[:, 1], costs[:, IGNORED] = 0.5 + lean, 0.5 - lean, 0.5
+            costs[0], costs[1], costs[IGNORED] = 0.5 + lean, 0.5 - lean, 0.5
         else:
-            costs[:, :2], costs[:, IGNORED] = -np.log(np.maximum(answer, LEAST_DOUBT)), np.log(2)
-        return costs.take(self.code[:, column], axis=1)
+            costs[:2], costs[IGNORED] = -np.log(np.maximum(answer.T, LEAST_DOUBT)), np.log(2)
+        return costs.take(self.code[:, column], axis=0)
 
     def probabilities(self, distances: Floats, rounds: int) -> Floats:
         # Each column that parts two classes repeats their log-odds, so divide by how many do.
@@ -87,7 +87,7 @@ class Coded(Model):
         n_pairs = self.n_classes * (self.n_classes - 1) / 2
         repeats = max((used == 1).sum(axis=0) @ (used == 0).sum(axis=0) / n_pairs, 1.0)
         unit = np.log(MATCH_ODDS * (self.n_classes - 1)) if self.decoding == "hamming" else 1.0
-        return softmax(distances * (-unit / repeats))
+        return softmax(distances.T * (-unit / repeats))
 
     def parts(self) -> Parts:
         return Parts({"decoding": self.decoding}, {"code": self.code}, self.members)

@@ -85,7 +85,7 @@ def _additive_rule(model: Additive, names: Names) -> str:
     strongest = np.argsort(-strengths, kind="stable")[:_SHOWN_TERMS]
     columns = ", ".join(str(names.features[column]) for column in strongest if strengths[column])
     form = "quadratic" if model.terms[starts[is_number] + SQUARE].any() else "linear"
-    return f"a {form} score, mostly of {columns}"
+    return f"a {form} score with its largest terms for {columns}"
 
 
 def _pick(labels: Sequence[Any] | None, chosen: Any) -> list[Any]:

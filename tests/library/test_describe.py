@@ -107,8 +107,8 @@ def test_a_tree_hundreds_of_levels_deep_is_still_json():
 @pytest.mark.parametrize(
     ("estimator", "rule"),
     [
-        (e.NaiveBayesClassifier(), "a quadratic score, mostly of "),
-        (e.BaggingClassifier(e.LinearClassifier(), n_estimators=1), "a linear score, mostly of "),
+        (e.NaiveBayesClassifier(), "a quadratic score with "),
+        (e.BaggingClassifier(e.LinearClassifier(), n_estimators=1), "a linear score with "),
         (e.StackingClassifier([("ada", e.AdaBoostClassifier(n_estimators=3))]), "ada: 3 rounds"),
         (e.OutputCodeClassifier(e.LinearClassifier()), "{low} (1) against {mid, high} (0): a lin"),
     ],

@@ -51,11 +51,15 @@ def fuzz(examples):
     return settings(max_examples=examples, derandomize=True, deadline=None, database=None)
 
 
-@cache
-def trained(index):
+def train(index, run):
     n_classes, recipe = RECIPES[index]
     data = Data.of(X, Y, n_classes, [False, False, False, True])
-    return params.build(task=data.task, **recipe).settle(data).train(data, Run())
+    return params.build(task=data.task, **recipe).settle(data).train(data, run)
+
+
+@cache
+def trained(index):
+    return train(index, Run())
 
 
 @cache
@@ -94,6 +98,21 @@ def test_a_model_comes_back_whole(index, tmp_path):
     assert np.array_equal(model.predict(X), trained(index).predict(X))
     np.testing.assert_equal(model.history, trained(index).history)
     assert file.dumps(model, metadata) == content(index)
+
+
+@pytest.mark.parametrize("index", range(len(RECIPES)))
+def test_parts_that_travel_as_pickles_give_the_same_file(index):
+    def spread(*job):
+        part, shared, items = pickle.loads(pickle.dumps(job))
+        return (pickle.loads(pickle.dumps(part(shared, item, Run()))) for item in items)
+
+    rounds, progress = [], []
+    model = train(index, Run(1, rounds.append, progress.append, spread=spread))
+    assert file.dumps(model, METADATA) == content(index)
+    assert [one["train_error"] for one in rounds] == model.history["train_error"].tolist()
+    assert progress == sorted(progress)
+    asked = RECIPES[index][1]["params"].get("n_estimators", model.n_rounds)
+    assert progress[-1] == pytest.approx(model.n_rounds / asked)
 
 
 @pytest.mark.parametrize(

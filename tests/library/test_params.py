@@ -82,6 +82,13 @@ def test_class_weight_names_classes_by_label(classes, key):
     assert params.build("tree", "classification", dumped, classes).class_weight == {1: 3}
 
 
+def test_without_labels_class_weight_names_indices():
+    method = params.build("tree", "classification", {"class_weight": {"2": 3, 0: 1}})
+    assert method.class_weight == {2: 3, 0: 1}
+    with pytest.raises(ParameterError, match="'yes', which is not a class"):
+        params.build("tree", "classification", {"class_weight": {"yes": 3}})
+
+
 def test_members_inherit_the_seed_and_multiply_the_rounds():
     inner = member("bagging", n_estimators=3, estimator=member("adaboost", n_estimators=7))
     given = {"random_state": 5, "estimators": [inner, member("tree", random_state=1)]}

@@ -16,7 +16,7 @@ def test_a_code_of_distance_four_corrects_one_error():
     row = np.zeros((1, 1))
     distances = sum(model.distances(one.predict(row), at) for at, one in enumerate(members))
     assert (model.min_distance, model.corrects) == (4, 1)
-    assert distances.tolist() == [[1, 3, 3, 3]]
+    assert distances[:, 0].tolist() == [1, 3, 3, 3]
     assert model.predict(row).argmax() == 0
     exhaustive = e.OutputCodeClassifier(e.DecisionTreeClassifier()).fit(np.eye(4), range(4))
     assert np.array_equal(exhaustive.code_book_, code)
