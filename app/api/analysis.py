@@ -13,8 +13,8 @@ from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.services import Services
 from app.serving.served import Served
+from app.tables.cells.dates import dates_of
 from app.tables.names import find_column
-from ensembles.arrays import Floats
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
 from ensembles.evaluation.estimates import OutOfTimeError, until
@@ -128,7 +128,7 @@ def dependence(
     if feature.type == "category":
         values = [feature.levels[int(code)] for code in values]
     elif feature.type == "date":
-        values = _dates(grid[:, 0])
+        values = dates_of(grid[:, 0])
     return Dependence(
         model_id=served.id,
         feature=feature.name,
@@ -137,12 +137,6 @@ def dependence(
         classes=schema.classes,
         predictions=predictions.tolist(),
     )
-
-
-def _dates(years: Floats) -> list[str]:
-    seconds = np.round((years - 1970) * 365.2425 * 86_400).astype("datetime64[s]")
-    dates: list[str] = np.datetime_as_string(seconds, unit="auto").tolist()
-    return dates
 
 
 def _refit(served: Served, services: Services, request: RefitRequest) -> BiasVariance:

@@ -18,7 +18,7 @@ from app.serving.served import Served
 from app.tables import Table
 from app.tables.errors import count_of
 from app.tables.names import find_column
-from app.tables.preparing import _weights as read_weights
+from app.tables.preparing import read_weights
 from ensembles.arrays import Floats
 from ensembles.evaluation import importance, report
 from ensembles.evaluation.metrics import Scored

@@ -37,7 +37,7 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     roles = _with_table_names(roles, table.names)
     warnings = list(table.reading.warnings)
     target = _target(table, roles, limits)
-    weight = _weights(table, roles.weight) if roles.weight else None
+    weight = read_weights(table, roles.weight) if roles.weight else None
     positions = _usable_rows(target, weight, warnings)
     if len(positions) < table.n_rows:
         # Rows that do not train must not shape classes and levels either.
@@ -165,7 +165,7 @@ def _feature_names(table: Table, roles: Roles) -> list[str]:
     )
 
 
-def _weights(table: Table, name: str) -> Floats:
+def read_weights(table: Table, name: str) -> Floats:
     values = read_column(table, name, "number").values
     _require(table, name, values >= 0, "`weight` needs a number of 0 or more")
     return values

@@ -67,7 +67,7 @@ def diagnose(
 
 
 def _with_nulls(cells: Floats) -> Any:
-    return np.where(np.isfinite(cells), cells.astype(object), None).tolist()
+    return np.ma.masked_array(cells, ~np.isfinite(cells)).tolist()
 
 
 def _last(model: Model, name: str) -> float | None:

@@ -1,12 +1,14 @@
 """Why a model answered as it did: each feature's contribution to each score."""
 
-from typing import Literal, NamedTuple, TypeAlias, TypeGuard
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.errors import ParameterError
 from ensembles.model.base import Model
+from ensembles.model.committee import Committee
+from ensembles.model.ensemble import Ensemble
 from ensembles.model.sampled_shapley import sampled_shapley
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.tree_shap import Forest, tree_shap
@@ -24,8 +26,17 @@ class Explanation(NamedTuple):
     exact: bool
 
 
-def is_exact(model: Model) -> TypeGuard[TreeEnsemble]:
-    """Whether the model is a sum of trees that test one column at a time."""
+def is_exact(model: Model) -> bool:
+    """Whether the model's scores are a sum of trees that test one column at a time."""
+    if isinstance(model, Committee):
+        return (
+            model.link != "median"
+            and model.ballot in ("value", "soft")
+            and all(
+                isinstance(member, Ensemble) and member.link != "logit" and is_exact(member)
+                for member in model.members
+            )
+        )
     return (
         isinstance(model, TreeEnsemble)
         and model.link != "median"
@@ -49,15 +60,19 @@ def explain(
     players = np.arange(model.n_features) if features is None else np.asarray(features, np.int64)
     if players.shape != (model.n_features,) or players.min() < 0:
         raise ParameterError(f"features must number each of the {model.n_features} columns.")
-    if is_exact(model):
+    if isinstance(model, TreeEnsemble) and is_exact(model):
         return _explain_trees(model, X, players, rounds, n_threads)
+    scores = model.predict(X, rounds, n_threads)
+    scale: Scale = "probability" if model.n_classes else "value"
+    if isinstance(model, Committee) and is_exact(model):
+        return Explanation(
+            *_mean_of_members(model, X, players, rounds, n_threads), scores, scale, exact=True
+        )
     if reference is None:
         raise ParameterError(
             "This model has no exact SHAP values; give reference rows for a sampled estimate."
         )
-    scores = model.predict(X, rounds, n_threads)
     base_values, contributions = sampled_shapley(model, X, players, reference, rounds, n_threads)
-    scale: Scale = "probability" if model.n_classes else "value"
     return Explanation(base_values, contributions, scores, scale, exact=False)
 
 
@@ -78,6 +93,19 @@ def _explain_trees(
         scores = np.hstack([whole - scores, scores])
         contributions = np.hstack([0.0 - contributions, contributions])
     return Explanation(base_values, contributions, scores, _scale(model), exact=True)
+
+
+def _mean_of_members(
+    model: Committee, X: Floats, players: Ints, rounds: int | None, n_threads: int
+) -> tuple[Floats, Floats]:
+    votes = model.votes[:rounds]
+    base_values = np.zeros(model.n_outputs)
+    contributions = np.zeros((len(X), model.n_outputs, players.max() + 1))
+    for member, share in zip(model.members, votes / votes.sum(), strict=False):
+        own = explain(member, X, features=players, n_threads=n_threads)
+        base_values += share * own.base_values
+        contributions += share * own.contributions
+    return base_values, contributions
 
 
 def _scale(model: TreeEnsemble) -> Scale:

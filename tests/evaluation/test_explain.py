@@ -109,6 +109,17 @@ def test_exact_values_match_brute_force_and_add_up(algorithm, n_classes, params)
         np.testing.assert_allclose(found.contributions[row, -len(expected) :], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize(("n_classes", "exact"), [(0, True), (3, False)])
+def test_a_vote_of_tree_ensembles_is_exact_where_it_averages_their_own_scores(n_classes, exact):
+    data = mixed_table(n_classes)
+    members = [{"algorithm": "random_forest"}, {"algorithm": "gradient_boosting"}]
+    model = fitted("voting", data, estimators=members, weights=[3, 1])
+    for rounds in (1, 2):
+        found = explain(model, data.X[:5], reference=data.X[-2:], rounds=rounds)
+        assert found.exact == exact
+        assert_adds_up(found)
+
+
 def test_columns_of_one_feature_count_as_one_player():
     data, players = mixed_table(0), np.array([0, 1, 1, 2])
     model = fitted("random_forest", data, n_estimators=2, max_depth=5)

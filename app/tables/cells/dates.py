@@ -16,6 +16,7 @@ from ensembles.arrays import Array, Floats
 DatePart: TypeAlias = Literal["year", "month", "day", "weekday", "hour"]
 
 _DAY = 86_400
+_YEAR = 365.2425 * _DAY
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _LONGEST = 64
 _TIME = re.compile(
@@ -110,7 +111,7 @@ def _floor(seconds: Floats, unit: str) -> Array:
 
 _PARTS: dict[DatePart, Callable[[Floats], Array]] = {
     # With its fraction, so that a split can fall on any moment and still read as a year.
-    "year": lambda seconds: 1970 + seconds / (365.2425 * _DAY),
+    "year": lambda seconds: 1970 + seconds / _YEAR,
     "month": lambda seconds: _floor(seconds, "M").astype(np.int64) % 12 + 1,
     "day": lambda seconds: (_floor(seconds, "D") - _floor(seconds, "M")).astype(np.int64) + 1,
     "weekday": lambda seconds: (seconds // _DAY + 3) % 7 + 1,
@@ -122,3 +123,10 @@ DATE_PARTS = list(_PARTS)
 def date_part(seconds: Floats, part: DatePart) -> Floats:
     missing = np.isnan(seconds)
     return np.where(missing, np.nan, _PARTS[part](np.where(missing, 0.0, seconds)))
+
+
+def dates_of(years: Floats) -> list[str]:
+    """Values of the part `year` as ISO dates, with the time of day where they have one."""
+    seconds = np.round((years - 1970) * _YEAR).astype("datetime64[s]")
+    dates: list[str] = np.datetime_as_string(seconds, unit="auto").tolist()
+    return dates
