@@ -18,13 +18,13 @@ from tests.service.helpers import finished, ok, predict, start_endless, train
 VERSION_1 = Path(__file__).with_name("version-1.tar.gz")
 
 
-def run_docs(page, marker, folder, **urls):
-    """Run the page's shell blocks that hold `marker`."""
+def run_docs(page, addresses, folder):
+    """Run those of a page's shell blocks that name one of the addresses, against real ones."""
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    script = "".join(block for block in blocks if marker in block)
+    script = "".join(block for block in blocks if any(one in block for one in addresses))
     assert script
-    for placeholder, url in urls.items():
-        script = script.replace(marker if placeholder == "marker" else f"${placeholder}", url)
+    for written, real in addresses.items():
+        script = script.replace(written, real)
     command = ["bash", "-eo", "pipefail", "-c", script]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
@@ -68,14 +68,14 @@ def test_the_documented_move_keeps_names_versions_and_aliases(old, new, tmp_path
         return {(one["name"], one["version"], *one["aliases"]) for one in models}
 
     finished(old.api, "queued@1")
-    run_docs("deployment.md", "$OLD", tmp_path, OLD=old.url, NEW=new.url)
+    run_docs("deployment.md", {"$OLD": old.url, "$NEW": new.url}, tmp_path)
     assert contents(new) == contents(old)
     assert [alias["threshold"] for alias in ok(new.api.get("/aliases"))["aliases"]] == [0.3]
 
 
 def test_the_calls_in_the_api_page_run(new, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    run_docs("api.md", "localhost:8000", tmp_path, marker=new.url)
+    run_docs("api.md", {"localhost:8000": new.url}, tmp_path)
     assert ok(new.api.get("/models/churn@production"))["version"] == 1
     assert ok(new.api.get("/models/churn-copy"))["status"] == "ready"
 
