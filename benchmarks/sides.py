@@ -55,9 +55,10 @@ def candidates(table: Table) -> int:
 
 
 def scikit_learn_adaboost(table: Table, n_rounds: int) -> Side:
-    from sklearn.ensemble import AdaBoostClassifier
+    from sklearn import ensemble
 
-    return _of(AdaBoostClassifier(n_estimators=n_rounds, random_state=0), view=_filled)
+    boosting = _class(ensemble, "AdaBoost", table)
+    return _of(boosting(n_estimators=n_rounds, random_state=0), view=_filled)
 
 
 def scikit_learn_forest(table: Table, n_columns: int) -> Side:

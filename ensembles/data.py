@@ -124,7 +124,9 @@ class Data:
         )
 
     def relabel(self, y: Array, n_classes: int) -> Self:
-        return replace(self, y=y.astype(np.int64 if n_classes else np.float64), n_classes=n_classes)
+        return replace(
+            self, y=np.array(y, np.int64 if n_classes else np.float64), n_classes=n_classes
+        )
 
     def reweigh(self, weight: Floats) -> Self:
         """The same rows under other weights. A row of weight 0 stays, with the least weight."""

@@ -1,8 +1,8 @@
 """AdaBoost for classes (Freund and Schapire 1997), as SAMME and SAMME.R for more than two.
 
-Scores are kept as whole log-odds, so a discrete member's vote is twice its alpha. A row's weight
-is its starting weight times exp(-the score of its own class), which is what the papers' updates
-multiply out to.
+Scores are kept as whole log-odds, so a discrete member's vote is twice its alpha. The papers'
+updates multiply out to a row's starting weight times exp(-the score of its own class), which is how
+the weights of any round are replayed.
 """
 
 import math
@@ -12,20 +12,23 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Array, Floats
+from ensembles.compiled import kernel
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
 from ensembles.methods.boosting import Booster
 from ensembles.methods.losses import LogLoss
 from ensembles.methods.newton import NewtonBooster
-from ensembles.methods.reweighting import AdaBoost, Reweighter, from_logs, last_reset
+from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, from_logs, last_reset
 from ensembles.methods.tally import Answers, standing
 from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.outputs import linked
 from ensembles.run import Run
+from ensembles.trees.stats import sum_of_sizes
 
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
+_HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds score
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -52,7 +55,8 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
         sums = model.sums(data.X, last_reset(model, rounds), rounds)
         if self.variant == "logit":
             return LogLoss(data).row_weights(sums)
-        return from_logs(np.log(data.weight) - _own_scores(sums, data))[0]
+        scores = _HALVES[:, None] * sums if len(sums) == 1 else sums
+        return from_logs(np.log(data.weight) - scores[data.y, np.arange(data.n_rows)])
 
 
 class _Booster(Reweighter):
@@ -61,7 +65,7 @@ class _Booster(Reweighter):
         super().__init__(method, data, run, "sign" if self._is_discrete else "log_odds")
         self._method, self._width = method, data.n_classes if data.n_classes > 2 else 1
         self._sums = np.zeros((self._width, data.n_rows))
-        self._start = np.log(self.weight)
+        self._log_normalisers = 0.0
         self._factors: list[float] = []
         self._has_bound = data.n_classes == 2
         self._squared_edges = 0.0
@@ -72,7 +76,6 @@ class _Booster(Reweighter):
 
     def reset(self) -> None:
         self.weight = self.data.weight / self.data.weight.sum()
-        self._start = np.log(self.weight) + _own_scores(self._sums, self.data)
         self._has_bound = False
 
     def add_round(self, seed: int) -> dict[str, float] | None:
@@ -84,7 +87,7 @@ class _Booster(Reweighter):
             raise _no_better_than_chance(trial.error)
         vote = self._vote(trial.error)
         trial.answers.add_to(self._sums, vote)
-        self.weight, log_normalisers = from_logs(self._start - _own_scores(self._sums, data))
+        self._reweigh(trial.answers, vote)
         train_error, lead = standing(self._sums, data, data.weight)
         self.members.append(trial.member)
         self.votes.append(vote)
@@ -94,10 +97,18 @@ class _Booster(Reweighter):
             "alpha": vote / 2 if self._is_discrete else vote,
             "train_error": train_error,
             "reset": float(trial.was_reset),
-            **self._bounds(trial.error, log_normalisers),
+            **self._bounds(trial.error),
         }
         self.is_finished = trial.error == 0 or self._method.is_good_enough(entries)
         return entries
+
+    def _reweigh(self, answers: Answers, vote: float) -> None:
+        """Multiply each weight by exp(-what the member gave the row's own class), and normalise."""
+        exponents = -vote * (answers.values * _HALVES if self._width == 1 else answers.values)
+        highest = exponents.max()
+        factors = np.exp(exponents - highest)
+        total = _multiply_weights(self.weight, factors, answers.picks, self.data.y)
+        self._log_normalisers += highest + math.log(total)
 
     def _vote(self, error: float) -> float:
         vote = float(self._method.learning_rate)
@@ -107,11 +118,11 @@ class _Booster(Reweighter):
         # A perfect member must outweigh whatever came before it.
         return vote if error else vote + 2 * float(np.abs(self._sums).max())
 
-    def _bounds(self, error: float, log_normalisers: float) -> dict[str, float]:
+    def _bounds(self, error: float) -> dict[str, float]:
         self._squared_edges += (0.5 - error) ** 2
         is_classic = self._has_bound and self._is_discrete and self._method.learning_rate == 1
         return {
-            "error_bound": math.exp(min(log_normalisers, 700)) if self._has_bound else np.nan,
+            "error_bound": math.exp(min(self._log_normalisers, 700)) if self._has_bound else np.nan,
             "exponential_bound": math.exp(-2 * self._squared_edges) if is_classic else np.nan,
         }
 
@@ -135,8 +146,6 @@ class _Booster(Reweighter):
 
 
 class _LogitLoss(LogLoss):
-    largest_step = 4.0  # the cap that Friedman, Hastie and Tibshirani put on the working response
-
     def start(self) -> Floats:
         return np.zeros(self.width)
 
@@ -166,11 +175,16 @@ class _LogitBooster(NewtonBooster):
         )
 
 
-def _own_scores(sums: Floats, data: Data) -> Floats:
-    own: Floats = (
-        sums[0] * (data.target - 0.5) if len(sums) == 1 else sums[data.y, np.arange(data.n_rows)]
-    )
-    return own
+@kernel
+def _multiply_weights(weight: Floats, factors: Floats, picks: Array, classes: Array) -> float:
+    """Returns the sum that the weights had before they were normalised."""
+    for row in range(len(weight)):
+        weight[row] = max(weight[row] * factors[picks[row], np.uint64(classes[row])], LEAST_WEIGHT)
+    total = sum_of_sizes(weight)
+    scale = 1 / total
+    for row in range(len(weight)):
+        weight[row] *= scale
+    return total
 
 
 def _tempering(lead: float, data: Data) -> float:

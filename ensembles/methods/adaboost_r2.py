@@ -18,7 +18,7 @@ from ensembles.model.ensemble import Ensemble
 from ensembles.model.outputs import RunningMedians
 from ensembles.run import Run
 
-_DEPTH = 8
+_DEPTH = 10
 _PERFECT_LOSS = 1e-10
 # A running median holds every round's value for every row, so errors are taken on a sample.
 _JUDGED_ROWS = 2000
@@ -49,7 +49,7 @@ class AdaBoostRegression(AdaBoost):
         members = islice(model.each_member(data.X, first), rounds - first)
         for predictions, vote in zip(members, model.votes[first:rounds], strict=True):
             logs += vote * self.losses(predictions[:, 0], data.target)
-        return from_logs(logs)[0]
+        return from_logs(logs)
 
 
 class _Judge:
@@ -73,7 +73,7 @@ class _Booster(Reweighter):
 
     def reset(self) -> None:
         self._logs = np.log(self.data.weight)
-        self.weight = from_logs(self._logs.copy())[0]
+        self.weight = from_logs(self._logs)
 
     def error_of(self, answers: Answers) -> float:
         self._losses = self._method.losses(
@@ -88,7 +88,7 @@ class _Booster(Reweighter):
         # A first member is kept however poor: unlike a guess at a class, it is still an estimate.
         vote = self._vote(trial.error) if trial.is_useful else 1.0
         self._logs += vote * self._losses
-        self.weight = from_logs(self._logs.copy())[0]
+        self.weight = from_logs(self._logs)
         self.members.append(trial.member)
         self.votes.append(vote)
         entries = {

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Bools, Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Rounds, history_of
@@ -25,7 +25,7 @@ from ensembles.methods.tree_shape import (
 from ensembles.model.ballots import Ballot
 from ensembles.model.base import Model
 from ensembles.run import Run
-from ensembles.trees.draws import bootstrap_counts
+from ensembles.trees.draws import bootstrap_weights
 from ensembles.trees.rules import TreeRules
 
 # Members go to a thread or a worker in batches, which share the cost of setting up.
@@ -67,9 +67,9 @@ class Bagged(TreeShape):
         learner = new_learner(data, self.ballot(), run, self.learner(data))
         ballots, members, rounds = Ballots(data), [], []
         for batch in run.map(_fit_batch, (self, data), self._batches(data)):
-            for member, answers, is_out, error in batch:
+            for member, answers, is_out in batch:
                 members.append(member)
-                rounds.append({"error": error, "alpha": 1.0, **ballots.count(answers, is_out)})
+                rounds.append(ballots.count(answers, is_out))
                 run.finish_round(rounds[-1], len(rounds) / self.n_estimators)
         return learner.assemble(
             members,
@@ -93,7 +93,7 @@ class Bagged(TreeShape):
             return data.weight
         asked = self.max_samples or 1.0
         n_draws = asked if isinstance(asked, int) else max(1, round(asked * data.n_rows))
-        return bootstrap_counts(data.n_rows, n_draws, seed) * data.weight
+        return bootstrap_weights(data.weight, n_draws, seed)
 
     def _batches(self, data: Data) -> list[list[int]]:
         seeds = self.seeds(self.n_estimators)
@@ -104,8 +104,7 @@ class Bagged(TreeShape):
 class _Fitted(NamedTuple):
     member: Member
     answers: Answers
-    is_out: Floats  # 1 for the rows that it did not see
-    error: float  # on those rows
+    is_out: Bools  # the rows that it did not see
 
 
 def _fit_batch(shared: tuple[Bagged, Data], seeds: Sequence[int], run: Run) -> list[_Fitted]:
@@ -116,9 +115,7 @@ def _fit_batch(shared: tuple[Bagged, Data], seeds: Sequence[int], run: Run) -> l
         run.checkpoint()
         weight = method.sample_weights(data, seed)
         member, answers = learner.fit(weight, seed, sampled=method.bootstrap)
-        is_out = (weight == 0).astype(np.float64)
-        error = answers.error(data, data.weight * is_out, cut=0.5)
-        fitted.append(_Fitted(member, answers, is_out, error))
+        fitted.append(_Fitted(member, answers, weight == 0))
     return fitted
 
 

@@ -37,7 +37,7 @@ class GradientBoosting(Boosting, TreeShape):
     ] = 1.0
     l2_regularization: Annotated[
         float, Field(ge=0, le=1e12, description="The penalty on a leaf's squared value.")
-    ] = 1.0
+    ] = 0.25
 
     @abstractmethod
     def loss_on(self, data: Data) -> losses.Loss: ...

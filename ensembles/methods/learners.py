@@ -74,6 +74,8 @@ class TreeLearner(Learner):
             return self.finish(sapling, sapling.means(sapling.number_leaves(), weight), left_out)
         sapling = self.grower.grow_classes(y, weight, rows, seed)
         mixed = sapling.number_leaves(n_classes)
+        if not len(mixed):
+            return self.finish(sapling, self._shared[:0], left_out)
         shares = sapling.class_shares(mixed, weight, n_classes)
         if self.ballot in ("hard", "sign"):
             sapling.tree.nodes["child"][mixed] = shares.argmax(axis=1)
@@ -97,7 +99,7 @@ class TreeLearner(Learner):
 
     def _answers(self, member: Member, index: Array) -> Answers:
         own = member.learned.values
-        values = np.concatenate([self._shared, own]) if len(self._shared) else own
+        values = np.concatenate([self._shared, own]) if len(own) else self._shared
         return Answers(values, index, self._n_one_hot)
 
     def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
@@ -151,7 +153,7 @@ def new_learner(data: Data, ballot: Ballot, run: Run, kind: TreeRules | Method) 
 def part_rows(weight: Array) -> tuple[Array, Array]:
     """The rows with some weight, and those with none."""
     is_out = weight == 0
-    return np.flatnonzero(~is_out), np.flatnonzero(is_out)
+    return (~is_out).nonzero()[0], is_out.nonzero()[0]
 
 
 def _shares(gains: Floats) -> Floats:

@@ -112,7 +112,8 @@ class Huber(RobustLoss):
 
 class LogLoss(Loss):
     link = "logit"
-    largest_step = 10.0  # where the hessian vanishes, Newton's step overshoots without bound
+    # Where the hessian vanishes, Newton's step overshoots without bound. This is LogitBoost's cap.
+    largest_step = 4.0
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         super().__init__(data)

@@ -20,7 +20,7 @@ from ensembles.model.ensemble import Ensemble
 from ensembles.run import Run
 
 _MOST_DRAWS = 25  # per round, when resampled members keep failing
-_LEAST_LOG_WEIGHT = -700.0  # so that no weight underflows to 0
+LEAST_WEIGHT = 1e-300  # so that no weight underflows to 0
 _ROUNDING = 1e-10
 
 
@@ -66,8 +66,6 @@ class Trial(NamedTuple):
 
 
 class Reweighter(Booster):
-    """Weights are held as logarithms, which neither overflow nor drift over many rounds."""
-
     def __init__(self, method: AdaBoost, data: Data, run: Run, ballot: Ballot) -> None:
         self.data, self._resamples = data, method.sampling == "resample"
         self.learner = new_learner(data, ballot, run, method.learner(data))
@@ -101,14 +99,11 @@ class Reweighter(Booster):
         return Trial(member, answers, error, draw > 0, is_useful)
 
 
-def from_logs(logs: Floats) -> tuple[Floats, float]:
-    """Weights that sum to 1, made in place of their logarithms, and the logarithm of their sum."""
-    highest = logs.max()
-    logs -= highest
-    weight = np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs), out=logs)
-    total = weight.sum()
-    weight *= 1 / total
-    return weight, float(highest + np.log(total))
+def from_logs(logs: Floats) -> Floats:
+    """Weights that sum to 1."""
+    weight: Floats = np.maximum(np.exp(logs - logs.max()), LEAST_WEIGHT)
+    weight /= weight.sum()
+    return weight
 
 
 def last_reset(model: Ensemble, rounds: int) -> int:

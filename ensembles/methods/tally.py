@@ -19,33 +19,39 @@ class Answers(NamedTuple):
     picks: Array  # uint32 [row]
     n_one_hot: int = 0  # so many first values are 1 for their own class and 0 for the others
 
-    def add_to(self, sums: Floats, vote: float, counted: Floats | None = None) -> None:
-        """Add the answers times `vote`, for all rows or those where `counted` is 1."""
-        _add(sums, *self, vote, _ALL if counted is None else counted)
+    def add_to(self, sums: Floats, vote: float) -> None:
+        add_answers(sums, *self, vote, _ALL)
 
-    def classes(self, cut: float) -> Array:
-        """The class that each row of values favours. Of two, a value above `cut` is the second."""
-        values = self.values
-        favoured: Array = values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0] > cut
-        return favoured
+    def verdicts(self, data: Data, cut: float) -> Floats:
+        """What each row of values predicts. Of two classes, one above `cut` is the second."""
+        if not data.n_classes:
+            return self.values.ravel()
+        said = self.values.argmax(axis=1) if data.n_classes > 2 else self.values[:, 0] > cut
+        verdicts: Floats = said.astype(np.float64)
+        return verdicts
 
     def error(self, data: Data, weight: Floats, cut: float) -> float:
         """The member's own weighted error, or NaN with no weight."""
-        said = (self.classes(cut) if data.n_classes else self.values[:, 0]).astype(np.float64)
-        return _member_error(said, self.picks, data.target, weight, data.n_classes > 0)
+        verdicts = self.verdicts(data, cut)
+        return member_error(verdicts, self.picks, data.target, weight, data.n_classes > 0)
 
 
 _ALL = np.empty(0)
 
 
 @kernel
-def _add(
+def add_answers(
     sums: Floats, values: Floats, picks: Array, n_one_hot: int, vote: float, counted: Floats
 ) -> None:
+    """Add the answers times `vote` for the rows where `counted` is 1, or all if it is empty."""
     flat, first = values.reshape(values.size), sums[0]
     if len(sums) == 1 and len(counted) == 0:
         for row in range(len(picks)):
             first[row] += vote * flat[picks[row]]
+        return
+    if len(sums) == 1:
+        for row in range(len(picks)):
+            first[row] += vote * counted[row] * flat[picks[row]]
         return
     for row in range(len(picks)):
         own_vote = vote * counted[row] if len(counted) else vote
@@ -57,7 +63,7 @@ def _add(
 
 
 @kernel
-def _member_error(said: Floats, picks: Array, y: Floats, weight: Floats, classes: bool) -> float:
+def member_error(said: Floats, picks: Array, y: Floats, weight: Floats, classes: bool) -> float:
     loss, total = _member_losses(said, picks, y, weight, classes)
     return loss / total if classes else math.sqrt(loss / total)
 
@@ -77,12 +83,16 @@ def _member_losses(
 def standing(sums: Floats, data: Data, weight: Floats, cut: float = 0.0) -> tuple[float, float]:
     """The weighted error (NaN with no weight), and the mean lead of the true class's score."""
     if len(sums) == 1:
-        return _single_standing(sums[0], data.target, weight, cut, data.n_classes > 0)
-    return _class_standing(sums, data.target, weight, np.empty((2, _BLOCK_ROWS)))
+        return single_standing(sums[0], data.target, weight, cut, data.n_classes > 0)
+    return class_standing(sums, data.target, weight, new_room())
+
+
+def new_room() -> Floats:
+    return np.empty((2, _BLOCK_ROWS))
 
 
 @kernel
-def _single_standing(
+def single_standing(
     scores: Floats, y: Floats, weight: Floats, cut: float, classes: bool
 ) -> tuple[float, float]:
     loss, lead, total = _single_totals(scores, y, weight, cut, classes)
@@ -103,7 +113,7 @@ def _single_totals(
 
 
 @kernel
-def _class_standing(sums: Floats, y: Floats, weight: Floats, room: Floats) -> tuple[float, float]:
+def class_standing(sums: Floats, y: Floats, weight: Floats, room: Floats) -> tuple[float, float]:
     wrong = lead = total = 0.0
     for start in range(0, len(y), _BLOCK_ROWS):
         classes = y[start : start + _BLOCK_ROWS]

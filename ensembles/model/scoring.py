@@ -116,10 +116,10 @@ def _sweep(trees: Trees, root: int, end: int, codes: Array, at: Array) -> None:
 
 @helper
 def _sweep_levels(level_set: Array, codes: Array, here: int, left: int, at: Array) -> None:
-    all_bits, first_word = np.uint16(0), level_set[0]
+    highest, first_word = codes[0], level_set[0]
     for row in range(len(at)):
-        all_bits = np.uint16(all_bits | codes[row])
-    if all_bits < 64:  # a set in one word needs no look-up, which would not vectorise
+        highest = max(highest, codes[row])
+    if highest < 64:  # a set in one word needs no look-up, which would not vectorise
         for row in range(len(at)):
             child = np.uint8(left + np.uint8((first_word >> np.uint64(codes[row])) & np.uint64(1)))
             at[row] = child if at[row] == here else at[row]

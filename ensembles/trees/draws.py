@@ -26,14 +26,16 @@ def below(state: Record, limit: int) -> int:
     return int(uniform(state) * limit)
 
 
-def bootstrap_counts(n_rows: int, n_draws: int, seed: int) -> Floats:
-    """How often each row comes up in so many draws with replacement."""
-    counts = np.zeros(n_rows)
-    _count_draws(counts, n_draws, seed)
-    return counts
+def bootstrap_weights(weight: Floats, n_draws: int, seed: int) -> Floats:
+    """Each row's weight times how often it comes up in so many draws with replacement."""
+    drawn = np.zeros(len(weight))
+    _draw_rows(drawn, weight, n_draws, seed)
+    return drawn
 
 
 @kernel
-def _count_draws(counts: Floats, n_draws: int, seed: int) -> None:
+def _draw_rows(drawn: Floats, weight: Floats, n_draws: int, seed: int) -> None:
     for draw in range(n_draws):
-        counts[np.uint64(uniform_at(seed - draw) * len(counts))] += 1
+        drawn[np.uint64(int(uniform_at(seed - draw) * len(drawn)))] += 1
+    for row in range(len(drawn)):
+        drawn[row] *= weight[row]

@@ -44,11 +44,11 @@ def _mass(scaled_weight: float, count_bits: int) -> int:
 @helper
 def _scale(values: Floats, bits: int) -> float:
     """The power of two that makes the sum of the sizes nearly fill so many bits."""
-    return math.ldexp(1.0, min(bits - math.frexp(_sum_of_sizes(values))[1], 900))
+    return math.ldexp(1.0, min(bits - math.frexp(sum_of_sizes(values))[1], 900))
 
 
 @reordered
-def _sum_of_sizes(values: Floats) -> float:
+def sum_of_sizes(values: Floats) -> float:
     total = 0.0
     for row in range(len(values)):
         total += abs(values[row])
