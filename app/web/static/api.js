@@ -1,4 +1,4 @@
-// The public HTTP API, and the key that it may need. Paths are relative, so a proxy may add a prefix.
+// The public HTTP API, and the key that it may need. Paths are relative, for the sake of proxies.
 
 const dialog = document.querySelector("#key-dialog");
 let asking = null;
@@ -11,7 +11,7 @@ export const path = (...parts) => parts.map(encodeURIComponent).join("/");
 export const call = async (route, options) => (await request(route, options)).json();
 
 export async function request(route, options = {}) {
-  if (needsKey && !sessionStorage.key) await askForKey();
+  if (needsKey && !sessionStorage.apiKey) await askForKey();
   const response = await send(route, options);
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
@@ -25,7 +25,7 @@ export async function request(route, options = {}) {
 
 async function send(route, { method, query, json, form, accept, signal }) {
   const headers = {
-    ...(sessionStorage.key && { Authorization: `Bearer ${sessionStorage.key}` }),
+    ...(sessionStorage.apiKey && { Authorization: `Bearer ${sessionStorage.apiKey}` }),
     ...(json && { "Content-Type": "application/json" }),
     ...(accept && { Accept: accept }),
   };
@@ -60,8 +60,9 @@ export function askForKey(reason = "") {
     dialog.returnValue = "";
     dialog.onclose = () => {
       asking = null;
-      if (!dialog.returnValue) return reject(new Error("This needs a key; choose Key to give one."));
-      sessionStorage.key = form.key.value.trim();
+      if (!dialog.returnValue)
+        return reject(new Error("This needs a key; choose Key to give one."));
+      sessionStorage.apiKey = form.key.value.trim();
       form.reset();
       resolve();
     };

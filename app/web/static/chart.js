@@ -35,7 +35,9 @@ export function roundsChart(model, onPick) {
     const names = Object.keys(SERIES).filter((name) => points(name).length);
     // The bound starts near 100%, and would flatten the errors if it set the scale.
     const scaled = names.filter((name) => name !== "error_bound");
-    const levels = ticks(Math.max(0, ...scaled.flatMap((name) => points(name).map((p) => p[name]))));
+    const levels = ticks(
+      Math.max(0, ...scaled.flatMap((name) => points(name).map((p) => p[name]))),
+    );
     const bottom = HEIGHT - MARGIN.bottom;
     const y = (error) => bottom - (error / levels.at(-1)) * (bottom - MARGIN.top);
     const [left, width] = [MARGIN.left, step()];
@@ -45,7 +47,10 @@ export function roundsChart(model, onPick) {
       return inside.length > 0 && svg("path", { class: name, d: `M${corners.join("L")}h0` });
     };
     const counts = new Set([1, ...ticks(rounds.length)]);
-    fill(legend, names.map((name) => h("span", { class: `hint key ${name}` }, SERIES[name])));
+    fill(
+      legend,
+      names.map((name) => h("span", { class: `hint key ${name}` }, SERIES[name])),
+    );
     fill(
       canvas,
       levels.map((level) => [
@@ -54,7 +59,9 @@ export function roundsChart(model, onPick) {
       ]),
       [...counts]
         .filter((round) => Number.isInteger(round) && round >= 1 && round <= rounds.length)
-        .map((round) => svg("text", { x: x(round), y: HEIGHT - 6, "text-anchor": "middle" }, round)),
+        .map((round) =>
+          svg("text", { x: x(round), y: HEIGHT - 6, "text-anchor": "middle" }, round),
+        ),
       names.map(line),
       marked && cursor,
     );

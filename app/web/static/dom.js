@@ -46,8 +46,18 @@ export function select(attributes, options, chosen) {
 }
 
 export function table(label, headings, rows) {
-  const head = h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const head = h(
+    "tr",
+    {},
+    headings.map((text) => h("th", { scope: "col" }, text)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((cell) => h("td", {}, cell)),
+    ),
+  );
   return h(
     "div",
     { class: "scroll", role: "region", tabindex: 0, "aria-label": label },
@@ -60,7 +70,12 @@ export function figures(pairs) {
   return h("dl", { class: "figures" }, pairs.map(figure));
 }
 
-const list = (items) => h("ul", {}, items.map((item) => h("li", {}, item)));
+const list = (items) =>
+  h(
+    "ul",
+    {},
+    items.map((item) => h("li", {}, item)),
+  );
 
 export const warnings = (texts) => texts.length > 0 && h("div", { class: "notice" }, list(texts));
 export const done = (text) => h("p", { class: "notice done", role: "status" }, text);

@@ -1,8 +1,20 @@
 // A model's mistakes, on the rows that gave its metrics or on a labelled file, and its threshold.
 
 import { call, path } from "../api.js";
-import { action, card, dropZone, field, figures, fill, h, hint } from "../dom.js";
-import { show, stack, table, warnings } from "../dom.js";
+import {
+  action,
+  card,
+  dropZone,
+  field,
+  figures,
+  fill,
+  h,
+  hint,
+  show,
+  stack,
+  table,
+  warnings,
+} from "../dom.js";
 import * as format from "../format.js";
 import { plotCard } from "../plot.js";
 import { promote } from "./versions.js";
@@ -11,7 +23,12 @@ export async function evaluateTab(model, signal, onChange) {
   const { evaluation } = await call(path("models", model.id, "diagnostics"), { signal });
   const report = stack();
   const describe = (found, source) => [
-    card(null, figures(format.metrics(found.metrics)), hint(source), warnings(found.warnings ?? [])),
+    card(
+      null,
+      figures(format.metrics(found.metrics)),
+      hint(source),
+      warnings(found.warnings ?? []),
+    ),
     found.thresholds ? thresholds(model, found, signal, onChange) : perClass(found.per_class),
   ];
   const evaluate = (file) => {
@@ -27,7 +44,11 @@ export async function evaluateTab(model, signal, onChange) {
     model.classes && plotCard(model, "margins", "A histogram of the margins", signal),
   ];
   return [
-    dropZone("Evaluate on a file", `Rows that the model has not seen, with ${model.target}`, evaluate),
+    dropZone(
+      "Evaluate on a file",
+      `Rows that the model has not seen, with ${model.target}`,
+      evaluate,
+    ),
     fill(report, describe(evaluation, `Measured on ${format.SOURCES[evaluation.source]}.`)),
     h("div", { class: "halves" }, plots),
   ];
@@ -50,7 +71,9 @@ function thresholds(model, found, signal, onChange) {
   function draw() {
     const hasCosts = alarm.value !== "" && miss.value !== "";
     const costOf = (one) => alarm.value * one.false_positives + miss.value * one.false_negatives;
-    const cuts = [...found.thresholds, found.best_threshold].sort((a, b) => a.threshold - b.threshold);
+    const cuts = [...found.thresholds, found.best_threshold].sort(
+      (a, b) => a.threshold - b.threshold,
+    );
     const cheapest = cuts.reduce((a, b) => (costOf(b) < costOf(a) ? b : a));
     const best = hasCosts ? cheapest : found.best_threshold;
     const cells = (one) =>

@@ -36,7 +36,8 @@ export async function modelView(ref, tab, signal) {
   show(body, async () => {
     const model = isUnfinished(first) ? await watch(first, body, refresh, signal) : first;
     const onChange = () => refresh(model.id);
-    if (model.status === "ready") return tabs(model, TABS.has(tab) ? tab : "overview", signal, onChange);
+    if (model.status === "ready")
+      return tabs(model, TABS.has(tab) ? tab : "overview", signal, onChange);
     const message = model.error ?? "The training was cancelled.";
     return [failure({ message }), await versionsTab(model, signal, onChange)];
   });

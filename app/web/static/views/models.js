@@ -38,6 +38,9 @@ const cells = (model) => [
   row(badges(model)),
   model.target,
   format.algorithm(model.algorithm),
-  [format.metrics(model.metrics)[0]?.join(" "), model.metrics?.source === "training" && " (training)"],
+  [
+    format.metrics(model.metrics)[0]?.join(" "),
+    model.metrics?.source === "training" && " (training)",
+  ],
   format.when(model.created_at),
 ];

@@ -2,8 +2,22 @@
 
 import { call, path, request } from "../api.js";
 import { curlBlock } from "../curl.js";
-import { action, card, done, dropZone, field, fill, h, hint, row, save } from "../dom.js";
-import { select, show, stack, warnings } from "../dom.js";
+import {
+  action,
+  card,
+  done,
+  dropZone,
+  field,
+  fill,
+  h,
+  hint,
+  row,
+  save,
+  select,
+  show,
+  stack,
+  warnings,
+} from "../dom.js";
 import * as format from "../format.js";
 
 const MOST_CLASSES = 6;
@@ -29,13 +43,22 @@ export async function predictTab(model, signal) {
     "form",
     { class: "card stack", onsubmit: action(button, answer, predict) },
     h("h2", {}, "Try a row"),
-    h("div", { class: "fields scroll" }, inputs.map(({ name, input }) => field(name, input))),
+    h(
+      "div",
+      { class: "fields scroll" },
+      inputs.map(({ name, input }) => field(name, input)),
+    ),
     row(button, refs.length > 1 && ref, hint("A blank is a missing value.")),
   );
   ref.ariaLabel = "Call the model as";
   await show(answer, predict);
   return [
-    h("div", { class: "halves" }, form, h("section", { class: "card", "aria-live": "polite" }, answer)),
+    h(
+      "div",
+      { class: "halves" },
+      form,
+      h("section", { class: "card", "aria-live": "polite" }, answer),
+    ),
     card(null, snippet),
     fileCard(model, dataset, () => ref.value, signal),
   ];
@@ -65,11 +88,17 @@ function featureInput({ name, type }, dataset) {
 function explanation(model, answer) {
   const [prediction] = answer.predictions;
   const output = answer.classes?.indexOf(prediction) ?? 0;
-  const pushes = answer.features.map((name, index) => [name, answer.contributions[0][output][index]]);
+  const pushes = answer.features.map((name, index) => [
+    name,
+    answer.contributions[0][output][index],
+  ]);
   pushes.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const rest = pushes.splice(MOST_FEATURES);
   if (rest.length) {
-    pushes.push([format.count(rest.length, "other"), rest.reduce((sum, [, push]) => sum + push, 0)]);
+    pushes.push([
+      format.count(rest.length, "other"),
+      rest.reduce((sum, [, push]) => sum + push, 0),
+    ]);
   }
   const what = answer.classes ? `the ${SCALES[answer.scale]} of ${prediction}` : "the prediction";
   const [from, to] = [answer.base_values[output], answer.scores[0][output]].map(format.number);

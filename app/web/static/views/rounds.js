@@ -37,7 +37,10 @@ export async function roundsTab(model, signal) {
   slider.oninput = () => go(slider.valueAsNumber);
   go(1);
   chart.draw(rounds);
-  return [card(null, chart.element, row(playButton(slider, go, signal), slider), facts), picture.card];
+  return [
+    card(null, chart.element, row(playButton(slider, go, signal), slider), facts),
+    picture.card,
+  ];
 }
 
 function roundFacts(model, round, total) {
@@ -73,7 +76,10 @@ function playButton(slider, go, signal) {
 function pictureCard(model, signal, onchange) {
   const frame = plotFrame(model, signal, { class: "plot wide", tabindex: 0 });
   const columns = format.featureChoices(model);
-  const kind = select({ onchange }, [["boundary", "Decision boundary"], ["tree", "Tree"]]);
+  const kind = select({ onchange }, [
+    ["boundary", "Decision boundary"],
+    ["tree", "Tree"],
+  ]);
   const [x, y] = [select({ onchange }, columns), select({ onchange }, columns)];
   const axes = [field("Across", x), field("Up", y)];
 

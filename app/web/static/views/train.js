@@ -1,8 +1,23 @@
 // From a file to a training: drop it, see how it was read, pick the target.
 
 import { call, given, path } from "../api.js";
-import { action, apart, card, disclosure, dropZone, field, fill, h, hint } from "../dom.js";
-import { row, select, show, stack, table, warnings } from "../dom.js";
+import {
+  action,
+  apart,
+  card,
+  disclosure,
+  dropZone,
+  field,
+  fill,
+  h,
+  hint,
+  row,
+  select,
+  show,
+  stack,
+  table,
+  warnings,
+} from "../dom.js";
 import * as format from "../format.js";
 
 const FORMATS = "CSV, TSV, Excel, Parquet, Arrow or JSON, just as it is";
@@ -53,7 +68,11 @@ function readingForm(onRead) {
   const form = h(
     "form",
     { class: "card stack" },
-    h("div", { class: "fields" }, controls.map((control) => field(control.name, control))),
+    h(
+      "div",
+      { class: "fields" },
+      controls.map((control) => field(control.name, control)),
+    ),
     row(h("button", {}, "Read again")),
   );
   form.onsubmit = (event) => {
@@ -94,7 +113,11 @@ function trainingForm(dataset, filename, signal) {
 
 function moreOptions(names) {
   const column = (name) => select({ name }, [["", "None"], ...names]);
-  const checks = [["auto", "Automatic"], ["0.2", "Hold out 20%"], ["0", "None"]];
+  const checks = [
+    ["auto", "Automatic"],
+    ["0.2", "Hold out 20%"],
+    ["0", "None"],
+  ];
   return disclosure(
     "More options",
     h(
@@ -148,7 +171,11 @@ function profile(dataset, columns) {
     null,
     apart(h("h2", {}, "How it was read"), hint(facts.filter(Boolean).join(" · "))),
     warnings(dataset.warnings),
-    table("Columns", ["Column", "Use as", "Missing", "Values"], columns.map((one) => one.cells)),
+    table(
+      "Columns",
+      ["Column", "Use as", "Missing", "Values"],
+      columns.map((one) => one.cells),
+    ),
     disclosure("First rows", table("First rows", names, firstRows)),
   );
 }
@@ -171,4 +198,8 @@ function range({ type, levels, distinct, min, max }) {
 }
 
 const modelName = (filename) =>
-  filename.split(".")[0].match(/[A-Za-z0-9]+/g)?.join("-").slice(0, 100) ?? "model";
+  filename
+    .split(".")[0]
+    .match(/[A-Za-z0-9]+/g)
+    ?.join("-")
+    .slice(0, 100) ?? "model";

@@ -73,7 +73,12 @@ export async function versionsTab(model, signal, onChange) {
     card(`Versions of ${model.name}`, listing, outcome, pointers),
     card(
       "Promote as",
-      h("div", { class: "fields" }, field("Alias", alias), isBinary && field("Threshold", threshold)),
+      h(
+        "div",
+        { class: "fields" },
+        field("Alias", alias),
+        isBinary && field("Threshold", threshold),
+      ),
       hint("Callers of the alias switch at once. To roll back, promote the earlier version."),
     ),
   ];
@@ -94,14 +99,15 @@ function comparison(models, actions) {
     const isBest = rivals.includes(model) && values.length > 1 && value === best(...values);
     return isBest ? h("strong", { class: "best", title: "Best" }, show(value)) : show(value);
   };
-  const cells = (model) => [
-    row(modelLink(model, `v${model.version}`), badges(model)),
-    format.algorithm(model.algorithm),
-    metrics.map((metric) => score(model, metric)),
-    format.SOURCES[model.metrics?.source],
-    format.number(model.n_rows),
-    actions(model),
-  ].flat();
+  const cells = (model) =>
+    [
+      row(modelLink(model, `v${model.version}`), badges(model)),
+      format.algorithm(model.algorithm),
+      metrics.map((metric) => score(model, metric)),
+      format.SOURCES[model.metrics?.source],
+      format.number(model.n_rows),
+      actions(model),
+    ].flat();
   const labels = metrics.map(([, { label }]) => label);
   const headings = ["Version", "Method", ...labels, "Measured on", "Rows", "Actions"];
   return table("Versions", headings, models.map(cells));

@@ -1,0 +1,126 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import main
+from tests.front.helpers import CHURN, NEW_CUSTOMERS
+from tests.servers import ROOT, eventually, free_port
+
+COMMAND = [sys.executable, "-m", "app.cli"]
+
+
+@pytest.fixture
+def run(server):
+    def run(*args, **env):
+        return CliRunner().invoke(
+            main, list(map(str, args)), env={"STUMPERY_URL": server.url} | env
+        )
+
+    return run
+
+
+def on_a_terminal(*args):
+    screen, terminal = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    process = subprocess.Popen(
+        [*COMMAND, *args], stdout=terminal, stderr=terminal, cwd=ROOT, env=env
+    )
+    os.close(terminal)
+    shown = b""
+    with os.fdopen(screen, "rb", buffering=0) as output, suppress(OSError):  # Linux ends with EIO
+        while piece := output.read(4096):
+            shown += piece
+    assert process.wait() == 0, shown
+    return shown.decode()
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "app.cli", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert imported.isdisjoint({"numpy", "httpx", "pydantic", "fastapi", "rich"})
+
+
+def test_train_sends_its_options_and_keeps_json_alone_on_standard_output(run):
+    options = "-a adaboost -p n_estimators=3 -p variant=real --ignore region --validation 0.25"
+    done = run("train", CHURN, "-t", "churned", *options.split(), "--set", "group=months", "--json")
+    model = json.loads(done.stdout)
+    assert (model["params"]["n_estimators"], model["params"]["variant"]) == (3, "real")
+    assert model["metrics"]["source"] == "holdout"
+    assert "region" not in [feature["name"] for feature in model["features"]]
+
+
+def test_predict_gives_a_pipe_every_row(run, client, stumps):
+    expected = client.predict(stumps["id"], CHURN, threshold=0.2)
+    lines = run("predict", "front-stumps", CHURN, "--threshold", 0.2).stdout.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["prediction", *expected["predictions"]]
+    as_json = run("predict", "front-stumps", CHURN, "--threshold", 0.2, "--json").stdout
+    assert json.loads(as_json) == expected
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_short_table(server):
+    url = ["--url", server.url]
+    trained = on_a_terminal("train", CHURN, "-t", "churned", "--name", "front-terminal", *url)
+    assert "uploading" in trained
+    assert "customer was left out" in trained
+    predicted = on_a_terminal("predict", "front-terminal", CHURN, "--keep", "customer", *url)
+    assert "C0040" in predicted
+    assert "C0041" not in predicted
+    assert "first 40 rows" in predicted
+
+
+def test_tables_show_models_and_rules(run, client, stumps):
+    assert "version 1" in run("promote", "front-stumps", "--alias", "canary").stdout
+    listed = run("models", "--name", "front-stumps").stdout.splitlines()
+    assert listed[2].split()[:4] == ["front-stumps@1", "canary", "ready", "adaboost"]
+    assert stumps["id"] in run("models", "front-stumps@canary").stdout
+    rounds = list(client.rounds("front-stumps"))
+    assert rounds[-1]["rule"] in run("rounds", "front-stumps").stdout.splitlines()[-1]
+    assert json.loads(run("rounds", "front-stumps", "--limit", 2, "--json").stdout) == rounds[:2]
+
+
+def test_a_label_is_neither_markup_nor_a_terminal_command(run, client):
+    rows = [{"x": x / 2, "y": "[red]a[/red]" if x < 3 else "b\x1b[2J"} for x in range(6)]
+    model = client.train(rows, "y", algorithm="adaboost", validation=0)
+    shown = run("rounds", model["id"]).stdout
+    assert "[red]a[/red]" in shown
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    "args, env, code, message",
+    [
+        (["train", CHURN, "-t", "churn"], {}, 1, "churned"),
+        (["predict", "front-stumps", NEW_CUSTOMERS, "-o", "absent/out.csv"], {}, 1, "absent"),
+        (["backup", "copy", "--data-dir", "absent"], {}, 1, "no SQLite catalog"),
+        (["train", CHURN, "-t", "churned", "-p", "depth"], {}, 2, "NAME=VALUE"),
+        (["train", "absent.csv", "-t", "y"], {}, 2, "does not exist"),
+        (["serve"], {"STUMPERY_MAX_ROWS": "many"}, 2, "STUMPERY_MAX_ROWS"),
+        (["models", "--url", f"http://127.0.0.1:{free_port()}"], {}, 3, "stumpery serve"),
+    ],
+    ids=["target", "output", "backup", "pair", "file", "setting", "unreachable"],
+)
+def test_a_failure_has_a_message_and_its_exit_code(run, stumps, args, env, code, message):
+    done = run(*args, **env)
+    assert (done.exit_code, done.stdout) == (code, "")
+    assert message in done.stderr
+
+
+def test_an_interrupt_cancels_the_training(server, client):
+    options = "-t churned --name front-stopped -a adaboost -p n_estimators=100000 -p max_depth=3"
+    command = [*COMMAND, "train", CHURN, *options.split(), "--url", server.url]
+    process = subprocess.Popen(command, cwd=ROOT)
+    # The command knows its model once it asks how the training goes.
+    [model] = eventually(lambda: list(client.models("front-stopped")))
+    eventually(lambda: f"/models/{model['id']}" in server.log())
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130
+    assert client.model(model["id"])["status"] == "cancelled"

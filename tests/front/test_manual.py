@@ -1,0 +1,77 @@
+"""The README's and the manual's examples run as they are written."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.front.helpers import PATH
+from tests.servers import ROOT
+
+needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+
+
+@pytest.fixture(scope="module")
+def run(start_server, tmp_path_factory):
+    """Runs a program beside a copy of examples/, against a new server."""
+    server, folder = start_server(), tmp_path_factory.mktemp("clone")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    env = os.environ | {"PATH": PATH, "PYTHONPATH": str(ROOT), "STUMPERY_URL": server.url}
+
+    def run(program, code):
+        code = code.replace("localhost:8000", f"localhost:{server.port}")
+        done = subprocess.run(
+            [program, "-c", code], cwd=folder, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run.folder = folder
+    return run
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@needs_curl
+def test_the_readme_goes_from_a_table_to_predictions(run):
+    _, calls = blocks("README.md", "sh")
+    model, answer, scored, rounds = (run("sh", call) for call in re.split(r"\n(?=curl)", calls))
+    assert json.loads(model)["status"] == "ready"
+    assert json.loads(answer)["predictions"] == ["yes"]
+    assert scored.startswith("customer,prediction") and len(scored.splitlines()) == 11
+    assert len(json.loads(rounds)["rounds"]) == 2
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
+def test_the_readmes_make_commands_set_up_before_they_run(tmp_path):
+    for line, last in zip(
+        blocks("README.md", "sh")[0].splitlines(), ["serve", "pytest"], strict=True
+    ):
+        command = [*line.partition("#")[0].split(), "--dry-run", f"VENV={tmp_path}"]
+        plan = subprocess.check_output(command, cwd=ROOT, text=True)
+        assert plan.index("-m venv") < plan.index("pip install") < plan.index(f" {last}")
+
+
+def test_the_manual_links_only_to_what_exists():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\(([\w./]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_clients_examples(run):
+    run(sys.executable, "\n".join(blocks("docs/client.md", "python")))
+    alias = 'stumpery() { python -m app.cli "$@"; }; set -e\n'
+    assert "with the threshold 0.4" in run("sh", alias + blocks("docs/client.md", "sh")[0])
+    assert (run.folder / "scored.csv").read_text().startswith("customer,prediction")
+
+
+@needs_curl
+def test_the_rounds_examples(run):
+    assert "next_weights" in run("sh", "set -e\n" + "".join(blocks("docs/rounds.md", "sh")))
+    assert (run.folder / "boundary.png").read_bytes().startswith(b"\x89PNG")
