@@ -13,7 +13,7 @@ _SETTLE_SECONDS = 0.05  # a peer's idle threads spin for a while, and would slow
 def parser(description: str | None) -> argparse.ArgumentParser:
     """The options that all benchmarks take. Add more before parsing."""
     options = argparse.ArgumentParser(description=description)
-    options.add_argument("--quick", action="store_true", help="only a few small cases")
+    options.add_argument("--quick", action="store_true", help="only a few cases")
     options.add_argument("--tables", type=Path, help="a folder of real tables; see datasets.py")
     return options
 

@@ -20,7 +20,8 @@ N_THREADS = joblib.cpu_count()
 OURS = "Stumpery"
 
 warnings.filterwarnings("ignore", module="sklearn|lightgbm")
-logging.getLogger("sklearnex").setLevel(logging.ERROR)
+for _talker in ("sklearnex", "absl"):
+    logging.getLogger(_talker).setLevel(logging.ERROR)
 
 
 class Side(NamedTuple):
@@ -76,39 +77,51 @@ def intelex_forest(table: Table, n_columns: int) -> Side:
 
 
 def ydf_forest(table: Table, n_columns: int, *, oblique: bool = False) -> Side:
-    import ydf
-
-    ydf.verbose(0)
     splits: dict[str, Any] = {"num_candidate_attributes": n_columns}
     if oblique:
         splits = {
             "split_axis": "SPARSE_OBLIQUE",
             "sparse_oblique_max_num_projections": n_columns,
+            "sparse_oblique_num_projections_exponent": 2.0,  # so that the maximum decides
             "sparse_oblique_projection_density_factor": 3.0,
             "sparse_oblique_normalization": "STANDARD_DEVIATION",
             "sparse_oblique_weights": "CONTINUOUS",
         }
-    learner = ydf.RandomForestLearner(
-        label="y",
-        task=ydf.Task.CLASSIFICATION if table.n_classes else ydf.Task.REGRESSION,
-        num_trees=100,
-        max_depth=-1,
-        min_examples=1,
-        discretize_numerical_columns=not oblique,
-        compute_oob_performances=False,
-        num_threads=N_THREADS,
-        **splits,
+    full_trees = {"max_depth": -1, "min_examples": 1, "compute_oob_performances": False}
+    return _ydf(
+        "RandomForest", table, discretize_numerical_columns=not oblique, **full_trees, **splits
     )
+
+
+def ydf_boosting(table: Table) -> Side:
+    leafwise = {"growing_strategy": "BEST_FIRST_GLOBAL", "max_num_nodes": 31, "max_depth": -1}
+    whole = {"validation_ratio": 0.0, "early_stopping": "NONE", "min_examples": 20}
+    return _ydf(
+        "GradientBoostedTrees", table, discretize_numerical_columns=True, **leafwise, **whole
+    )
+
+
+def _ydf(name: str, table: Table, **params: Any) -> Side:
+    import ydf
+
+    ydf.verbose(0)
+    task = ydf.Task.CLASSIFICATION if table.n_classes else ydf.Task.REGRESSION
+    make = getattr(ydf, f"{name}Learner")
+    learner = make(label="y", task=task, num_trees=100, num_threads=N_THREADS, **params)
     return Side(lambda rows, own: learner.train(rows | {"y": own.y}), _ydf_columns, _ydf_predict)
 
 
 def _ydf_columns(table: Table) -> dict[str, Any]:
     return {
-        f"x{i}": np.where(np.isnan(cells), b"", cells.astype("S")) if is_category else cells
+        f"x{i}": _as_text(cells) if is_category else cells
         for i, (cells, is_category) in enumerate(
             zip(table.X.T.astype(np.float32, order="C"), table.categorical, strict=True)
         )
     }
+
+
+def _as_text(codes: Any) -> Any:
+    return np.where(np.isnan(codes), b"", np.char.add(b"level", codes.astype("S")))
 
 
 def _ydf_predict(model: Any, rows: dict[str, Any]) -> Any:
@@ -117,6 +130,28 @@ def _ydf_predict(model: Any, rows: dict[str, Any]) -> Any:
         return said
     chosen = said.argmax(axis=1) if said.ndim > 1 else (said > 0.5).astype(int)
     return np.array(model.label_classes(), int)[chosen]
+
+
+def onnx_forest(table: Table, n_columns: int) -> Side:
+    """scikit-learn's forest, scored by ONNX Runtime."""
+    forest = scikit_learn_forest(table, n_columns)
+    return Side(
+        lambda rows, own: onnx_session(forest.fit(rows, own), rows, N_THREADS),
+        _filled,
+        lambda session, rows: session.run(None, {"X": rows})[0],
+    )
+
+
+def onnx_session(model: Any, rows: Any, n_threads: int) -> Any:
+    import onnxruntime
+    from skl2onnx import to_onnx
+    from sklearn.base import is_classifier
+
+    plain = {"zipmap": False} if is_classifier(model) else None
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = n_threads
+    graph = to_onnx(model, rows[:1], options=plain)
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
 
 
 def lightgbm_boosting(table: Table, **params: Any) -> Side:

@@ -1,0 +1,89 @@
+"""Fitting through the library against the fastest peer, binning included."""
+
+from benchmarks import sides
+from benchmarks.datasets import Table
+from benchmarks.harness import parser
+from benchmarks.races import Shape, race, splits
+from benchmarks.sides import OURS, Side
+
+HEADLINE: Shape = (100_000, 28, 2, False)
+SMALL: list[Shape] = [(1000, 4, 2, False), (1000, 28, 0, False), (10_000, 16, 2, True)]
+SHAPES: list[Shape] = [
+    *SMALL,
+    (20_000, 28, 26, False),
+    (5000, 1000, 2, False),
+    HEADLINE,
+    (100_000, 12, 0, True),
+    (1_000_000, 8, 2, False),
+]
+REAL = ["telco_churn", "adult", "letter", "california_housing"]
+# Nothing was tuned on these.
+ASIDE: list[Shape] = [(3000, 60, 5, True), (40_000, 100, 0, False), (300_000, 20, 2, True)]
+REAL_ASIDE = ["ames", "bank_full", "bike_hourly", "shuttle", "skin"]
+
+_MOST_SLOW_CELLS = 1_000_000  # on larger tables these jobs take the peers many minutes
+
+
+def stumps(table: Table) -> dict[str, Side]:
+    return {OURS: sides.ours("AdaBoost", table), **sides.stump_peers(table)}
+
+
+def adaboost(table: Table) -> dict[str, Side]:
+    peer = sides.scikit_learn_adaboost(table, 200)
+    return {OURS: sides.ours("AdaBoost", table), "scikit-learn": peer}
+
+
+def forest(table: Table) -> dict[str, Side]:
+    return {OURS: sides.ours("RandomForest", table), **_forests(table, sides.candidates(table))}
+
+
+def bagging(table: Table) -> dict[str, Side]:
+    return {OURS: sides.ours("Bagging", table), **_forests(table, table.X.shape[1])}
+
+
+def _forests(table: Table, n_columns: int) -> dict[str, Side]:
+    peers = {"scikit-learn-intelex": sides.intelex_forest(table, n_columns)}
+    if table.X.size <= _MOST_SLOW_CELLS:
+        peers["YDF"] = sides.ydf_forest(table, n_columns)
+    return peers
+
+
+def boosting(table: Table) -> dict[str, Side]:
+    return {OURS: sides.ours("GradientBoosting", table), **sides.boosting_peers(table)}
+
+
+def combinations(table: Table) -> dict[str, Side]:
+    peer = sides.ydf_forest(table, sides.candidates(table), oblique=True)
+    return {OURS: sides.ours("RandomForest", table, splitter="combinations"), "YDF": peer}
+
+
+JOBS = {
+    "stumps": "AdaBoost, 200 stumps, against boosted stumps",
+    "adaboost": "AdaBoost, 200 stumps, against scikit-learn's",
+    "forest": "Random forest, 100 full trees",
+    "bagging": "Bagging, 100 full trees",
+    "boosting": "Gradient boosting, 100 rounds of 31 leaves",
+    "combinations": "Forest-RC, 100 full trees",
+}
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--aside", action="store_true", help="the tables kept out of tuning")
+    options.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
+    asked = options.parse_args()
+    for entrants in (stumps, adaboost, forest, bagging, boosting, combinations):
+        if entrants.__name__ not in asked.jobs:
+            continue
+        shapes, names = (ASIDE, REAL_ASIDE) if asked.aside else (SHAPES, REAL)
+        if entrants in (stumps, adaboost):
+            shapes, names = [(60_000, 50, 2, False) if asked.aside else HEADLINE], []
+        if asked.quick:
+            shapes, names = [SMALL[-1], HEADLINE] if len(shapes) > 1 else shapes, []
+        if entrants in (bagging, combinations):
+            shapes = [shape for shape in shapes if shape[0] * shape[1] <= _MOST_SLOW_CELLS]
+        race(f"Fit: {JOBS[entrants.__name__]}", splits(shapes, asked.tables, names), entrants)
+
+
+if __name__ == "__main__":
+    main()
