@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.evaluation.blending import Trials, blend, unbiased_weights
+from ensembles.evaluation.blending import Pool, blend, is_single, unbiased_predictions
 from ensembles.evaluation.candidates import Candidate, candidates
 from ensembles.evaluation.estimates import (
     Estimate,
@@ -27,12 +27,12 @@ from ensembles.folds import Fold
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import Labels, build, dump
-from ensembles.model.committee import Committee
+from ensembles.methods.voting import VotingRegression
 from ensembles.run import Run
 
 FOLDS = 5
 SPARE_SHARE = 0.1  # of the budget, for the diagnostics and for refits that take longer than guessed
-MOST_ROUNDS = 3000
+LIKELY_MEMBERS = 3
 
 
 class AutoParams(BaseModel):
@@ -86,13 +86,14 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
         warning = "There are too few rows to compare methods, so auto trained a random forest."
         return Choice("random_forest", Validated(forest, None), [], [warning])
 
-    seconds = end + params["time_budget"] * SPARE_SHARE / 2 - time.time()
-    weights = blend(_answers(trials), seconds)
+    refit_seconds = np.array([trial.refit_seconds for trial in trials])
+    seconds_left = end + params["time_budget"] * SPARE_SHARE / 2 - time.time()
+    pool = Pool([trial.scored for trial in trials], refit_seconds, seconds_left)
+    weights = blend(pool)
     algorithm, method, estimate = _winner(trials, weights, data, classes)
-    estimate = replace(estimate, predictions=_unbiased_predictions(trials, seconds, data))
-    warnings = (
-        [] if len(trials) > 1 else ["Only one quick method fitted into time_budget; raise it."]
-    )
+    units = estimate.rows if data.group is None else data.group[estimate.rows]
+    estimate = replace(estimate, predictions=unbiased_predictions(pool, units))
+    warnings = [] if len(trials) > 1 else ["Only one method fitted into time_budget; raise it."]
     leaderboard = _leaderboard(trials, weights, data, classes)
     return Choice(algorithm, Validated(method.settle(data), estimate), leaderboard, warnings)
 
@@ -100,94 +101,64 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
 def _method(candidate: Candidate, params: Mapping[str, Any], data: Data, classes: Labels) -> Method:
     shared = {name: value for name, value in params.items() if name != "time_budget"}
     method = build(candidate.algorithm, data.task, candidate.params | shared, classes)
-    if isinstance(method, GradientBoosting) and "n_estimators" not in candidate.params:
-        method = with_early_stopping(method, {"n_estimators": MOST_ROUNDS}, data)
+    if isinstance(method, GradientBoosting):
+        method = with_early_stopping(method, candidate.params, data)
     return method.settle(data)
 
 
 def _trials(
     params: Mapping[str, Any], data: Data, plan: list[Fold], end: float, run: Run, classes: Labels
 ) -> list[_Trial]:
-    """The trials that end in time to train both them and the best blend so far on every row."""
+    """The trials that end in time to train both them and the leaders so far on every row."""
     # A refit has more rows than a fold and so more rounds, and it does not share out as well.
-    refit_share = 2.5 / len(plan) if len(plan) > 1 else 1.6
+    refit_share = 2 / len(plan) if len(plan) > 1 else 1.6
     done: list[_Trial] = []
-    reserved, listed = 0.0, candidates(data)
+    listed = candidates(data)
     for index, candidate in enumerate(listed):
         started = time.time()
-        deadline = started + (end - started - reserved) / (1 + refit_share) if done else np.inf
-        if deadline <= started:
+        leaders = sorted(done, key=lambda trial: loss(trial.scored))[:LIKELY_MEMBERS]
+        free = end - started - sum(trial.refit_seconds for trial in leaders)
+        if done and free <= 0:
             break
+        deadline = started + free / max(1 + refit_share, 2) if done else np.inf
         method = _method(candidate, params, data, classes)
         stage = run.stage(index / len(listed), (index + 1) / len(listed))
         try:
             method, estimate = cross_validate(method, data, plan, stage, deadline)
         except OutOfTimeError:
             continue
-        if estimate is None or len(estimate.judges) < len(plan):
-            continue
-        seconds = time.time() - started
-        scored = estimate.scored(method.weighted(data))
-        done.append(
-            _Trial(candidate.algorithm, method, estimate, scored, seconds, seconds * refit_share)
-        )
-        answers = _answers(done)
-        reserved = answers.seconds[blend(answers, end - time.time()) > 0].sum()
+        if estimate is not None and len(estimate.judges) == len(plan):
+            seconds, scored = time.time() - started, estimate.scored(method.weighted(data))
+            done.append(
+                _Trial(
+                    candidate.algorithm, method, estimate, scored, seconds, seconds * refit_share
+                )
+            )
     return done
-
-
-def _answers(trials: Sequence[_Trial]) -> Trials:
-    return Trials.of([trial.scored for trial in trials], [trial.refit_seconds for trial in trials])
 
 
 def _winner(
     trials: Sequence[_Trial], weights: Floats, data: Data, classes: Labels
 ) -> tuple[str, Method, Estimate]:
-    """The one trial with any weight, or a vote of all that have some, the heaviest first."""
+    """One trial as it is, or a vote of all that have any weight, the heaviest first."""
     places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     members = [trials[place] for place in places]
     best = members[0]
-    if len(members) == 1:
+    if is_single(weights):
         return best.algorithm, best.method, best.estimate
     voting = {
         "estimators": [
             {"algorithm": m.algorithm, "params": dump(m.method, classes)} for m in members
         ],
-        "weights": weights[places].round(6).tolist(),
+        "weights": weights[places].tolist(),
         "random_state": best.method.random_state,
-    }
-    folds = zip(*(member.estimate.judges for member in members), strict=True)
-    estimate = Estimate.by(
-        [_blended_judge(fold, weights[places]) for fold in folds], best.estimate.source
-    )
-    return "voting", build("voting", data.task, voting, classes), estimate
-
-
-def _unbiased_predictions(trials: Sequence[_Trial], seconds: float, data: Data) -> Floats:
-    rows = trials[0].estimate.rows
-    units = rows if data.group is None else data.group[rows]
-    weights = unbiased_weights(_answers(trials), seconds, units)
-    predictions = np.zeros_like(trials[0].estimate.predictions)
-    for trial, weight in zip(trials, weights, strict=True):
-        predictions += weight[:, None] * trial.estimate.predictions
-    return predictions
-
-
-def _blended_judge(fold: Sequence[Judge], weights: Floats) -> Judge:
-    """The blend of the members' models of one fold."""
-    first = fold[0].model
-    model = Committee(
-        n_features=first.n_features,
-        n_classes=first.n_classes,
-        link="probability" if first.n_classes else "identity",
-        base=np.zeros(first.n_classes if first.n_classes > 2 else 1),
-        factors=1 / weights.cumsum(),
-        members=tuple(judge.model for judge in fold),
-        member_votes=weights,
-        ballot="soft",
-    )
-    predictions = np.average([judge.predictions for judge in fold], axis=0, weights=weights)
-    return Judge(model, fold[0].rows, predictions)
+    } | ({"voting": "log_odds"} if data.n_classes else {})
+    method = cast(VotingRegression, build("voting", data.task, voting, classes))
+    judges = [
+        Judge(method.vote_of([judge.model for judge in fold], data), fold[0].rows)
+        for fold in zip(*(member.estimate.judges for member in members), strict=True)
+    ]
+    return "voting", method, replace(best.estimate, judges=judges)
 
 
 def _leaderboard(
@@ -200,7 +171,7 @@ def _leaderboard(
             "algorithm": trial.algorithm,
             "params": dump(trial.method, classes),
             "metrics": {"source": trial.estimate.source, **summarise(trial.estimate.scored(data))},
-            "weight": round(weight, 6),
+            "weight": weight,
             "seconds": round(trial.seconds, 3),
         }
         for rank, (trial, weight) in enumerate(ranked, start=1)

@@ -1,71 +1,134 @@
-"""A weighted mean of trials, chosen by their predictions on unseen rows (Caruana et al. 2004)."""
+"""Weights for a vote of trials, fitted to their predictions on unseen rows.
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+Values are averaged. For classes the members' log-odds are added up, and the weights need not sum
+to 1: that lets a blend sharpen a forest's timid probabilities, or temper a booster's bold ones.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ensembles.arrays import Floats, Ints
-from ensembles.evaluation.metrics import Scored, surprise
+from ensembles.evaluation.metrics import Scored, loss
+from ensembles.folds import sample_rows
+from ensembles.model.ballots import cast
+from ensembles.model.outputs import linked
 
-STEPS = 20
+# From weights to a loss that is summed over the rows, and its gradient.
+Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+
 MOST_MEMBERS = 5
+LEAST_WEIGHT = 0.02
 LEAST_GAIN = 0.002  # of the loss; for less, one model is simpler and quicker to serve
+RIDGE = 4.0  # spreads the weight over like members, where rows are too few to tell them apart
+FITTED_CELLS = 60_000
 BLOCKS = 5
 
 
-class Trials(NamedTuple):
-    """All that a blend's loss needs: each trial's residuals, or its probabilities of the truth."""
+class Pool(NamedTuple):
+    """The trials' predictions for the same rows, and the time that there is to train a blend."""
 
-    answers: Floats  # [trial, row]
-    weight: Floats  # [row]
-    is_regression: bool
-    seconds: Floats  # [trial]: to train it on every row
+    trials: Sequence[Scored]
+    refit_seconds: Floats
+    seconds_left: float
 
-    @classmethod
-    def of(cls, trials: Sequence[Scored], seconds: Sequence[float]) -> Self:
-        is_regression = trials[0].is_regression
-        answers = np.array([t.residuals() if is_regression else t.of_true_class() for t in trials])
-        if is_regression:
-            answers /= np.abs(answers).max() or 1.0  # keeps their squares finite
-        return cls(answers, trials[0].weight, is_regression, np.array(seconds))
-
-    def losses(self, answers: Floats) -> Floats:
-        losses: Floats = (answers**2 if self.is_regression else surprise(answers)) @ self.weight
-        return losses
+    def take(self, rows: Ints) -> "Pool":
+        return self._replace(trials=[trial.take(rows) for trial in self.trials])
 
 
-def blend(trials: Trials, seconds: float) -> Floats:
-    """Weights that sum to 1, for trials that can all be trained within `seconds`.
+def blend(pool: Pool) -> Floats:
+    """A weight for each trial. A 1 among zeros stands for that trial as it is."""
+    n_rows, n_outputs = pool.trials[0].predictions.shape
+    pool = pool.take(sample_rows(n_rows, max(FITTED_CELLS // (n_outputs - 1 or 1), 500)))
+    losses = np.array([loss(trial) for trial in pool.trials])
+    losses[1:][pool.refit_seconds[1:] > pool.seconds_left] = np.inf  # the first is always allowed
+    single = (np.arange(len(losses)) == losses.argmin()).astype(np.float64)
+    if not losses.min():
+        return single
+    weights = _fit(pool.trials, np.flatnonzero(np.isfinite(losses)))
+    heaviest = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
+    in_time = pool.refit_seconds[heaviest].cumsum() <= pool.seconds_left
+    members = heaviest[in_time & (weights[heaviest] > LEAST_WEIGHT)]
+    if not len(members):
+        return single
+    weights = _fit(pool.trials, members).round(3)
+    together = pool.trials[0]._replace(
+        predictions=blended([t.predictions for t in pool.trials], weights)
+    )
+    return weights if loss(together) < (1 - LEAST_GAIN) * losses.min() else single
 
-    Each step adds the trial, new or not, that lowers the loss most. The first trial is always
-    allowed, so that there is an answer.
-    """
-    counts = np.zeros(len(trials.answers))
-    total = np.zeros(trials.answers.shape[1])
-    steps = []
-    for step in range(1, STEPS + 1):
-        is_member = counts > 0
-        fits = trials.seconds + trials.seconds[is_member].sum() <= seconds
-        allowed = is_member | (fits & (is_member.sum() < MOST_MEMBERS))
-        losses = trials.losses((total + trials.answers) / step)
-        best = np.where(allowed, losses, np.inf).argmin()
-        counts[best] += 1
-        total += trials.answers[best]
-        steps.append((losses[best], counts / step))
-    (single_loss, single), (least_loss, weights) = steps[0], min(steps, key=lambda step: step[0])
-    return weights if least_loss < (1 - LEAST_GAIN) * single_loss else single
+
+def is_single(weights: Floats) -> bool:
+    return bool(np.count_nonzero(weights) == 1 and weights.max() == 1)
 
 
-def unbiased_weights(trials: Trials, seconds: float, units: Ints) -> Floats:
-    """For each row, the weights [trial, row] of a blend that was chosen without it or its group.
+def blended(predictions: Sequence[Floats], weights: Floats) -> Floats:
+    """What a vote under these weights predicts, from what each trial does."""
+    n_outputs = predictions[0].shape[1]
+    if is_single(weights):
+        return predictions[weights.argmax()]
+    if n_outputs == 1:
+        return np.asarray(np.average(predictions, axis=0, weights=weights))
+    terms = [weights[i] * cast(predictions[i], "log_odds") for i in np.flatnonzero(weights)]
+    return linked(np.ascontiguousarray(np.sum(terms, axis=0).T), 1.0, "logit", n_outputs)
 
-    The best of many trials looks better than it is on the rows that chose it. Scoring each block
+
+def unbiased_predictions(pool: Pool, units: Ints) -> Floats:
+    """Each row's prediction by a blend that was chosen without its unit: its group, or itself.
+
+    The best of many trials looks better than it is on the rows that chose it. Predicting each block
     of rows by what the other blocks chose measures the choosing too.
     """
     blocks = np.unique(units, return_inverse=True)[1] % BLOCKS
-    weights = np.empty(trials.answers.shape)
-    for block in np.unique(blocks):
-        others = trials._replace(weight=trials.weight * (blocks != block))
-        weights[:, blocks == block] = blend(others, seconds)[:, None]
+    predictions = pool.trials[0].predictions.copy()
+    for block in np.unique(blocks) if blocks.any() else ():
+        own = blocks == block
+        weights = blend(pool.take(np.flatnonzero(~own)))
+        predictions[own] = blended([trial.predictions[own] for trial in pool.trials], weights)
+    return predictions
+
+
+def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
+    """The best weights of these members, and 0 for the other trials."""
+    from scipy.optimize import minimize
+
+    chosen = [trials[member] for member in members]
+    objective = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)
+    even = np.full(len(members), 1 / len(members))
+
+    def penalised(own: Floats) -> tuple[float, Floats]:
+        value, gradient = objective(own)
+        return value + RIDGE * np.sum((own - even) ** 2), gradient + 2 * RIDGE * (own - even)
+
+    best = minimize(penalised, even, jac=True, bounds=[(0, None)] * len(even), tol=1e-5).x
+    weights = np.zeros(len(trials))
+    weights[members] = best / best.sum() if chosen[0].is_regression else best
     return weights
+
+
+def _log_loss(trials: Sequence[Scored]) -> Objective:
+    y, weight = trials[0].y, trials[0].weight / trials[0].weight.mean()
+    n_classes = trials[0].predictions.shape[1]
+    terms = np.array([cast(trial.predictions, "log_odds").T for trial in trials])
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        said = linked(np.tensordot(weights, terms, 1), 1.0, "logit", n_classes)
+        value = loss(Scored(y, said, weight)) * len(y)
+        said[np.arange(len(y)), y] -= 1
+        return value, np.tensordot(terms, said.T[-terms.shape[1] :] * weight)
+
+    return objective
+
+
+def _squared_error(trials: Sequence[Scored]) -> Objective:
+    """In units of the best trial's error. The last term only holds the weights' sum away from 0."""
+    weight = trials[0].weight
+    residuals = np.array([trial.residuals() for trial in trials]) / min(map(loss, trials))
+    products = (residuals * (weight / weight.sum())) @ residuals.T
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        pulls, excess = products @ weights, weights.sum() - 2
+        return len(weight) * (weights @ pulls + excess**2), 2 * len(weight) * (pulls + excess)
+
+    return objective

@@ -34,15 +34,10 @@ class OutOfTimeError(Exception):
 
 
 class Judge(NamedTuple):
-    """A model, and its predictions for rows that it did not learn from."""
+    """A model, and rows that it did not learn from."""
 
     model: Model
     rows: Ints
-    predictions: Floats
-
-    @classmethod
-    def of(cls, model: Model, data: Data, rows: Ints, run: Run) -> "Judge":
-        return cls(model, rows, model.predict(data.X[rows], None, run.n_threads))
 
 
 @dataclass(frozen=True)
@@ -56,9 +51,11 @@ class Estimate:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def by(cls, judges: Sequence[Judge], source: Source) -> "Estimate":
-        rows = np.concatenate([judge.rows for judge in judges])
-        return cls(source, rows, np.concatenate([judge.predictions for judge in judges]), judges)
+    def by(cls, judges: Sequence[Judge], source: Source, data: Data, run: Run) -> "Estimate":
+        said = [model.predict(data.X[rows], None, run.n_threads) for model, rows in judges]
+        return cls(
+            source, np.concatenate([rows for _, rows in judges]), np.concatenate(said), judges
+        )
 
     def scored(self, data: Data) -> Scored:
         return Scored(data.y[self.rows], self.predictions, data.weight[self.rows])
@@ -132,47 +129,48 @@ def cross_validate(
     With early stopping, each fold stops by some of its own training rows, never by its test rows.
     Raises `OutOfTimeError` at the `deadline`.
     """
-    outcomes = []
-    for outcome in run.map(_try_fold, (method, data, deadline), plan):
-        outcomes.append(outcome)
-        run.on_progress(len(outcomes) / len(plan))
-    fits = [outcome for outcome in outcomes if outcome is not None]
-    if not fits:
+    models = []
+    for model in run.map(_try_fold, (method, data, deadline), plan):
+        models.append(model)
+        run.on_progress(len(models) / len(plan))
+    pairs = zip(models, plan, strict=True)
+    judges = [Judge(model, fold.test) for model, fold in pairs if model is not None]
+    if not judges:
         return Validated(method, None)
-    judges, n_rows_fitted = zip(*fits, strict=True)
-    estimate = Estimate.by(judges, "cross_validation" if len(plan) > 1 else "holdout")
-    if len(fits) < len(plan):
+    estimate = Estimate.by(judges, "cross_validation" if len(plan) > 1 else "holdout", data, run)
+    if len(judges) < len(plan):
         estimate.warnings.append(
-            f"{len(plan) - len(fits)} of {len(plan)} folds could not be trained and are left out, "
+            f"{len(plan) - len(judges)} of {len(plan)} folds could not be trained and are left out, "
             "so the metrics may be too good."
         )
     if isinstance(method, Boosting) and method.early_stopping:
-        # More rows bear more rounds before they overfit.
-        growth = np.sqrt(data.n_rows / np.array(n_rows_fitted))
-        rounds = round(np.median(growth * [judge.model.n_rounds for judge in judges]))
-        method = replace(
-            method, n_estimators=min(rounds, method.n_estimators), early_stopping=False
-        )
+        method = _with_fixed_rounds(method, judges, plan, data)
     return Validated(method, estimate)
 
 
-def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> tuple[Judge, int] | None:
-    """The fold's judge, and how many rows it learned from."""
+def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> Model | None:
     method, data, deadline = shared
     try:
-        model = method.train(data.take(fold.train), until(deadline, run))
+        return method.train(data.take(fold.train), until(deadline, run))
     except EnsembleError:
         return None
-    n_fitted = len(fold.train)
-    if isinstance(method, Boosting) and method.early_stopping:
-        n_fitted = max(1, round(n_fitted * (1 - method.validation_fraction)))
-    return Judge.of(model, data, fold.test, run), n_fitted
+
+
+def _with_fixed_rounds(
+    method: Boosting, judges: list[Judge], plan: list[Fold], data: Data
+) -> Boosting:
+    """The folds' median number of rounds, raised a little as more rows bear more of them."""
+    n_fitted = np.mean([len(fold.train) for fold in plan]) * (1 - method.validation_fraction)
+    rounds = np.median([judge.model.n_rounds for judge in judges]) * np.sqrt(data.n_rows / n_fitted)
+    return replace(
+        method, n_estimators=min(round(rounds), method.n_estimators), early_stopping=False
+    )
 
 
 def errors_by_round(judges: Sequence[Judge], data: Data, n_rounds: int, run: Run) -> Floats:
     """The error on all judged rows after each round. A judge that ended early keeps its last."""
     curves, weights = [], []
-    for model, rows, _ in judges:
+    for model, rows in judges:
         y, weight, curve = data.y[rows], data.weight[rows], []
         for _, predictions in zip(range(n_rounds), model.staged(data.X[rows]), strict=False):
             run.checkpoint()

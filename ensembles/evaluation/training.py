@@ -125,7 +125,7 @@ def train(
 
     method, model, estimate = fit
     if plan.held_out:
-        estimate = Estimate.by([Judge.of(model, data, plan.held_out.test, run)], "holdout")
+        estimate = Estimate.by([Judge(model, plan.held_out.test)], "holdout", data, run)
     if estimate is None:
         estimate = on_training_rows(model, data, run)
         warnings += [_TOO_FEW_ROWS] if validation == "auto" else []

@@ -1,5 +1,6 @@
 """Voting: different learners on the same rows, and the weighted mean of what they say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -12,7 +13,8 @@ from ensembles.methods.base import Classification, history_of
 from ensembles.methods.members import error_of, learn, report
 from ensembles.methods.panel import Panel
 from ensembles.model.ballots import Ballot, cast
-from ensembles.model.outputs import Link, linked
+from ensembles.model.base import Model
+from ensembles.model.outputs import linked
 from ensembles.model.vote import Vote
 from ensembles.run import Run
 
@@ -35,40 +37,44 @@ class VotingRegression(Panel):
             )
         return super().settle(data)
 
-    def train(self, data: Data, run: Run) -> Vote:
-        data = self.weighted(data)
-        names, methods = zip(*self.named_members(data), strict=True)
+    def vote_of(self, members: Sequence[Model], data: Data) -> Vote:
+        """The vote of members that are already trained."""
+        names = tuple(name for name, _ in self.named_members(data))
         votes = np.array(self.weights or [1] * len(names), np.float64)
-        factors = 1 / votes.cumsum()
-        link: Link = "probability" if data.n_classes else "identity"
-        sums = np.zeros((data.n_classes if data.n_classes > 2 else 1, data.n_rows))
-        members, rounds = [], []
-        for index, (member, answers) in enumerate(run.map(learn, data, methods)):
-            members.append(member)
-            sums += votes[index] * cast(answers, self.ballot()).T
-            so_far = linked(sums, factors[index], link, data.n_classes)
-            errors = {"error": error_of(answers, data), "train_error": error_of(so_far, data)}
-            rounds.append(report(run, len(members) / len(names), alpha=votes[index], **errors))
+        adds_up = self.ballot() == "log_odds"
         return Vote(
             n_features=data.n_features,
             n_classes=data.n_classes,
-            history=history_of(rounds),
-            fitted=so_far,
-            link=link,
-            base=np.zeros(len(sums)),
-            factors=factors,
+            link="logit" if adds_up else "probability" if data.n_classes else "identity",
+            base=np.zeros(data.n_classes if data.n_classes > 2 else 1),
+            factors=(votes.sum() if adds_up else 1) / votes.cumsum(),
             members=tuple(members),
             member_votes=votes,
             ballot=self.ballot(),
             names=names,
         )
 
+    def train(self, data: Data, run: Run) -> Vote:
+        data = self.weighted(data)
+        methods = [method for _, method in self.named_members(data)]
+        model = self.vote_of((), data)
+        sums, rounds = np.zeros((len(model.base), data.n_rows)), []
+        for index, (member, answers) in enumerate(run.map(learn, data, methods)):
+            model.members += (member,)
+            vote = model.votes[index]
+            sums += vote * cast(answers, self.ballot()).T
+            model.fitted = so_far = linked(sums, model.factors[index], model.link, data.n_classes)
+            errors = {"error": error_of(answers, data), "train_error": error_of(so_far, data)}
+            rounds.append(report(run, (index + 1) / len(methods), alpha=vote, **errors))
+        model.history = history_of(rounds)
+        return model
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class VotingClassification(VotingRegression, Classification):
     voting: Annotated[
-        Literal["soft", "hard"],
-        Field(description="Average the members' probabilities, or count their votes."),
+        Literal["soft", "hard", "log_odds"],
+        Field(description="Average the members' probabilities, count votes, or add log-odds."),
     ] = "soft"
 
     def ballot(self) -> Ballot:

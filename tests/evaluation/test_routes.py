@@ -177,6 +177,7 @@ def test_bias_variance_needs_the_training_rows_and_diagnostics_do_not(api):
 def test_auto_answers_with_its_winner_and_leaderboard(api):
     model = trained(api, algorithm="auto", params={"time_budget": 1})
     assert model["algorithm"] != "auto"
-    assert sum(entry["weight"] for entry in model["leaderboard"]) == pytest.approx(1, abs=1e-5)
+    weights = sorted(entry["weight"] for entry in model["leaderboard"] if entry["weight"])
+    assert weights[::-1] == model["params"].get("weights", [1])
     assert_adds_up(ok(api.post("/explain", json={"model": model["id"], "rows": FRESH[:2]})))
     assert ok(api.get(f"/models/{model['id']}/rounds/1"))["validation_error"] < 0.4
