@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from ensembles.methods.bagging import BaggingClassification, BaggingRegression
+from ensembles.methods.forest import ForestClassification
+from ensembles.methods.tally import Answers, standing
+from tests.engine import twins
+from tests.engine.tables import KINDS, assert_close, for_all, seeds, table, train
+
+
+@pytest.mark.parametrize(
+    ("method", "n_classes"),
+    [
+        (BaggingRegression(n_estimators=5), 0),
+        (BaggingClassification(n_estimators=5, max_depth=3), 2),
+        (BaggingClassification(n_estimators=5, voting="hard", max_depth=3), 4),
+        (ForestClassification(n_estimators=5, splitter="combinations"), 3),
+        (ForestClassification(n_estimators=5, splitter="extra", max_samples=0.4), 3),
+    ],
+)
+@for_all(3, seed=seeds)
+def test_out_of_bag_figures_count_only_the_members_that_never_saw_a_row(method, n_classes, seed):
+    data = table(seed, 120, n_classes, (*KINDS, "wide_levels"))
+    model = train(method, data)
+    sums, counts = np.zeros((120, model.n_outputs)), np.zeros((120, 1))
+    for index, said in enumerate(model.each_member(data.X)):
+        out = method.row_weights(model, data, index) == 0
+        sums[out], counts[out] = sums[out] + said[out], counts[out] + 1
+        means, judged = sums / np.where(counts, counts, np.nan), counts[:, 0] > 0
+        for name, predictions, rows in [("error", said, out), ("validation_error", means, judged)]:
+            expected = twins.error(predictions[rows], data.y[rows], data.weight[rows])
+            assert_close(model.history[name][index], expected)
+        assert (model.out_of_bag.votes[index] == np.where(out, said.argmax(axis=1), -1)).all()
+    assert_close(model.out_of_bag.predictions, means)
+    assert_close(model.fitted, np.mean(list(model.each_member(data.X)), axis=0))
+
+
+@for_all(4, seed=seeds)
+def test_a_member_is_the_best_tree_for_its_replayed_sample(seed):
+    data = table(seed, 80, 0)
+    method = BaggingRegression(n_estimators=3, max_depth=2, random_state=seed)
+    model = train(method, data)
+    for tree in range(3):
+        weight = method.row_weights(model, data, tree)
+        cost, said = (
+            twins.impurity(data, "squared_error", weight),
+            model.predict_member(data.X, tree),
+        )
+        for *_, rows, right in twins.visits(model, data.X, tree, np.flatnonzero(weight)):
+            if right is None:
+                assert_close(said[rows], np.average(data.y[rows], weights=weight[rows]))
+            else:
+                assert_close(twins.gain(cost, rows, right), twins.best_gain(data, cost, rows))
+
+
+@pytest.mark.parametrize(("max_samples", "n_draws"), [(None, 5000), (0.5, 2500), (700, 700)])
+def test_samples_are_independent_draws_with_replacement(max_samples, n_draws):
+    data = table(0, 5000, 0, ("ties",), weighted=False)
+    method = BaggingRegression(n_estimators=2, max_samples=max_samples)
+    model = train(method, data)
+    counts = np.array([method.row_weights(model, data, index) for index in (0, 1)]) * n_draws
+    assert_close(counts, counts.round())
+    assert np.mean(counts == 0) == pytest.approx(np.exp(-n_draws / 5000), abs=0.015)
+    assert abs(np.corrcoef(counts)[0, 1]) < 0.05
+
+
+@for_all(seed=seeds, n_rows=st.sampled_from([1, 9, 1024, 2500]), n_classes=st.integers(3, 6))
+def test_a_tied_tally_goes_to_the_first_class(seed, n_rows, n_classes):
+    data, random = table(seed, n_rows, n_classes, ("ties",)), np.random.default_rng(seed)
+    values = np.vstack([np.eye(n_classes), random.integers(3, size=(4, n_classes))])
+    sums, expected = np.zeros((n_classes, n_rows)), np.zeros((n_rows, n_classes))
+    for vote in (1.0, 2.0, 1.0):
+        picks = random.integers(len(values), size=n_rows, dtype=np.uint32)
+        Answers(values, picks, n_classes).add_to(sums, vote)
+        expected += vote * values[picks]
+    is_own = np.eye(n_classes, dtype=bool)[data.y]
+    leads = expected[is_own] - np.where(is_own, -np.inf, expected).max(axis=1)
+    error, lead = standing(sums, data, data.weight)
+    assert_close(error, twins.error(expected, data.y, data.weight))
+    assert_close(lead, np.average(leads, weights=data.weight))

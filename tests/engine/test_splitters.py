@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from ensembles.data import Data
+from ensembles.methods.forest import ForestClassification, ForestRegression
+from ensembles.model.nodes import COMBINATION
+from tests.engine import twins
+from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
+
+
+def stumps(data, count, **params):
+    method = ForestRegression(n_estimators=count, max_depth=1, bootstrap=False, **params)
+    return train(method, data)
+
+
+def root_gains(model, data):
+    cost, rows = twins.impurity(data, "squared_error"), np.arange(data.n_rows)
+    roots = model.trees.roots[:-1]
+    return np.array([twins.gain(cost, rows, twins.goes_right(model, r, data.X)) for r in roots])
+
+
+@pytest.mark.parametrize("splitter", ["inputs", "extra", "top_k", "combinations"])
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@for_all(3, seed=seeds)
+def test_every_splitter_grows_until_its_leaves_are_pure(splitter, n_classes, seed):
+    data = table(seed, 100, n_classes, (*KINDS, "smooth", "smooth", "wide_levels"))
+    forest = ForestClassification if n_classes else ForestRegression
+    method = forest(n_estimators=2, splitter=splitter, bootstrap=False, random_state=seed)
+    model = train(method, data)
+    assert twins.error(model.predict(data.X), data.y, data.weight) == 0
+    for index, _, rows, _ in twins.visits(model, data.X, 1):
+        share = data.weight[rows].sum() / data.weight.sum()
+        assert model.trees.cover[index] == pytest.approx(share)
+
+
+@pytest.mark.parametrize("n_tried", [1, 2, 3])
+def test_the_best_of_so_many_random_columns_wins(n_tried):
+    data = table(0, 200, 0, ("smooth",) * 4)
+    splits = twins.splits(data, twins.impurity(data, "squared_error"), np.arange(200))
+    best = np.array([max(gain for gain, own, _ in splits if own == c) for c in range(4)])
+    model = stumps(data, 400, max_features=n_tried)
+    columns = model.trees.nodes["column"][model.trees.roots[:-1]]
+    assert_close(root_gains(model, data), best[columns])
+    chances = {1: [1 / 4] * 4, 2: [0, 1 / 6, 2 / 6, 3 / 6], 3: [0, 0, 1 / 4, 3 / 4]}[n_tried]
+    shares = np.bincount(columns, minlength=4)[best.argsort()] / 400
+    np.testing.assert_allclose(shares, chances, atol=0.08)
+
+
+@pytest.mark.parametrize("top_k", [1, 3, 8])
+@for_all(3, seed=seeds)
+def test_top_k_draws_each_of_the_best_splits_and_no_other(top_k, seed):
+    data = table(seed, 80, 0, NUMBERS)
+    splits = twins.splits(data, twins.impurity(data, "squared_error"), np.arange(80))
+    gains = root_gains(stumps(data, 100, splitter="top_k", top_k=top_k), data)
+    assert_close(np.unique(gains), sorted(gain for gain, *_ in splits)[-top_k:])
+
+
+def test_extra_draws_a_threshold_evenly_over_the_range_whatever_the_target():
+    data = Data.of([[0], [1], [4], [10]], [0, 5, 5, 5], 0)
+    model = stumps(data, 600, splitter="extra")
+    thresholds = np.array([twins.threshold(model, root) for root in model.trees.roots[:-1]])
+    shares = [np.mean(thresholds == edge) for edge in (0.5, 2.5, 7)]
+    np.testing.assert_allclose(shares, [0.1, 0.3, 0.6], atol=0.06)
+
+
+def test_extra_can_part_levels_in_every_way():
+    data = Data.of([[0], [1], [2], [np.nan]], [0, 1, 2, 3], 0, [True])
+    model = stumps(data, 150, splitter="extra")
+    sides = [twins.goes_right(model, root, data.X) for root in model.trees.roots[:-1]]
+    assert len({tuple(right ^ right[0]) for right in sides}) == 7
+
+
+def test_combinations_mix_distinct_standardised_numbers_with_even_coefficients():
+    data = table(0, 100, 0, ("smooth", "smooth", "gaps", "ties"))
+    data = Data.of(data.X * [1e-6, 1, 1e3, 1e9], data.y, 0)
+    trees = stumps(data, 300, splitter="combinations", n_combined=3, max_features=1).trees
+    assert (trees.nodes["kind"][trees.roots[:-1]] == COMBINATION).all()
+    assert all(len(set(columns)) == 3 for columns in trees.mix_columns)
+    assert_close(trees.centers, np.nanmean(data.X, axis=0))
+    coefficients = trees.mix_weights[:, :-1] * np.nanstd(data.X, axis=0)[trees.mix_columns]
+    quartiles = np.quantile(coefficients, [0, 0.25, 0.5, 0.75, 1])
+    np.testing.assert_allclose(quartiles, [-1, -0.5, 0, 0.5, 1], atol=0.1)
+
+
+def test_many_combinations_find_a_slanted_boundary():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    data = Data.of(X, X[:, 0] > X[:, 1], 0)
+    model = stumps(data, 1, splitter="combinations", n_combined=2, max_features=200)
+    assert np.mean(model.predict(X)[:, 0].round() == data.y) > 0.98
