@@ -1,8 +1,9 @@
 """The application: `uvicorn app.main:app`."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
+from anyio import to_thread
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
@@ -52,8 +53,12 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         configure_logs(settings.log_level)
-        with closing(Services(settings)) as app.state.services:
+        app.state.services = Services(settings)
+        try:
             yield
+        finally:
+            # In a thread, so that requests which were cut off can still say so.
+            await to_thread.run_sync(app.state.services.close)
 
     app = FastAPIOffline(
         title="Stumpery",
@@ -63,6 +68,8 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         strict_content_type=False,  # the gate keeps other sites out
+        # Its checks would tax every prediction, and its logs may quote rows.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers=HANDLERS,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},

@@ -1,5 +1,6 @@
 """Run the service under uvicorn."""
 
+import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +20,10 @@ def serve(
         os.environ["STUMPERY_DATA_DIR"] = str(data_dir)
     settings = Settings()
     configure_logs(settings.log_level)
+    if not (settings.api_keys or settings.read_keys):
+        logging.getLogger("stumpery").info(
+            "STUMPERY_API_KEYS is not set, so only callers on this machine are served."
+        )
     with ExitStack() as stack:
         if workers > 1:
             shared = stack.enter_context(TemporaryDirectory(prefix="stumpery-metrics-"))

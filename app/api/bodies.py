@@ -67,20 +67,23 @@ def asked_for(model: type[Fields]) -> Any:
     """A dependency that gives `Asked[model]`. The upload lasts until the answer has been sent."""
 
     async def read(request: Request, services: ServicesDep) -> AsyncIterator[Asked[Fields]]:
-        content_type = request.headers.get("content-type", "")
-        if content_type.startswith(_FORM):
+        if request.headers.get("content-type", "").startswith(_FORM):
             async with read_form(request, services.registry.files.scratch) as (texts, upload):
                 yield Asked(validate(model, form_values(texts, model)), upload)
-            return
-        body = await request.body()
-        # curl -d calls its body a form, also when it is JSON.
-        if "urlencoded" in content_type and not body.lstrip().startswith(b"{"):
-            texts = parse_qsl(body.decode(errors="replace"))
-            yield Asked(validate(model, form_values(texts, model)))
         else:
-            yield Asked(parse_json(model, body))
+            yield Asked(await _read_fields(model, request))
 
     return Depends(read)
+
+
+async def _read_fields(model: type[Fields], request: Request) -> Fields:
+    # Unlike `request.body()`, this does not keep the bytes for as long as the request lasts.
+    body = b"".join([chunk async for chunk in request.stream()])
+    # curl -d calls its body a form, also when it is JSON.
+    is_form = "urlencoded" in request.headers.get("content-type", "")
+    if is_form and not body.lstrip().startswith(b"{"):
+        return validate(model, form_values(parse_qsl(body.decode(errors="replace")), model))
+    return parse_json(model, body)
 
 
 def parse_json(model: type[Fields], body: bytes) -> Fields:

@@ -6,6 +6,7 @@ It is one layer of plain ASGI because it stands in the way of every prediction.
 import logging
 import os
 import re
+from asyncio import CancelledError
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -54,7 +55,7 @@ class Gate:
         try:
             self._access.check(scope, path, headers)
             await self._app(scope, self._limited(receive, headers), send_with_id)
-        except Exception as error:
+        except (Exception, CancelledError) as error:
             if status:
                 raise  # the answer has begun, and only a broken connection can take it back
             await problem_response(error, path)(scope, receive, send_with_id)

@@ -1,5 +1,6 @@
 """Errors as problem+json (RFC 9457), or under /v2 in that protocol's own shape."""
 
+from asyncio import CancelledError
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.errors import InputError, RecordedError, ServiceError, TooLargeError
+from app.errors import InputError, RecordedError, ServiceError, TooLargeError, UnavailableError
 from app.failures import explain
 from app.tables import LimitError, TableError
 
@@ -41,7 +42,7 @@ class InferenceError(BaseModel):
     error: str
 
 
-def problem_response(error: Exception, path: str) -> Response:
+def problem_response(error: Exception | CancelledError, path: str) -> Response:
     known = _as_service_error(error)
     status, detail = known.status, _printable(str(known))
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
@@ -78,7 +79,12 @@ def invalid_fields(faults: Sequence[Any]) -> InputError:
     return InputError(f"The request is not valid ({'; '.join(clauses)}); /docs lists its fields.")
 
 
-def _as_service_error(error: Exception) -> ServiceError:
+def _as_service_error(error: Exception | CancelledError) -> ServiceError:
+    if isinstance(error, CancelledError):  # uvicorn's patience at shutdown has run out
+        return UnavailableError(
+            "The server stopped before it could answer; try again, though a training that it "
+            "accepted goes on by itself and will show in GET /models."
+        )
     if isinstance(error, TableError):
         return (TooLargeError if isinstance(error, LimitError) else InputError)(str(error))
     if isinstance(error, RequestValidationError):

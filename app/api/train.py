@@ -75,4 +75,5 @@ def _submit(asked: Asked[TrainRequest], services: Services, key: str | None) -> 
     services.registry.jobs.check_room(key)
     recipe = Recipe.model_validate(asked.fields.model_dump(include=set(Recipe.model_fields)))
     table = read_table(asked, services)
+    asked.fields.rows = None  # not to be held while the caller waits
     return services.trainer.submit(recipe, table, asked.filename, asked.fields.name, key)

@@ -2,11 +2,13 @@
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from polars.exceptions import PanicException, PolarsError
 from pydantic import BaseModel
 
 from app.errors import ConflictError, NotFoundError
@@ -52,7 +54,12 @@ class Datasets:
         path = self.files.path("datasets", self.get(dataset_id).id)
         if not path.exists():
             raise NotFoundError(f"The file of dataset {dataset_id} is gone; upload it again.")
-        return Table.load(path)
+        with suppress(PolarsError, PanicException, ValueError, OSError):
+            if (table := Table.load(path)).digest == dataset_id:
+                return table
+        raise ConflictError(
+            f"The file of dataset {dataset_id} is damaged; delete the dataset and upload it again."
+        )
 
     def page(self, offset: int, limit: int) -> tuple[int, list[DatasetRecord]]:
         """The number of datasets, and a page of them, newest first."""

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 
-from app.errors import ConflictError, NotFoundError
+from app.errors import ConflictError, InputError, NotFoundError
 from app.registry.catalog import Catalog
 from app.registry.files import Files
 from app.registry.records import (
@@ -83,7 +83,7 @@ class Models:
         """Deleting a model that is still training also stops its training."""
         record = self.get(ref)
         if ref != record.id and not ref.partition("@")[2].isdigit():
-            raise ConflictError(
+            raise InputError(
                 f"'{ref}' can come to mean another model, so delete by id or as "
                 f"'{record.name}@{record.version}'."
             )

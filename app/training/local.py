@@ -1,5 +1,6 @@
 """Run jobs in a warm worker process, where a crash or a full memory cannot reach serving."""
 
+import math
 import os
 import signal
 import subprocess
@@ -18,9 +19,9 @@ from app.training.job import Job, Outcome, Report
 from app.training.worker import READY, read_messages, write_message
 
 _GONE = "gone"
-# A worker that has grown, and then has had nothing to do, is replaced by a fresh one.
-_IDLE_SECONDS = 20
-_GROWTH_BYTES = 32 * 2**20
+# A worker that has grown, by compiling or training, and then idles is replaced by a fresh one.
+_IDLE_SECONDS = 10
+_LEAN_BYTES = 170 * 2**20
 
 
 class LocalExecutor:
@@ -32,17 +33,17 @@ class LocalExecutor:
         self._last_used = time.monotonic()
 
     def prepare(self, timeout: float) -> bool:
-        if self._worker and self._worker.warm_bytes and self._is_spent(self._worker):
+        if self._worker and self._worker.is_warm and self._is_spent(self._worker):
             self.close()
+            self._last_used = math.inf  # its successor stays until it has done some work
         worker = self._worker = self._worker or _Worker(self._n_threads)
-        if not worker.warm_bytes:
+        if not worker.is_warm:
             message = worker.receive(timeout)
             if message == _GONE:
                 self.close()
                 raise UnavailableError("The training worker cannot start; see the server's log.")
-            if message == READY:
-                worker.warm_bytes = worker.memory_bytes()
-        return bool(worker.warm_bytes)
+            worker.is_warm = message == READY
+        return worker.is_warm
 
     def start(self, job: Job) -> None:
         assert self._worker
@@ -75,7 +76,7 @@ class LocalExecutor:
 
     def _is_spent(self, worker: "_Worker") -> bool:
         idle = time.monotonic() - self._last_used > _IDLE_SECONDS
-        grown = idle and worker.memory_bytes() > worker.warm_bytes + _GROWTH_BYTES
+        grown = idle and worker.memory_bytes() > _LEAN_BYTES
         return grown or not worker.is_alive()
 
 
@@ -87,7 +88,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
-        self.warm_bytes = 0
+        self.is_warm = False
         self._messages: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
 

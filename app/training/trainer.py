@@ -35,6 +35,7 @@ class Trainer:
         self.fault: str | None = "The training worker is starting."
         self._registry = registry
         self._settings = settings
+        self._idle_seconds = TICK_SECONDS * len(executors)  # more threads make no more queries
         self._wake = threading.Event()
         self._stopping = threading.Event()
         self._planned: dict[str, Job] = {}
@@ -84,7 +85,8 @@ class Trainer:
                 if record.status not in UNFINISHED:
                     return record
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), TICK_SECONDS)
+                    async with asyncio.timeout(TICK_SECONDS):
+                        await ended.wait()
         finally:
             self._watchers.remove(watch)
 
@@ -113,7 +115,7 @@ class Trainer:
         lease = self._registry.jobs.claim()
         self.fault = None
         if lease is None:
-            if not self._wake.wait(TICK_SECONDS):
+            if not self._wake.wait(self._idle_seconds):
                 self._planned = {}
             return
         log.info("training started", extra={"model": lease.model_id, "attempt": lease.attempt})

@@ -62,10 +62,15 @@ def queue(api, **fields):
     return ok(api.post("/train?wait=false", json=body(**fields)), 202)["id"]
 
 
+def has_rounds(api, ref):
+    response = api.get(f"/models/{ref}/rounds?limit=0")
+    return response.status_code != 404 and ok(response)["total"] > 0
+
+
 def start_endless(api, **fields):
     """The id of a training that has begun to report rounds."""
     model_id = queue(api, rows=churn_rows(20_000), **ENDLESS | fields)
-    eventually(lambda: ok(api.get(f"/models/{model_id}/rounds?limit=1"))["total"])
+    eventually(lambda: has_rounds(api, model_id))
     return model_id
 
 

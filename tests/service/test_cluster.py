@@ -10,6 +10,7 @@ from tests.service.helpers import (
     QUICK,
     churn_rows,
     finished,
+    has_rounds,
     ok,
     predict,
     problem,
@@ -61,7 +62,7 @@ def events(replica, message):
 
 
 def wait_for_rounds(api, model_id):
-    eventually(lambda: ok(api.get(f"/models/{model_id}/rounds?limit=0"))["total"])
+    eventually(lambda: has_rounds(api, model_id))
     assert ok(api.get(f"/models/{model_id}"))["status"] == "training"
 
 

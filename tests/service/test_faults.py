@@ -17,16 +17,17 @@ import pytest
 
 from tests.servers import eventually
 from tests.service.helpers import (
+    ENDLESS,
     QUICK,
     as_csv,
     body,
     churn_rows,
     finished,
+    has_rounds,
     ok,
     predict,
     problem,
     queue,
-    start_endless,
     train,
 )
 
@@ -66,7 +67,7 @@ def until_cut_off(work, *args):
 
 @pytest.fixture(scope="module")
 def victim(start_server):
-    return start_server(lease_seconds=1, max_job_attempts=1000)
+    return start_server(lease_seconds=1, shutdown_seconds=1, max_job_attempts=1000)
 
 
 def test_kills_at_random_moments_lose_nothing_and_leave_nothing(victim):
@@ -102,9 +103,13 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing(victim):
 def test_a_damaged_file_affects_only_its_model_and_a_stop_keeps_the_running_job(victim):
     api = victim.api
     damaged, sound = train(api, name="hurt")["id"], train(api)["id"]
-    running = start_endless(api)
-    [worker] = victim.training_workers()
-    victim.process.terminate()
+    with ThreadPoolExecutor() as pool:
+        asked = body(rows=churn_rows(20_000), name="running", **ENDLESS)
+        caller = pool.submit(api.post, "/train", json=asked)
+        eventually(lambda: has_rounds(api, "running"))
+        [worker] = victim.training_workers()
+        victim.process.terminate()
+        assert "goes on by itself" in problem(caller.result(), 503)
     victim.process.wait(30)
     assert not worker.is_running()
     [path] = victim.data_dir.glob(f"models/{damaged}.*")
@@ -115,7 +120,7 @@ def test_a_damaged_file_affects_only_its_model_and_a_stop_keeps_the_running_job(
     problem(api.put("/aliases/hurt/live", json={"version": 1}), 409)
     predict(api, sound)
     assert api.delete(f"/models/{damaged}").status_code == 204
-    eventually(lambda: ok(api.get(f"/models/{running}/rounds"))["total"])
+    eventually(lambda: has_rounds(api, "running"))
 
     [worker] = victim.training_workers()
     victim.process.kill()  # the server alone: its worker must not train on as an orphan

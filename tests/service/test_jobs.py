@@ -11,6 +11,7 @@ from tests.service.helpers import (
     body,
     churn_rows,
     finished,
+    has_rounds,
     ok,
     predict,
     problem,
@@ -58,20 +59,13 @@ def test_a_job_shows_its_rounds_fills_the_queue_and_can_be_cancelled(tight):
 
 def test_a_job_outlives_a_worker_but_fails_if_it_keeps_killing_them(tight):
     api = tight.api
-
-    def has_rounds():
-        return (
-            ok(api.get("/models?name=doomed"))["total"]
-            and ok(api.get("/models/doomed/rounds"))["total"]
-        )
-
     with ThreadPoolExecutor() as pool:
         asked = body(rows=churn_rows(20_000), name="doomed", **ENDLESS)
         caller = pool.submit(api.post, "/train", json=asked)
         for _ in range(2):
-            eventually(has_rounds)
+            eventually(lambda: has_rounds(api, "doomed"))
             tight.training_workers()[0].kill()
-            eventually(lambda: not has_rounds())
+            eventually(lambda: not has_rounds(api, "doomed"))
         assert "worker process died" in problem(caller.result(), 503)
     assert ok(api.get("/models/doomed"))["status"] == "failed"
 

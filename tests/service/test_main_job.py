@@ -133,6 +133,19 @@ def test_weights_keep_the_tables_order_when_rows_are_left_out(api):
     assert 19 <= weights.count(0) <= 22
 
 
+def test_weights_give_way_to_a_reason_when_the_rows_are_damaged_or_gone(server, api):
+    model = train(api, rows=churn_rows(seed=41), algorithm="adaboost")
+    [path] = server.data_dir.glob(f"datasets/{model['dataset']}.*")
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:-999], whole.replace(b"basic", b"basil")):
+        path.write_bytes(damaged)
+        assert "damaged" in ok(api.get(f"/models/{model['id']}/rounds/1"))["reason"]
+    assert api.delete(f"/datasets/{model['dataset']}").status_code == 204
+    first = ok(api.get(f"/models/{model['id']}/rounds/1"))
+    assert first["tree"] and first["weights"] is first["next_weights"] is None
+    assert "deleted" in first["reason"]
+
+
 @pytest.mark.parametrize(
     ("fields", "named"),
     [

@@ -12,7 +12,7 @@ from tests.service.helpers import churn_rows, ok, predict, problem, train
 def test_a_name_means_its_newest_ready_version_and_numbers_are_never_reused(api):
     first, second = train(api, name="counted"), train(api, name="counted")
     assert predict(api, "counted")["model_id"] == second["id"]
-    assert "counted@2" in problem(api.delete("/models/counted"), 409)
+    assert "counted@2" in problem(api.delete("/models/counted"), 422)
     assert api.delete("/models/counted@2").status_code == 204
     assert predict(api, "counted")["model_id"] == first["id"]
     problem(api.post("/predict", json={"model": second["id"], "rows": [{}]}), 404)
