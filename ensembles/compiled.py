@@ -27,6 +27,8 @@ def kernel(function: Function) -> Function:
     # numba stamps its cache with the kernel's own file alone, and would go on running old code
     # after an update to a helper in another module.
     compiled._cache._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+    # Before a load it would also set up its compiler: 45 MB that a cached kernel never uses.
+    compiled._cache.load_overload = compiled._cache._load_overload
     return cast(Function, compiled)
 
 

@@ -115,7 +115,9 @@ def _sweep(trees: Trees, root: int, end: int, codes: Array, at: Array) -> None:
 
 
 @helper
-def _sweep_levels(level_set: Array, codes: Array, here: int, left: int, at: Array) -> None:
+def _sweep_levels(
+    level_set: Array, codes: Array, here: np.uint8, left: np.uint8, at: Array
+) -> None:
     highest, first_word = codes[0], level_set[0]
     for row in range(len(at)):
         highest = max(highest, codes[row])
