@@ -20,6 +20,9 @@ COPY --from=build /opt/stumpery /opt/stumpery
 COPY deploy/entrypoint.sh /usr/local/bin/entrypoint.sh
 USER 10001
 WORKDIR /home/stumpery
+# Compiled now, so that the service is ready seconds after it starts.
+RUN python -c "from ensembles.evaluation.training import warm_up; warm_up()" \
+    && python -c "import matplotlib.font_manager"
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=120s \

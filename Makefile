@@ -30,6 +30,7 @@ constraints: $(VENV)/.has-pip
 $(VENV)/.has-pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Stumpery needs Python 3.11 or newer. Name one: make PYTHON=python3.13"; exit 1; }
+	@echo "Setting up $(VENV), which takes a minute or two the first time."
 	$(PYTHON) -m venv $(VENV)
 	@touch $@
 

@@ -105,6 +105,13 @@ def test_regression_with_dates_gaps_and_control_characters(api, client):
     assert "day.weekday" in texts(plot(api, model, "boundary", y="day.weekday"))
 
 
+def test_values_that_no_axis_can_hold_are_refused(api, client):
+    rows = [{"x": x * 8e307, "y": x > 0} for x in range(-2, 3)]
+    model = client.train(rows, "y", algorithm="adaboost", validation=0)
+    for kind in ("boundary", "dependence"):
+        assert "too large to draw" in plot(api, model, kind).json()["detail"]
+
+
 def test_a_member_that_is_no_tree_has_a_boundary(api, client):
     members = [{"algorithm": "naive_bayes"}, {"algorithm": "tree"}]
     options = {"algorithm": "voting", "params": {"estimators": members}, "validation": 0}

@@ -7,11 +7,15 @@ from io import BytesIO
 from typing import TypeAlias
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
+
+from app.errors import InputError
+from ensembles.arrays import Floats
 
 INK, MUTED, FAINT, LINE = "#1c2622", "#5a6862", "#b4bfb9", "#e6eae6"
 GREEN, BLUE, ORANGE = "#1d6b50", "#2f6fb0", "#d9731f"
@@ -21,6 +25,7 @@ WIDE = (11.0, 4.6)
 # A plot first gathers its numbers, which any thread may do, and returns what then draws them.
 Drawing: TypeAlias = Callable[[Figure], None]
 
+_LARGEST = 1e305
 _FIRST_COLOURS = [BLUE, ORANGE, "#2e9468", "#c2415c", "#8462b8", "#8c6239", "#d977b8", "#2aa6b8"]
 _MORE_COLOURS = [to_hex(matplotlib.colormaps["tab20b"](7 * index % 20)) for index in range(20)]
 _SOURCES: dict[str | None, str] = {
@@ -79,6 +84,12 @@ def text(value: object, longest: int = 32) -> str:
         tail = longest // 3
         whole = f"{whole[: longest - tail - 1]}…{whole[-tail:]}"
     return "".join(one if one.isprintable() else " " for one in whole)
+
+
+def check_drawable(name: str, values: Floats) -> None:
+    """Near the largest float, an axis overflows when it is given margins and ticks."""
+    if (np.abs(values) > _LARGEST).any():
+        raise InputError(f"{text(name)} has values too large to draw; choose another column.")
 
 
 def number(value: float) -> str:

@@ -99,6 +99,7 @@ def _draw_curves(axes: Axes, found: Dependence, curves: Floats) -> None:
         axes.plot(values, curve, ".-", color=_colour(rank, len(curves)))
     axes.set_xlabel(text(found.feature, 60))
     if found.type == "number":
+        canvas.check_drawable(found.feature, values)
         axes.locator_params("x", nbins=6)
 
 

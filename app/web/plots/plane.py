@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from app.web.plots.canvas import label_categories, text
+from app.web.plots.canvas import check_drawable, label_categories, text
 from ensembles.arrays import Bools, Floats
 
 CELLS = 110
@@ -36,6 +36,7 @@ class Axis(NamedTuple):
         low, high = np.quantile(present, [_TAIL, 1 - _TAIL], method="nearest")
         if low == high:
             low, high = present.min(), present.max()
+        check_drawable(name, np.array([low, high]))
         is_whole = bool((present % 1 == 0).all())
         margin = max(0.05 * (high - low or abs(low)), 0.5 * is_whole)
         low, high = low - margin, high + margin
@@ -43,7 +44,7 @@ class Axis(NamedTuple):
         return cls(name, values, (low, high), None, is_whole)
 
     def places(self, cells: Floats, jitter: Floats) -> Floats:
-        """Where rows stand, or NaN. Those of one level or whole number are spread out by `jitter`."""
+        """Where rows stand, or NaN. `jitter` spreads those of one level or whole number."""
         if self.levels is None:
             return cells + jitter * self.is_whole
         is_shown = np.isin(cells, self.values)
