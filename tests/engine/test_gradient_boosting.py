@@ -95,7 +95,7 @@ def newton_cost(pull, hessian, l2):
 def test_each_tree_takes_the_best_newton_splits_and_steps(n_classes, seed, l2):
     data = table(seed, 90, n_classes, NUMBERS)
     kind = GradientBoostingClassification if n_classes else GradientBoostingRegression
-    shape = {"max_depth": 2, "min_samples_leaf": 4, "l2_regularization": l2}
+    shape = {"max_depth": 4, "min_samples_leaf": 4, "l2_regularization": l2}
     model = train(kind(n_estimators=3, learning_rate=0.5, **shape), data)
     scores, penalty = np.tile(model.base, (90, 1)), l2 * data.weight.mean()
     for tree in range(len(model.votes)):
@@ -104,11 +104,12 @@ def test_each_tree_takes_the_best_newton_splits_and_steps(n_classes, seed, l2):
         pull, hessian = pulls[output], hessians[output]
         cost = newton_cost(pull, hessian, penalty)
         for _, depth, rows, right in twins.visits(model, data.X, tree):
-            if depth < 2:
+            if depth < 4:
                 best = twins.best_gain(data, cost, rows, lambda side: len(side) >= 4)
                 assert_close(0 if right is None else twins.gain(cost, rows, right), max(best, 0))
             if right is None:
-                scores[rows, output] += 0.5 * pull[rows].sum() / (hessian[rows].sum() + penalty)
+                step = pull[rows].sum() / (hessian[rows].sum() + penalty)
+                scores[rows, output] += 0.5 * (step.clip(-4, 4) if n_classes else step)
     assert_close(model.scores(data.X), scores)
 
 

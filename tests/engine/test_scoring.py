@@ -30,13 +30,8 @@ CASES = {
     "median": (AdaBoostRegression(n_estimators=5, max_depth=4), 0, MIXED),
     "tree_per_class": (GradientBoostingClassification(n_estimators=3), 3, MIXED),
     "boosted_numbers": (GradientBoostingRegression(n_estimators=4), 0, NUMBERS),
-    "256_nodes": (
-        GradientBoostingRegression(
-            n_estimators=2, max_leaf_nodes=128, min_samples_leaf=1, l2_regularization=0
-        ),
-        0,
-        MIXED,
-    ),
+    "largest_swept": (ForestRegression(n_estimators=2, max_leaf_nodes=128), 0, MIXED),
+    "smallest_walked": (ForestRegression(n_estimators=2, max_leaf_nodes=129), 0, MIXED),
     "large_on_numbers": (ForestRegression(n_estimators=3), 0, NUMBERS),
     "large_on_levels": (ForestClassification(n_estimators=3), 9, MIXED),
     "two_classes": (ForestClassification(n_estimators=3, min_samples_leaf=3), 2, MIXED),
