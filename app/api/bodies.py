@@ -109,7 +109,10 @@ def body_schema(
     example: dict[str, Any] | None,
     form_example: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """The OpenAPI of both forms of a body. With no JSON `example`, only the form is offered."""
+    """The OpenAPI of both forms of a body. With no JSON `example`, only the form is offered.
+
+    The form shows its required fields first, and then those of `form_example`.
+    """
     content = json_body(model, example)["requestBody"]["content"] if example else {}
     content[_FORM] = {"schema": _form_schema(model, form_example or {})}
     return {"requestBody": {"required": True, "content": content}}

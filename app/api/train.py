@@ -46,7 +46,7 @@ class TrainRequest(TableFields, Recipe):
     "/train",
     status_code=201,
     responses={202: {"model": ModelRecord, "description": "Queued, with `wait=false`."}},
-    openapi_extra=body_schema(TrainRequest, _EXAMPLE),
+    openapi_extra=body_schema(TrainRequest, _EXAMPLE, {"name": "", "algorithm": "", "params": ""}),
 )
 async def train(
     asked: Annotated[Asked[TrainRequest], asked_for(TrainRequest)],
