@@ -40,9 +40,8 @@ def plot_importance(subject: Subject) -> Drawing:
         style = ".1%" if not is_permuted else _digits(max(map(abs, values)))
         labels = [format(one, f"z{style}") for one in values]
         for bar, label in zip(bars, labels, strict=True):
-            axes.text(
-                max(bar.get_width(), 0), bar.get_center()[1], f" {label}", va="center", size=8.5
-            )
+            end = (max(bar.get_width(), 0), bar.get_center()[1])
+            axes.annotate(label, end, (3, 0), textcoords="offset points", va="center", size=8.5)
         axes.set_xlabel(
             f"Rise in {loss} when shuffled" if is_permuted else "Share of the splits' gain"
         )

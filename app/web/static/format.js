@@ -11,6 +11,8 @@ export const ALGORITHMS = {
   stacking: "Stacking",
 };
 
+const LEARNERS = { tree: "Tree", linear: "Linear", naive_bayes: "Naive Bayes" };
+
 export const SOURCES = {
   out_of_bag: "out-of-bag rows",
   cross_validation: "cross-validation folds",
@@ -30,7 +32,7 @@ export function number(value) {
 
 export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const algorithm = (name) => ALGORITHMS[name] ?? name.replaceAll("_", " ");
+export const algorithm = (name) => ALGORITHMS[name] ?? LEARNERS[name] ?? name;
 
 export const when = (moment) =>
   new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });

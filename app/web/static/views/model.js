@@ -69,7 +69,8 @@ async function watch(model, place, refresh, signal) {
   const cancel = actionButton("Cancel", { class: "small" }, outcome, async () => {
     await call(path("models", model.id, "cancel"), { method: "POST", signal });
   });
-  fill(place, card(null, apart(status, cancel), bar, outcome, chart.element));
+  const rest = stack(hint("Rounds appear once any trials and folds are done."));
+  fill(place, card(null, apart(status, cancel), bar, outcome, rest));
   let rounds = [];
   while (isUnfinished(model)) {
     bar.value = model.progress;
@@ -77,6 +78,7 @@ async function watch(model, place, refresh, signal) {
       model.status === "queued" ? "Waiting for a worker" : `Training: ${format.percent(bar.value)}`;
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     rounds = await readRounds(model, signal, rounds);
+    if (rounds.length && !chart.element.isConnected) fill(rest, chart.element);
     chart.draw(rounds);
     model = await refresh(model.id);
   }

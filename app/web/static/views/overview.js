@@ -9,7 +9,8 @@ export function overviewTab(model, signal) {
     plotCard(model, "importance", "The most important features", signal),
     dependenceCard(model, signal),
     model.classes && plotCard(model, "confusion", "Actual against predicted classes", signal),
-    plotCard(model, model.classes ? "rounds" : "calibration", "The model's errors", signal),
+    !model.classes && plotCard(model, "calibration", "Predicted against actual values", signal),
+    plotCard(model, "rounds", "The errors after each round", signal),
   ];
   return [
     card(
@@ -33,14 +34,25 @@ function dependenceCard(model, signal) {
   return card(null, frame.element, field("Feature", feature));
 }
 
+/** The parameters that set a trial apart from others of its method. */
+function ownParams({ algorithm, params }, entries) {
+  const others = entries.filter((other) => other.algorithm === algorithm);
+  const text = (values, name) => `${name} ${JSON.stringify(values[name])}`;
+  return Object.keys(params)
+    .filter((name) => others.some((other) => text(other.params, name) !== text(params, name)))
+    .map((name) => text(params, name))
+    .join(", ");
+}
+
 function leaderboard(entries) {
   const labels = format.metrics(entries[0].metrics).map(([label]) => label);
   const cells = (entry) => [
     entry.rank,
-    h("span", { title: JSON.stringify(entry.params) }, format.algorithm(entry.algorithm)),
+    format.algorithm(entry.algorithm),
     ...format.metrics(entry.metrics).map(([, value]) => value),
-    entry.weight ? format.percent(entry.weight) : "",
+    entry.weight ? format.number(entry.weight) : "",
+    h("span", { class: "hint" }, ownParams(entry, entries)),
   ];
-  const headings = ["Rank", "Method", ...labels, "Share of the model"];
+  const headings = ["Rank", "Method", ...labels, "Weight", "Parameters"];
   return card("What was tried", table("Leaderboard", headings, entries.map(cells)));
 }
