@@ -13,6 +13,8 @@ from ensembles.errors import TrainingError
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
 from ensembles.trees.bins import Bins, make_bins
 
+_LARGEST_TARGET = 1e100  # so that squared errors and their sums stay finite
+
 
 class Matrix:
     """Feature values and their bins. Some rows of it share both, and copy them on first use."""
@@ -78,6 +80,7 @@ class Data:
         targets = np.array(y, np.int64 if n_classes else np.float64)
         if targets.shape != (n_rows,) or weights.shape != (n_rows,):
             raise TrainingError(f"Give one target and one weight for each of the {n_rows} rows.")
+        _check_targets(targets[weights > 0], n_classes)
         data = cls(
             Matrix(values, kinds), targets, n_classes, weights, group, time, np.arange(n_rows)
         )
@@ -141,6 +144,21 @@ def _scaled(weight: Floats) -> Floats:
     mean = below_one.sum() / np.count_nonzero(weight)
     scaled: Floats = np.ldexp(below_one, 1 - np.frexp(mean)[1])
     return scaled
+
+
+def _check_targets(y: Array, n_classes: int) -> None:
+    lowest, highest = y.min(), y.max()
+    if n_classes:
+        if n_classes < 2 or lowest < 0 or highest >= n_classes:
+            raise TrainingError("Give at least two classes, and their indices as the targets.")
+    elif not -_LARGEST_TARGET <= lowest <= highest <= _LARGEST_TARGET:
+        raise TrainingError(
+            f"Targets must be numbers of size up to {_LARGEST_TARGET:g}; rescale them."
+        )
+    elif 0 < highest - lowest < 1 / _LARGEST_TARGET:
+        raise TrainingError(
+            f"The targets differ by less than {1 / _LARGEST_TARGET:g}; rescale them."
+        )
 
 
 def _check_matrix(X: Floats, categorical: Bools) -> None:

@@ -6,7 +6,7 @@ the weights of any round are replayed.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from ensembles.run import Run
 from ensembles.trees.stats import sum_of_sizes
 
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
+_TINY = 1e-50
 _HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds score
 
 
@@ -55,8 +56,7 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
         sums = model.sums(data.X, last_reset(model, rounds), rounds)
         if self.variant == "logit":
             return LogLoss(data).row_weights(sums)
-        scores = _HALVES[:, None] * sums if len(sums) == 1 else sums
-        return from_logs(np.log(data.weight) - scores[data.y, np.arange(data.n_rows)])
+        return _weights_at(sums, data)
 
 
 class _Booster(Reweighter):
@@ -65,6 +65,7 @@ class _Booster(Reweighter):
         super().__init__(method, data, run, "sign" if self._is_discrete else "log_odds")
         self._method, self._width = method, data.n_classes if data.n_classes > 2 else 1
         self._sums = np.zeros((self._width, data.n_rows))
+        self._sums_at_reset: Floats | float = 0.0
         self._log_normalisers = 0.0
         self._factors: list[float] = []
         self._has_bound = data.n_classes == 2
@@ -76,7 +77,7 @@ class _Booster(Reweighter):
 
     def reset(self) -> None:
         self.weight = self.data.weight / self.data.weight.sum()
-        self._has_bound = False
+        self._sums_at_reset, self._has_bound = self._sums.copy(), False
 
     def add_round(self, seed: int) -> dict[str, float] | None:
         data = self.data
@@ -107,8 +108,11 @@ class _Booster(Reweighter):
         exponents = -vote * (answers.values * _HALVES if self._width == 1 else answers.values)
         highest = exponents.max()
         factors = np.exp(exponents - highest)
+        near_underflow = self.weight.min() < _TINY
         total = _multiply_weights(self.weight, factors, answers.picks, self.data.y)
         self._log_normalisers += highest + math.log(total)
+        if near_underflow or total < _TINY:  # products would forget how small a weight was
+            self.weight = _weights_at(self._sums - self._sums_at_reset, self.data)
 
     def _vote(self, error: float) -> float:
         vote = float(self._method.learning_rate)
@@ -156,23 +160,22 @@ class _LogitBooster(NewtonBooster):
     def __init__(self, method: AdaBoostClassification, data: Data, run: Run) -> None:
         super().__init__(data, run, method.rules(data), _LogitLoss(data), method.learning_rate)
         self._method = method
-        self._factors: list[float] = []
 
     def add_round(self, seed: int) -> dict[str, float]:
         data = self.data
         before, weight = self.scores.copy(), self.loss.hessian.sum(axis=0)
         entries = super().add_round(seed)
         entries["error"] = standing(self.scores - before, data, weight)[0]
-        if not self._factors and entries["error"] >= 1 - 1 / data.n_classes - _PERFECT_ERROR:
+        if len(self.factors) == 1 and entries["error"] >= 1 - 1 / data.n_classes - _PERFECT_ERROR:
             raise _no_better_than_chance(entries["error"])
-        self._factors.append(_tempering(standing(self.scores, data, data.weight)[1], data))
+        self.factors[-1] = _tempering(standing(self.scores, data, data.weight)[1], data)
         self.is_finished = self._method.is_good_enough(entries)
         return entries
 
-    def model(self, n_rounds: int) -> Ensemble:
-        return replace(
-            super().model(n_rounds), factors=np.array(self._factors[:n_rounds]), fitted=None
-        )
+
+def _weights_at(sums: Floats, data: Data) -> Floats:
+    scores = _HALVES[:, None] * sums if len(sums) == 1 else sums
+    return from_logs(np.log(data.weight) - scores[data.y, np.arange(data.n_rows)])
 
 
 @kernel

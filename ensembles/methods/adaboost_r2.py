@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from ensembles.arrays import Floats
 from ensembles.data import Data
+from ensembles.errors import ParameterError
 from ensembles.methods.boosting import Booster
 from ensembles.methods.reweighting import AdaBoost, Reweighter, from_logs, last_reset
 from ensembles.methods.tally import Answers, standing
@@ -22,6 +23,8 @@ _DEPTH = 10
 _PERFECT_LOSS = 1e-10
 # A running median holds every round's value for every row, so errors are taken on a sample.
 _JUDGED_ROWS = 2000
+_JUDGED_VALUES = 400_000
+_MOST_ROUNDS = 10_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -33,6 +36,14 @@ class AdaBoostRegression(AdaBoost):
 
     def default_depth(self, data: Data) -> int:
         return _DEPTH
+
+    def settle(self, data: Data) -> Self:
+        if self.n_estimators > _MOST_ROUNDS:
+            raise ParameterError(
+                f"n_estimators can be at most {_MOST_ROUNDS:,} for AdaBoost regression, whose "
+                "median takes every round's answer; lower it."
+            )
+        return super().settle(data)
 
     def booster(self, data: Data, run: Run) -> Booster:
         return _Booster(self, data, run)
@@ -55,8 +66,9 @@ class AdaBoostRegression(AdaBoost):
 class _Judge:
     """The RMSE of the weighted median so far, on evenly spaced rows."""
 
-    def __init__(self, data: Data) -> None:
-        self._rows = np.arange(0, data.n_rows, -(-data.n_rows // _JUDGED_ROWS))
+    def __init__(self, data: Data, n_rounds: int) -> None:
+        n_rows = min(_JUDGED_ROWS, max(_JUDGED_VALUES // n_rounds, _JUDGED_ROWS // 10))
+        self._rows = np.arange(0, data.n_rows, -(-data.n_rows // n_rows))
         self._data, self._medians = data.take(self._rows), RunningMedians(len(self._rows))
 
     def add(self, answers: Answers, vote: float) -> float:
@@ -67,7 +79,7 @@ class _Judge:
 class _Booster(Reweighter):
     def __init__(self, method: AdaBoostRegression, data: Data, run: Run) -> None:
         super().__init__(method, data, run, "value")
-        self._method, self._judge = method, _Judge(data)
+        self._method, self._judge = method, _Judge(data, method.n_estimators)
         self._watcher: _Judge | None = None
         self.reset()
 
@@ -106,7 +118,7 @@ class _Booster(Reweighter):
         return vote if error else vote + sum(self.votes)
 
     def follow(self, watch: Data) -> tuple[float, float]:
-        self._watcher = self._watcher or _Judge(watch)
+        self._watcher = self._watcher or _Judge(watch, self._method.n_estimators)
         error = self._watcher.add(self.learner.answer(self.members[-1], watch), self.votes[-1])
         return error, error**2
 

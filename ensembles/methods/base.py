@@ -66,8 +66,8 @@ class Classification(Method):
         if self.class_weight == "balanced":
             return data.reweigh(data.weight / np.bincount(data.y, data.weight)[data.y])
         factors = np.array([self.class_weight.get(label, 1.0) for label in range(data.n_classes)])
-        if not factors[data.y].any():
-            raise ParameterError("class_weight gives every row the weight 0; raise one class's.")
+        if not factors.all():
+            raise ParameterError("class_weight cannot be 0; leave that class's rows out instead.")
         return data.reweigh(data.weight * (factors / factors.max())[data.y])
 
 

@@ -105,8 +105,8 @@ class GradientBoostingRegression(GradientBoosting):
     def settle(self, data: Data) -> Self:
         if self.loss not in ("huber", "quantile"):
             refuse_changed(self, ["alpha"], f"loss {self.loss!r}")
-        if self.loss == "squared_error" and self.learning_rate >= 2:
-            raise ParameterError("learning_rate must be under 2, or the squared error only grows.")
+        if self.learning_rate >= 2:
+            raise ParameterError("learning_rate must be under 2 in regression, or the error grows.")
         return super().settle(data)
 
     def loss_on(self, data: Data) -> losses.Loss:

@@ -25,11 +25,13 @@ class NewtonBooster(Booster):
     ) -> None:
         self.data, self.loss, self.rate = data, loss, float(rate)
         self._l2, self._subsample = rules.l2, subsample
+        self._has_weights = bool(np.ptp(data.weight))
         # Many classes give each thread trees of its own; otherwise threads share each tree.
         n_learners = min(run.n_threads, loss.width)
         self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
         self._pool = ThreadPoolExecutor(max(n_learners - 1, 1))
         self._members: list[Member] = []
+        self.factors: list[float] = []
         self._base = loss.start()
         self.scores = self._base[:, None].repeat(data.n_rows, axis=1)
         self._watched: tuple[Loss, Floats] | None = None
@@ -52,6 +54,7 @@ class NewtonBooster(Booster):
         for other in others:
             other.result()
         self._members += members
+        self.factors.append(1.0)
         return {
             "alpha": self.rate,
             "train_error": standing(self.scores, self.data, self.data.weight)[0],
@@ -75,8 +78,9 @@ class NewtonBooster(Booster):
         rows, left_out = sample
         for output in outputs:
             pull, hessian = self.loss.pull[output], self.loss.hessian[output]
+            unweighted = pull / self.data.weight if self._has_weights else pull
             own_seed = seed - (output << 40)
-            sapling = learner.grower.grow_gradients(pull, hessian, pull, rows, own_seed)
+            sapling = learner.grower.grow_gradients(pull, hessian, unweighted, rows, own_seed)
             members[output], answers = learner.finish(sapling, self._steps(sapling), left_out)
             answers.add_to(self.scores[output : output + 1], self.rate)
 
@@ -94,7 +98,7 @@ class NewtonBooster(Booster):
         loss, scores = self._watched
         for output, member in enumerate(self._members[-loss.width :]):
             self._learners[0].answer(member, watch).add_to(scores[output : output + 1], self.rate)
-        return standing(scores, watch, watch.weight)[0], loss.measure(scores)
+        return standing(scores, watch, watch.weight)[0], loss.measure(scores * self.factors[-1])
 
     def model(self, n_rounds: int) -> Ensemble:
         members, link = self._members[: n_rounds * self.loss.width], self.loss.link
@@ -104,6 +108,8 @@ class NewtonBooster(Booster):
             np.full(len(members), self.rate),
             link=link,
             base=self._base,
-            factors=np.ones(n_rounds),
-            fitted=linked(self.scores, 1.0, link, self.data.n_classes) if is_whole else None,
+            factors=np.array(self.factors[:n_rounds]),
+            fitted=linked(self.scores, self.factors[-1], link, self.data.n_classes)
+            if is_whole
+            else None,
         )

@@ -7,6 +7,10 @@ step is `child + goes_right`. A stump on column 3 and its two leaves:
     values  [[-0.4], [0.4]]
 
 A row goes left when `x <= edges[column, cut - 1]`; that is, when its bin code is at most `cut`.
+
+At a category, `cut` 0 means a bit for each code, in n_levels // 64 + 1 words, set for those that go
+right. Deep nodes see few of a large category's levels, and list them instead: `cut // 2` words of
+one code each, which go left if `cut` is odd and right if it is even. All others go the other way.
 """
 
 from typing import NamedTuple
@@ -21,13 +25,14 @@ NODE = np.dtype([("child", "u4"), ("column", "u2"), ("cut", "u1"), ("kind", "u1"
 # missing code 0 either stays lowest or wraps around to highest.
 NUMBER = 0  # missing values go left
 NUMBER_MISSING_RIGHT = 1
-CATEGORY = 2  # `detail` is the first word of the bit set of the codes that go right
+CATEGORY = 2  # `detail` is the first word of its set of levels
 COMBINATION = 3  # `detail` is a row of `mix_columns` and `mix_weights`
 LEAF = 4  # `child` is a row of `values`
 
 MISSING_CODE = 0  # a number's code is 1 + the edges below it, and a category's is 1 + its level
 MAX_BINS = 255
 MAX_LEVELS = 65_534
+MAX_LISTED = 127
 MAX_COLUMNS = 65_535
 
 
@@ -44,7 +49,7 @@ class Trees(NamedTuple):
     nodes: Array  # NODE [node]
     cover: Array  # float32 [node]: the share of the tree's training weight that came here
     detail: Array  # uint32 [node], or empty where only numbers are split
-    level_sets: Array  # uint64 words; a set of a column takes n_levels // 64 + 1 of them
+    level_sets: Array  # uint64 words
     mix_columns: Array  # uint16 [combination, term]
     mix_weights: Floats  # [combination, term + 1]: the coefficients, then the threshold
     centers: Floats  # [column]: subtracted before combining, and so what a gap counts as

@@ -107,7 +107,7 @@ def _sweep(trees: Trees, root: int, end: int, codes: Array, at: Array) -> None:
         cut, kind, column = node.cut, node.kind, codes[node.column]
         here, left = np.uint8(index - root), np.uint8(node.child - root)
         if kind == CATEGORY:
-            _sweep_levels(trees.level_sets[trees.detail[index] :], column, here, left, at)
+            _sweep_levels(trees.level_sets[trees.detail[index] :], cut, column, here, left, at)
         elif kind != LEAF:
             for row in range(len(at)):
                 child = np.uint8(left + number_goes_right(column[row], cut, kind))
@@ -116,19 +116,23 @@ def _sweep(trees: Trees, root: int, end: int, codes: Array, at: Array) -> None:
 
 @helper
 def _sweep_levels(
-    level_set: Array, codes: Array, here: np.uint8, left: np.uint8, at: Array
+    level_set: Array, cut: int, codes: Array, here: np.uint8, left: np.uint8, at: Array
 ) -> None:
     highest, first_word = codes[0], level_set[0]
     for row in range(len(at)):
         highest = max(highest, codes[row])
-    if highest < 64:  # a set in one word needs no look-up, which would not vectorise
+    if highest < 64 and not cut:  # a set in one word needs no look-up, which would not vectorise
         for row in range(len(at)):
             child = np.uint8(left + np.uint8((first_word >> np.uint64(codes[row])) & np.uint64(1)))
             at[row] = child if at[row] == here else at[row]
+    elif cut:
+        for row in range(len(at)):
+            if at[row] == here:
+                at[row] = left + level_goes_right(level_set, 0, cut, codes[row])
     else:
         for row in range(len(at)):
             moves = -int(at[row] == here)
-            child = left + level_goes_right(level_set, 0, codes[row])
+            child = left + level_goes_right(level_set, 0, 0, codes[row])
             at[row] = (child & moves) | (at[row] & ~moves)
 
 

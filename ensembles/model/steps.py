@@ -15,7 +15,12 @@ def number_goes_right(code: int, cut: int, kind: int) -> Any:
 
 
 @helper
-def level_goes_right(level_sets: Array, first_word: int, code: int) -> Any:
+def level_goes_right(level_sets: Array, first_word: int, cut: int, code: int) -> Any:
+    if cut:
+        is_listed = False
+        for word in range(first_word, first_word + (cut >> 1)):
+            is_listed |= np.int64(level_sets[np.uint64(word)]) == code
+        return is_listed != (cut & 1)
     word = level_sets[np.uint64(first_word + (code >> 6))]
     return (word >> np.uint64(code & 63)) & np.uint64(1) != 0
 
@@ -30,7 +35,9 @@ def goes_right(trees: Trees, index: int, code: int) -> Any:
     # Both answers are worked out, since a branch on the node's kind would be mispredicted.
     is_category = node.kind == CATEGORY
     first_word = trees.detail[index] * is_category
-    by_level = level_goes_right(trees.level_sets, first_word, code * is_category)
+    by_level = level_goes_right(
+        trees.level_sets, first_word, node.cut * is_category, code * is_category
+    )
     return (by_level & is_category) | (by_number & ~is_category)
 
 
@@ -49,6 +56,16 @@ def combination_goes_right(trees: Trees, index: int, X: Floats, row: int) -> Any
     mix = trees.detail[index]
     weights = trees.mix_weights[mix]
     return combine(trees.mix_columns[mix], weights, trees.centers, X, row) > weights[-1]
+
+
+def level_sides(level_set: Array, cut: int, n_levels: int) -> Array:
+    """For every code of a category, 1 if it goes right."""
+    if not cut:
+        return np.unpackbits(
+            level_set[: n_levels // 64 + 1].view(np.uint8), count=1 + n_levels, bitorder="little"
+        )
+    is_listed = np.isin(np.arange(1 + n_levels, dtype=np.uint64), level_set[: cut // 2])
+    return ~is_listed if cut % 2 else is_listed
 
 
 def raw_values(X: Floats | None) -> Floats:

@@ -78,6 +78,12 @@ def _check_splits(trees: Trees, coding: Coding) -> None:
     require(
         len(trees.detail) in (len(kinds), len(kinds) if has_detail else 0), "details are absent"
     )
-    last_words = trees.detail[by_levels] + coding.n_levels[columns[by_levels]] // 64
-    require((last_words < len(trees.level_sets)).all(), "a set of levels is absent")
+    cuts = trees.nodes["cut"][by_levels].astype(np.int64)
+    n_words = np.where(
+        cuts, np.maximum(cuts // 2, 1), coding.n_levels[columns[by_levels]] // 64 + 1
+    )
+    require(
+        (trees.detail[by_levels] + n_words <= len(trees.level_sets)).all(),
+        "a set of levels is absent",
+    )
     require((trees.detail[by_mix] < len(trees.mix_columns)).all(), "a combination is absent")

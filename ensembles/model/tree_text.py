@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, NUMBER
+from ensembles.model.steps import level_sides
 from ensembles.model.tree_ensemble import TreeEnsemble
 
 _RULE_DEPTH = 2
@@ -127,7 +128,7 @@ class TreeReader:
         if kind == LEAF:
             return None
         if kind == CATEGORY:
-            return self._category(at, column, left)
+            return self._category(at, column, cut, left)
         if kind == COMBINATION:
             return self._combination(at, left)
         name, edge = self._names.features[column], self._model.coding.edges.item(column, cut - 1)
@@ -136,11 +137,10 @@ class TreeReader:
         fields = {"feature": name, "threshold": threshold}
         return _Split(fields, condition, left, left + 1, kind == NUMBER)
 
-    def _category(self, at: int, column: int, left: int) -> _Split:
+    def _category(self, at: int, column: int, cut: int, left: int) -> _Split:
         """List the levels of the side that has fewer, and call that side the left."""
         name, n_levels = self._names.features[column], self._model.coding.n_levels.item(column)
-        words = self._trees.level_sets[self._trees.detail[at] :][: n_levels // 64 + 1]
-        bits = np.unpackbits(words.view(np.uint8), count=1 + n_levels, bitorder="little")
+        bits = level_sides(self._trees.level_sets[self._trees.detail[at] :], cut, n_levels)
         side = int(2 * np.count_nonzero(bits[1:]) < n_levels)
         labels = self._names.levels[column] or range(n_levels)
         codes = np.flatnonzero(bits[1 : 1 + len(labels)] == side)

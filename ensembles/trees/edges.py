@@ -1,4 +1,9 @@
-"""Where the bins of a number column begin and end."""
+"""Where the bins of a number column begin and end.
+
+Up to 255 distinct values get a bin each. Beyond that bins hold equal numbers of rows, but for two
+kinds of forced edge: a very common value, such as 0, has a bin to itself, and a bin never spans a
+wide gap, which would bury a few extreme values among ordinary ones.
+"""
 
 import math
 
@@ -8,45 +13,78 @@ from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, kernel
 from ensembles.model.nodes import MAX_BINS
 
-# Bins of equal counts would bury a few extreme values among common ones, so a bin also ends at
-# any gap wider than this share of the column's range. There cannot be more than 48 such gaps.
-_WIDE_GAP = 1 / 48
+_COMMON_SHARE = 1 / 48  # of the rows
+_WIDE_SHARE = 1 / 32  # of the distance from the median plus the width of the middle 98%
+_MOST_FORCED = 160
 
 
 def find_edges(values: Floats, edges: Floats, lowest: Floats, highest: Floats) -> int:
     """Fill in a column's edges and each bin's extreme values, and count its bins."""
     ordered = np.sort(values)
-    known = ordered[: np.searchsorted(ordered, np.inf)]
-    return _find_edges(known, np.empty(len(known) + 1, np.uint32), edges, lowest, highest)
+    known = ordered[: ordered.searchsorted(np.inf)]
+    if not len(known):
+        return 0
+    bounds, forced = np.empty(len(known) + 1, np.uint32), np.empty(len(known), np.bool_)
+    return _find_edges(known, bounds, forced, edges, lowest, highest)
 
 
 @kernel
 def _find_edges(
-    ordered: Floats, ends: Array, edges: Floats, lowest: Floats, highest: Floats
+    ordered: Floats, bounds: Array, forced: Array, edges: Floats, lowest: Floats, highest: Floats
 ) -> int:
-    n_rows = len(ordered)
-    if n_rows == 0:
-        return 0
-    wide_gap = ordered[-1] * _WIDE_GAP - ordered[0] * _WIDE_GAP
-    n_steps = n_wide = 0
-    for row in range(1, n_rows):
-        ends[n_steps] = row  # where a run of equal values ends
-        n_steps += ordered[row] != ordered[row - 1]
-        n_wide += ordered[row] - ordered[row - 1] > wide_gap
-    code, start = 1, 0
+    n_runs = _find_runs(ordered, bounds)
+    common = int(len(ordered) * _COMMON_SHARE) + 1
+    n_forced, wide_share = _MOST_FORCED + 1, _WIDE_SHARE
+    while n_forced > _MOST_FORCED:
+        n_forced, n_loose = _force_edges(ordered, bounds[: n_runs + 1], common, wide_share, forced)
+        wide_share *= 4
+    code, filled = 1, 0
     lowest[code] = ordered[0]
-    for step in range(n_steps):
-        end = ends[step]
-        below, above = ordered[end - 1], ordered[end]
-        is_wide = above - below > wide_gap
+    for run in range(n_runs - 1):
+        size = bounds[run + 1] - np.int64(bounds[run])
+        filled += size * (size < common)
         spare = MAX_BINS - code
-        is_full = (end - start) * (spare - n_wide + 1) >= n_rows - start and spare > n_wide
-        if is_wide or is_full or n_steps - step <= spare:
+        is_full = filled * (spare - n_forced + 1) >= n_loose and spare > n_forced
+        if forced[run] or is_full or n_runs - 1 - run <= spare:
+            below, above = ordered[bounds[run]], ordered[bounds[run + 1]]
             edges[code - 1] = _midway(below, above)
             highest[code], lowest[code + 1] = below, above
-            code, start, n_wide = code + 1, end, n_wide - is_wide
+            code, n_forced, n_loose, filled = code + 1, n_forced - forced[run], n_loose - filled, 0
     highest[code] = ordered[-1]
     return code
+
+
+@helper
+def _find_runs(ordered: Floats, bounds: Array) -> int:
+    """Write where each run of equal values starts, and then where the last one ends."""
+    bounds[0], count = 0, 1
+    for row in range(1, len(ordered)):
+        bounds[np.uint64(count)] = row
+        count += ordered[row] != ordered[row - 1]
+    bounds[count] = len(ordered)
+    return count
+
+
+@helper
+def _force_edges(
+    ordered: Floats, bounds: Array, common: int, wide_share: float, forced: Array
+) -> tuple[int, int]:
+    """Mark the runs that must end a bin. Count them, and the rows outside the common runs."""
+    tail, median = len(ordered) // 100, ordered[len(ordered) // 2] / 4  # quarters cannot overflow
+    width = ordered[-1 - tail] / 4 - ordered[tail] / 4
+    n_forced, n_loose = 0, len(ordered)
+    for run in range(len(bounds) - 2):
+        size = bounds[run + 1] - np.int64(bounds[run])
+        below, above = ordered[bounds[run]] / 4, ordered[bounds[run + 1]] / 4
+        is_wide = above - below > wide_share * (
+            width + min(abs(below - median), abs(above - median))
+        )
+        by_common = max(size, bounds[run + 2] - np.int64(bounds[run + 1])) >= common
+        forced[run] = is_wide | by_common
+        n_forced += forced[run]
+        n_loose -= size * (size >= common)
+    last_size = len(ordered) - np.int64(bounds[-2])
+    return n_forced, int(n_loose - last_size * (last_size >= common))
 
 
 @helper

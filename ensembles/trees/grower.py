@@ -18,6 +18,7 @@ from ensembles.trees.stats import set_class_stats, set_gradient_stats
 from ensembles.trees.team import DISMISSED, assist
 
 _CELLS_FOR_A_TEAM = 8_000
+_WIDEST_OFFSET = 1e10  # times the width of the middle 90% of the targets
 
 
 class Grower:
@@ -74,9 +75,13 @@ class Grower:
 
     def grow_means(self, y: Floats, weight: Floats, rows: Array | None, seed: int) -> Sapling:
         """Split `rows` by the squared error around their weighted means."""
-        # Fixed point resolves offsets from a middle value better than the values themselves.
-        center = np.sort(y[:: len(y) // 100 + 1])
-        return self.grow_gradients(weight * (y - center[len(center) // 2]), weight, y, rows, seed)
+        # Fixed point resolves offsets from a middle value better than the values themselves, and a
+        # sentinel such as 1e20 must not use it all up. The leaves' means come from `y` itself.
+        sample = np.sort(y[:: len(y) // 100 + 1])
+        center, tail = sample[len(sample) // 2], len(sample) // 20
+        reach = (sample[-1 - tail] - sample[tail]) * _WIDEST_OFFSET or np.inf
+        offsets = np.clip(y - center, -reach, reach)
+        return self.grow_gradients(weight * offsets, weight, y, rows, seed)
 
     def grow_gradients(
         self, gradient: Floats, hessian: Floats, target: Floats, rows: Array | None, seed: int

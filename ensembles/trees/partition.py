@@ -41,7 +41,7 @@ def _mark_sides(
     if kind == CATEGORY:
         first_word = tree.detail[index]
         for i in range(len(rows)):
-            sides[i] = level_goes_right(tree.level_sets, first_word, sides[i])
+            sides[i] = level_goes_right(tree.level_sets, first_word, cut, sides[i])
     else:
         for i in range(len(rows)):
             sides[i] = number_goes_right(sides[i], cut, kind)

@@ -5,7 +5,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper
 from ensembles.model.coding import edges_below
-from ensembles.model.nodes import CATEGORY, COMBINATION, MAX_BINS, MISSING_CODE
+from ensembles.model.nodes import CATEGORY, COMBINATION, MAX_BINS, MAX_LISTED, MISSING_CODE
 from ensembles.trees.combinations import code_combination, draw_combination, keep_combination
 from ensembles.trees.cuts import beats, list_codes, offer_cuts, order_levels
 from ensembles.trees.direct import clear_cells, fill_cells, fill_column, gather_stats
@@ -25,6 +25,8 @@ from ensembles.trees.layout import (
     Totals,
     new_totals,
 )
+
+_FEW_WORDS = 4  # so small a set is always bits, which are quicker to test
 
 
 @helper
@@ -143,10 +145,12 @@ def _write_split(
         n_codes = _order_again(
             growth.buds[index], column, totals, table, growth, kept, direct, desk
         )
-        state.n_words += (table.codes.columns[column].n_codes - 1) // 64 + 1
-        if state.n_words <= len(tree.level_sets):
-            words = tree.level_sets[tree.detail[index] : state.n_words]
-            _write_level_set(words, desk.order[:n_codes], split)
+        n_words = (table.codes.columns[column].n_codes - 1) // 64 + 1
+        if state.n_words + n_words <= len(tree.level_sets):
+            words = tree.level_sets[state.n_words : state.n_words + n_words]
+            node.cut = _write_level_set(words, desk.order[:n_codes], split)
+            n_words = node.cut // 2 or n_words
+        state.n_words += n_words
     elif growth.rules[0].splitter == COMBINATIONS:
         node.kind, tree.detail[index] = COMBINATION, state.n_mixes
         node.column = tree.mix_columns[state.n_mixes, 0]
@@ -198,8 +202,8 @@ def _order_again(
 
 
 @helper
-def _write_level_set(words: Array, order: Array, split: Record) -> None:
-    """Set the bits of the codes that go right. Codes that the node never saw go with the gaps."""
+def _write_level_set(words: Array, order: Array, split: Record) -> int:
+    """Write the set, and return the node's `cut`. Codes that it never saw go with the gaps."""
     n_left = 1
     while order[n_left - 1] != split.last_code:
         n_left += 1
@@ -207,7 +211,13 @@ def _write_level_set(words: Array, order: Array, split: Record) -> None:
     for place in range(len(order)):
         if order[place] == MISSING_CODE:
             missing_right = place >= n_left
+    others = order[:n_left] if missing_right else order[n_left:]
+    if len(words) > _FEW_WORDS and len(others) <= min(len(words) // 2, MAX_LISTED):
+        for place in range(len(others)):
+            words[place] = others[place]
+        return 2 * len(others) + int(missing_right)
     for word in range(len(words)):
         words[word] = ~np.uint64(0) if missing_right else np.uint64(0)
-    for code in order[:n_left] if missing_right else order[n_left:]:
+    for code in others:
         words[code >> 6] ^= np.uint64(1) << np.uint64(code & 63)
+    return 0

@@ -29,6 +29,8 @@ def goes_right(model, index, X):
     if node["kind"] == CATEGORY:
         words, n_levels = trees.level_sets[trees.detail[index] :], model.coding.n_levels
         codes = [code_of(value, None, n_levels[node["column"]]) for value in values]
+        if cut := int(node["cut"]):
+            return np.isin(codes, words[: cut // 2].tolist()) != cut % 2
         return np.array([int(words[code // 64]) >> code % 64 & 1 for code in codes], bool)
     gap_side = node["kind"] == NUMBER_MISSING_RIGHT
     return np.where(np.isnan(values), gap_side, values > threshold(model, index))
