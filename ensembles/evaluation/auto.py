@@ -87,7 +87,11 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
         return Choice("random_forest", Validated(forest, None), [], [warning])
 
     refit_seconds = np.array([trial.refit_seconds for trial in trials])
-    seconds_left = end + params["time_budget"] * SPARE_SHARE / 2 - time.time()
+    # Time was set aside for the leader, so a later trial that overran does not cost it its place.
+    seconds_left = max(
+        end + params["time_budget"] * SPARE_SHARE / 2 - time.time(),
+        min(trials, key=lambda trial: loss(trial.scored)).refit_seconds,
+    )
     pool = Pool([trial.scored for trial in trials], refit_seconds, seconds_left)
     weights = blend(pool)
     algorithm, method, estimate = _winner(trials, weights, data, classes)

@@ -27,7 +27,7 @@ BLOCKS = 5
 
 
 class Pool(NamedTuple):
-    """The trials' predictions for the same rows, and the time that there is to train a blend."""
+    """The trials' predictions for the same rows, and time enough to train at least one again."""
 
     trials: Sequence[Scored]
     refit_seconds: Floats
@@ -42,7 +42,7 @@ def blend(pool: Pool) -> Floats:
     n_rows, n_outputs = pool.trials[0].predictions.shape
     pool = pool.take(sample_rows(n_rows, max(FITTED_CELLS // (n_outputs - 1 or 1), 500)))
     losses = np.array([loss(trial) for trial in pool.trials])
-    losses[1:][pool.refit_seconds[1:] > pool.seconds_left] = np.inf  # the first is always allowed
+    losses[pool.refit_seconds > pool.seconds_left] = np.inf
     single = (np.arange(len(losses)) == losses.argmin()).astype(np.float64)
     if not losses.min():
         return single

@@ -11,6 +11,7 @@ from ensembles.model.base import Model
 
 AVERAGED_ROWS = 500
 GRID_POINTS = 25
+TAIL = 0.01  # of the rows at each end, whose few far values would stretch the grid
 
 
 class Dependence(NamedTuple):
@@ -46,5 +47,7 @@ def _grid_rows(values: Floats, is_category: bool, n_points: int) -> Ints:
     if is_category:
         chosen = np.argsort(-counts, kind="stable")[:n_points]
     else:
-        chosen = np.searchsorted(np.cumsum(counts), np.linspace(1, len(present), n_points))
+        chosen = np.searchsorted(
+            np.cumsum(counts), np.linspace(TAIL, 1 - TAIL, n_points) * len(present)
+        )
     return present[firsts[np.unique(chosen)]]

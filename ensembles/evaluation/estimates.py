@@ -140,7 +140,7 @@ def cross_validate(
     estimate = Estimate.by(judges, "cross_validation" if len(plan) > 1 else "holdout", data, run)
     if len(judges) < len(plan):
         estimate.warnings.append(
-            f"{len(plan) - len(judges)} of {len(plan)} folds could not be trained and are left out, "
+            f"{len(plan) - len(judges)} of {len(plan)} folds failed to train and are left out, "
             "so the metrics may be too good."
         )
     if isinstance(method, Boosting) and method.early_stopping:

@@ -99,3 +99,16 @@ def test_the_deadline_reaches_folds_that_run_elsewhere():
 @pytest.mark.parametrize(("validation", "source"), [(0.3, "holdout"), (0, "training")])
 def test_auto_follows_the_validation_asked_for(validation, source):
     assert train("auto", {"time_budget": 0.3}, MOONS, validation).metrics["source"] == source
+
+
+def test_the_leader_wins_even_if_an_unstoppable_trial_used_up_the_time(monkeypatch):
+    def overrunning(method, data, plan, run, deadline):
+        validated = cross_validate(method, data, plan, run)
+        if deadline < np.inf:
+            time.sleep(0.5)
+        return validated
+
+    listed = [Candidate("tree", {"max_depth": 1}), Candidate("bagging", {})]
+    monkeypatch.setattr(auto, "candidates", lambda _: listed)
+    monkeypatch.setattr(auto, "cross_validate", overrunning)
+    assert train("auto", {"time_budget": 0.5}, FRIEDMAN).algorithm == "bagging"

@@ -11,7 +11,7 @@ from ensembles.folds import folds, split, try_split
 
 
 def table(y, group=None, time=None):
-    return Data.of(np.zeros((len(y), 1)), y, max(y) + 1, group=group, time=time)
+    return Data.of(np.zeros((len(y), 1)), y, 6, group=group, time=time)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

@@ -153,7 +153,12 @@ def test_dependence_is_in_the_values_of_each_kind_of_column(api, forest):
         ok(api.get(f"/models/{forest}/dependence", params={"feature": name}))
         for name in FEATURES[:3]
     )
-    assert (months["values"][0], months["values"][-1]) == (0, 59)
+    assert (
+        months["values"][::12]
+        == np.quantile(
+            [row["months"] for row in SEEN], [0.01, 0.5, 0.99], method="inverted_cdf"
+        ).tolist()
+    )
     assert months["predictions"][0][1] > months["predictions"][-1][1] + 0.5
     assert plan["values"][np.argmax(plan["predictions"], axis=0)[1]] == "basic"
     assert set(joined["values"]) <= {row["joined"] for row in SEEN}
