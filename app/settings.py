@@ -34,6 +34,8 @@ class Settings(BaseSettings, Limits):
     max_body_bytes: PositiveInt = 2 * GIGABYTE
     max_model_bytes: PositiveInt = 2 * GIGABYTE
     max_rounds: PositiveInt = 100_000
+    max_analysis_seconds: PositiveFloat = 120
+    max_explained_values: PositiveInt = 20_000_000
     model_cache_bytes: PositiveInt = 2 * GIGABYTE
 
     max_queued_jobs: PositiveInt = 100
