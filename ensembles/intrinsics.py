@@ -59,6 +59,18 @@ def count_bits(_: Any, word: Any) -> Any:
 
 
 @instruction
+def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """`chosen if condition else other` on integers, which the compiler must not make a branch."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@instruction
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start fetching an element that will soon be read. Any index is safe."""
 

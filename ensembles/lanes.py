@@ -73,6 +73,7 @@ for _function, _name in {
     operator.and_: "and_",
     operator.ge: ">=",
     operator.gt: ">",
+    operator.lt: "<",
 }.items():
     _define(_function, _name)
 
@@ -87,6 +88,22 @@ def load(_: Any, array: Any, at: Any) -> Any:
         return builder.load(address, align=1)
 
     return kind(array, types.int64), emit
+
+
+@instruction
+def load_apart(_: Any, array: Any, at: Any, step: Any) -> Any:
+    """Eight elements that lie `step` apart."""
+    kind = _LanesType(array.dtype, SLACK)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.Constant(context.get_value_type(kind), None)
+        address = address_of(context, builder, signature, args)
+        for lane in range(SLACK):
+            vector = builder.insert_element(vector, builder.load(address), ir.IntType(32)(lane))
+            address = builder.gep(address, [args[2]])
+        return vector
+
+    return kind(array, types.int64, types.int64), emit
 
 
 @instruction

@@ -4,6 +4,8 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, kernel
+from ensembles.intrinsics import count_bits
+from ensembles.lanes import Lanes, as_bits, load, load_apart
 from ensembles.model.nodes import MISSING_CODE, Coding
 
 
@@ -38,16 +40,30 @@ def _encode(
                 known = 0 <= level < n_levels[column] and level == np.floor(level)
                 own_codes[row] = int(level) + 1 if known else MISSING_CODE
         else:
+            signposts = _signposts(own_edges)
             for row in range(len(own_codes)):
                 value = cells[np.uint64(first + row * row_step)]
-                own_codes[row] = (edges_below(own_edges, value) + 1) * (value == value)
+                own_codes[row] = (_search(own_edges, signposts, value) + 1) * (value == value)
 
 
 @helper
 def edges_below(edges: Floats, value: float) -> int:
-    """A binary search with no branches, which unpredictable values would stall."""
-    count = 0
-    for power in range(8):
-        step = 128 >> power
-        count += step * (edges[np.uint64(count + step - 1)] < value)
-    return count
+    return _search(edges, _signposts(edges), value)
+
+
+@helper
+def _signposts(edges: Floats) -> tuple[Lanes, Lanes]:
+    """Every sixteenth edge. There are fifteen, so the two vectors share the middle one."""
+    return load_apart(edges, 15, 16), load_apart(edges, 127, 16)
+
+
+@helper
+def _search(edges: Floats, signposts: tuple[Lanes, Lanes], value: float) -> int:
+    """Two steps that each compare fifteen edges at once, where a binary search would take eight."""
+    start = 16 * _count_below(signposts[0], signposts[1], value)
+    return start + _count_below(load(edges, start), load(edges, start + 7), value)
+
+
+@helper
+def _count_below(lower: Lanes, upper: Lanes, value: float) -> int:
+    return int(count_bits(as_bits(lower < value) | as_bits(upper < value) << 7))

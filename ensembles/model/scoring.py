@@ -12,6 +12,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, kernel
+from ensembles.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, Trees
 from ensembles.model.steps import (
     combination_goes_right,
@@ -34,22 +35,49 @@ class Block(NamedTuple):
     raw: Floats  # [row, column], for combinations only
 
 
-def add_trees(
-    trees: Trees, n_one_hot: int, votes: Floats, block: Block, first: int, last: int, sums: Floats
-) -> None:
-    """Add trees `first` to `last` to `sums` [output, row].
+class Shortcuts(NamedTuple):
+    """What a model's arrays allow the scorer to skip."""
 
-    The first `n_one_hot` rows of values are 1 for their own class and 0 for the others.
-    """
+    n_one_hot: int  # so many first values are 1 for their own class and 0 for the others
+    level_words: Array  # uint64 [node]: its set of levels or 0, if every set is one word
+
+
+def find_shortcuts(trees: Trees, n_levels: Array) -> Shortcuts:
+    first = trees.values[: trees.values.shape[1]]
+    is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
+    words = np.empty(0, np.uint64)
+    if len(trees.level_sets) and not len(trees.mix_columns):
+        by_levels = np.flatnonzero(trees.nodes["kind"] == CATEGORY)
+        splits = trees.nodes[by_levels]
+        if (n_levels[splits["column"]] < 64).all() and not splits["cut"].any():
+            words = np.zeros(len(trees.nodes), np.uint64)
+            words[by_levels] = trees.level_sets[trees.detail[by_levels]]
+    return Shortcuts(len(first) if is_one_hot else 0, words)
+
+
+def add_trees(
+    trees: Trees,
+    shortcuts: Shortcuts,
+    votes: Floats,
+    block: Block,
+    first: int,
+    last: int,
+    sums: Floats,
+) -> None:
+    """Add trees `first` to `last` to `sums` [output, row]."""
     if block.n_rows:
         scratch = np.empty((3, max(block.n_rows, _MOST_WALKERS)), np.uint32)
-        _add_trees(trees, n_one_hot, votes, block.codes, block.raw, first, last, sums, scratch)
+        n_one_hot, level_words = shortcuts
+        _add_trees(
+            trees, n_one_hot, level_words, votes, block.codes, block.raw, first, last, sums, scratch
+        )
 
 
 @kernel
 def _add_trees(
     trees: Trees,
     n_one_hot: int,
+    level_words: Array,
     votes: Floats,
     codes: Array,
     raw: Floats,
@@ -71,7 +99,7 @@ def _add_trees(
             tree += 1
             continue
         count = min(last - tree, scratch.shape[1] // n_rows)
-        _walk(trees, tree, count, codes, raw, scratch)
+        _walk(trees, level_words, tree, count, codes, raw, scratch)
         for walked in range(count):
             leaves = scratch[2, walked * n_rows : (walked + 1) * n_rows]
             output = (tree - first) * width % len(sums)
@@ -131,13 +159,20 @@ def _sweep_levels(
                 at[row] = left + level_goes_right(level_set, 0, cut, codes[row])
     else:
         for row in range(len(at)):
-            moves = -int(at[row] == here)
             child = left + level_goes_right(level_set, 0, 0, codes[row])
-            at[row] = (child & moves) | (at[row] & ~moves)
+            at[row] = choose(at[row] == here, child, at[row])
 
 
 @helper
-def _walk(trees: Trees, first: int, count: int, codes: Array, raw: Floats, scratch: Array) -> None:
+def _walk(
+    trees: Trees,
+    level_words: Array,
+    first: int,
+    count: int,
+    codes: Array,
+    raw: Floats,
+    scratch: Array,
+) -> None:
     """Leave in `scratch[2]` the leaf of each of `count` trees for each row."""
     at, places, leaves, n_rows = scratch[0], scratch[1], scratch[2], codes.shape[1]
     for tree in range(count):
@@ -147,7 +182,7 @@ def _walk(trees: Trees, first: int, count: int, codes: Array, raw: Floats, scrat
     n_walking = count * n_rows
     while n_walking:
         for _ in range(_STEPS_PER_CHECK):
-            _step(trees, codes, raw, at[:n_walking], places)
+            _step(trees, level_words, codes, raw, at[:n_walking], places)
         still = np.uint64(0)
         for i in range(n_walking):
             index, place = at[i], places[i]
@@ -158,24 +193,32 @@ def _walk(trees: Trees, first: int, count: int, codes: Array, raw: Floats, scrat
 
 
 @helper
-def _step(trees: Trees, codes: Array, raw: Floats, at: Array, places: Array) -> None:
+def _step(
+    trees: Trees, level_words: Array, codes: Array, raw: Floats, at: Array, places: Array
+) -> None:
     """Move every walker down one level. Those at a leaf stay."""
     if len(trees.detail) == 0:
         for i in range(len(at)):
             node = trees.nodes[at[i]]
             code = codes[node.column, places[i] & _ROW_MASK]
             at[i] = _moved(at[i], node, number_goes_right(code, node.cut, node.kind))
-        return
-    for i in range(len(at)):
-        node, row = trees.nodes[at[i]], places[i] & _ROW_MASK
-        if node.kind == COMBINATION:
-            right = combination_goes_right(trees, at[i], raw, row)
-        else:
-            right = goes_right(trees, at[i], codes[node.column, row])
-        at[i] = _moved(at[i], node, right)
+    elif len(level_words):
+        for i in range(len(at)):
+            node, word = trees.nodes[at[i]], level_words[at[i]]
+            code = codes[node.column, places[i] & _ROW_MASK]
+            by_number = number_goes_right(code, node.cut, node.kind) & (word == 0)
+            by_level = (word >> np.uint64(code & 63)) & np.uint64(1)
+            at[i] = _moved(at[i], node, np.int64(by_level) | by_number)
+    else:
+        for i in range(len(at)):
+            node, row = trees.nodes[at[i]], places[i] & _ROW_MASK
+            if node.kind == COMBINATION:
+                right = combination_goes_right(trees, at[i], raw, row)
+            else:
+                right = goes_right(trees, at[i], codes[node.column, row])
+            at[i] = _moved(at[i], node, right)
 
 
 @helper
-def _moved(index: int, node: Record, right: bool) -> int:
-    stays = -int(node.kind == LEAF)
-    return (index & stays) | (int(node.child + right) & ~stays)
+def _moved(index: int, node: Record, right: int) -> int:
+    return int(choose(node.kind == LEAF, index, node.child + right))

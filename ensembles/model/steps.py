@@ -6,6 +6,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper
+from ensembles.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, Trees
 
 
@@ -32,13 +33,13 @@ def goes_right(trees: Trees, index: int, code: int) -> Any:
     by_number = number_goes_right(code, node.cut, node.kind)
     if len(trees.level_sets) == 0:
         return by_number
-    # Both answers are worked out, since a branch on the node's kind would be mispredicted.
     is_category = node.kind == CATEGORY
-    first_word = trees.detail[index] * is_category
-    by_level = level_goes_right(
-        trees.level_sets, first_word, node.cut * is_category, code * is_category
-    )
-    return (by_level & is_category) | (by_number & ~is_category)
+    if choose(is_category, node.cut, 0):
+        return level_goes_right(trees.level_sets, trees.detail[index], node.cut, code)
+    # Both answers are worked out, since a branch on the node's kind would be mispredicted.
+    first_word, level = choose(is_category, trees.detail[index], 0), choose(is_category, code, 0)
+    by_level = level_goes_right(trees.level_sets, first_word, 0, level)
+    return choose(is_category, by_level, by_number) != 0
 
 
 @helper

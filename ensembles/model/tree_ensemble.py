@@ -12,7 +12,7 @@ from ensembles.model.checks import require, take
 from ensembles.model.coding import encode
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.nodes import LEAF, MAX_BINS, NODE, Coding, Trees
-from ensembles.model.scoring import Block, add_trees
+from ensembles.model.scoring import Block, Shortcuts, add_trees, find_shortcuts
 from ensembles.model.steps import raw_values
 from ensembles.model.tree_checks import NO_EDGE, read_coding, read_trees
 
@@ -43,10 +43,8 @@ class TreeEnsemble(Ensemble):
         return np.flatnonzero(is_split)
 
     @cached_property
-    def _n_one_hot(self) -> int:
-        first = self.trees.values[: self.trees.values.shape[1]]
-        is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
-        return len(first) if is_one_hot else 0
+    def _shortcuts(self) -> Shortcuts:
+        return find_shortcuts(self.trees, self.coding.n_levels)
 
     def _prepare(self, X: Floats) -> Block:
         raw = raw_values(X) if len(self.trees.mix_columns) else _NO_RAW
@@ -54,7 +52,7 @@ class TreeEnsemble(Ensemble):
 
     def _add(self, block: Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
         each = self.trees_per_round
-        add_trees(self.trees, self._n_one_hot, votes, block, first * each, last * each, sums)
+        add_trees(self.trees, self._shortcuts, votes, block, first * each, last * each, sums)
 
     def parts(self) -> Parts:
         header, arrays, _ = super().parts()
