@@ -24,7 +24,6 @@ from ensembles.run import Run
 
 router = APIRouter(tags=["Explain and evaluate"])
 
-MOST_SECONDS = 120
 DAMAGED = "The diagnostics in the model's file are damaged; train or export the model again."
 
 
@@ -143,11 +142,13 @@ def _refit(served: Served, services: Services, request: RefitRequest) -> BiasVar
     summary, data = served.metadata.summary, services.training_rows(served).data
     data = data.take(sample_rows(data.n_rows, request.max_rows))
     method = params.build(summary.algorithm, summary.task, summary.params, summary.classes)
+    most_seconds = services.settings.max_analysis_seconds
     try:
-        run = until(time.time() + MOST_SECONDS, Run())
+        run = until(time.time() + most_seconds, Run())
         parts = bias_variance(method, data, request.n_refits, request.random_state, run)
     except OutOfTimeError as error:
         raise InputError(
-            f"The refits take over {MOST_SECONDS} seconds; lower n_refits or max_rows."
+            f"The refits take over {most_seconds:g} seconds; lower n_refits or max_rows, or raise "
+            "STUMPERY_MAX_ANALYSIS_SECONDS."
         ) from error
     return BiasVariance(model_id=served.id, n_rows=data.n_rows, **parts._asdict())

@@ -7,7 +7,7 @@ import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from app.api.analysis import DAMAGED, MOST_SECONDS
+from app.api.analysis import DAMAGED
 from app.api.bodies import Asked, asked_for, body_schema
 from app.api.deps import ServicesDep, json_response
 from app.api.predict import EXAMPLE, Predictions, PredictRequest, encode
@@ -21,9 +21,7 @@ from ensembles.model.sampled_shapley import MOST_REFERENCE_ROWS
 
 router = APIRouter(tags=["Explain and evaluate"])
 
-MOST_VALUES = 20_000_000
-FIRST_BATCH_ROWS = 16
-TRIAL_SECONDS = 2  # enough to tell how long the rest of a request would take
+TRIAL_SHARE = 0.005  # of the time limit: a batch this long tells how long the rest would take
 
 _SAMPLED = (
     "Exact SHAP values do not apply to this model, so the contributions are a sampled Shapley "
@@ -60,13 +58,16 @@ def _answer(
 ) -> Response:
     X, warnings = encode(asked, served, services)
     features = [feature.name for feature in served.schema.features]
-    if len(X) > (most_rows := MOST_VALUES // (served.model.n_outputs * len(features))):
+    most_values = services.settings.max_explained_values
+    if len(X) > (most_rows := most_values // (served.model.n_outputs * len(features))):
         raise TooLargeError(
-            f"An answer holds at most {MOST_VALUES:,} contributions; "
-            f"send up to {most_rows:,} rows at a time."
+            f"An answer holds at most {most_values:,} contributions; "
+            f"send up to {most_rows:,} rows at a time, or raise STUMPERY_MAX_EXPLAINED_VALUES."
         )
     answer = predict(served, X, asked.fields.rounds, threshold)
-    batches = _explain_in_time(served, X, asked.fields.rounds)
+    batches = _explain_in_time(
+        served, X, asked.fields.rounds, services.settings.max_analysis_seconds
+    )
     first = batches[0]
     return json_response(
         {
@@ -87,22 +88,30 @@ def _answer(
     )
 
 
-def _explain_in_time(served: Served, X: Floats, rounds: int | None) -> list[Explanation]:
-    """In batches that double, so that a request that would take too long is refused early."""
+def _explain_in_time(
+    served: Served, X: Floats, rounds: int | None, most_seconds: float
+) -> list[Explanation]:
+    """In batches that grow, so that a request that would take too long is refused early."""
     sources, reference = np.array(served.schema.matrix_sources), _reference(served)
     batches: list[Explanation] = []
-    started, n_done = time.thread_time(), 0
+    n_done = 0
     while n_done < len(X) or not batches:
-        spent = time.thread_time() - started
-        if spent > TRIAL_SECONDS and len(X) > (most_rows := int(n_done * MOST_SECONDS / spent)):
-            raise TooLargeError(
-                f"Explaining {len(X):,} rows would take over {MOST_SECONDS} seconds with this "
-                f"model; send up to {max(most_rows, 1):,} at a time."
-            )
-        rows = X[n_done : 2 * n_done + FIRST_BATCH_ROWS]
+        started, rows = time.thread_time(), X[n_done : 4 * n_done + 4]
         batches.append(
             explain(served.model, rows, features=sources, reference=reference, rounds=rounds)
         )
+        spent = time.thread_time() - started
+        # The first batch says nothing of the pace, as it may have had to compile the kernels.
+        if (
+            n_done
+            and spent > TRIAL_SHARE * most_seconds
+            and spent * (len(X) - n_done) > most_seconds * len(rows)
+        ):
+            raise TooLargeError(
+                f"Explaining {len(X):,} rows would take over {most_seconds:g} seconds; send up to "
+                f"{max(int(len(rows) * most_seconds / spent), 1):,} at a time, or raise "
+                "STUMPERY_MAX_ANALYSIS_SECONDS."
+            )
         n_done += len(rows)
     return batches
 

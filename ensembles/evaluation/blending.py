@@ -43,7 +43,7 @@ def blend(pool: Pool) -> Floats:
     pool = pool.take(sample_rows(n_rows, max(FITTED_CELLS // (n_outputs - 1 or 1), 500)))
     losses = np.array([loss(trial) for trial in pool.trials])
     losses[pool.refit_seconds > pool.seconds_left] = np.inf
-    single = (np.arange(len(losses)) == losses.argmin()).astype(np.float64)
+    single: Floats = (np.arange(len(losses)) == losses.argmin()).astype(np.float64)
     if not losses.min():
         return single
     weights = _fit(pool.trials, np.flatnonzero(np.isfinite(losses)))
@@ -67,10 +67,10 @@ def blended(predictions: Sequence[Floats], weights: Floats) -> Floats:
     """What a vote under these weights predicts, from what each trial does."""
     n_outputs = predictions[0].shape[1]
     if is_single(weights):
-        return predictions[weights.argmax()]
+        return predictions[int(weights.argmax())]
     if n_outputs == 1:
         return np.asarray(np.average(predictions, axis=0, weights=weights))
-    terms = [weights[i] * cast(predictions[i], "log_odds") for i in np.flatnonzero(weights)]
+    terms = [w * cast(said, "log_odds") for said, w in zip(predictions, weights, strict=True) if w]
     return linked(np.ascontiguousarray(np.sum(terms, axis=0).T), 1.0, "logit", n_outputs)
 
 

@@ -186,3 +186,15 @@ def test_auto_answers_with_its_winner_and_leaderboard(api):
     assert weights[::-1] == model["params"].get("weights", [1])
     assert_adds_up(ok(api.post("/explain", json={"model": model["id"], "rows": FRESH[:2]})))
     assert ok(api.get(f"/models/{model['id']}/rounds/1"))["validation_error"] < 0.4
+
+
+def test_work_past_a_limit_is_refused_with_the_setting_that_raises_it(start_server):
+    api = start_server(max_explained_values=800, max_analysis_seconds=1e-6).api
+    model = trained(api)["id"]
+    for response, status, setting in [
+        (api.post("/explain", json={"model": model, "rows": FRESH[:101]}), 413, "EXPLAINED_VALUES"),
+        (api.post("/explain", json={"model": model, "rows": FRESH[:100]}), 413, "ANALYSIS_SECONDS"),
+        (api.post(f"/models/{model}/bias-variance"), 422, "ANALYSIS_SECONDS"),
+    ]:
+        assert response.status_code == status
+        assert f"STUMPERY_MAX_{setting}" in response.json()["detail"]
