@@ -119,7 +119,7 @@ class Jobs:
                 rows = [{"round": number, "entries": entries} for number, entries in numbered]
                 db.execute(sa.insert(live_rounds).values(model_id=lease.model_id), rows)
 
-    def finish(self, lease: Lease, content: bytes, summary: dict[str, Any]) -> None:
+    def finish(self, lease: Lease, content: bytes | memoryview, summary: dict[str, Any]) -> None:
         model_id = lease.model_id
         with self.files.adding("models", model_id, lambda path: path.write_bytes(content)) as db:
             _check(db, lease)

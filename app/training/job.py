@@ -8,11 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from ensembles.data import Data
-from ensembles.evaluation.training import train
+import numpy as np
 
 from app.errors import TooLargeError
 from app.failures import explain
+from ensembles.arrays import Array
+from ensembles.data import Data
+from ensembles.evaluation.training import train
 from ensembles.model import file
 from ensembles.run import Run
 
@@ -48,7 +50,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Success:
-    content: bytes
+    content: Array  # the file's bytes; as an array, Dask moves them without a copy
     summary: dict[str, Any]
 
 
@@ -91,7 +93,7 @@ def _train(job: Job, run: Run) -> Success:
             f"The model takes {len(content):,} bytes, over the limit of {job.max_model_bytes:,}; "
             "lower n_estimators or max_depth, or raise STUMPERY_MAX_MODEL_BYTES."
         )
-    return Success(content, summary)
+    return Success(np.frombuffer(content, np.uint8), summary)
 
 
 class _Reporter:

@@ -137,7 +137,7 @@ class Trainer:
                 outcome = self._follow(executor, heartbeat)
                 if isinstance(outcome, Failure):
                     raise RecordedError(outcome.detail, outcome.status)
-                jobs.finish(lease, outcome.content, outcome.summary)
+                jobs.finish(lease, outcome.content.data, outcome.summary)
             return "ready"
         except LeaseLostError:
             raise

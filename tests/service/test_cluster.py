@@ -23,7 +23,11 @@ pytest.importorskip("distributed")
 
 from tests.clusters import Cluster
 
-FOREST = {"rows": churn_rows(20_000), "params": {"n_estimators": 200}, "name": "spread"}
+# Some seconds of work, so that a fault can fall in the middle of it.
+FOREST = {
+    "rows": churn_rows(40_000),
+    "params": {"n_estimators": 700, "max_features": 3, "max_depth": 8},
+}
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +86,18 @@ def test_replicas_share_models_aliases_and_jobs(replicas):
         eventually(lambda: predict(second, "shared@live")["model_id"] == wanted, seconds=1)  # noqa: B023
 
 
-@pytest.mark.parametrize("algorithm", ["gradient_boosting", "output_codes", "stacking"])
-def test_folds_columns_and_members_give_the_local_model(api, replicas, algorithm):
-    fields = {"algorithm": algorithm, "params": {}, "validation": "auto", "target": "plan"}
+TREE = {"algorithm": "tree"}
+STACK = {"estimators": [TREE, {"algorithm": "adaboost"}], "final_estimator": TREE}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "params", "validation"),
+    [("gradient_boosting", {}, "auto"), ("output_codes", {}, 0), ("stacking", STACK, 0)],
+)
+def test_folds_columns_and_members_give_the_local_model(
+    api, replicas, algorithm, params, validation
+):
+    fields = {"algorithm": algorithm, "params": params, "validation": validation, "target": "plan"}
     fields["rows"] = churn_rows(90)
     local, spread = train(api, **fields), train(replicas[0].api, **fields)
     assert spread["metrics"] == local["metrics"]
