@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from ensembles.arrays import Ints
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.evaluation import auto
+from ensembles.evaluation.calibration import calibrate
 from ensembles.evaluation.diagnostics import diagnose
 from ensembles.evaluation.estimates import (
     Estimate,
@@ -26,6 +27,7 @@ from ensembles.evaluation.estimates import (
 )
 from ensembles.evaluation.metrics import summarise
 from ensembles.folds import Fold, split
+from ensembles.methods.adaboost import AdaBoostClassification, softened
 from ensembles.methods.bagging import Bagged
 from ensembles.methods.base import Method
 from ensembles.methods.boosting import Boosting
@@ -119,6 +121,7 @@ def train(
             fit = fit._replace(estimate=None)
     elif validation == "auto":
         fit = _fit_and_estimate(plan.method, data, run)
+        fit = fit if "confidence" in params else _calibrated(fit, data)
         warnings = _stopping_warnings(params, fit.method)
     else:
         fit = _Fit(plan.method, plan.method.train(own, run), None)
@@ -179,6 +182,13 @@ def _fit_and_estimate(method: Method, data: Data, run: Run) -> _Fit:
 def _fit_after(validated: Validated, data: Data, run: Run) -> _Fit:
     model = validated.method.train(data, run.stage(1 - FINAL_FIT_SHARE, 1, rounds=True))
     return _Fit(validated.method, model, validated.estimate)
+
+
+def _calibrated(fit: _Fit, data: Data) -> _Fit:
+    if not isinstance(fit.method, AdaBoostClassification) or fit.estimate is None:
+        return fit
+    factor, estimate = calibrate(fit.estimate, data)
+    return _Fit(replace(fit.method, confidence=factor), softened(fit.model, factor), estimate)
 
 
 def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:

@@ -6,7 +6,7 @@ the weights of any round are replayed.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from ensembles.methods.newton import NewtonBooster
 from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, from_logs, last_reset
 from ensembles.methods.tally import Answers, standing
 from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
+from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.outputs import linked
 from ensembles.run import Run
@@ -38,6 +39,10 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
         Literal["discrete", "real", "logit"],
         Field(description="Members vote for a class, give log-odds, or fit the logistic loss."),
     ] = "discrete"
+    confidence: Annotated[
+        float,
+        Field(gt=0, le=1, description="A factor on the scores; under 1 softens the probabilities."),
+    ] = 1.0
 
     def default_depth(self, data: Data) -> int:
         return 1 if data.n_classes == 2 else min(int(2 * math.log2(data.n_classes)) + 1, 16)
@@ -52,11 +57,21 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
     def booster(self, data: Data, run: Run) -> Booster:
         return (_LogitBooster if self.variant == "logit" else _Booster)(self, data, run)
 
+    def train(self, data: Data, run: Run) -> Model:
+        return softened(super().train(data, run), self.confidence)
+
     def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
         sums = model.sums(data.X, last_reset(model, rounds), rounds)
         if self.variant == "logit":
             return LogLoss(data).row_weights(sums)
         return _weights_at(sums, data)
+
+
+def softened(model: Model, confidence: float) -> Model:
+    """The model with its scores scaled down, which changes no label."""
+    if confidence == 1 or not isinstance(model, Ensemble):
+        return model
+    return replace(model, factors=model.factors * confidence, fitted=None)
 
 
 class _Booster(Reweighter):
