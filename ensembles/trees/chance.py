@@ -30,6 +30,6 @@ def chance_gain(rows: Array, stats: Array, by_class: bool) -> float:
 
 @helper
 def share_kept(gain: float, n_codes: int, chance: float, rules: Record) -> float:
-    """The share of a category's gain that counts. Some always does, for when nothing else splits."""
+    """The share of a category's gain that counts. Some always does, lest nothing else splits."""
     toll = rules.level_toll * max(n_codes - FREE_LEVELS, 0) * chance
     return max(1 - toll / gain, _LEAST_SHARE) if gain > 0 else 1.0

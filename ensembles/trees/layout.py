@@ -35,8 +35,8 @@ def _record(integers: str, floats: str = "") -> np.dtype[Any]:
 
 # What a tree must obey. `width` is the cell's: 2 for pairs, else the number of classes.
 RULES = _record(
-    "max_depth max_leaves best_first min_rows count_mask width has_classes by_class entropy splitter "
-    "n_candidates shuffle min_mass keep_from",
+    "max_depth max_leaves best_first min_rows count_mask width has_classes by_class entropy "
+    "splitter n_candidates shuffle min_mass keep_from",
     "l2 level_smoothing level_toll",
 )
 # How far the growing has come.
