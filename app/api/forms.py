@@ -1,5 +1,6 @@
 """Multipart forms, with their file streamed to the disk."""
 
+import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -43,6 +44,8 @@ async def read_form(
                 "The body is not a well-formed multipart form of UTF-8 fields; "
                 "let your HTTP client build it, with its Content-Type."
             ) from error
+        finally:
+            form.free_unfinished()
         yield form.fields, form.upload
 
 
@@ -105,6 +108,12 @@ class _Form:
         assert isinstance(parser.parser, MultipartParser)
         if parser.parser.state != MultipartState.END:
             raise FormParserError("The form is cut short.")
+
+    def free_unfinished(self) -> None:
+        """The parser keeps a broken-off file open, where it would hold its space though deleted."""
+        if self.upload is None:
+            for path in Path(self._folder).iterdir():
+                os.truncate(path, 0)
 
     def _add_field(self, field: Field) -> None:
         self.fields.append(((field.field_name or b"").decode(), (field.value or b"").decode()))

@@ -146,6 +146,7 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing(start_server, tmp_path)
     assert "disk is full" in problem(
         api.post("/train", data={"target": "churn"}, files=upload), 507
     )
+    ok(api.get("/ready"))  # neither has kept any space
     content = api.get("/models/kept/export").content
     copies = []
     while (response := api.post("/models/import", files={"file": content})).is_success:
