@@ -12,13 +12,12 @@ from ensembles.methods import (
     bagging,
     forest,
     gradient_boosting,
-    linear,
-    naive_bayes,
     output_codes,
     stacking,
     tree,
     voting,
 )
+from ensembles.methods.scikit import linear, naive_bayes
 from ensembles.model.coded import Coded
 
 

@@ -14,7 +14,7 @@ from ensembles.errors import ParameterError
 from ensembles.folds import Fold
 from ensembles.methods import params
 from ensembles.methods.base import Method
-from ensembles.methods.foreign import Foreign
+from ensembles.methods.scikit.foreign import Foreign
 
 Present = Callable[[Floats], Any]
 

@@ -9,9 +9,9 @@ from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
-from ensembles.methods.linear import LinearClassification, LinearRegression
-from ensembles.methods.naive_bayes import NaiveBayes
 from ensembles.methods.output_codes import OutputCodes
+from ensembles.methods.scikit.linear import LinearClassification, LinearRegression
+from ensembles.methods.scikit.naive_bayes import NaiveBayes
 from ensembles.methods.stacking import StackingClassification, StackingRegression
 from ensembles.methods.tree import TreeClassification, TreeRegression
 from ensembles.methods.voting import VotingClassification, VotingRegression

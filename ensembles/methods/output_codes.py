@@ -10,7 +10,7 @@ from pydantic import Field
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
-from ensembles.methods import codes
+from ensembles.methods import code_matrices
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.base import Classification, Method, history_of
 from ensembles.methods.members import error_of, learn, report, settled
@@ -54,7 +54,9 @@ class OutputCodes(Classification):
             small = n_classes <= EXHAUSTIVE_BY_DEFAULT and n_columns is None
             code = "exhaustive" if small else "random"
         if code == "random" and n_columns is None:
-            n_columns = min(math.ceil(10 * math.log2(n_classes)), codes.most_columns(n_classes))
+            n_columns = min(
+                math.ceil(10 * math.log2(n_classes)), code_matrices.most_columns(n_classes)
+            )
         learner = settled(self._learner(data), data.relabel(data.y % 2, 2), "estimator")
         method = replace(super().settle(data), code=code, n_columns=n_columns, estimator=learner)
         method._check_code(n_classes)
@@ -104,11 +106,11 @@ class OutputCodes(Classification):
             )
         length = self.n_columns
         if isinstance(self.code, list):
-            length = codes.own_code(self.code, n_classes).shape[1]
+            length = code_matrices.own_code(self.code, n_classes).shape[1]
         elif self.code == "one_vs_one":
             length = math.comb(n_classes, 2)
-        fewest = codes.fewest_columns(n_classes)
-        most = min(codes.most_columns(n_classes), MAX_COLUMNS)
+        fewest = code_matrices.fewest_columns(n_classes)
+        most = min(code_matrices.most_columns(n_classes), MAX_COLUMNS)
         if length is not None and not fewest <= length <= most:
             name = "code" if self.n_columns is None else "n_columns"
             raise ParameterError(
@@ -118,12 +120,14 @@ class OutputCodes(Classification):
 
     def _code(self, n_classes: int) -> Array:
         if isinstance(self.code, list):
-            return codes.own_code(self.code, n_classes)
+            return code_matrices.own_code(self.code, n_classes)
         if self.n_columns is not None:
-            return codes.random_code(n_classes, self.n_columns, self.random_state)
+            return code_matrices.random_code(n_classes, self.n_columns, self.random_state)
         if self.code == "one_vs_rest":
-            return codes.one_vs_rest(n_classes)
-        return (codes.one_vs_one if self.code == "one_vs_one" else codes.exhaustive)(n_classes)
+            return code_matrices.one_vs_rest(n_classes)
+        return (
+            code_matrices.one_vs_one if self.code == "one_vs_one" else code_matrices.exhaustive
+        )(n_classes)
 
 
 def _learn_column(

@@ -12,8 +12,8 @@ from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
-from ensembles.methods.linear import LinearClassification, LinearRegression
 from ensembles.methods.members import settled
+from ensembles.methods.scikit.linear import LinearClassification, LinearRegression
 
 DEFAULT_MEMBERS: dict[str, dict[str, type[Method]]] = {
     "classification": {

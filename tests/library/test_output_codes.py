@@ -8,7 +8,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import ensembles as e
 from ensembles.errors import ParameterError, TrainingError
-from ensembles.methods import codes
+from ensembles.methods import code_matrices
 from ensembles.model.coded import min_distance
 
 QUADRANTS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 5)
@@ -23,18 +23,20 @@ def assert_well_formed(code):
 
 @pytest.mark.parametrize("n_classes", range(2, 12))
 def test_the_fixed_codes_have_their_known_distances(n_classes):
-    assert_well_formed(codes.exhaustive(n_classes))
-    assert_well_formed(codes.one_vs_rest(n_classes))
-    assert min_distance(codes.exhaustive(n_classes)) == 2 ** (n_classes - 2)
-    assert min_distance(codes.one_vs_rest(n_classes)) == min(n_classes - 1, 2)
-    assert min_distance(codes.one_vs_one(n_classes)) == 1
+    assert_well_formed(code_matrices.exhaustive(n_classes))
+    assert_well_formed(code_matrices.one_vs_rest(n_classes))
+    assert min_distance(code_matrices.exhaustive(n_classes)) == 2 ** (n_classes - 2)
+    assert min_distance(code_matrices.one_vs_rest(n_classes)) == min(n_classes - 1, 2)
+    assert min_distance(code_matrices.one_vs_one(n_classes)) == 1
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(2, 70), st.integers(0, 60), st.integers(0, 99))
 def test_random_codes_are_well_formed_at_any_length(n_classes, extra, seed):
-    length = min(codes.fewest_columns(n_classes) + extra, codes.most_columns(n_classes))
-    code = codes.random_code(n_classes, length, seed)
+    length = min(
+        code_matrices.fewest_columns(n_classes) + extra, code_matrices.most_columns(n_classes)
+    )
+    code = code_matrices.random_code(n_classes, length, seed)
     assert code.shape == (n_classes, length)
     assert_well_formed(code)
 

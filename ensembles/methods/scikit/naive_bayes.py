@@ -11,8 +11,8 @@ from pydantic import Field
 
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
-from ensembles.methods.additive import AdditiveMethod, level_terms, standardised, varies
 from ensembles.methods.base import Classification
+from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
 from ensembles.model.additive import GAP, SLOPE, SQUARE, Additive
 
 

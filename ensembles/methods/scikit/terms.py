@@ -1,4 +1,4 @@
-"""What the linear and naive Bayes learners share."""
+"""What the linear and naive Bayes learners share: filling the terms of an additive model."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace

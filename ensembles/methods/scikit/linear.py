@@ -8,9 +8,9 @@ from pydantic import Field
 
 from ensembles.arrays import Ints
 from ensembles.data import Data
-from ensembles.methods.additive import AdditiveMethod, level_terms, standardised, varies
 from ensembles.methods.base import Classification
-from ensembles.methods.blas import one_blas_thread
+from ensembles.methods.scikit.blas import one_blas_thread
+from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
 from ensembles.model.additive import SLOPE, Additive, Layout
 
 # Flags make the matrix sparse once they outnumber the numbers by this many.
