@@ -95,8 +95,7 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
     pool = Pool([trial.scored for trial in trials], refit_seconds, seconds_left)
     weights = blend(pool)
     algorithm, method, estimate = _winner(trials, weights, data, classes)
-    units = estimate.rows if data.group is None else data.group[estimate.rows]
-    estimate = replace(estimate, predictions=unbiased_predictions(pool, units))
+    estimate = replace(estimate, predictions=unbiased_predictions(pool, estimate.units(data)))
     warnings = [] if len(trials) > 1 else ["Only one method fitted into time_budget; raise it."]
     leaderboard = _leaderboard(trials, weights, data, classes)
     return Choice(algorithm, Validated(method.settle(data), estimate), leaderboard, warnings)

@@ -27,8 +27,7 @@ def calibrate(estimate: Estimate, data: Data) -> tuple[float, Estimate]:
     scored = estimate.scored(data)
     if (factor := _best_factor(scored)) == 1:
         return factor, estimate
-    units = estimate.rows if data.group is None else data.group[estimate.rows]
-    is_odd = np.unique(units, return_inverse=True)[1] % 2 == 1
+    is_odd = np.unique(estimate.units(data), return_inverse=True)[1] % 2 == 1
     if not is_odd.any():
         return 1.0, estimate
     predictions = np.empty_like(scored.predictions)

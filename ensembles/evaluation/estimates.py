@@ -14,6 +14,7 @@ from ensembles.evaluation.metrics import Scored, error, root_mean_square
 from ensembles.folds import Fold, folds, try_split
 from ensembles.methods.base import Method
 from ensembles.methods.boosting import Boosting
+from ensembles.methods.members import own_answers
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.run import Run
@@ -60,6 +61,10 @@ class Estimate:
     def scored(self, data: Data) -> Scored:
         return Scored(data.y[self.rows], self.predictions, data.weight[self.rows])
 
+    def units(self, data: Data) -> Ints:
+        """Each row's group, or the row itself: what may not both choose and judge."""
+        return self.rows if data.group is None else data.group[self.rows]
+
 
 class Validated(NamedTuple):
     """`method` has its rounds fixed where early stopping chose them."""
@@ -81,8 +86,7 @@ def until(deadline: float, run: Run) -> Run:
 
 
 def on_training_rows(model: Model, data: Data, run: Run) -> Estimate:
-    fitted = model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
-    return Estimate("training", np.arange(data.n_rows), fitted)
+    return Estimate("training", np.arange(data.n_rows), own_answers(model, data, run))
 
 
 def rows_are_independent(data: Data) -> bool:

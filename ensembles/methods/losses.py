@@ -8,7 +8,7 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.compiled import kernel, reordered
 from ensembles.data import Data
-from ensembles.model.outputs import Link
+from ensembles.model.outputs import Link, score_width
 
 _LEAST_SHARE = 1e-15
 _LARGEST_EXPONENT = 100.0
@@ -23,7 +23,7 @@ class Loss(ABC):
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         self.alpha = alpha  # a quantile, for the losses that have one
         self.y, self.weight, self.n_classes = data.target, data.weight, data.n_classes
-        self.width = data.n_classes if data.n_classes > 2 else 1
+        self.width = score_width(data.n_classes)
         self.total = float(data.weight.sum())
         self.pull = np.empty((self.width, data.n_rows))
         self.hessian = np.tile(data.weight, (self.width, 1))

@@ -42,8 +42,13 @@ def report(run: Run, progress: float, **entries: float) -> Mapping[str, float]:
 def learn(data: Data, method: Method, run: Run) -> tuple[Model, Floats]:
     """A member and its predictions for its own rows."""
     model = method.train(data, run)
-    answers = model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
+    answers = own_answers(model, data, run)
     return lighten(model), answers
+
+
+def own_answers(model: Model, data: Data, run: Run) -> Floats:
+    """A model's predictions for the rows that it learned from, which training may have kept."""
+    return model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
 
 
 def lighten(model: Model) -> Model:

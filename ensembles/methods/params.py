@@ -106,7 +106,7 @@ def check(cls: type[Method], params: Mapping[str, Any], classes: Labels = None) 
     try:
         values = dict(model.model_validate(dict(params)).__dict__)
     except ValidationError as error:
-        raise ParameterError(_explain(error, params)) from None
+        raise ParameterError(_describe_fault(error, params)) from None
     if isinstance(weights := values.get("class_weight"), dict):
         values["class_weight"] = _by_index(weights, classes)
     return values
@@ -174,7 +174,7 @@ def _dump_member(member: Method, classes: Labels) -> dict[str, Any]:
     return {"algorithm": NAMES[type(member)], "params": dump(member, classes)}
 
 
-def _explain(error: ValidationError, params: Mapping[str, Any]) -> str:
+def _describe_fault(error: ValidationError, params: Mapping[str, Any]) -> str:
     """One sentence on the first bad parameter, with each form that it may take."""
     problems = error.errors()
     name = str(problems[0]["loc"][0])

@@ -9,6 +9,7 @@ from pydantic import Field
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Classification, Method
+from ensembles.methods.members import settled
 from ensembles.trees.rules import TreeRules
 
 Count = Annotated[int, Field(ge=1)]
@@ -95,10 +96,7 @@ class AnyLearner(TreeShape):
         if self.estimator is None:
             return super().settle(data)
         refuse_changed(self, [*_TREE_PARAMETERS, "criterion"], "an estimator, which has its own")
-        try:
-            return replace(self, estimator=self.estimator.settle(data))
-        except ParameterError as error:
-            raise ParameterError(f"In estimator: {error}") from None
+        return replace(self, estimator=settled(self.estimator, data, "estimator"))
 
     def learner(self, data: Data) -> TreeRules | Method:
         inner = self.estimator

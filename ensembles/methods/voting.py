@@ -14,7 +14,7 @@ from ensembles.methods.members import error_of, learn, report
 from ensembles.methods.panel import Panel
 from ensembles.model.ballots import Ballot, cast
 from ensembles.model.base import Model
-from ensembles.model.outputs import linked
+from ensembles.model.outputs import linked, score_width
 from ensembles.model.vote import Vote
 from ensembles.run import Run
 
@@ -46,7 +46,7 @@ class VotingRegression(Panel):
             n_features=data.n_features,
             n_classes=data.n_classes,
             link="logit" if adds_up else "probability" if data.n_classes else "identity",
-            base=np.zeros(data.n_classes if data.n_classes > 2 else 1),
+            base=np.zeros(score_width(data.n_classes)),
             factors=(votes.sum() if adds_up else 1) / votes.cumsum(),
             members=tuple(members),
             member_votes=votes,

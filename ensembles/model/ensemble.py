@@ -10,7 +10,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
-from ensembles.model.outputs import Link, RunningMedians, linked, weighted_medians
+from ensembles.model.outputs import Link, RunningMedians, linked, score_width, weighted_medians
 from ensembles.run import Run
 
 # Rows are scored in blocks that fit the cache. Were this a power of two, all columns of a block
@@ -117,7 +117,7 @@ class Ensemble(Model):
         link = parts.header.get("link")
         for_classes = link in ("probability", "logit")
         require(link in get_args(Link) and for_classes == bool(n_classes), "the link is wrong")
-        base = take(parts, "base", np.float64, n_classes if n_classes > 2 else 1)
+        base = take(parts, "base", np.float64, score_width(n_classes))
         factors = take(parts, "factors", np.float64, None)
         require(len(factors), "it has no rounds")
         fields = {"n_features": n_features, "n_classes": n_classes, "link": link}

@@ -11,6 +11,11 @@ from ensembles.compiled import helper, kernel
 Link: TypeAlias = Literal["identity", "probability", "logit", "median"]
 
 
+def score_width(n_classes: int) -> int:
+    """One score serves regression and two classes; more classes have one each."""
+    return n_classes if n_classes > 2 else 1
+
+
 def linked(sums: Floats, factor: float, link: Link, n_classes: int) -> Floats:
     """Predictions [row, output] from `sums` [width, row] times `factor`."""
     predictions = np.empty((sums.shape[1], max(n_classes, 1)))

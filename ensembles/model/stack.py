@@ -9,6 +9,7 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, require_members, take_names
+from ensembles.model.outputs import score_width
 
 # Added to probabilities before their logarithm, as a forest's are often exactly 0.
 SMOOTHING = 1e-2
@@ -23,7 +24,7 @@ class Inputs(NamedTuple):
 
     @property
     def block(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
+        return score_width(self.n_classes)
 
     @property
     def width(self) -> int:

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from tests.front.test_manual import blocks, needs_curl
+from tests.manual import blocks, needs_curl
 from tests.servers import ROOT
 
 

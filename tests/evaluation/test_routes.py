@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from tests.service.helpers import ok
+
 FEATURES = ["months", "plan", "joined", "noise"]
 
 
@@ -29,13 +31,8 @@ def customers(n_rows, seed):
 SEEN, FRESH = customers(500, seed=0), customers(300, seed=1)
 
 
-def ok(response):
-    assert response.status_code in (200, 201), response.text
-    return response.json()
-
-
 def trained(api, rows=SEEN, target="churn", **fields):
-    return ok(api.post("/train", json={"rows": rows, "target": target, **fields}))
+    return ok(api.post("/train", json={"rows": rows, "target": target, **fields}), 201)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +68,7 @@ def test_a_sampled_explanation_says_so_and_survives_export(api, regressor):
     assert "sampled" in answer["warnings"][-1]
     assert_adds_up(answer)
     file = api.get(f"/models/{regressor}/export").content
-    copy = ok(api.post("/models/import", files={"file": ("model", file)}))["id"]
+    copy = ok(api.post("/models/import", files={"file": ("model", file)}), 201)["id"]
     again = ok(api.post("/explain", json={"model": copy, "rows": FRESH[:3]}))
     assert again["contributions"] == answer["contributions"]
 

@@ -10,9 +10,8 @@ import sys
 import pytest
 
 from tests.front.helpers import PATH
+from tests.manual import blocks, needs_curl
 from tests.servers import ROOT
-
-needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +31,6 @@ def run(start_server, tmp_path_factory):
 
     run.folder = folder
     return run
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @needs_curl
