@@ -13,7 +13,7 @@ from app.tables.feature import Feature, read_distinct
 from app.tables.names import find_column, find_columns
 from app.tables.options import ColumnType, Limits, Roles
 from app.tables.schema import Schema
-from app.tables.screening import leak_warnings, text_reason, value_reason
+from app.tables.screening import copy_warnings, leak_warnings, text_reason, value_reason
 from app.tables.table import Table
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
@@ -56,7 +56,9 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
         group=_groups(table.cells[roles.group]) if roles.group else None,
         time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
     )
-    return Prepared(data, schema, warnings + leak_warnings(X, y, n_classes, features), positions)
+    warnings += leak_warnings(X, y, n_classes, features)
+    warnings += [] if roles.group else copy_warnings(X, y, data.categorical)
+    return Prepared(data, schema, warnings, positions)
 
 
 def _with_table_names(roles: Roles, names: list[str]) -> Roles:
@@ -103,7 +105,8 @@ def _check_classes(target: Target) -> None:
     if target.classes is not None and len(target.classes) < 2:
         raise TableError(
             f"The target {quote(target.column.feature.name)} has only one class, "
-            f"{listing(target.classes)}; send rows of at least two classes."
+            f"{listing(target.classes)}; send rows of at least two classes, or set `task` to "
+            "regression if it is a quantity."
         )
 
 

@@ -17,6 +17,7 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError
 
+from app.tables.cells.text import clean
 from app.tables.errors import TableError, count_of
 from app.tables.formats import Batches, Source
 from app.tables.formats.columnar import read_columnar
@@ -85,6 +86,7 @@ def read_file(path: Path, filename: str | None, options: ReadOptions, limits: Li
             if cells.name != unnamed(position) or cells.null_count() < len(cells)
         }
     )
+    frame = _without_repeated_headers(frame, reading)
     if options.skip_footer is None and ends_with_totals(Table(frame, reading)):
         frame = frame.head(-1)
         reading.warnings.append(
@@ -107,6 +109,19 @@ def read_batches(
             limits.enforce("max_columns", frame.width, "columns")
             yield Table(frame, reading, np.arange(n_rows, n_rows + frame.height))
             n_rows += frame.height
+
+
+def _without_repeated_headers(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """Files that were joined end to end have the column names among their rows."""
+    if not reading.is_laid_out or frame.width < 2 or set(frame.dtypes) != {pl.String}:
+        return frame
+    is_header = pl.repeat(True, frame.height, eager=True)
+    for cells in frame:
+        is_header &= cells.str.strip_chars(" \ufeff").eq_missing(clean(cells.name))
+        if not is_header.any():
+            return frame
+    reading.warnings.append(f"Dropped {count_of(int(is_header.sum()), 'row')} of column names.")
+    return frame.filter(~is_header)
 
 
 def _with_rows(table: Table) -> Table:

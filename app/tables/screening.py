@@ -1,4 +1,4 @@
-"""Columns that a model should not learn from: ids, free text, constants and giveaways."""
+"""What a model should not learn from: ids, free text, constants, giveaways and copied rows."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import polars as pl
 from app.tables.columns import Column, sample_of
 from app.tables.errors import listing
 from app.tables.feature import Feature
-from ensembles.arrays import Floats
+from ensembles.arrays import Bools, Floats
 
 # In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
 _ID_NAME = re.compile(
@@ -22,6 +22,8 @@ _MOSTLY_DIFFERENT = 0.9
 _LARGEST_ROW_NUMBER = 10**8  # Unix times lie above.
 _SAMPLE_ROWS = 1_000
 _MOST_SUMMED_COLUMNS = 100
+_COMPARED_ROWS = 50_000
+_MANY_COPIES = 0.1  # of the rows
 _DIFFERENT = "every row has a different value"
 
 
@@ -85,6 +87,31 @@ def leak_warnings(X: Floats, y: Floats, n_classes: int, features: Sequence[Featu
         summands = listing(owners[index].name for index in terms)
         warnings.append(f"{summands} add up to the target, which suggests a leak; {advice}")
     return warnings
+
+
+def copy_warnings(X: Floats, y: Floats, is_category: Bools) -> list[str]:
+    """Warn of copied rows, which let a model be tested on rows that it has learned.
+
+    Rows of few values also repeat by chance. Copies differ from those in that rows which share
+    the most varied number nearly always share everything else.
+    """
+    numbers = np.flatnonzero(~is_category)
+    if len(numbers) < 2 or len(y) < 2 * _ENOUGH_ROWS:
+        return []
+    steps = np.diff(np.sort(X[:_SAMPLE_ROWS, numbers], axis=0), axis=0)
+    values = X[:_COMPARED_ROWS, numbers[(steps > 0).sum(axis=0).argmax()]]
+    order = np.argsort(values)
+    ties = np.flatnonzero(np.diff(values[order]) == 0)
+    if not _MANY_COPIES * len(values) <= len(ties) <= len(values) - _ENOUGH_ROWS:
+        return []
+    sample = ties[:: len(ties) // _SAMPLE_ROWS + 1]
+    one, other = (np.column_stack([X[rows], y[rows]]) for rows in order[[sample, sample + 1]])
+    if np.isclose(one, other, 0, 0, equal_nan=True).all(axis=1).mean() < _MOSTLY_DIFFERENT:
+        return []
+    return [
+        f"About {len(ties) / len(values):.0%} of the rows are copies of others, which flatters "
+        "the metrics; remove them, or name a column that they share as `group`."
+    ]
 
 
 def _predictors(sample: Floats, y: Floats, n_classes: int, is_category: Floats) -> list[int]:

@@ -107,7 +107,8 @@ def _labels(cells: pl.Series, levels: Levels, is_text: bool) -> list[Label]:
     if is_text:
         return list(texts)
     values = list(map(_as_json, texts))
-    return list(texts) if any(isinstance(value, str) for value in values) else values
+    is_distinct = len(set(values)) == len(values)  # In Python, true is 1 and false is 0.
+    return values if is_distinct and str not in map(type, values) else list(texts)
 
 
 def _as_json(text: str) -> Label:

@@ -269,3 +269,18 @@ def test_group_and_time_columns_are_no_features():
 def test_impossible_roles_are_refused(roles, message):
     with pytest.raises(TableError, match=message):
         with_column(cycle("same"), **roles)
+
+
+@pytest.mark.parametrize("labels", [(1, True), (0, False, 2)])
+def test_a_boolean_and_the_number_that_python_takes_it_for_are_two_classes(labels):
+    classes = prepared(table_of(x=NOISE, y=cycle(*labels)), "y").schema.classes
+    assert sorted(classes) == sorted(map(json.dumps, labels))
+
+
+def test_copied_rows_draw_a_warning_unless_they_are_grouped_or_repeat_by_chance():
+    x, z = np.tile(RNG.normal(size=(2, N // 2)), 2).tolist()
+    copies = table_of(x=x, z=z, y=CHURN[: N // 2] * 2)
+    assert "50% of the rows are copies" in prepared(copies, "y").warnings[0]
+    assert not prepared(copies, "y", group="z", column_types={"z": "number"}).warnings
+    x, z = RNG.integers([[30], [2]], size=(2, N)).tolist()
+    assert not prepared(table_of(x=x, z=z, y=CHURN), "y").warnings

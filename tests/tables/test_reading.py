@@ -57,6 +57,7 @@ SAME = {
     + " \n"
     + "".join(LINES[9:])
     + ",,,,\n",
+    "a repeated header": HEADER + "".join(LINES[:9]) + HEADER + "".join(LINES[9:]),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "trailing separators below the header": HEADER + BODY.replace("\n", ",\n"),
     "spaces around cells": to_csv(ROWS, delimiter=";").replace(";", " ; "),
@@ -232,3 +233,24 @@ def test_a_damaged_file_is_read_or_refused_and_nothing_else(name, place, inserte
         assert error.detail.endswith(".")
     else:
         assert result.n_rows >= 2
+
+
+def test_a_file_that_ends_within_a_row_draws_a_warning():
+    assert "fewer cells" in read(CLEAN + "31,120").reading.warnings[0]
+    assert not read(CLEAN + "31,120,,,\n").reading.warnings
+    assert not read(HEADER.replace("\n", ",\n") + BODY).reading.warnings
+
+
+@pytest.mark.parametrize(
+    ("content", "is_skipped"),
+    [
+        (CLEAN + ",,,,\n", True),
+        (HEADER + "\r\n" + BODY, True),
+        ('x\n1\n""\n2\n', True),
+        (CLEAN + "\n\n", False),
+        ('x,y\n1,"a\nb"\n2,c\n', False),
+    ],
+)
+def test_scoring_says_when_an_empty_row_gets_no_answer(content, is_skipped):
+    warnings = batches(content)[0].reading.warnings
+    assert any("Empty rows" in warning for warning in warnings) == is_skipped

@@ -18,7 +18,7 @@ from app.tables.cells.numbers import AMBIGUOUS, ZERO_PADDED
 from app.tables.cells.text import MARKERS, clean, is_gap
 from app.tables.errors import TableError
 from app.tables.formats.layout import too_wide
-from app.tables.formats.text import windows
+from app.tables.formats.text import count_byte, windows
 
 NumberType: TypeAlias = type[pl.Int64] | type[pl.Float64]
 
@@ -44,6 +44,7 @@ class BlockParser:
         self._numbers: dict[str, NumberType] = {}
         self._marker = ""  # How this file marks a missing number.
         self._n_rows = 0
+        self.has_short_rows = False
 
     def expect_numbers(self, rows: list[list[str]]) -> None:
         """Note the columns that polars can read as numbers without losing anything."""
@@ -61,7 +62,16 @@ class BlockParser:
             frame = self._parse_leniently(block) if text is None else _without_empty_rows(text)
             self._narrow(frame)
         self._n_rows += frame.height
+        self.has_short_rows = self.has_short_rows or self._lacks_separators(block, frame)
         return frame
+
+    def _lacks_separators(self, block: bytes, frame: pl.DataFrame) -> bool:
+        """polars fills up a short row without a word, so only their count shows one."""
+        if not frame.to_series(-1).has_nulls():
+            return False
+        texts = frame.select(pl.col(pl.String) if b'"' in block else [])
+        n_quoted = sum(one.str.count_matches(self._separator, literal=True).sum() for one in texts)
+        return count_byte(block, self._separator) - n_quoted < frame.height * (frame.width - 1)
 
     def _parse_with_numbers(self, block: bytes) -> pl.DataFrame | None:
         if not self._numbers or (

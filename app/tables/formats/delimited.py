@@ -31,7 +31,30 @@ def read_delimited(source: Source, reading: Reading) -> Batches:
     if source.whole:
         parser.expect_numbers(head[layout.first_data :])
     data = chain([first[ends[min(layout.first_data, len(head))] :]], blocks)
-    yield from map(parser.parse, _within_limits(data, len(layout.names), source.limits))
+    has_empty_rows = False
+    for block in _within_limits(data, len(layout.names), source.limits):
+        frame = parser.parse(block)
+        has_empty_rows |= not source.whole and _has_empty_rows(block, frame.height, separator)
+        yield frame
+    if parser.has_short_rows:
+        reading.warnings.append(
+            "Some rows have fewer cells than the header, and their last columns were treated as "
+            "missing; check that the file is whole."
+        )
+    if has_empty_rows:
+        reading.warnings.append(
+            "Empty rows were skipped, so answers do not line up with the file's lines; match "
+            "them by an id column in `keep`."
+        )
+
+
+def _has_empty_rows(block: bytes, n_rows: int, separator: str) -> bool:
+    """Whether a line is blank or all separators, other than the blank lines at the end."""
+    lines = block.rstrip(b"\r\n")
+    if count_byte(lines, "\n") < n_rows:
+        return False
+    empty = rf'(?m)^(?:[ \r]|""|{re.escape(separator)})*$'
+    return bool(lines) and re.search(empty.encode(), lines) is not None
 
 
 def _within_limits(blocks: Iterator[bytes], width: int, limits: Limits) -> Iterator[bytes]:
