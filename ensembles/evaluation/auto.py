@@ -101,6 +101,15 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
     return Choice(algorithm, Validated(method.settle(data), estimate), leaderboard, warnings)
 
 
+def overrun_warnings(params: Mapping[str, Any], seconds: float) -> list[str]:
+    if seconds <= params["time_budget"] * (1 + SPARE_SHARE):
+        return []
+    return [
+        f"auto took {seconds:.3g} s, over its time_budget of {params['time_budget']:g} s, as its "
+        "first trial and the final training are never cut short; raise it."
+    ]
+
+
 def _method(candidate: Candidate, params: Mapping[str, Any], data: Data, classes: Labels) -> Method:
     shared = {name: value for name, value in params.items() if name != "time_budget"}
     method = build(candidate.algorithm, data.task, candidate.params | shared, classes)

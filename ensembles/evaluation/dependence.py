@@ -47,7 +47,7 @@ def _grid_rows(values: Floats, is_category: bool, n_points: int) -> Ints:
     if is_category:
         chosen = np.argsort(-counts, kind="stable")[:n_points]
     else:
-        chosen = np.searchsorted(
-            np.cumsum(counts), np.linspace(TAIL, 1 - TAIL, n_points) * len(present)
-        )
+        # A value that most rows have, such as 0, would otherwise take every point of the grid.
+        ranks = np.minimum(counts, (len(present) - counts.max()) / n_points).cumsum()
+        chosen = np.searchsorted(ranks, np.linspace(TAIL, 1 - TAIL, n_points) * ranks[-1])
     return present[firsts[np.unique(chosen)]]

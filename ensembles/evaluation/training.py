@@ -1,6 +1,7 @@
 """From an algorithm's name and parameters to a model with an honest estimate of its quality."""
 
 import secrets
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -114,9 +115,11 @@ def train(
     own = data.take(plan.held_out.train) if plan.held_out else data
     leaderboard, warnings = None, []
     if plan.method is None:
+        started = time.monotonic()
         choice = auto.choose(plan.params, own, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
         algorithm, leaderboard, warnings = choice.algorithm, choice.leaderboard, choice.warnings
         fit = _fit_after(choice.validated, own, run)
+        warnings += auto.overrun_warnings(plan.params, time.monotonic() - started)
         if validation != "auto":
             fit = fit._replace(estimate=None)
     elif validation == "auto":

@@ -87,6 +87,10 @@ def test_a_trial_that_cannot_end_in_time_is_dropped(monkeypatch):
     assert "time_budget" in trained.warnings[0]
 
 
+def test_an_overrun_of_the_budget_is_admitted():
+    assert "over its time_budget" in train("auto", {"time_budget": 1e-9}, FRIEDMAN).warnings[-1]
+
+
 def test_the_deadline_reaches_folds_that_run_elsewhere():
     def elsewhere(part, shared, items):
         return (part(shared, item, Run()) for item in items)

@@ -105,6 +105,14 @@ def test_partial_dependence_is_the_weighted_mean_prediction_at_each_value():
         assert found == pytest.approx(np.average(model.predict(rows)[:, 0], weights=data.weight))
 
 
+def test_the_grid_of_a_column_that_is_nearly_all_zeros_spans_the_other_values():
+    x = np.r_[np.zeros(10_000), np.arange(1.0, 51)]
+    data = Data.of(x[:, None], x, 0)
+    model = train("tree", {}, data, validation=0).model
+    grid = partial_dependence(model, data, np.array([0])).grid[:, 0]
+    assert (len(grid), grid[0], grid[-1]) == (25, 0, 50)
+
+
 def test_bagging_cuts_variance_and_depth_cuts_bias():
     def parts(algorithm, **params):
         return bias_variance(build(algorithm, "regression", params), FRIEDMAN, 10, run=Run(2))
