@@ -1,6 +1,7 @@
 """What the service's benchmarks share: a server, uploads, and load from wrk."""
 
 import json
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,13 @@ class Load(NamedTuple):
     @property
     def rate(self) -> float:
         return self.requests / self.seconds
+
+
+def has_wrk() -> bool:
+    """Says what is skipped without it."""
+    if not (found := shutil.which("wrk")):
+        print("\nSkipped the measurements under load: install wrk to run them.", flush=True)
+    return bool(found)
 
 
 def load(url: str, body: Any, seconds: int, connections: int, prefix: Sequence[str] = ()) -> Load:

@@ -11,7 +11,7 @@ from app.registry.registry import Registry
 from app.settings import Settings
 from benchmarks import datasets
 from benchmarks.harness import duration, parser, print_table, timed
-from benchmarks.load import Load, load, running, train, upload, write_csv
+from benchmarks.load import Load, has_wrk, load, running, train, upload, write_csv
 from tests.servers import Server
 
 Rows = Iterator[tuple[str, str]]
@@ -96,7 +96,8 @@ def many_models(server: Server, n_models: int) -> Rows:
 def measurements(quick: bool) -> Rows:
     with running() as server:
         yield from start_up(server)
-        yield from under_load(server, quick)
+        if has_wrk():
+            yield from under_load(server, quick)
         yield from many_models(server, 500 if quick else 10_000)
 
 

@@ -22,7 +22,7 @@ import pandas as pd
 from benchmarks import datasets, sides
 from benchmarks.datasets import Table
 from benchmarks.harness import duration, fastest, parser, print_table, summary, timed, times
-from benchmarks.load import load, running, train, upload, write_csv
+from benchmarks.load import has_wrk, load, running, train, upload, write_csv
 from tests.servers import ROOT, Server, eventually, free_port
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -167,7 +167,7 @@ def main() -> None:
     options.add_argument("--mlserver", type=Path, help="the mlserver program")
     options.add_argument("--only", choices=["predict", "train"])
     args = options.parse_args()
-    if args.only != "train":
+    if args.only != "train" and has_wrk():
         header = ["Rows", "Server", "Requests a second", "p99", "Our ratio", "Accuracy"]
         rows = predict_rows(1 if args.quick else 4, args.mlserver)
         print_table("/predict: 100 trees, 28 columns, the server on one core", header, rows)
