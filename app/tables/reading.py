@@ -28,7 +28,7 @@ from app.tables.formats.workbook import read_workbook
 from app.tables.names import unnamed
 from app.tables.options import Limits, ReadOptions
 from app.tables.table import Reading, Table
-from app.tables.totals import ends_with_totals
+from app.tables.totals import ends_with_totals, inner_totals_warnings
 
 _READERS: dict[str, Callable[[Source, Reading], Batches]] = {
     "csv": read_delimited,
@@ -92,6 +92,7 @@ def read_file(path: Path, filename: str | None, options: ReadOptions, limits: Li
         reading.warnings.append(
             "The last row was dropped as a row of totals; set `skip_footer` to 0 to keep it."
         )
+    reading.warnings += inner_totals_warnings(Table(frame, reading))
     return _with_rows(Table(frame, reading))
 
 

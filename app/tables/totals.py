@@ -1,4 +1,4 @@
-"""Spotting a row of totals at the end of a table."""
+"""Spotting rows of totals."""
 
 import math
 import re
@@ -9,10 +9,12 @@ import polars as pl
 from app.tables.cells.numbers import parse_number
 from app.tables.cells.text import clean, fold
 from app.tables.columns import read_measure
-from app.tables.errors import TableError
+from app.tables.errors import TableError, count_of
 from app.tables.table import Table
 
 _LABEL = re.compile(r"(grand |sub ?)?totals?|sum|average|mean|summe|gesamt|totale|totaal|合计|合計")
+# "Average" and the like are left out here, as they are also levels of ratings.
+_INNER_LABEL = r"(?i)^\s*(grand |sub[ -]?)?totals?:?\s*$"
 _FEWEST_ROWS = 4
 
 
@@ -30,6 +32,20 @@ def ends_with_totals(table: Table) -> bool:
     # A single sum can be chance, unless the row also leaves cells empty.
     is_telling = len(numbers) > 1 or (len(numbers) == 1 and len(filled) < len(last))
     return is_telling and all(_ends_with_sum(table, name) for name in numbers)
+
+
+def inner_totals_warnings(table: Table) -> list[str]:
+    """Subtotals, or totals at the top. Only the user can tell them from a level of that name."""
+    labels = table.frame.get_columns()[:1]
+    if not (table.reading.is_laid_out and labels and labels[0].dtype == pl.String):
+        return []
+    rows = labels[0].str.contains(_INNER_LABEL).arg_true()
+    if not 0 < len(rows) <= table.n_rows / _FEWEST_ROWS:
+        return []
+    return [
+        f"{count_of(len(rows), 'row')} labelled as totals stayed in the table, from row "
+        f"{rows[0] + 1} on; remove any that sum up other rows."
+    ]
 
 
 def _ends_with_sum(table: Table, name: str) -> bool:

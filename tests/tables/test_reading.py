@@ -247,10 +247,19 @@ def test_a_file_that_ends_within_a_row_draws_a_warning():
         (CLEAN + ",,,,\n", True),
         (HEADER + "\r\n" + BODY, True),
         ('x\n1\n""\n2\n', True),
+        (to_xlsx([*as_lists(ROWS)[:9], [], *as_lists(ROWS)[9:]]), True),
+        (to_xlsx(as_lists(ROWS)), False),
         (CLEAN + "\n\n", False),
         ('x,y\n1,"a\nb"\n2,c\n', False),
     ],
+    ids=["separators", "blank", "quoted", "sheet", "clean sheet", "at the end", "in a cell"],
 )
 def test_scoring_says_when_an_empty_row_gets_no_answer(content, is_skipped):
     warnings = batches(content)[0].reading.warnings
     assert any("Empty rows" in warning for warning in warnings) == is_skipped
+
+
+def test_a_subtotal_among_the_rows_draws_a_warning():
+    rows = "north,1\nsouth,2\n" * 5
+    assert "from row 11" in read(f"region,sales\n{rows}Subtotal,15\n{rows}").reading.warnings[0]
+    assert not read(f"rating,sales\n{rows}Average,1\n{rows}").reading.warnings

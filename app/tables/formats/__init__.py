@@ -8,6 +8,11 @@ import polars as pl
 
 from app.tables.options import Limits, ReadOptions
 
+SKIPPED_ROWS = (
+    "Empty rows were skipped, so the answers do not line up with the file's rows; match them by "
+    "an id column in `keep`."
+)
+
 
 @dataclass(frozen=True)
 class Source:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from clevercsv import Sniffer
 
-from app.tables.formats import Batches, Source
+from app.tables.formats import SKIPPED_ROWS, Batches, Source
 from app.tables.formats.csv_blocks import BlockParser, lines_of, records_of
 from app.tables.formats.layout import find_layout
 from app.tables.formats.text import count_byte, line_blocks
@@ -42,10 +42,7 @@ def read_delimited(source: Source, reading: Reading) -> Batches:
             "missing; check that the file is whole."
         )
     if has_empty_rows:
-        reading.warnings.append(
-            "Empty rows were skipped, so answers do not line up with the file's lines; match "
-            "them by an id column in `keep`."
-        )
+        reading.warnings.append(SKIPPED_ROWS)
 
 
 def _has_empty_rows(block: bytes, n_rows: int, separator: str) -> bool:

@@ -9,7 +9,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from app.tables.cells.text import clean
 from app.tables.errors import TableError, listing, quote
-from app.tables.formats import Batches, Source
+from app.tables.formats import SKIPPED_ROWS, Batches, Source
 from app.tables.formats.layout import find_layout, too_wide
 from app.tables.formats.records import as_text, frame_of
 from app.tables.names import match_names
@@ -32,6 +32,8 @@ def read_workbook(source: Source, reading: Reading) -> Batches:
     reading.sheet, reading.header_row = sheet.name, layout.header_row
     reading.warnings += layout.warnings
     data = [row for row in rows[layout.first_data :] if row.count(None) < len(row)]
+    if not source.whole and len(data) < len(rows) - layout.first_data:
+        reading.warnings.append(SKIPPED_ROWS)
     width = len(layout.names)
     for number, row in enumerate(data, 1):
         if any(cell is not None for cell in row[width:]):
