@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -18,3 +20,18 @@ def test_every_parameter_is_in_the_manual(algorithm):
     page = (ROOT / "docs/algorithms.md").read_text("utf-8")
     names = [algorithm, *params.schema(algorithm).model_fields]
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_an_algorithm_can_be_added_as_the_manual_says():
+    method, entry = blocks("docs/architecture.md", "python")
+    script = f"""{method}
+from ensembles.methods import ALGORITHMS
+ALGORITHMS |= {entry}
+from ensembles.evaluation.training import train
+X = np.random.default_rng(0).random((200, 2))
+print(json.dumps(train("subagging", {{"share": 0.3}}, Data.of(X, X[:, 0], 0)).metrics))
+"""
+    # In a process of its own, so that the table stays as it is for the other tests.
+    command = [sys.executable, "-c", f"import json\n{script}"]
+    metrics = json.loads(subprocess.check_output(command, cwd=ROOT))
+    assert metrics["source"] == "out_of_bag" and metrics["r2"] > 0.95
