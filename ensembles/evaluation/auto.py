@@ -1,8 +1,10 @@
 """The algorithm `auto`: try the methods on the same folds until time is up, and blend the best."""
 
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
@@ -33,6 +35,7 @@ from ensembles.run import Run
 FOLDS = 5
 SPARE_SHARE = 0.1  # of the budget, for the diagnostics and for refits that take longer than guessed
 LIKELY_MEMBERS = 3
+SOLVER_LOAD_SECONDS = 3  # importing scikit-learn, which no deadline can interrupt
 
 
 class AutoParams(BaseModel):
@@ -79,6 +82,7 @@ def check(params: Mapping[str, Any], data: Data, classes: Labels) -> dict[str, A
 def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> Choice:
     """The best method or blend that can still be trained on all of `data` within the budget."""
     end = time.time() + params["time_budget"] * (1 - SPARE_SHARE)
+    import_module("scipy.optimize")  # slow to load, and the blend would do so once time is up
     plan = plan_folds(data, params["random_state"], FOLDS)
     trials = _trials(params, data, plan, end, run, classes) if plan else []
     if not trials:
@@ -132,6 +136,9 @@ def _trials(
         free = end - started - sum(trial.refit_seconds for trial in leaders)
         if done and free <= 0:
             break
+        needs_solver = candidate.algorithm == "linear" and "sklearn.linear_model" not in sys.modules
+        if needs_solver and free < SOLVER_LOAD_SECONDS:
+            continue
         deadline = started + free / max(1 + refit_share, 2) if done else np.inf
         method = _method(candidate, params, data, classes)
         stage = run.stage(index / len(listed), (index + 1) / len(listed))

@@ -1,5 +1,6 @@
 """`auto` blends where that helps, keeps to its time, and is not flattered by its own choice."""
 
+import sys
 import time
 
 import numpy as np
@@ -85,6 +86,13 @@ def test_a_trial_that_cannot_end_in_time_is_dropped(monkeypatch):
     trained = train("auto", {"time_budget": 0.5}, FRIEDMAN)
     assert [entry["algorithm"] for entry in trained.leaderboard] == ["tree"]
     assert "time_budget" in trained.warnings[0]
+
+
+def test_a_short_budget_is_not_spent_on_loading_a_solver(monkeypatch):
+    monkeypatch.delitem(sys.modules, "sklearn.linear_model", raising=False)
+    listed = [Candidate("tree", {}), Candidate("linear", {})]
+    monkeypatch.setattr(auto, "candidates", lambda _: listed)
+    assert len(train("auto", {"time_budget": 2}, FRIEDMAN).leaderboard) == 1
 
 
 def test_an_overrun_of_the_budget_is_admitted():
