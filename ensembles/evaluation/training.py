@@ -159,6 +159,8 @@ def warm_up() -> None:
     for y, n_classes in ((X[:, 0] > 0.5, 2), (X[:, 0] * 3, 3), (X[:, 0], 0)):
         for algorithm in ("random_forest", "adaboost", "gradient_boosting"):
             train(algorithm, {"n_estimators": 2}, Data.of(X, y, n_classes), validation=0.25)
+    wide = np.tile(X, (4, 32))  # enough for threads to share a tree, which is a kernel of its own
+    train("gradient_boosting", {"n_estimators": 1}, Data.of(wide, wide[:, 0], 0), 0, Run(2))
 
 
 def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> Fold | None:
