@@ -24,7 +24,7 @@ from ensembles.methods.tally import Answers, standing
 from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.outputs import linked
+from ensembles.model.outputs import linked, score_width
 from ensembles.run import Run
 from ensembles.trees.stats import sum_of_sizes
 
@@ -78,7 +78,7 @@ class _Booster(Reweighter):
     def __init__(self, method: AdaBoostClassification, data: Data, run: Run) -> None:
         self._is_discrete = method.variant == "discrete"
         super().__init__(method, data, run, "sign" if self._is_discrete else "log_odds")
-        self._method, self._width = method, data.n_classes if data.n_classes > 2 else 1
+        self._method, self._width = method, score_width(data.n_classes)
         self._sums = np.zeros((self._width, data.n_rows))
         self._sums_at_reset: Floats | float = 0.0
         self._log_normalisers = 0.0
@@ -150,7 +150,7 @@ class _Booster(Reweighter):
             self._watched = LogLoss(watch), np.zeros((self._width, watch.n_rows))
         loss, sums = self._watched
         self.learner.answer(self.members[-1], watch).add_to(sums, self.votes[-1])
-        return standing(sums, watch, watch.weight)[0], loss.measure(sums * self._factors[-1])
+        return standing(sums, watch, watch.weight).error, loss.measure(sums * self._factors[-1])
 
     def model(self, n_rounds: int) -> Ensemble:
         fitted = linked(self._sums, self._factors[-1], "logit", self.data.n_classes)
@@ -180,10 +180,10 @@ class _LogitBooster(NewtonBooster):
         data = self.data
         before, weight = self.scores.copy(), self.loss.hessian.sum(axis=0)
         entries = super().add_round(seed)
-        entries["error"] = standing(self.scores - before, data, weight)[0]
+        entries["error"] = standing(self.scores - before, data, weight).error
         if len(self.factors) == 1 and entries["error"] >= 1 - 1 / data.n_classes - _PERFECT_ERROR:
             raise _no_better_than_chance(entries["error"])
-        self.factors[-1] = _tempering(standing(self.scores, data, data.weight)[1], data)
+        self.factors[-1] = _tempering(standing(self.scores, data, data.weight).lead, data)
         self.is_finished = self._method.is_good_enough(entries)
         return entries
 

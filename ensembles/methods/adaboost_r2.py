@@ -73,7 +73,7 @@ class _Judge:
 
     def add(self, answers: Answers, vote: float) -> float:
         medians = self._medians.add(answers.values[answers.picks[self._rows], 0], vote)
-        return standing(medians[None], self._data, self._data.weight)[0]
+        return standing(medians[None], self._data, self._data.weight).error
 
 
 class _Booster(Reweighter):

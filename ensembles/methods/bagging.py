@@ -12,7 +12,7 @@ from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Rounds, history_of
 from ensembles.methods.learners import Member, new_learner
-from ensembles.methods.out_of_bag import Ballots
+from ensembles.methods.out_of_bag import VoteCount
 from ensembles.methods.tally import Answers
 from ensembles.methods.tree_shape import (
     AnyLearner,
@@ -65,21 +65,21 @@ class Bagged(TreeShape):
     def train(self, data: Data, run: Run) -> Model:
         data = self.weighted(data)
         learner = new_learner(data, self.ballot(), run, self.learner(data))
-        ballots, members, rounds = Ballots(data), [], []
+        votes, members, rounds = VoteCount(data), [], []
         for batch in run.map(_fit_batch, (self, data), self._batches(data)):
             for member, answers, is_out in batch:
                 members.append(member)
-                rounds.append(ballots.count(answers, is_out))
+                rounds.append(votes.count(answers, is_out))
                 run.finish_round(rounds[-1], len(rounds) / self.n_estimators)
         return learner.assemble(
             members,
             np.ones(len(members)),
-            link=ballots.link,
-            base=np.zeros(ballots.width),
+            link=votes.link,
+            base=np.zeros(votes.width),
             factors=1 / np.arange(1, len(members) + 1),
             history=history_of(rounds),
-            fitted=ballots.fitted(),
-            out_of_bag=ballots.out_of_bag() if self.bootstrap else None,
+            fitted=votes.fitted(),
+            out_of_bag=votes.out_of_bag() if self.bootstrap else None,
         )
 
     def row_weights(self, model: Model, data: Data, rounds: int) -> Floats:

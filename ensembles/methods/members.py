@@ -61,4 +61,4 @@ def lighten(model: Model) -> Model:
 
 def error_of(predictions: Floats, data: Data) -> float:
     """The weighted share of wrong rows, or the RMSE."""
-    return standing(np.ascontiguousarray(cast(predictions, "soft").T), data, data.weight, 0.5)[0]
+    return standing(np.ascontiguousarray(cast(predictions, "soft").T), data, data.weight, 0.5).error

@@ -57,7 +57,7 @@ class NewtonBooster(Booster):
         self.factors.append(1.0)
         return {
             "alpha": self.rate,
-            "train_error": standing(self.scores, self.data, self.data.weight)[0],
+            "train_error": standing(self.scores, self.data, self.data.weight).error,
             "train_loss": self.loss.measure(self.scores),
         }
 
@@ -98,7 +98,7 @@ class NewtonBooster(Booster):
         loss, scores = self._watched
         for output, member in enumerate(self._members[-loss.width :]):
             self._learners[0].answer(member, watch).add_to(scores[output : output + 1], self.rate)
-        return standing(scores, watch, watch.weight)[0], loss.measure(scores * self.factors[-1])
+        return standing(scores, watch, watch.weight).error, loss.measure(scores * self.factors[-1])
 
     def model(self, n_rounds: int) -> Ensemble:
         members, link = self._members[: n_rounds * self.loss.width], self.loss.link

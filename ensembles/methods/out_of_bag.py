@@ -16,7 +16,7 @@ from ensembles.methods.tally import (
     single_standing,
 )
 from ensembles.model.ensemble import OutOfBag
-from ensembles.model.outputs import Link, linked
+from ensembles.model.outputs import Link, linked, score_width
 
 _SAMPLE_ROWS = 2000
 _HALF = 0.5
@@ -38,10 +38,10 @@ class _Rows(NamedTuple):
     sample: Array
 
 
-class Ballots:
+class VoteCount:
     def __init__(self, data: Data) -> None:
         self.link: Link = "probability" if data.n_classes else "identity"
-        self.width = data.n_classes if data.n_classes > 2 else 1
+        self.width = score_width(data.n_classes)
         self._data = data
         self._all, self._unseen = np.zeros((2, self.width, data.n_rows))
         self._n_unseen = np.zeros(data.n_rows)

@@ -79,7 +79,7 @@ class OutputCodes(Classification):
             model.members += (member,)
             failures.append(failure)
             distances += model.distances(answer, column)
-            errors = {"error": error, "train_error": standing(-distances, data, data.weight)[0]}
+            errors = {"error": error, "train_error": standing(-distances, data, data.weight).error}
             rounds.append(report(run, (column + 1) / model.n_rounds, **errors))
         if all(failures):
             raise TrainingError(f"No column of the code could be learned. {failures[0]}")

@@ -80,11 +80,15 @@ def _member_losses(
     return loss, total
 
 
-def standing(sums: Floats, data: Data, weight: Floats, cut: float = 0.0) -> tuple[float, float]:
-    """The weighted error (NaN with no weight), and the mean lead of the true class's score."""
+class Standing(NamedTuple):
+    error: float  # weighted, and NaN with no weight
+    lead: float  # the mean by which the true class's score is ahead
+
+
+def standing(sums: Floats, data: Data, weight: Floats, cut: float = 0.0) -> Standing:
     if len(sums) == 1:
-        return single_standing(sums[0], data.target, weight, cut, data.n_classes > 0)
-    return class_standing(sums, data.target, weight, new_room())
+        return Standing(*single_standing(sums[0], data.target, weight, cut, data.n_classes > 0))
+    return Standing(*class_standing(sums, data.target, weight, new_room()))
 
 
 def new_room() -> Floats:
