@@ -8,7 +8,7 @@ from benchmarks import datasets, harness, sides
 from benchmarks.datasets import Table
 from ensembles.data import Data
 from ensembles.evaluation.training import train
-from ensembles.model.explain import explain
+from ensembles.explaining.explain import explain
 from ensembles.run import Run
 
 EXPLAINED_ROWS = 2000

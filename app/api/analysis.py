@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.deps import ServedDep, ServicesDep
-from app.api.findings import Findings, StoredFindings
+from app.api.findings import DAMAGED, Findings, StoredFindings
 from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.services import Services
@@ -23,8 +23,6 @@ from ensembles.methods import params
 from ensembles.run import Run
 
 router = APIRouter(tags=["Explain and evaluate"])
-
-DAMAGED = "The diagnostics in the model's file are damaged; train or export the model again."
 
 
 class Diagnostics(Findings):

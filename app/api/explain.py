@@ -7,17 +7,17 @@ import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from app.api.analysis import DAMAGED
 from app.api.bodies import Asked, asked_for, body_schema
 from app.api.deps import ServicesDep, json_response
+from app.api.findings import DAMAGED
 from app.api.predict import EXAMPLE, Predictions, PredictRequest, encode
 from app.errors import ConflictError, TooLargeError
 from app.services import Services
 from app.serving.predict import predict
 from app.serving.served import Served
 from ensembles.arrays import Floats
-from ensembles.model.explain import Explanation, Scale, explain, is_exact
-from ensembles.model.sampled_shapley import MOST_REFERENCE_ROWS
+from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
+from ensembles.explaining.sampled_shapley import MOST_REFERENCE_ROWS
 
 router = APIRouter(tags=["Explain and evaluate"])
 

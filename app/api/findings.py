@@ -5,6 +5,8 @@ from pydantic import BaseModel, Field
 from app.registry.records import Label
 from ensembles.evaluation.estimates import Source
 
+DAMAGED = "The diagnostics in the model's file are damaged; train or export the model again."
+
 
 class Rates(BaseModel):
     precision: float

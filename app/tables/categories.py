@@ -8,8 +8,8 @@ import polars as pl
 
 from app.tables.cells.text import fold_level, level_of
 from app.tables.errors import listing, quote
+from ensembles.model.nodes import MAX_LEVELS
 
-MAX_LEVELS = 65_534
 # A spelling joins one that is this many times as common; a lone stray needs less.
 _RARE_RATIO = 10
 _STRAY_RATIO = 3

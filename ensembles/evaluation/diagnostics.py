@@ -14,6 +14,8 @@ from ensembles.evaluation.committees import forest_strength, independent_error, 
 from ensembles.evaluation.estimates import Estimate, out_of_bag, rows_are_independent
 from ensembles.evaluation.metrics import Scored, error, root_mean_square
 from ensembles.evaluation.report import evaluate
+from ensembles.explaining.explain import is_exact
+from ensembles.explaining.sampled_shapley import reference_rows
 from ensembles.folds import sample_rows
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.base import Method
@@ -22,8 +24,6 @@ from ensembles.methods.voting import VotingRegression
 from ensembles.model.base import Model
 from ensembles.model.coded import Coded
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.explain import is_exact
-from ensembles.model.sampled_shapley import reference_rows
 from ensembles.model.tree_ensemble import TreeEnsemble
 
 MARGIN_ROWS = 10_000

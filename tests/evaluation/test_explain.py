@@ -9,10 +9,10 @@ import pytest
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.evaluation.training import train
+from ensembles.explaining.explain import explain
+from ensembles.explaining.sampled_shapley import reference_rows
 from ensembles.model.coding import encode
-from ensembles.model.explain import explain
 from ensembles.model.nodes import CATEGORY, LEAF, MISSING_CODE, NUMBER_MISSING_RIGHT
-from ensembles.model.sampled_shapley import reference_rows
 
 
 def mixed_table(n_classes, n_rows=150):

@@ -6,12 +6,12 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.errors import ParameterError
+from ensembles.explaining.sampled_shapley import sampled_shapley
+from ensembles.explaining.tree_shap import Forest, tree_shap
 from ensembles.model.base import Model
 from ensembles.model.committee import Committee
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.sampled_shapley import sampled_shapley
 from ensembles.model.tree_ensemble import TreeEnsemble
-from ensembles.model.tree_shap import Forest, tree_shap
 
 Scale: TypeAlias = Literal["value", "probability", "log_odds", "softmax"]
 

@@ -1,0 +1,1 @@
+"""SHAP values of a trained model: exact for sums of trees, and sampled for the rest."""
