@@ -70,15 +70,22 @@ def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     return types.int64(types.boolean, types.int64, types.int64), emit
 
 
-@instruction
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start fetching an element that will soon be read. Any index is safe."""
+def _prefetcher(to_write: bool) -> Callable[..., Any]:
+    """Start fetching an element that will soon be used. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(address_of(context, builder, signature, args), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+        _call(
+            builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (int(to_write), 3, 1))
+        )
 
-    return types.void(array, types.int64), emit
+    def fetch(_: Any, array: Any, at: Any) -> Any:
+        return types.void(array, types.int64), emit
+
+    return instruction(fetch)
+
+
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 @instruction

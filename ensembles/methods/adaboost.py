@@ -30,6 +30,7 @@ from ensembles.trees.stats import sum_of_sizes
 
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
 _TINY = 1e-50
+_LARGEST_EXPONENT = 100.0
 _HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds score
 
 
@@ -119,14 +120,17 @@ class _Booster(Reweighter):
         return entries
 
     def _reweigh(self, answers: Answers, vote: float) -> None:
-        """Multiply each weight by exp(-what the member gave the row's own class), and normalise."""
+        """Multiply each weight by exp(-what the member gave the row's own class).
+
+        The least factor is made 1 and the weights are rescaled only when they must be, so the rows
+        that a stump got right keep their weights exactly; see `amend_class_stats`.
+        """
         exponents = -vote * (answers.values * _HALVES if self._width == 1 else answers.values)
-        highest = exponents.max()
-        factors = np.exp(exponents - highest)
-        near_underflow = self.weight.min() < _TINY
-        total = _multiply_weights(self.weight, factors, answers.picks, self.data.y)
-        self._log_normalisers += highest + math.log(total)
-        if near_underflow or total < _TINY:  # products would forget how small a weight was
+        shift = max(exponents.min(), exponents.max() - _LARGEST_EXPONENT)
+        factors = np.exp(exponents - shift)
+        before, after, n_tiny = _multiply_weights(self.weight, factors, answers.picks, self.data.y)
+        self._log_normalisers += shift + math.log(after / before)
+        if n_tiny or after * _TINY > 1:  # products would overflow, or forget how small one was
             self.weight = _weights_at(self._sums - self._sums_at_reset, self.data)
 
     def _vote(self, error: float) -> float:
@@ -194,15 +198,15 @@ def _weights_at(sums: Floats, data: Data) -> Floats:
 
 
 @kernel
-def _multiply_weights(weight: Floats, factors: Floats, picks: Array, classes: Array) -> float:
-    """Returns the sum that the weights had before they were normalised."""
+def _multiply_weights(
+    weight: Floats, factors: Floats, picks: Array, classes: Array
+) -> tuple[float, float, int]:
+    """Returns the sums of the weights before and after, and how many are now tiny."""
+    before, n_tiny = sum_of_sizes(weight), 0
     for row in range(len(weight)):
         weight[row] = max(weight[row] * factors[picks[row], np.uint64(classes[row])], LEAST_WEIGHT)
-    total = sum_of_sizes(weight)
-    scale = 1 / total
-    for row in range(len(weight)):
-        weight[row] *= scale
-    return total
+        n_tiny += weight[row] < _TINY
+    return before, sum_of_sizes(weight), n_tiny
 
 
 def _tempering(lead: float, data: Data) -> float:

@@ -31,6 +31,7 @@ from ensembles.trees.rules import TreeRules
 # Members go to a thread or a worker in batches, which share the cost of setting up.
 _ROWS_PER_BATCH = 300_000
 _LEAST_BATCHES = 8
+_CELLS_FOR_THREADS = 8000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -66,7 +67,10 @@ class Bagged(TreeShape):
         data = self.weighted(data)
         learner = new_learner(data, self.ballot(), run, self.learner(data))
         votes, members, rounds = VoteCount(data), [], []
-        for batch in run.map(_fit_batch, (self, data), self._batches(data)):
+        # On a tiny table the threads would only queue for the interpreter.
+        is_tiny = data.n_rows * data.n_features < _CELLS_FOR_THREADS
+        spread = replace(run, n_threads=1) if is_tiny else run
+        for batch in spread.map(_fit_batch, (self, data), self._batches(data)):
             for member, answers, is_out in batch:
                 members.append(member)
                 rounds.append(votes.count(answers, is_out))

@@ -91,7 +91,9 @@ class Reweighter(Booster):
             weight = self.weight
             if self._resamples:
                 random = np.random.default_rng([seed, draw])
-                weight = random.multinomial(len(weight), weight * (1 - _ROUNDING)).astype(float)
+                weight = random.multinomial(
+                    len(weight), weight * ((1 - _ROUNDING) / weight.sum())
+                ).astype(float)
             member, answers = self.learner.fit(weight, seed, sampled=self._resamples)
             error = self.error_of(answers)
             if is_useful := error < chance - _ROUNDING:

@@ -77,7 +77,9 @@ def fill_cells(
         if totals.by_class:
             add_row(direct.cells, code * totals.width, direct.stats, i, True)
         else:
-            add_row(direct.cells, code * 2, direct.stats, i, False)
+            # Rows often repeat a cell here, and a scalar sum is ready again sooner than a vector.
+            direct.cells[2 * code] += direct.stats[2 * i]
+            direct.cells[2 * code + 1] += direct.stats[2 * i + 1]
     return _list_occupied(direct.occupied, n_cells, order)
 
 

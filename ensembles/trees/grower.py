@@ -11,13 +11,14 @@ from ensembles.model.nodes import Trees
 from ensembles.trees import workspace
 from ensembles.trees.bins import Bins
 from ensembles.trees.growing import grow
-from ensembles.trees.layout import TIE
+from ensembles.trees.layout import ALL_CHANGED, TIE, Order
 from ensembles.trees.leaves import Sapling
 from ensembles.trees.rules import TreeRules
-from ensembles.trees.stats import set_class_stats, set_gradient_stats
+from ensembles.trees.stats import amend_class_stats, set_class_stats, set_gradient_stats
 from ensembles.trees.team import DISMISSED, assist
 
 _CELLS_FOR_A_TEAM = 8_000
+_MOST_CHANGED = 0.7  # the share of rows from which filling afresh is quicker than amending
 _WIDEST_OFFSET = 1e10  # times the width of the middle 90% of the targets
 
 
@@ -31,7 +32,8 @@ class Grower:
         self._bins, self._asked = bins, rules
         self._n_rows = n_rows = bins.codes.wide.shape[1]
         own_rules = workspace.new_rules(rules, bins, n_rows, n_classes)
-        self._rules, self._width = own_rules[0], max(n_classes, 2)
+        self._by_class, self._width = bool(own_rules["by_class"][0]), max(n_classes, 2)
+        self._amendable: Floats | None = None  # the classes of the last tree, if it was a stump
         self._table, centers = workspace.new_table(bins, X)
         n_columns, n_terms = len(bins.codes.columns), rules.n_combined
         self._growth = workspace.new_growth(own_rules, n_rows, n_columns, n_terms, centers)
@@ -69,9 +71,19 @@ class Grower:
         self, classes: Floats, weight: Floats, rows: Array | None, seed: int
     ) -> Sapling:
         """Split `rows` (None is all) by the impurity of their weighted classes."""
-        by_class, count_bits = bool(self._rules["by_class"]), self._n_rows.bit_length()
-        unit = set_class_stats(self._growth.stats, classes, weight, count_bits, by_class)
-        return self._grow(classes, rows, seed, unit, unit)
+        growth, count_bits = self._growth, self._n_rows.bit_length()
+        n_changed = ALL_CHANGED
+        if self._amendable is classes and rows is None:
+            amended = growth.changes, growth.spill
+            unit, count = amend_class_stats(growth.stats, classes, weight, count_bits, *amended)
+            n_changed = count if count < self._n_rows * _MOST_CHANGED else ALL_CHANGED
+        else:
+            unit = set_class_stats(growth.stats, classes, weight, count_bits, self._by_class)
+        sapling = self._grow(classes, rows, seed, unit, unit, n_changed)
+        # Only a stump leaves its root's histograms as they were.
+        if len(growth.changes) and rows is None and not self._by_class:
+            self._amendable = classes
+        return sapling
 
     def grow_means(self, y: Floats, weight: Floats, rows: Array | None, seed: int) -> Sapling:
         """Split `rows` by the squared error around their weighted means."""
@@ -91,25 +103,35 @@ class Grower:
         return self._grow(target, rows, seed, *units)
 
     def _grow(
-        self, target: Floats, rows: Array | None, seed: int, gradient_unit: float, mass_unit: float
+        self,
+        target: Floats,
+        rows: Array | None,
+        seed: int,
+        gradient_unit: float,
+        mass_unit: float,
+        n_changed: int = ALL_CHANGED,
     ) -> Sapling:
-        self._rules["l2"] = min(self._asked.l2 * mass_unit, 1e100)
-        table = self._table._replace(target=target)
+        table, self._amendable = self._table._replace(target=target), None
         rows = self._all_rows if rows is None else rows
         least_mass = self._asked.min_hessian * mass_unit
         if share := self._asked.min_weight_share:
             least_mass = max(least_mass, share * (1 - TIE) * self._growth.stats[1::2][rows].sum())
-        self._rules["min_mass"] = min(least_mass, 2**62)
+        l2 = min(self._asked.l2 * mass_unit, 1e100)
+        order = Order(len(rows), n_changed, seed, l2, int(min(least_mass, 2**62)))
         while True:
             growth = self._growth
             growth.rows[: len(rows)] = rows
-            n_nodes = grow(len(rows), seed, table, growth, self._kept, self._direct, self._desk)
-            _, _, _, n_words, n_mixes, _ = growth.state[0].item()
+            n_nodes, n_words, n_mixes = grow(
+                order, table, growth, self._kept, self._direct, self._desk
+            )
             if n_words <= len(growth.tree.level_sets):
                 break
             # Room for the most level sets that a tree could have would be vast, so it is added.
             roomier = growth.tree._replace(level_sets=np.empty(4 * n_words, np.uint64))
-            self._growth = growth._replace(tree=roomier)
+            self._growth, order = (
+                growth._replace(tree=roomier),
+                order._replace(n_changed=ALL_CHANGED),
+            )
         tree = _cut_out(growth.tree, n_nodes, n_words, n_mixes)
         return Sapling(tree, growth, table, len(rows), gradient_unit, mass_unit)
 

@@ -8,7 +8,7 @@ from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, kernel
 from ensembles.model.nodes import COMBINATION, LEAF
 from ensembles.trees.chance import FREE_LEVELS, chance_gain
-from ensembles.trees.layout import NO_SLOT, Desk, Direct, Growth, Kept, Table
+from ensembles.trees.layout import NO_SLOT, Desk, Direct, Growth, Kept, Order, Table
 from ensembles.trees.partition import partition
 from ensembles.trees.search import find_split
 from ensembles.trees.team import search_together
@@ -16,14 +16,14 @@ from ensembles.trees.team import search_together
 
 @kernel
 def grow(
-    n_rows: int, seed: int, table: Table, growth: Growth, kept: Kept, direct: Direct, desk: Desk
-) -> int:
-    """Grow a tree on the first `n_rows` of `growth.rows`, and return its number of nodes.
+    order: Order, table: Table, growth: Growth, kept: Kept, direct: Direct, desk: Desk
+) -> tuple[int, int, int]:
+    """Grow a tree, and count its nodes, the words of its level sets and its combinations.
 
-    If `state.n_words` ends above the room for level sets, the tree is void.
+    If those words are more than there is room for, the tree is void.
     """
     rules, state = growth.rules[0], growth.state[0]
-    _plant(n_rows, seed, growth, kept, direct)
+    _plant(order, growth, kept, direct)
     smaller = larger = 0
     while True:
         if state.n_nodes < 2 * rules.max_leaves - 1:
@@ -34,13 +34,14 @@ def grow(
         smaller, larger = _split(_pop(growth), table, growth, direct)
     for waiting in growth.open_nodes[: state.n_open]:
         _make_leaf(waiting, growth)
-    return int(state.n_nodes)
+    return state.n_nodes, state.n_words, state.n_mixes
 
 
 @helper
-def _plant(n_rows: int, seed: int, growth: Growth, kept: Kept, direct: Direct) -> None:
-    state = growth.state[0]
-    state.n_nodes, state.random, state.n_free = 1, seed, len(kept.free_slots)
+def _plant(order: Order, growth: Growth, kept: Kept, direct: Direct) -> None:
+    rules, state, n_rows = growth.rules[0], growth.state[0], order.n_rows
+    rules.l2, rules.min_mass, state.n_changed = order.l2, order.min_mass, order.n_changed
+    state.n_nodes, state.random, state.n_free = 1, order.seed, len(kept.free_slots)
     state.n_open = state.n_words = state.n_mixes = 0
     for slot in range(len(kept.free_slots)):
         kept.free_slots[slot] = len(kept.free_slots) - 1 - slot

@@ -22,23 +22,24 @@ def search_group(
     codes: Codes,
     rows: Array,
     stats: Array,
+    afresh: bool,
     rules: Record,
     kept: Kept,
     desk: Desk,
 ) -> None:
     """Find the best split of each column of a group, for two siblings or for the root alone.
 
-    The larger sibling's slot comes holding the parent's histograms.
+    `rows` are added to the smaller one's histograms. The larger one's come holding the parent's.
     """
     columns = codes.members[group]
     while columns[-1] < 0:
         columns = columns[:-1]
     filled = kept.histograms[smaller.slot]
-    for column in columns:
+    for column in columns[: len(columns) * afresh]:
         cells = filled[cells_of(codes.columns[column], rules)]
         for i in range(len(cells)):
             cells[i] = 0
-    _fill_group(filled, codes, group, columns, rows[smaller.start : smaller.stop], stats, rules)
+    _fill_group(filled, codes, group, columns, rows, stats, afresh, rules)
     for column in columns:
         layout = codes.columns[column]
         for sibling in range(n_siblings):
@@ -88,18 +89,21 @@ def _fill_group(
     columns: Array,
     rows: Array,
     stats: Array,
+    by_row: bool,
     rules: Record,
 ) -> None:
+    """`stats` are in the order of the table if `by_row`, and else in that of `rows`."""
     width, n_lanes = rules.width, len(columns)
     starts = _lane_starts(codes, columns, width)
     if group >= len(codes.narrow):
         wide = codes.wide[group - len(codes.narrow)]
-        for row in rows:
-            add_row(histogram, starts[0] + wide[row] * width, stats, row, rules.by_class != 0)
+        for i, row in enumerate(rows):
+            cell = starts[0] + wide[row] * width
+            add_row(histogram, cell, stats, row if by_row else i, rules.by_class != 0)
     elif rules.by_class:
-        _fill_lanes(histogram, starts, n_lanes, codes.narrow[group], rows, stats, width, True)
+        _fill_lanes(histogram, starts, n_lanes, codes.narrow[group], rows, stats, True, width, True)
     else:
-        _fill_lanes(histogram, starts, n_lanes, codes.narrow[group], rows, stats, 2, False)
+        _fill_lanes(histogram, starts, n_lanes, codes.narrow[group], rows, stats, by_row, 2, False)
 
 
 @helper
@@ -120,14 +124,16 @@ def _fill_lanes(
     codes: Array,
     rows: Array,
     stats: Array,
+    by_row: bool,
     width: int,
     by_class: bool,
 ) -> None:
     for i in range(len(rows)):
         row, soon = rows[i], rows[np.uint64(min(i + _FETCH_AHEAD, len(rows) - 1))]
-        prefetch(stats, 2 * soon)
+        prefetch(stats, 2 * (soon if by_row else i))
         prefetch(codes, LANES * soon)
-        first, mass = stats[2 * row], stats[2 * row + 1]
+        own = row if by_row else i
+        first, mass = stats[2 * own], stats[2 * own + 1]
         for lane in range(LANES):  # a fixed count, so that the loop is unrolled
             if lane < n_lanes:
                 cell = starts[lane] + codes[LANES * row + lane] * width

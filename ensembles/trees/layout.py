@@ -25,6 +25,7 @@ from ensembles.trees.bins import Codes
 
 BEST, COMBINATIONS, TOP_K, EXTRA = range(4)
 NO_SLOT = -1
+ALL_CHANGED = -1
 NO_GAIN = -1.0
 TIE = 1e-10  # gains within this share of each other are equal
 
@@ -40,7 +41,7 @@ RULES = _record(
     "l2 level_smoothing level_toll",
 )
 # How far the growing has come.
-STATE = _record("n_nodes n_open n_free n_words n_mixes random")
+STATE = _record("n_nodes n_open n_free n_words n_mixes random n_changed")
 # A split of one column: the codes up to `last_code` go left, and `next_code` is the first that
 # goes right. For a category that is in the order of `cuts.order_levels`.
 SPLIT = _record("column last_code next_code missing_right left_gradient left_mass", "gain")
@@ -70,6 +71,16 @@ def new_totals(
     gain_scale = (2 if rules.by_class else 1) / both_sides  # Gini counts both of two classes
     l2_toll = float(gradient) ** 2 * rules.l2 / (both_sides * (mass + rules.l2))
     return Totals(by_class, width, gradient, mass, gain_scale, l2_toll, bud.chance, salt)
+
+
+class Order(NamedTuple):
+    """What differs from one tree to the next."""
+
+    n_rows: int  # the first so many of `Growth.rows`
+    n_changed: int  # the rows that the last root's histograms are out of date for, or ALL_CHANGED
+    seed: int
+    l2: float
+    min_mass: int
 
 
 class Desk(NamedTuple):
@@ -116,8 +127,9 @@ class Growth(NamedTuple):
     rules: Array  # RULES [1]
     state: Array  # STATE [1]
     stats: Array  # int64: two for each row
+    changes: Array  # int64: two for each row that `stats.amend_class_stats` lists, in its order
     rows: Array  # uint32: the rows in training, each node's together
-    spill: Array  # uint32: room for partitioning
+    spill: Array  # uint32: room for partitioning, and before that the rows that changed
     buds: Array  # BUD [node]
     open_nodes: Array  # int64: a heap of the nodes that have a split waiting
     tree: Trees

@@ -12,7 +12,7 @@ from ensembles.compiled import helper, kernel
 from ensembles.intrinsics import atomic_add, atomic_read, atomic_swap_if, yield_thread
 from ensembles.trees.bins import Codes
 from ensembles.trees.kept import search_group
-from ensembles.trees.layout import Desk, Growth, Kept
+from ensembles.trees.layout import ALL_CHANGED, Desk, Growth, Kept
 
 # Places on the board. Those that different threads write lie a cache line apart.
 _LINE = 8
@@ -58,8 +58,14 @@ def _claim_groups(
         if atomic_swap_if(board, _CLAIMS + group * _LINE, job - 1, job):
             smaller, larger = growth.buds[board[_SMALLER]], growth.buds[board[_LARGER]]
             n_siblings = 1 if board[_SMALLER] == board[_LARGER] else 2
-            rows, stats, rules = growth.rows, growth.stats, growth.rules[0]
-            search_group(group, smaller, larger, n_siblings, codes, rows, stats, rules, kept, desk)
+            rows, stats = growth.rows[smaller.start : smaller.stop], growth.stats
+            n_changed, rules = growth.state[0].n_changed, growth.rules[0]
+            afresh = n_changed == ALL_CHANGED
+            if not afresh:
+                rows, stats = growth.spill[:n_changed], growth.changes
+            search_group(
+                group, smaller, larger, n_siblings, codes, rows, stats, afresh, rules, kept, desk
+            )
             atomic_add(board, _DONE, 1)
 
 

@@ -81,6 +81,7 @@ def new_growth(rules: Array, n_rows: int, n_columns: int, n_terms: int, centers:
         rules=rules,
         state=np.zeros(1, layout.STATE),
         stats=_aligned(2 * n_rows),
+        changes=_aligned(2 * n_rows if rules["max_depth"][0] == 1 else 0),
         rows=np.empty(n_rows, np.uint32),
         spill=np.empty(n_rows, np.uint32),
         buds=np.empty(2 * n_leaves, layout.BUD),
