@@ -37,6 +37,7 @@ def serve(
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http="app.api.protocol:Protocol",
             ws="none",
             timeout_keep_alive=75,  # longer than proxies keep an idle connection
             timeout_graceful_shutdown=settings.shutdown_seconds,

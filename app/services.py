@@ -9,7 +9,6 @@ from typing import TypeVar, TypeVarTuple
 
 import joblib
 from anyio import CapacityLimiter, to_thread
-from ensembles.model.tree_ensemble import warm_up
 
 from app.errors import ServiceError
 from app.registry.registry import Registry
@@ -21,6 +20,7 @@ from app.training.executor import Executor
 from app.training.heartbeat import TICK_SECONDS
 from app.training.local import LocalExecutor
 from app.training.trainer import Trainer
+from ensembles.model.tree_ensemble import warm_up
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -43,6 +43,7 @@ class Services:
         self._analysis_threads = CapacityLimiter(4)
         # A busy thread must hand the interpreter back to the event loop quickly.
         sys.setswitchinterval(0.0005)
+        gc.set_threshold(20_000)  # a request's rows are thousands of lists, none of them garbage
         threading.Thread(target=self._warm_up, daemon=True).start()
         threading.Thread(target=self._watch_catalog, daemon=True).start()
 

@@ -22,9 +22,10 @@ import pandas as pd
 from benchmarks import datasets, sides
 from benchmarks.datasets import Table
 from benchmarks.harness import duration, fastest, parser, print_table, summary, timed, times
-from benchmarks.load import has_wrk, load, running, train, upload, write_csv
+from benchmarks.load import Load, has_wrk, load, running, train, upload, write_csv
 from tests.servers import ROOT, Server, eventually, free_port
 
+_TURNS = 5
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, LOAD_CORE = (["taskset", "-c", str(core)] for core in (CORES[0], CORES[-1]))
 
@@ -103,16 +104,23 @@ def predict_rows(seconds: int, mlserver_program: Path | None) -> Iterator[list[s
         endpoints = {sides.OURS: ours, **peers}
         qualities = {name: endpoint.quality(test) for name, endpoint in endpoints.items()}
         for n_rows, connections in ((1, 32), (1000, 4)):
-            rates = {}
-            for name, endpoint in endpoints.items():
-                body = endpoint.body(test.X[:n_rows].tolist())
-                runs = [load(endpoint.url, body, seconds, connections, LOAD_CORE) for _ in range(3)]
-                assert not any(run.failed for run in runs), name
-                median = sorted(runs, key=lambda run: run.rate)[1]
-                rates[name] = median.rate
-                ratio = times(rates[sides.OURS] / median.rate) if name in peers else ""
-                figures = [f"{median.rate:,.0f}", duration(median.p99), ratio, qualities[name]]
+            medians = _median_loads(endpoints, test.X[:n_rows].tolist(), seconds, connections)
+            for name, run in medians.items():
+                ratio = times(medians[sides.OURS].rate / run.rate) if name in peers else ""
+                figures = [f"{run.rate:,.0f}", duration(run.p99), ratio, qualities[name]]
                 yield [f"{n_rows:,}", name, *figures]
+
+
+def _median_loads(
+    endpoints: dict[str, Endpoint], rows: list[list[float]], seconds: int, connections: int
+) -> dict[str, Load]:
+    """The servers take turns, so that a drift in the machine's speed falls on all alike."""
+    runs: dict[str, list[Load]] = {name: [] for name in endpoints}
+    for _ in range(_TURNS):
+        for name, (url, body, _) in endpoints.items():
+            runs[name].append(load(url, body(rows), seconds, connections, LOAD_CORE))
+            assert not runs[name][-1].failed, name
+    return {name: sorted(own, key=lambda run: run.rate)[_TURNS // 2] for name, own in runs.items()}
 
 
 def _train_anew(server: Server, path: Path, table: Table, algorithm: str) -> Any:
@@ -169,7 +177,7 @@ def main() -> None:
     args = options.parse_args()
     if args.only != "train" and has_wrk():
         header = ["Rows", "Server", "Requests a second", "p99", "Our ratio", "Accuracy"]
-        rows = predict_rows(1 if args.quick else 4, args.mlserver)
+        rows = predict_rows(1 if args.quick else 3, args.mlserver)
         print_table("/predict: 100 trees, 28 columns, the server on one core", header, rows)
     if args.only != "predict":
         tables = [datasets.generated(20_000, 28, 2)]

@@ -98,6 +98,8 @@ def parse_json(model: type[Fields], body: bytes) -> Fields:
 
 
 def validate(model: type[Fields], values: object) -> Fields:
+    if isinstance(values, dict):  # a null field is an absent one
+        values = {name: value for name, value in values.items() if value is not None}
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -4,9 +4,9 @@ It is one layer of plain ASGI because it stands in the way of every prediction.
 """
 
 import logging
-import os
 import re
 from asyncio import CancelledError
+from random import getrandbits
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -38,7 +38,7 @@ class Gate:
         headers = scope["header_map"] = dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         given_id = _REQUEST_ID.fullmatch(headers.get(b"x-request-id", b""))
-        own_id = given_id[0].decode() if given_id else os.urandom(8).hex()
+        own_id = given_id[0].decode() if given_id else f"{getrandbits(64):016x}"
         request_id.set(own_id)
 
         async def send_with_id(message: Message) -> None:

@@ -31,7 +31,7 @@ from ensembles.arrays import Floats
 router = APIRouter(tags=["Train and predict"])
 
 EXAMPLE = {"model": "demo", "rows": [{"months": 4, "plan": "basic"}]}
-_SMALL_BODY_BYTES = 64 * 1024
+_SMALL_BODY_BYTES = 4 * 2**20
 _JSON = b"application/json"
 
 
@@ -176,9 +176,9 @@ def _is_small_json_prediction(scope: Scope) -> bool:
 
 
 async def _read_body(receive: Receive) -> bytes:
-    body = bytearray()
+    chunks = []
     while (message := await receive())["type"] == "http.request":
-        body += message.get("body", b"")
+        chunks.append(message.get("body", b""))
         if not message.get("more_body"):
-            return bytes(body)
+            return b"".join(chunks)
     raise ClientDisconnect

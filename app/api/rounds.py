@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from anyio import to_thread
-from ensembles.model.describe import describe_round
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,6 +11,7 @@ from app.errors import ConflictError, NotFoundError
 from app.services import Services
 from app.serving.replay import row_weights
 from app.serving.served import Served
+from ensembles.model.describe import describe_round
 
 router = APIRouter(tags=["Rounds"])
 

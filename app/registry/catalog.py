@@ -95,6 +95,7 @@ def _create_engine(url: str | sa.URL) -> sa.Engine:
         json_deserializer=orjson.loads,
     )
     if is_sqlite:
+        Path(str(engine.url.database)).touch(mode=0o600)  # its journal takes the same mode
         sa.event.listen(engine, "connect", _configure_sqlite)
     return engine
 

@@ -37,7 +37,7 @@ class Files:
         self._root = data_dir
         self._catalog = catalog
         for folder in (*_SUFFIXES, "scratch"):
-            (data_dir / folder).mkdir(exist_ok=True)
+            (data_dir / folder).mkdir(mode=0o700, exist_ok=True)
         for folder_path in (data_dir / "scratch").glob("*/"):
             self._clear_if_abandoned(folder_path)
         self.scratch = data_dir / "scratch" / uuid4().hex

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from ensembles.data import Data
-from ensembles.evaluation.training import fitted_rows
 
 from app.errors import ConflictError, NotFoundError
 from app.registry.datasets import Datasets
@@ -12,6 +10,8 @@ from app.serving.served import Served
 from app.settings import Settings
 from app.tables import prepare
 from ensembles.arrays import Array, Floats
+from ensembles.data import Data
+from ensembles.evaluation.training import fitted_rows
 from ensembles.methods import params
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from ensembles.model.describe import Names
 from pydantic import BaseModel, Field, ValidationError
 
 from app.registry.records import DATASET_PATTERN, Name, Recipe, Summary
@@ -13,6 +12,7 @@ from app.tables import Schema
 from ensembles.errors import ModelFileError
 from ensembles.model import file
 from ensembles.model.base import Model
+from ensembles.model.describe import Names
 
 _QUICK_SECONDS = 0.003
 _CELL_SECONDS = 2e-7  # roughly, to encode one

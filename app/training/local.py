@@ -86,6 +86,7 @@ class _Worker:
             [sys.executable, "-P", "-m", "app.training.worker", str(n_threads)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pipesize=2**20,  # a table crosses in a third of the time
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
         self.is_warm = False

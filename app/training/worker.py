@@ -12,10 +12,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Any
 
-from ensembles.evaluation.training import warm_up
-
 from app.logs import configure_logs
 from app.training.job import Job, run_job
+from ensembles.evaluation.training import warm_up
 from ensembles.run import Run
 
 READY = "ready"

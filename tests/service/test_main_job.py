@@ -85,7 +85,7 @@ def test_params_and_dataset_repeat_a_run(api):
 
 
 def test_regression_has_numbers_and_no_classes(api):
-    model = train(api, target="charge")
+    model = train(api, target="charge", ignore=None, column_types=None)
     assert {"rmse", "mae", "r2"} <= model["metrics"].keys()
     answer = predict(api, model["id"])
     assert answer["classes"] is answer["probabilities"] is None

@@ -79,6 +79,11 @@ def test_a_model_comes_back_as_it_was_stored(registry, open_registry):
     assert registry.models.page(0, 10, "m", "ready") == (1, [model])
 
 
+def test_only_the_owner_can_read_what_is_stored(registry, tmp_path):
+    for path in (tmp_path / "models", tmp_path / "datasets", *tmp_path.glob("catalog.db*")):
+        assert path.stat().st_mode & 0o077 == 0
+
+
 def test_references_and_aliases(registry):
     first, second, _ = add(registry), add(registry), submit(registry)
     assert registry.models.get("m").id == second.id
