@@ -29,8 +29,8 @@ from ensembles.trees.draws import bootstrap_weights
 from ensembles.trees.rules import TreeRules
 
 # Members go to a thread or a worker in batches, which share the cost of setting up.
-_ROWS_PER_BATCH = 300_000
-_LEAST_BATCHES = 8
+_ROWS_PER_BATCH = 3_000_000
+_LEAST_BATCHES = 10
 _CELLS_FOR_THREADS = 8000
 
 

@@ -12,6 +12,7 @@ from ensembles.model.outputs import Link, score_width
 
 _LEAST_SHARE = 1e-15
 _LARGEST_EXPONENT = 100.0
+_LARGEST_ODDS = 1e43
 
 
 class Loss(ABC):
@@ -128,10 +129,10 @@ class LogLoss(Loss):
     def measure(self, scores: Floats) -> float:
         # numpy's exp and log are vectorised and numba's are not, so kernels do only the rest.
         if self.width == 1:
-            scores.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=self.pull)
+            with np.errstate(over="ignore"):  # the kernel caps the odds
+                np.exp(scores, out=self.pull)
         else:
-            np.subtract(scores, scores.max(axis=0), out=self.pull)
-        np.exp(self.pull, out=self.pull)
+            np.exp(np.subtract(scores, scores.max(axis=0), out=self.pull), out=self.pull)
         pull_by = _pull_by_odds if self.width == 1 else _pull_by_softmax
         pull_by(self.pull, self.hessian, self.y, self.weight, self._chances)
         return -self._mean(np.log(self._chances, out=self._chances))
@@ -175,8 +176,9 @@ def _pull_and_square(scores: Floats, y: Floats, weight: Floats, pull: Floats) ->
 def _pull_by_odds(pull: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats) -> None:
     """`pull` comes holding the odds of the second class."""
     for row in range(len(y)):
-        first = 1 / (1 + pull[0, row])
-        second = pull[0, row] * first
+        odds = min(max(pull[0, row], 1 / _LARGEST_ODDS), _LARGEST_ODDS)
+        first = 1 / (1 + odds)
+        second = odds * first
         pull[0, row] = weight[row] * (first if y[row] else -second)
         hessian[0, row] = weight[row] * first * second
         own[row] = max(second if y[row] else first, _LEAST_SHARE)

@@ -31,6 +31,7 @@ _CELLS_PER_THREAD = 50_000
 
 class Codes(NamedTuple):
     narrow: Array  # uint8 [group, row * LANES + lane]
+    by_column: Array  # uint8 [column, row]: the narrow codes again, for reading one column alone
     wide: Array  # uint16 [group - len(narrow), row]
     columns: Array  # COLUMN [column]
     members: Array  # int64 [group, lane]: the group's columns, then -1
@@ -43,8 +44,8 @@ class Bins(NamedTuple):
 
     def take(self, rows: Array) -> "Bins":
         narrow = self.codes.narrow.view(np.uint64).take(rows, axis=1).view(np.uint8)
-        wide = self.codes.wide.take(rows, axis=1)
-        return self._replace(codes=self.codes._replace(narrow=narrow, wide=wide))
+        by_column, wide = (part.take(rows, axis=1) for part in self.codes[1:3])
+        return self._replace(codes=Codes(narrow, by_column, wide, *self.codes[3:]))
 
 
 def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
@@ -78,6 +79,7 @@ def _lay_out(n_rows: int, n_levels: Array) -> Codes:
         columns["lane"][own] = np.arange(len(own))
     return Codes(
         np.zeros((n_narrow, n_rows * LANES), np.uint8),
+        np.zeros((len(n_levels), n_rows), np.uint8),
         np.empty((len(wide), n_rows), np.uint16),
         columns,
         members,
@@ -95,7 +97,8 @@ def _bin_group(shared: tuple[Floats, Bins], group: int, _: Run) -> None:
         own = slice(column, column + 1)
         encoded = encode(values[:, None], Coding(edges[own], n_levels[own]))[0]
         if group < len(codes.narrow):
-            codes.narrow[group, lane::LANES] = encoded
+            codes.by_column[column] = encoded
+            codes.narrow[group, lane::LANES] = codes.by_column[column]
         else:
             codes.wide[group - len(codes.narrow)] = encoded
 
@@ -104,11 +107,15 @@ def _bin_group(shared: tuple[Floats, Bins], group: int, _: Run) -> None:
 def gather_codes(codes: Codes, column: int, rows: Array, out: Array) -> None:
     """Copy one column's codes of `rows` to the start of `out`."""
     group, lane = codes.columns[column].group, codes.columns[column].lane
-    if group < len(codes.narrow):
-        narrow = codes.narrow[group][lane:]
-        for i in range(len(rows)):
-            out[i] = narrow[LANES * rows[i]]
+    if group >= len(codes.narrow):
+        _gather(codes.wide[group - len(codes.narrow)], 1, rows, out)
+    elif len(rows) * 256 > codes.wide.shape[1]:  # so many rows share one column's cache lines
+        _gather(codes.by_column[column], 1, rows, out)
     else:
-        wide = codes.wide[group - len(codes.narrow)]
-        for i in range(len(rows)):
-            out[i] = wide[rows[i]]
+        _gather(codes.narrow[group][lane:], LANES, rows, out)
+
+
+@helper
+def _gather(codes: Array, step: int, rows: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        out[i] = codes[np.uint64(step * rows[i])]

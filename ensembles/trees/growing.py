@@ -4,6 +4,8 @@ With a limit on leaves, the most urgent is the one of highest gain. Otherwise it
 which goes depth first: its rows are still in cache, and few histograms are kept at a time.
 """
 
+import numpy as np
+
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, kernel
 from ensembles.model.nodes import COMBINATION, LEAF
@@ -47,14 +49,22 @@ def _plant(order: Order, growth: Growth, kept: Kept, direct: Direct) -> None:
         kept.free_slots[slot] = len(kept.free_slots) - 1 - slot
     for column in range(len(direct.draws)):
         direct.draws[column], growth.importances[column] = column, 0.0
-    gradient = mass = 0
-    for i in range(n_rows):
-        gradient += growth.stats[2 * growth.rows[i]]
-        mass += growth.stats[2 * growth.rows[i] + 1]
+    gradient, mass = _add_up(growth.stats, growth.rows[:n_rows])
     root = growth.buds[0]
     root.start, root.stop, root.depth, root.slot = 0, n_rows, 0, NO_SLOT
     root.gradient, root.mass = gradient, mass
     _make_leaf(0, growth)
+
+
+@helper
+def _add_up(stats: Array, rows: Array) -> tuple[int, int]:
+    gradient = mass = 0
+    is_everyone = 2 * len(rows) == len(stats)
+    for i in range(len(rows)):
+        row = i if is_everyone else np.int64(rows[i])
+        gradient += stats[2 * row]
+        mass += stats[2 * row + 1]
+    return gradient, mass
 
 
 @helper

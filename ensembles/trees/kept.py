@@ -10,7 +10,7 @@ from ensembles.trees.bins import LANES, Codes
 from ensembles.trees.cuts import list_codes, offer_cuts
 from ensembles.trees.layout import NO_GAIN, Desk, Kept, Totals, new_totals
 
-_FETCH_AHEAD = 24
+_FETCH_AHEAD = 48
 
 
 @routine
