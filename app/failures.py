@@ -10,7 +10,7 @@ from ensembles.errors import EnsembleError
 log = logging.getLogger("stumpery")
 
 
-def explain(error: Exception) -> ServiceError:
+def to_service_error(error: Exception) -> ServiceError:
     if isinstance(error, ServiceError):
         return error
     if isinstance(error, EnsembleError):

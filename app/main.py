@@ -25,6 +25,7 @@ from app.api import (
 from app.api.gate import Gate
 from app.api.openapi import DESCRIPTION, complete_openapi
 from app.api.problems import HANDLERS
+from app.api.shortcut import Shortcut
 from app.logs import configure_logs
 from app.services import Services
 from app.settings import Settings
@@ -76,7 +77,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(predict.Shortcut)
+    app.add_middleware(Shortcut)
     app.add_middleware(Gate, settings=settings)
     complete_openapi(app)
     return app

@@ -1,7 +1,7 @@
 """/models/{ref}/diagnostics, /dependence and /bias-variance: a model seen by its training rows."""
 
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Body, Query
@@ -19,7 +19,6 @@ from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
 from ensembles.evaluation.estimates import OutOfTimeError, until
 from ensembles.folds import sample_rows
-from ensembles.methods import params
 from ensembles.run import Run
 
 router = APIRouter(tags=["Explain and evaluate"])
@@ -71,7 +70,7 @@ def get_diagnostics(served: ServedDep) -> Diagnostics:
     try:
         stored = StoredFindings.model_validate(served.metadata.diagnostics)
         importances = {
-            name: by_feature(served, getattr(stored, name))
+            name: served.by_feature(getattr(stored, name))
             for name in ("importances", "permutation_importances")
         }
     except ValueError as error:
@@ -100,25 +99,14 @@ async def post_bias_variance(
     return await services.analyse(_refit, served, services, request or RefitRequest())
 
 
-def by_feature(served: Served, by_column: Any) -> dict[str, float] | None:
-    """Largest first, with the columns of a date added up."""
-    if by_column is None:
-        return None
-    schema = served.schema
-    totals = np.bincount(schema.matrix_sources, np.array(by_column, np.float64))
-    return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
-
-
 def dependence(
     served: Served, services: Services, name: str, points: int = GRID_POINTS
 ) -> Dependence:
     schema = served.schema
     names = [feature.name for feature in schema.features]
     index = names.index(find_column(name, names, "feature"))
-    feature, columns = (
-        schema.features[index],
-        np.flatnonzero(np.equal(schema.matrix_sources, index)),
-    )
+    feature = schema.features[index]
+    columns = np.flatnonzero(np.equal(schema.matrix_sources, index))
     data = services.training_rows(served).data
     grid, predictions = partial_dependence(served.model, data, columns, points)
     values = grid[:, 0].tolist()
@@ -137,9 +125,9 @@ def dependence(
 
 
 def _refit(served: Served, services: Services, request: RefitRequest) -> BiasVariance:
-    summary, data = served.metadata.summary, services.training_rows(served).data
+    data = services.training_rows(served).data
     data = data.take(sample_rows(data.n_rows, request.max_rows))
-    method = params.build(summary.algorithm, summary.task, summary.params, summary.classes)
+    method = served.method()
     most_seconds = services.settings.max_analysis_seconds
     try:
         run = until(time.time() + most_seconds, Run())

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel
 
 from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
-from app.api.deps import Offset, ServicesDep
+from app.api.deps import Limit, Offset, ServicesDep
 from app.registry.datasets import DatasetRecord
 from app.services import Services
 from app.tables import Profile, Table, profile
@@ -48,9 +48,7 @@ async def add_dataset(
 
 
 @router.get("/datasets")
-def list_datasets(
-    services: ServicesDep, offset: Offset = 0, limit: Annotated[int, Query(ge=0, le=10_000)] = 100
-) -> DatasetPage:
+def list_datasets(services: ServicesDep, offset: Offset = 0, limit: Limit = 100) -> DatasetPage:
     """Newest first. The tables that were sent to `/train` are here too."""
     total, datasets = services.registry.datasets.page(offset, limit)
     return DatasetPage(total=total, datasets=datasets)

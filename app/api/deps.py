@@ -23,6 +23,7 @@ Ref = Annotated[
     ),
 ]
 Offset = Annotated[int, Query(ge=0, lt=2**31)]
+Limit = Annotated[int, Query(ge=0, le=10_000)]
 
 
 async def _served(ref: Ref, services: ServicesDep) -> Served:

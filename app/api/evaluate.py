@@ -6,7 +6,6 @@ import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.analysis import by_feature
 from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
 from app.api.deps import Ref, ServicesDep
 from app.api.findings import Report
@@ -123,4 +122,4 @@ def _importances(
     rows = sample_rows(len(X), int(np.clip(PERMUTED_CELLS // X.shape[1] ** 2, *PERMUTED_ROWS)))
     predict = importance.by_model(served.model, rounds)
     rises = importance.permutation_importance(predict, X[rows], scored.y[rows], scored.weight[rows])
-    return by_feature(served, rises)
+    return served.by_feature(rises)

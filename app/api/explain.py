@@ -13,7 +13,7 @@ from app.api.findings import DAMAGED
 from app.api.predict import EXAMPLE, Predictions, PredictRequest, encode
 from app.errors import ConflictError, TooLargeError
 from app.services import Services
-from app.serving.predict import predict
+from app.serving.predict import answer_fields, predict
 from app.serving.served import Served
 from ensembles.arrays import Floats
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
@@ -71,10 +71,7 @@ def _answer(
     first = batches[0]
     return json_response(
         {
-            "model_id": served.id,
-            "predictions": answer.predictions,
-            "classes": served.schema.classes,
-            "probabilities": answer.probabilities,
+            **answer_fields(served, answer),
             "features": features,
             "base_values": first.base_values,
             "contributions": np.ascontiguousarray(

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path
 from pydantic import BaseModel
 
-from app.api.deps import Offset, Ref, ServicesDep
+from app.api.deps import Limit, Offset, Ref, ServicesDep
 from app.registry.records import ModelRecord, Name, Status
 
 router = APIRouter(tags=["Models"])
@@ -20,7 +20,7 @@ class ModelPage(BaseModel):
 def list_models(
     services: ServicesDep,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
+    limit: Limit = 100,
     name: Name | None = None,
     status: Status | None = None,
 ) -> ModelPage:

@@ -1,11 +1,9 @@
-"""POST /predict, and the short way that small JSON requests take to it."""
+"""POST /predict. Small JSON requests come by way of `shortcut`."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
-from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.bodies import (
     Asked,
@@ -13,17 +11,16 @@ from app.api.bodies import (
     asked_for,
     body_schema,
     check_one_table,
-    parse_json,
     read_table,
 )
 from app.api.deps import ServicesDep, dump_json
+from app.api.file_answers import FILE_ANSWERS, accepted_type, file_answer
 from app.api.metrics import PREDICTED_ROWS
-from app.api.scoring import FILE_ANSWERS, accepted_type, file_answer
 from app.errors import InputError
 from app.registry.records import Label, Threshold
 from app.services import Services
 from app.serving.files import CSV, JSON, PARQUET, FileScoring
-from app.serving.predict import predict
+from app.serving.predict import answer_fields, predict
 from app.serving.served import Served
 from app.tables import read_batches
 from ensembles.arrays import Floats
@@ -31,8 +28,6 @@ from ensembles.arrays import Floats
 router = APIRouter(tags=["Train and predict"])
 
 EXAMPLE = {"model": "demo", "rows": [{"months": 4, "plan": "basic"}]}
-_SMALL_BODY_BYTES = 4 * 2**20
-_JSON = b"application/json"
 
 
 class PredictOptions(BaseModel):
@@ -75,7 +70,7 @@ async def predict_route(
     """One answer a row, in order. Columns match by name, and `null` is a missing value."""
     media_type = accepted_type(request.headers.get("accept", ""))
     if media_type == JSON and (asked.fields.rows is not None or asked.fields.keep):
-        return Response(await _answer(asked, services), media_type=JSON)
+        return Response(await json_answer(asked, services), media_type=JSON)
     resolved = await services.cache.get(asked.fields.model)
     threshold = resolved.threshold_or(asked.fields.threshold)
     return await services.offload(
@@ -95,7 +90,7 @@ def encode(
     return served.schema.encode_table(read_table(asked, services), fields.allow_missing)
 
 
-async def _answer(asked: Asked[PredictRequest], services: Services) -> bytes:
+async def json_answer(asked: Asked[PredictRequest], services: Services) -> bytes:
     fields = asked.fields
     if fields.keep:
         raise InputError(
@@ -115,15 +110,7 @@ def _score(
     X, warnings = encode(asked, served, services)
     answer = predict(served, X, asked.fields.rounds, threshold)
     PREDICTED_ROWS.inc(len(X))
-    return dump_json(
-        {
-            "model_id": served.id,
-            "predictions": answer.predictions,
-            "classes": served.schema.classes,
-            "probabilities": answer.probabilities,
-            "warnings": warnings,
-        }
-    )
+    return dump_json({**answer_fields(served, answer), "warnings": warnings})
 
 
 def _score_file(
@@ -144,41 +131,3 @@ def _score_file(
     keep = fields.keep or []
     scoring = FileScoring(served, batches, keep, fields.allow_missing, fields.rounds, threshold)
     return file_answer(scoring, media_type, services.registry.files.scratch)
-
-
-class Shortcut:
-    """Answers as the route does, without FastAPI, whose work would outweigh a prediction's."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-        self._route = router.routes[0]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not _is_small_json_prediction(scope):
-            return await self._app(scope, receive, send)
-        scope["route"] = self._route
-        asked = Asked(parse_json(PredictRequest, await _read_body(receive)))
-        body = await _answer(asked, scope["app"].state.services)
-        headers = [(b"content-type", _JSON), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
-
-
-def _is_small_json_prediction(scope: Scope) -> bool:
-    if scope.get("path") != "/predict" or scope.get("method") != "POST":
-        return False
-    headers = scope["header_map"]
-    return (
-        headers.get(b"content-type", b"").startswith(_JSON)
-        and headers.get(b"accept", _JSON) in (_JSON, b"*/*")
-        and 0 < int(headers.get(b"content-length", 0)) <= _SMALL_BODY_BYTES
-    )
-
-
-async def _read_body(receive: Receive) -> bytes:
-    chunks = []
-    while (message := await receive())["type"] == "http.request":
-        chunks.append(message.get("body", b""))
-        if not message.get("more_body"):
-            return b"".join(chunks)
-    raise ClientDisconnect

@@ -12,11 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import InputError, RecordedError, ServiceError, TooLargeError, UnavailableError
-from app.failures import explain
+from app.failures import to_service_error
 from app.tables import LimitError, TableError
 
 MEDIA_TYPE = "application/problem+json"
-_MOST_CELLS = 20
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "5"},
@@ -43,13 +42,13 @@ class InferenceError(BaseModel):
 
 
 def problem_response(error: Exception | CancelledError, path: str) -> Response:
-    known = _as_service_error(error)
+    known = _translated(error)
     status, detail = known.status, _printable(str(known))
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
     if speaks_v2(path):
         body = InferenceError(error=detail).model_dump_json()
         return Response(body, 400 if status == 422 else status, headers, "application/json")
-    cells = error.errors[:_MOST_CELLS] if isinstance(error, TableError) else []
+    cells = error.errors if isinstance(error, TableError) else []
     problem = Problem(
         title=HTTPStatus(status).phrase,
         status=status,
@@ -79,7 +78,7 @@ def invalid_fields(faults: Sequence[Any]) -> InputError:
     return InputError(f"The request is not valid ({'; '.join(clauses)}); /docs lists its fields.")
 
 
-def _as_service_error(error: Exception | CancelledError) -> ServiceError:
+def _translated(error: Exception | CancelledError) -> ServiceError:
     if isinstance(error, CancelledError):  # uvicorn's patience at shutdown has run out
         return UnavailableError(
             "The server stopped before it could answer; try again, though a training that it "
@@ -94,7 +93,7 @@ def _as_service_error(error: Exception | CancelledError) -> ServiceError:
         return RecordedError(f"{error.detail}; /docs lists the routes and their fields.", status)
     if isinstance(error, ClientDisconnect):
         return InputError("The connection closed before the request was whole; send it again.")
-    return explain(error)
+    return to_service_error(error)
 
 
 def _printable(text: str) -> str:

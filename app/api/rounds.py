@@ -15,7 +15,7 @@ from ensembles.model.describe import describe_round
 
 router = APIRouter(tags=["Rounds"])
 
-Limit = Annotated[int, Query(ge=0, le=1_000_000)]
+LongLimit = Annotated[int, Query(ge=0, le=1_000_000)]
 
 
 class Round(BaseModel):
@@ -51,7 +51,7 @@ _BLANK_ROUND = dict.fromkeys(Round.model_fields)
 
 @router.get("/models/{ref}/rounds", response_model=RoundPage)
 async def list_rounds(
-    ref: Ref, services: ServicesDep, offset: Offset = 0, limit: Limit = 1000
+    ref: Ref, services: ServicesDep, offset: Offset = 0, limit: LongLimit = 1000
 ) -> Response:
     """Also while the model trains."""
     registry = services.registry
@@ -72,7 +72,7 @@ async def get_round(
     n: Annotated[int, Path(description="From 1.", openapi_examples={"first": {"value": 1}})],
     services: ServicesDep,
     offset: Offset = 0,
-    limit: Limit = 1000,
+    limit: LongLimit = 1000,
 ) -> Response:
     """A round with its tree, and a page of the row weights before and after it."""
     if not 1 <= n <= served.model.n_rounds:

@@ -17,6 +17,7 @@ from app.registry.records import (
     ALIAS_PATTERN,
     ID_PATTERN,
     NAME_PATTERN,
+    UNFINISHED,
     ModelRecord,
     Status,
     Summary,
@@ -132,7 +133,7 @@ def insert(
 def require_ready(record: ModelRecord) -> None:
     if record.status == "ready":
         return
-    waiting = record.status in ("queued", "training")
+    waiting = record.status in UNFINISHED
     remedy = "wait until it is ready" if waiting else "train it again"
     raise ConflictError(f"Model {record.name}@{record.version} is {record.status}; {remedy}.")
 

@@ -45,11 +45,6 @@ class ModelCache:
         # Callers of one model wait for one load, and seldom for another model's.
         self._loading = [threading.Lock() for _ in range(64)]
 
-    @property
-    def nbytes(self) -> int:
-        with self._lock:
-            return sum(served.nbytes for served in self._models.values())
-
     async def get(self, ref: str) -> Resolved:
         meaning = self._meanings.get(ref)
         if meaning and meaning.stamp == self._catalog.stamp and (served := self._use(meaning)):

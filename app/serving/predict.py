@@ -26,6 +26,16 @@ def predict(
     return Answer([classes[index] for index in chosen.tolist()], outputs)
 
 
+def answer_fields(served: Served, answer: Answer) -> dict[str, Any]:
+    """What the JSON of a prediction and of an explanation begins with."""
+    return {
+        "model_id": served.id,
+        "predictions": answer.predictions,
+        "classes": served.schema.classes,
+        "probabilities": answer.probabilities,
+    }
+
+
 def check_options(served: Served, rounds: int | None, threshold: float | None) -> None:
     if rounds is not None and rounds > served.model.n_rounds:
         raise InputError(

@@ -12,7 +12,6 @@ from app.tables import prepare
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.evaluation.training import fitted_rows
-from ensembles.methods import params
 
 
 class TrainingRows(NamedTuple):
@@ -51,9 +50,7 @@ def row_weights(served: Served, rows: TrainingRows, rounds: int) -> Floats | Non
 
     A row that the model did not learn from has 0. None for a method that weights no rows.
     """
-    summary = served.metadata.summary
-    method = params.build(summary.algorithm, summary.task, summary.params, summary.classes)
-    weights = method.settle(rows.data).row_weights(served.model, rows.data, rounds)
+    weights = served.method().settle(rows.data).row_weights(served.model, rows.data, rounds)
     if weights is None:
         return None
     placed = np.zeros(rows.n_table_rows)

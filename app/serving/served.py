@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, ValidationError
 
 from app.registry.records import DATASET_PATTERN, Name, Recipe, Summary
 from app.tables import Schema
 from ensembles.errors import ModelFileError
+from ensembles.methods import params
+from ensembles.methods.base import Method
 from ensembles.model import file
 from ensembles.model.base import Model
 from ensembles.model.describe import Names
@@ -48,6 +51,19 @@ class Served:
     def names(self) -> Names:
         schema = self.schema
         return Names(schema.matrix_names, schema.matrix_levels, schema.classes)
+
+    def method(self) -> Method:
+        """The method that made the model, from its reported parameters."""
+        summary = self.metadata.summary
+        return params.build(summary.algorithm, summary.task, summary.params, summary.classes)
+
+    def by_feature(self, by_column: ArrayLike | None) -> dict[str, float] | None:
+        """A figure for each matrix column as one for each of the user's, largest first."""
+        if by_column is None:
+            return None
+        schema = self.schema
+        totals = np.bincount(schema.matrix_sources, np.array(by_column, np.float64))
+        return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
 
     def is_quick(self, n_rows: int) -> bool:
         """Whether so many rows can be scored on the event loop without holding others up."""

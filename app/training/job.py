@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from app.errors import TooLargeError
-from app.failures import explain
+from app.failures import to_service_error
 from ensembles.arrays import Array
 from ensembles.data import Data
 from ensembles.evaluation.training import train
@@ -68,7 +68,7 @@ def run_job(job: Job, run: Run, send: Callable[[Report], None]) -> Outcome:
     try:
         return _train(job, replace(run, on_round=reporter.round, on_progress=reporter.progress))
     except Exception as error:
-        explained = explain(error)
+        explained = to_service_error(error)
         return Failure(str(explained), explained.status)
 
 

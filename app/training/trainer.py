@@ -14,7 +14,7 @@ import orjson
 from anyio import to_thread
 
 from app.errors import InputError, RecordedError, UnavailableError
-from app.failures import explain
+from app.failures import to_service_error
 from app.registry.jobs import Lease, LeaseLostError, Order
 from app.registry.records import UNFINISHED, ModelRecord, Recipe, Summary
 from app.registry.registry import Registry
@@ -103,7 +103,7 @@ class Trainer:
                 if executor.prepare(TICK_SECONDS):
                     self._take_turn(executor)
             except Exception as error:
-                fault = str(explain(error))
+                fault = str(to_service_error(error))
                 if fault != self.fault:
                     log.warning("training is held up", extra={"reason": fault})
                 self.fault, self._planned = fault, {}
@@ -149,7 +149,10 @@ class Trainer:
             return "queued again"
         except Exception as error:
             # A table that was within the limits when it was queued may not be after a restart.
-            jobs.fail(lease, InputError(error) if isinstance(error, TableError) else explain(error))
+            jobs.fail(
+                lease,
+                InputError(error) if isinstance(error, TableError) else to_service_error(error),
+            )
             return "failed"
 
     def _job(self, lease: Lease) -> Job:
