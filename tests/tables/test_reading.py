@@ -263,3 +263,8 @@ def test_a_subtotal_among_the_rows_draws_a_warning():
     rows = "north,1\nsouth,2\n" * 5
     assert "from row 11" in read(f"region,sales\n{rows}Subtotal,15\n{rows}").reading.warnings[0]
     assert not read(f"rating,sales\n{rows}Average,1\n{rows}").reading.warnings
+
+
+def test_stray_quotes_inside_quoted_cells_do_not_join_rows():
+    content = 'name,y\n"TV 12" wide",5\n"radio",7\n"TV 14" wide",6\n'
+    assert read(content).frame["y"].to_list() == [5, 7, 6]

@@ -116,7 +116,16 @@ class BlockParser:
             self._separator == " "
             or (b'"' in block and f'{self._separator} "'.encode() in block)
             or (b"\r" in block and re.search(rb"\r[^\n]", block) is not None)
+            or (b'"' in block and self._has_stray_quote(block))
         )
+
+    def _has_stray_quote(self, block: bytes) -> bool:
+        """Whether text follows a closing quote, as in "12" wide". polars would join rows there."""
+        data = np.frombuffer(block, np.uint8)
+        closing = np.flatnonzero(data[:-1] == ord('"'))[1::2]
+        may_follow = np.zeros(256, np.bool_)
+        may_follow[list(f'{self._separator}"\r\n'.encode())] = True
+        return not may_follow[data[closing + 1]].all()
 
     def _parse_leniently(self, block: bytes) -> pl.DataFrame:
         width = len(self._names)
