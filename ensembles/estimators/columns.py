@@ -1,6 +1,6 @@
 """From an array or a data frame to the matrix that models take, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from numbers import Real
@@ -15,6 +15,7 @@ from ensembles.errors import EnsembleError, ParameterError
 from ensembles.model.nodes import MAX_LEVELS
 
 _NUMBERS = "fiub"  # kinds of numpy type
+_SMALL = range(MAX_LEVELS)
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Columns:
         if chosen or categorical_features is not None:
             cells = _cells(X)
             chosen |= _listed(categorical_features, len(cells), columns.names)
-            columns.codes = {index: _levels(cells[index].tolist(), index) for index in chosen}
+            columns.codes = {index: _levels(cells[index], index) for index in chosen}
         return columns
 
     def match(self, X: Any) -> bool:
@@ -84,8 +85,7 @@ class Columns:
 
     def _encode_column(self, index: int, cells: Any) -> Any:
         if index in self.codes:
-            codes = map(self.codes[index].get, cells.tolist(), repeat(np.nan))
-            return np.fromiter(codes, np.float64, len(cells))
+            return _look_up(cells, self.codes[index])
         if cells.dtype == object:
             return [cell if is_value(cell) else np.nan for cell in cells]
         return cells
@@ -137,8 +137,27 @@ def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]
     return {places[feature] for feature in listed}
 
 
-def _levels(cells: Iterable[Any], index: int) -> dict[Any, int]:
-    levels = [level for level in set(cells) if is_value(level)]
+def _look_up(cells: Any, codes: dict[Any, int]) -> Floats:
+    """Each cell's code. Many cells of small whole numbers go through an array, which is quicker."""
+    is_many_numbers = cells.dtype.kind in _NUMBERS and len(cells) > 2 * len(codes) + 100
+    if not (is_many_numbers and all(level in _SMALL for level in map(_whole, codes))):
+        return np.fromiter(map(codes.get, cells.tolist(), repeat(np.nan)), np.float64, len(cells))
+    unknown = int(max(codes, default=0)) + 1
+    table = np.full(unknown + 1, np.nan)
+    table[list(map(int, codes))] = list(codes.values())
+    values = cells.astype(np.float64)
+    places = np.fmax(np.fmin(values, unknown), 0).astype(np.intp)
+    return np.where(places == values, table.take(places), np.nan)
+
+
+def _whole(level: Any) -> int:
+    """The level as an integer, or -1 if it is none."""
+    return int(level) if isinstance(level, int | float) and level % 1 == 0 else -1
+
+
+def _levels(cells: Any, index: int) -> dict[Any, int]:
+    distinct = np.unique(cells) if cells.dtype.kind in _NUMBERS else cells
+    levels = [level for level in set(distinct.tolist()) if is_value(level)]
     if len(levels) > MAX_LEVELS:
         raise EnsembleError(
             f"Column {index} has {len(levels)} levels and a category may have {MAX_LEVELS}; "

@@ -181,3 +181,13 @@ def test_rounds_that_the_model_lacks_are_refused(estimator, rounds):
     X, y = load_iris(return_X_y=True)
     with pytest.raises(ParameterError, match="rounds must be"):
         estimator.fit(X, y).predict(X, rounds)
+
+
+@pytest.mark.parametrize("levels", [[0, 3, 40], [-1, 2, 7], [0.5, 1, 2], [0, 1, 10**6]])
+def test_numbered_levels_are_read_alike_in_a_batch_and_alone(levels):
+    X, y = np.tile(levels, 100)[:, None].astype(float), np.tile([0, 1, 2], 100)
+    tree = e.DecisionTreeClassifier(categorical_features=[0]).fit(X, y)
+    odd = np.array([*levels, 1.5, -3, 41, 1e18, np.nan])[:, None]
+    alone = [tree.predict_proba(row[None])[0] for row in odd]
+    assert np.array_equal(tree.predict_proba(np.tile(odd, (50, 1))), np.tile(alone, (50, 1)))
+    assert tree.predict(X).tolist() == y.tolist()
