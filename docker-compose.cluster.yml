@@ -73,6 +73,9 @@ services:
   scheduler:
     <<: *dask
     command: [scheduler, --no-dashboard]
+    environment:
+      # Otherwise Dask drops the spare copies of a table, and loses it with one worker.
+      DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START: "False"
 
   worker:
     <<: *dask

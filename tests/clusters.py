@@ -1,5 +1,6 @@
 """A real `dask scheduler` and one-thread `dask worker`s on loopback, for tests and benchmarks."""
 
+import os
 import subprocess
 import sys
 from itertools import count
@@ -68,4 +69,7 @@ class Cluster:
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         with (self.folder / "dask.log").open("a") as log:
             command = [sys.executable, "-m", "dask", *args, *loopback]
-            return subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=log)
+            env = os.environ | {
+                "DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START": "False"
+            }
+            return subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log)

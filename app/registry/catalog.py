@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 import sqlalchemy as sa
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 
 from app.errors import DiskFullError, UnavailableError
 from app.registry import sql
@@ -19,9 +19,13 @@ _STAMP_BYTES = 8
 _POSTGRES_OPTIONS = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
-    # A replica that freezes inside a transaction must not hold up the others.
-    "options": "-c idle_in_transaction_session_timeout=30s",
+    # A host that vanishes while it owes an answer is noticed only by these.
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
 }
+# A replica that freezes inside a transaction must not hold up the others.
+_POSTGRES_SESSION = "-c idle_in_transaction_session_timeout=30s"
 
 
 class Catalog:
@@ -88,7 +92,7 @@ def _create_engine(url: str | sa.URL) -> sa.Engine:
     is_sqlite = sa.make_url(url).get_backend_name() == "sqlite"
     engine = sa.create_engine(
         url,
-        connect_args={"timeout": 30} if is_sqlite else _POSTGRES_OPTIONS,
+        connect_args={"timeout": 30} if is_sqlite else _postgres_options(sa.make_url(url)),
         pool_pre_ping=not is_sqlite,
         hide_parameters=True,
         json_serializer=lambda value: orjson.dumps(value).decode(),
@@ -98,6 +102,12 @@ def _create_engine(url: str | sa.URL) -> sa.Engine:
         Path(str(engine.url.database)).touch(mode=0o600)  # its journal takes the same mode
         sa.event.listen(engine, "connect", _configure_sqlite)
     return engine
+
+
+def _postgres_options(url: sa.URL) -> dict[str, object]:
+    """They replace the URL's own `options`, such as a `search_path`, so they include them."""
+    session = " ".join([_POSTGRES_SESSION, *url.normalized_query.get("options", ())])
+    return {**_POSTGRES_OPTIONS, "options": session}
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
@@ -127,7 +137,8 @@ def _map_stamp(path: Path) -> mmap.mmap:
 def _database_errors() -> Iterator[None]:
     try:
         yield
-    except (OperationalError, InterfaceError, sa.exc.TimeoutError) as error:
+    # PostgreSQL reports an idle transaction's end, and a failover, as internal errors.
+    except (OperationalError, InterfaceError, InternalError, sa.exc.TimeoutError) as error:
         cause = getattr(error, "orig", None)
         sqlite_full = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
         if sqlite_full or getattr(cause, "sqlstate", None) == "53100":

@@ -33,7 +33,6 @@ class ClusterExecutor:
                 self._client = Client(
                     self._scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
                 )
-                self._client.subscribe_topic(self._topic, self._hear)
             self._check_connection()
             if not self._client.nthreads():
                 raise UnavailableError("The Dask cluster has no workers; start one.")
@@ -43,6 +42,8 @@ class ClusterExecutor:
         assert self._client
         self._key = f"train-{uuid4().hex}"
         with self._scheduler_errors():
+            # A restarted scheduler forgets subscriptions, so each job renews ours.
+            self._client.subscribe_topic(self._topic, self._hear)
             # Every worker gets the table now, so that it outlives any one of them.
             [shared] = self._client.scatter([job], broadcast=True, hash=False)
             self._future = self._client.submit(

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from app.errors import ConflictError, InputError, NotFoundError, QueueFullError
+from app.errors import ConflictError, InputError, NotFoundError, QueueFullError, UnavailableError
 from app.registry import sql
 from app.registry.catalog import NEWEST_MIGRATION
 from app.registry.jobs import LeaseLostError, Order
@@ -177,3 +177,14 @@ def test_a_start_clears_only_what_a_dead_process_left_in_doubt(registry, open_re
     assert {path.stem for path in (tmp_path / "models").iterdir()} == {kept, "of-another-catalog"}
     assert not dead.exists()
     assert registry.files.scratch.exists()
+
+
+def test_a_database_url_keeps_its_own_options_and_a_lost_session_is_an_outage(postgres, tmp_path):
+    url = postgres.new_database() + "?options=-capplication_name%3Dstaging"
+    with closing(Registry(Settings(data_dir=tmp_path, database_url=url))) as registry:
+        with pytest.raises(UnavailableError), registry.catalog.write() as db:
+            assert db.exec_driver_sql("SHOW application_name").scalar() == "staging"
+            db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 10")
+            time.sleep(0.2)
+            db.exec_driver_sql("SELECT 1")
+        assert registry.datasets.page(0, 1) == (0, [])
