@@ -1,4 +1,4 @@
-"""Run benchmarks one after another. With no topic, the headline cases, in about ten minutes."""
+"""Run benchmarks one after another. With no topic, the headline cases."""
 
 import os
 import platform

@@ -44,16 +44,10 @@ def peer_losses(own: Table, test: Table) -> dict[str, float]:
         "CatBoost": catboost(own),
         "scikit-learn": sides.scikit_learn_forest(own, n_columns),
     }
-    losses = {}
-    for name, side in peers.items():
-        model, rows = side.fit(side.view(own), own), side.view(test)
-        said = np.zeros((len(test.y), max(own.n_classes, 1)))
-        if own.n_classes:
-            said[:, model.classes_] = model.predict_proba(rows)
-        else:
-            said[:, 0] = model.predict(rows)
-        losses[name] = loss_on(test, said)
-    return losses
+    return {
+        name: loss_on(test, side.outputs(side.fit(side.view(own), own), test))
+        for name, side in peers.items()
+    }
 
 
 def loss_on(test: Table, predictions: Floats) -> float:

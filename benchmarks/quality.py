@@ -17,12 +17,10 @@ _LEAST_TEST_ROWS = 2000  # small tables are split again and again to reach this
 
 
 def _loss(model: Any, side: Side, test: Table) -> float:
-    rows = side.view(test)
+    said = side.outputs(model, test)
     if not test.n_classes:
-        return test.quality(model.predict(rows))
-    probabilities = np.zeros((len(test.y), test.n_classes))
-    probabilities[:, model.classes_] = model.predict_proba(rows)
-    return -float(np.log(probabilities[np.arange(len(test.y)), test.y].clip(1e-15)).mean())
+        return test.quality(said)
+    return -float(np.log(said[np.arange(len(test.y)), test.y].clip(1e-15)).mean())
 
 
 def _judge(make: Make, table: Table) -> tuple[float, float]:

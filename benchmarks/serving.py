@@ -59,11 +59,7 @@ def _process(command: list[Any], folder: Path, probe: str) -> Iterator[None]:
 
 @contextmanager
 def onnx_runtime(forest: Any, folder: Path) -> Iterator[Endpoint]:
-    from skl2onnx import to_onnx
-
-    row = np.zeros((1, forest.n_features_in_), np.float32)
-    converted = to_onnx(forest, row, options={"zipmap": False})
-    (folder / "forest.onnx").write_bytes(converted.SerializeToString())
+    (folder / "forest.onnx").write_bytes(sides.onnx_graph(forest))
     port = free_port()
     command = [sys.executable, "-m", "uvicorn", "benchmarks.onnx_server:app", "--app-dir", ROOT]
     command += [f"--port={port}", "--no-access-log", "--no-proxy-headers"]

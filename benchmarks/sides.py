@@ -29,6 +29,15 @@ class Side(NamedTuple):
     view: Callable[[Table], Any] = lambda table: table.X
     predict: Callable[[Any, Any], Any] = lambda model, rows: model.predict(rows)
 
+    def outputs(self, model: Any, test: Table) -> Any:
+        """Values, or a probability for every class, seen in training or not, as [row, output]."""
+        rows = self.view(test)
+        if not test.n_classes:
+            return np.reshape(model.predict(rows), (-1, 1))
+        probabilities = np.zeros((len(test.y), test.n_classes))
+        probabilities[:, model.classes_] = model.predict_proba(rows)
+        return probabilities
+
 
 def _of(estimator: Any, **more: Any) -> Side:
     from sklearn.base import clone
@@ -136,22 +145,27 @@ def onnx_forest(table: Table, n_columns: int) -> Side:
     """scikit-learn's forest, scored by ONNX Runtime."""
     forest = scikit_learn_forest(table, n_columns)
     return Side(
-        lambda rows, own: onnx_session(forest.fit(rows, own), rows, N_THREADS),
+        lambda rows, own: _onnx_session(forest.fit(rows, own)),
         _filled,
         lambda session, rows: session.run(None, {"X": rows})[0],
     )
 
 
-def onnx_session(model: Any, rows: Any, n_threads: int) -> Any:
-    import onnxruntime
+def onnx_graph(model: Any) -> bytes:
     from skl2onnx import to_onnx
     from sklearn.base import is_classifier
 
+    row = np.zeros((1, model.n_features_in_), np.float32)
     plain = {"zipmap": False} if is_classifier(model) else None
+    return to_onnx(model, row, options=plain).SerializeToString()
+
+
+def _onnx_session(model: Any) -> Any:
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = n_threads
-    graph = to_onnx(model, rows[:1], options=plain)
-    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    options.intra_op_num_threads = N_THREADS
+    return onnxruntime.InferenceSession(onnx_graph(model), options)
 
 
 def lightgbm_boosting(table: Table, **params: Any) -> Side:
