@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from itertools import count
 
 from distributed import Client
@@ -37,9 +38,19 @@ class Cluster:
             name = next(self._names)
             options = ["--name", name, "--nthreads", "1", "--no-nanny", "--memory-limit", "0"]
             options += ["--local-directory", self.folder, "--preload", "app.training.preload"]
+            options += ["--preload", "tests.holding"]
             self.workers[name] = self._dask("worker", self.address, *options)
         self.client = self.client or Client(self.address, timeout=60, set_as_default=False)
         eventually(lambda: self._addresses().keys() == self.workers.keys(), START_SECONDS, 0.2)
+
+    @contextmanager
+    def holding(self):
+        """A forest that starts in this block reports some rounds, and cannot end within it."""
+        (hold := self.folder / "hold").touch()
+        try:
+            yield
+        finally:
+            hold.unlink()
 
     def running_tasks(self):
         """The keys of the tasks that each worker is running."""

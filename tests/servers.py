@@ -1,5 +1,6 @@
 """The real server in a process of its own, for tests and benchmarks."""
 
+import json
 import os
 import signal
 import socket
@@ -94,6 +95,10 @@ class Server:
 
     def log(self):
         return self.log_path.read_text()
+
+    def events(self, message):
+        lines = (json.loads(line) for line in self.log().splitlines() if line.startswith("{"))
+        return [line for line in lines if line["message"] == message]
 
     def _answers(self, path):
         assert self.process.poll() is None, self.log()

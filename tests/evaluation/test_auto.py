@@ -2,6 +2,7 @@
 
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -114,13 +115,14 @@ def test_auto_follows_the_validation_asked_for(validation, source):
 
 
 def test_the_leader_wins_even_if_an_unstoppable_trial_used_up_the_time(monkeypatch):
+    spent = []
+
     def overrunning(method, data, plan, run, deadline):
-        validated = cross_validate(method, data, plan, run)
-        if deadline < np.inf:
-            time.sleep(0.5)
-        return validated
+        spent.append(0.5 if deadline < np.inf else 0.01)
+        return cross_validate(method, data, plan, run)
 
     listed = [Candidate("tree", {"max_depth": 1}), Candidate("bagging", {})]
     monkeypatch.setattr(auto, "candidates", lambda _: listed)
+    monkeypatch.setattr(auto, "time", SimpleNamespace(time=lambda: sum(spent)))
     monkeypatch.setattr(auto, "cross_validate", overrunning)
     assert train("auto", {"time_budget": 0.5}, FRIEDMAN).algorithm == "bagging"

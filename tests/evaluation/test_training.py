@@ -130,7 +130,7 @@ def test_a_noise_category_of_1000_levels_does_not_inflate_the_estimate(algorithm
 
 @pytest.mark.parametrize(
     ("algorithm", "params"),
-    [("random_forest", FEW), ("stacking", TREES), ("auto", {"time_budget": 1})],
+    [("random_forest", FEW), ("stacking", TREES), ("auto", {"time_budget": 600})],
 )
 def test_duplicated_rows_with_random_labels_are_at_chance_with_group(algorithm, params):
     random, group = np.random.default_rng(0), np.tile(np.arange(400), 4)

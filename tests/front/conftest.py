@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from app.client import Client
 from tests.front.helpers import CHURN, entry_point
 from tests.servers import Server
+from tests.service.helpers import as_csv, endless_rows
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
@@ -22,6 +23,12 @@ def client(server):
 def stumps(client):
     params = {"n_estimators": 12}
     return client.train(CHURN, "churned", name="front-stumps", algorithm="adaboost", params=params)
+
+
+@pytest.fixture(scope="session")
+def endless_table(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("tables") / "endless.csv").write_bytes(as_csv(endless_rows()))
+    return path
 
 
 @pytest.fixture(scope="package")

@@ -114,9 +114,10 @@ def test_a_failure_has_a_message_and_its_exit_code(run, stumps, args, env, code,
     assert message in done.stderr
 
 
-def test_an_interrupt_cancels_the_training(server, client):
-    options = "-t churned --name front-stopped -a adaboost -p n_estimators=100000 -p max_depth=3"
-    command = [*COMMAND, "train", CHURN, *options.split(), "--url", server.url]
+def test_an_interrupt_cancels_the_training(server, client, endless_table):
+    options = "-t churn --name front-stopped -a gradient_boosting -p n_estimators=100000"
+    options += " --validation 0"
+    command = [*COMMAND, "train", endless_table, *options.split(), "--url", server.url]
     process = subprocess.Popen(command, cwd=ROOT)
     # The command knows its model once it asks how the training goes.
     [model] = eventually(lambda: list(client.models("front-stopped")))

@@ -9,6 +9,7 @@ from app.client import Client, RefusedError, TrainingFailedError, UnreachableErr
 from app.client import client as client_module
 from tests.front.helpers import CHURN, NEW_CUSTOMERS, ROW
 from tests.servers import free_port
+from tests.service.helpers import ENDLESS
 
 QUICK = {"params": {"n_estimators": 5}, "validation": 0}
 
@@ -85,9 +86,8 @@ def test_lists_come_whole_however_they_are_paged(client, stumps, monkeypatch):
     assert len(client.round("front-stumps", 2, limit=7)["weights"]) == 7
 
 
-def test_a_training_can_be_followed_and_cancelled(client):
-    slow = {"algorithm": "adaboost", "params": {"n_estimators": 100_000, "max_depth": 3}}
-    queued = client.train(CHURN, "churned", wait=False, **slow)
+def test_a_training_can_be_followed_and_cancelled(client, endless_table):
+    queued = client.train(endless_table, "churn", wait=False, **ENDLESS)
     with pytest.raises(TrainingFailedError, match="cancelled"):
         client.wait(queued["id"], lambda model: client.cancel(model["id"]))
     client.delete(queued["id"])

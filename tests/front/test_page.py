@@ -98,9 +98,11 @@ def test_versions_are_compared_promoted_and_rolled_back_by_keyboard(page, server
     assert [one["version"] for one in client.models("front-versions")] == [1]
 
 
-def test_a_training_is_watched_and_cancelled(page, server, client):
+def test_a_training_is_watched_and_cancelled(page, server, client, endless_table):
     page.goto(server.url)
-    start_training(page, CHURN, "front-live", params='{"n_estimators": 100000, "max_depth": 3}')
+    start_training(
+        page, endless_table, "front-live", "Gradient boosting", '{"n_estimators": 100000}'
+    )
     page.get_by_label("Validation").select_option(label="None")
     button(page, "Train").click()
     expect(page.locator("path.train_error")).to_be_attached()

@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.servers import eventually
 
-# Runs for minutes unless it is stopped, and reports a round every few milliseconds.
+# Five million trees on `endless_rows`, which no machine ends in a test. A round takes milliseconds.
 ENDLESS = {"algorithm": "gradient_boosting", "params": {"n_estimators": 100_000}, "validation": 0}
 QUICK = {"params": {"n_estimators": 5}, "validation": 0}
 
@@ -26,6 +26,11 @@ def churn_rows(n=200, seed=0):
     )
     names = ("months", "charge", "plan", "churn")
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def endless_rows():
+    """Fifty classes, each with trees of its own, and nothing to learn that could end the work."""
+    return [row | {"churn": f"reason {at % 50}"} for at, row in enumerate(churn_rows(20_000))]
 
 
 def as_csv(rows):
@@ -69,7 +74,7 @@ def has_rounds(api, ref):
 
 def start_endless(api, **fields):
     """The id of a training that has begun to report rounds."""
-    model_id = queue(api, rows=churn_rows(20_000), **ENDLESS | fields)
+    model_id = queue(api, rows=endless_rows(), **ENDLESS | fields)
     eventually(lambda: has_rounds(api, model_id))
     return model_id
 

@@ -101,7 +101,7 @@ def test_every_worker_sees_a_promotion_at_once_and_all_are_counted(guarded):
             assert (
                 ok(call(guarded, "POST", "/predict", READ, json=asked))["model_id"] == ids[turn % 2]
             )
-    eventually(lambda: counted() == before + 60, seconds=5)
+    eventually(lambda: counted() == before + 60)
 
 
 def test_logs_are_json_with_request_ids_and_no_rows_or_keys(guarded):

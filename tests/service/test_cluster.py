@@ -1,7 +1,5 @@
 """Two replicas on real PostgreSQL, with a real Dask scheduler and two workers."""
 
-import json
-
 import pytest
 
 from ensembles.model import file
@@ -23,11 +21,7 @@ pytest.importorskip("distributed")
 
 from tests.clusters import Cluster
 
-# Some seconds of work, so that a fault can fall in the middle of it.
-FOREST = {
-    "rows": churn_rows(40_000),
-    "params": {"n_estimators": 700, "max_features": 3, "max_depth": 8},
-}
+FOREST = {"rows": churn_rows(40_000), "params": {"n_estimators": 100, "max_depth": 8}}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +34,7 @@ def cluster(tmp_path_factory):
 def replicas(start_server, postgres, cluster, tmp_path_factory):
     """They share their files but, like two hosts, no memory."""
     settings = {"database_url": postgres.new_database(), "dask_scheduler": cluster.address}
-    settings |= {"lease_seconds": 2, "concurrent_jobs": 2}
+    settings |= {"lease_seconds": 5, "concurrent_jobs": 2}
     first = start_server(**settings)
     other_view = tmp_path_factory.mktemp("replica") / "data"
     other_view.mkdir()
@@ -60,14 +54,11 @@ def arrays(api, model_id):
     return {name: array.tobytes() for name, array in tensors.items()}
 
 
-def events(replica, message):
-    lines = (json.loads(line) for line in replica.log().splitlines() if line.startswith("{"))
-    return [line for line in lines if line["message"] == message]
-
-
-def wait_for_rounds(api, model_id):
+def start_forest(api):
+    model_id = queue(api, **FOREST)
     eventually(lambda: has_rounds(api, model_id))
     assert ok(api.get(f"/models/{model_id}"))["status"] == "training"
+    return model_id
 
 
 def test_replicas_share_models_aliases_and_jobs(replicas):
@@ -76,14 +67,14 @@ def test_replicas_share_models_aliases_and_jobs(replicas):
     assert [finished(second, model_id)["version"] for model_id in ids] == list(range(1, 9))
 
     def ended():
-        return [line["model"] for one in replicas for line in events(one, "training ended")]
+        return [line["model"] for one in replicas for line in one.events("training ended")]
 
-    eventually(lambda: sorted(ended()) == sorted(ids), seconds=5)
+    eventually(lambda: sorted(ended()) == sorted(ids))
     assert predict(first, ids[1]) == predict(second, ids[1])
     for version in (1, 2):
         ok(first.put("/aliases/shared/live", json={"version": version}))
         wanted = ids[version - 1]
-        eventually(lambda: predict(second, "shared@live")["model_id"] == wanted, seconds=1)  # noqa: B023
+        eventually(lambda: predict(second, "shared@live")["model_id"] == wanted)  # noqa: B023
 
 
 TREE = {"algorithm": "tree"}
@@ -109,7 +100,7 @@ def test_cancel_stops_the_work_on_the_cluster(replicas, cluster):
         model_id = start_endless(replicas[0].api, **fields)
         assert any(cluster.running_tasks())
         ok(replicas[1].api.post(f"/models/{model_id}/cancel"))
-        eventually(lambda: not any(cluster.running_tasks()), seconds=5)
+        eventually(lambda: not any(cluster.running_tasks()))
 
 
 @pytest.mark.parametrize("runs_the_job", [False, True])
@@ -117,29 +108,31 @@ def test_a_forest_equals_the_local_one_though_a_worker_is_killed(
     replicas, cluster, local_forest, runs_the_job
 ):
     api = replicas[0].api
-    model_id = queue(api, **FOREST)
-    wait_for_rounds(api, model_id)
-    tasks = eventually(lambda: all(tasks := cluster.running_tasks()) and tasks)
-    has_job = [any(key.startswith("train-") for key in keys) for keys in tasks]
-    cluster.kill_worker(has_job.index(runs_the_job))
+    with cluster.holding():
+        model_id = start_forest(api)
+        tasks = eventually(lambda: all(tasks := cluster.running_tasks()) and tasks)
+        has_job = [any(key.startswith("train-") for key in keys) for keys in tasks]
+        cluster.kill_worker(has_job.index(runs_the_job))
     assert finished(api, model_id)["metrics"] == local_forest[0]["metrics"]
     assert arrays(api, model_id) == local_forest[1]
     cluster.start_workers(1)
 
 
-def test_with_the_database_away_loaded_models_answer_and_training_recovers(replicas, postgres):
+def test_with_the_database_away_loaded_models_answer_and_training_recovers(
+    replicas, cluster, postgres
+):
     api = replicas[0].api
     train(api, name="steady")
     answer = predict(api, "steady")
-    running = queue(api, **FOREST)
-    wait_for_rounds(api, running)
-    postgres.stop()
-    try:
-        eventually(lambda: api.get("/ready").status_code == 503)
-        assert predict(api, "steady") == answer
-        assert "database" in problem(api.get("/models"), 503)
-    finally:
-        postgres.start()
+    with cluster.holding():
+        running = start_forest(api)
+        postgres.stop()
+        try:
+            eventually(lambda: api.get("/ready").status_code == 503)
+            assert predict(api, "steady") == answer
+            assert "database" in problem(api.get("/models"), 503)
+        finally:
+            postgres.start()
     assert finished(api, running)["status"] == "ready"
     eventually(lambda: api.get("/ready").is_success)
 
@@ -148,9 +141,9 @@ def test_with_the_scheduler_away_loaded_models_answer_and_training_recovers(repl
     api = replicas[0].api
     train(api, name="steady")
     answer = predict(api, "steady")
-    running = queue(api, **FOREST)
-    wait_for_rounds(api, running)
-    cluster.stop()
+    with cluster.holding():
+        running = start_forest(api)
+        cluster.stop()
     eventually(lambda: api.get("/ready").status_code == 503)
     assert predict(api, "steady") == answer
     waiting = queue(api, **QUICK)
@@ -158,11 +151,11 @@ def test_with_the_scheduler_away_loaded_models_answer_and_training_recovers(repl
     assert [finished(api, job)["status"] for job in (running, waiting)] == ["ready", "ready"]
 
 
-def test_a_killed_replicas_job_is_finished_by_the_other(replicas, local_forest):
-    model_id = queue(replicas[0].api, **FOREST)
-    wait_for_rounds(replicas[0].api, model_id)
-    holds = [model_id in str(events(replica, "training started")) for replica in replicas]
-    survivor = replicas[holds.index(False)]
-    replicas[holds.index(True)].kill()
+def test_a_killed_replicas_job_is_finished_by_the_other(replicas, cluster, local_forest):
+    with cluster.holding():
+        model_id = start_forest(replicas[0].api)
+        holds = [model_id in str(replica.events("training started")) for replica in replicas]
+        survivor = replicas[holds.index(False)]
+        replicas[holds.index(True)].kill()
     assert finished(survivor.api, model_id)["status"] == "ready"
     assert arrays(survivor.api, model_id) == local_forest[1]

@@ -22,6 +22,7 @@ from tests.service.helpers import (
     as_csv,
     body,
     churn_rows,
+    endless_rows,
     finished,
     has_rounds,
     ok,
@@ -81,14 +82,16 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing(victim):
                 pool.submit(until_cut_off, ledger.keep_training, api, random.Random(dice.random())),
                 pool.submit(until_cut_off, ledger.keep_promoting_and_deleting, api, content),
             ]
-            time.sleep(dice.uniform(0.05, 1))
-            victim.kill()
+            try:
+                eventually(lambda: ledger.answers and ledger.deleted)  # there is something to lose
+                time.sleep(dice.uniform(0.05, 1))
+            finally:
+                victim.kill()
         for load in loads:
             load.result()
         victim.start()
         assert predict(api, "m@live")["model_id"] in ledger.live
 
-    assert ledger.accepted and ledger.deleted
     assert all(finished(api, model_id)["status"] == "ready" for model_id in ledger.accepted)
     assert all(predict(api, model_id) == answer for model_id, answer in ledger.answers.items())
     listed = {model["id"] for model in ok(api.get("/models?limit=10000"))["models"]}
@@ -97,14 +100,14 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing(victim):
         finished(api, model_id)
         predict(api, model_id)
     assert {path.stem for path in (victim.data_dir / "models").iterdir()} == listed
-    assert [path.name for path in victim.data_dir.glob("scratch/*/*")] == ["lock"]
+    eventually(lambda: [path.name for path in victim.data_dir.glob("scratch/*/*")] == ["lock"])
 
 
 def test_a_damaged_file_affects_only_its_model_and_a_stop_keeps_the_running_job(victim):
     api = victim.api
     damaged, sound = train(api, name="hurt")["id"], train(api)["id"]
     with ThreadPoolExecutor() as pool:
-        asked = body(rows=churn_rows(20_000), name="running", **ENDLESS)
+        asked = body(rows=endless_rows(), name="running", **ENDLESS)
         caller = pool.submit(api.post, "/train", json=asked)
         eventually(lambda: has_rounds(api, "running"))
         [worker] = victim.training_workers()
@@ -124,7 +127,7 @@ def test_a_damaged_file_affects_only_its_model_and_a_stop_keeps_the_running_job(
 
     [worker] = victim.training_workers()
     victim.process.kill()  # the server alone: its worker must not train on as an orphan
-    eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 10)
+    eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_full_disk_is_a_clear_error_that_harms_nothing(start_server, tmp_path):

@@ -1,6 +1,7 @@
 """Jobs and limits, on a server whose limits are tight."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.service.helpers import (
     QUICK,
     body,
     churn_rows,
+    endless_rows,
     finished,
     has_rounds,
     ok,
@@ -25,7 +27,6 @@ from tests.service.helpers import (
 def tight(start_server):
     return start_server(
         max_queued_jobs=1,
-        max_job_seconds=5,
         max_job_attempts=2,
         max_body_bytes=3_000_000,
         max_model_bytes=200_000,
@@ -51,27 +52,32 @@ def test_a_job_shows_its_rounds_fills_the_queue_and_can_be_cancelled(tight):
 
     [worker] = tight.training_workers()
     assert ok(api.post(f"/models/{running}/cancel"))["status"] == "cancelled"
-    eventually(lambda: not worker.is_running(), seconds=2)
+    eventually(lambda: not worker.is_running())
     assert finished(api, waiting)["status"] == "ready"
     assert ok(api.get(f"/models/{running}"))["status"] == "cancelled"
     problem(api.post(f"/models/{waiting}/cancel"), 409)
 
 
 def test_a_job_outlives_a_worker_but_fails_if_it_keeps_killing_them(tight):
-    api = tight.api
+    api, n_earlier = tight.api, len(tight.events("training started"))
+
+    def is_under_way(attempt):
+        has_started = len(tight.events("training started")) == n_earlier + attempt
+        return has_started and has_rounds(api, "doomed")
+
     with ThreadPoolExecutor() as pool:
-        asked = body(rows=churn_rows(20_000), name="doomed", **ENDLESS)
+        asked = body(rows=endless_rows(), name="doomed", **ENDLESS)
         caller = pool.submit(api.post, "/train", json=asked)
-        for _ in range(2):
-            eventually(lambda: has_rounds(api, "doomed"))
+        for attempt in (1, 2):
+            eventually(partial(is_under_way, attempt))
             tight.training_workers()[0].kill()
-            eventually(lambda: not has_rounds(api, "doomed"))
         assert "worker process died" in problem(caller.result(), 503)
     assert ok(api.get("/models/doomed"))["status"] == "failed"
 
 
-def test_a_job_over_the_time_limit_fails(tight):
-    model = finished(tight.api, start_endless(tight.api))
+def test_a_job_over_the_time_limit_fails(start_server):
+    api = start_server(max_job_seconds=0.5).api
+    model = finished(api, queue(api, rows=endless_rows(), **ENDLESS))
     assert model["status"] == "failed"
     assert "STUMPERY_MAX_JOB_SECONDS" in model["error"]
 
@@ -99,5 +105,5 @@ def test_a_model_that_left_the_cache_is_read_again(tight):
 
 def test_a_job_over_the_memory_limit_fails(start_server):
     api = start_server(max_job_memory_bytes=1_000_000).api
-    refused = api.post("/train", json=body(**ENDLESS))
+    refused = api.post("/train", json=body(rows=endless_rows(), **ENDLESS))
     assert "STUMPERY_MAX_JOB_MEMORY_BYTES" in problem(refused, 422)

@@ -2,11 +2,23 @@
 
 import json
 import math
+from contextlib import closing
+from http.client import HTTPConnection
 
-import httpx
 import pytest
 
-from tests.service.helpers import as_csv, body, churn_rows, ok, predict, problem, train
+from tests.servers import eventually
+from tests.service.helpers import (
+    as_csv,
+    body,
+    churn_rows,
+    finished,
+    ok,
+    predict,
+    problem,
+    start_endless,
+    train,
+)
 
 TEN_POINTS = [
     [1.6407, -0.2677, -1],
@@ -202,11 +214,19 @@ def test_unknown_things_are_problems_too(api):
     problem(api.post("/predict", json={"model": "nobody", "rows": [{}]}), 404)
 
 
-def test_training_survives_a_dropped_connection(api):
-    asked = body(rows=churn_rows(5000), name="dropped", algorithm="gradient_boosting")
+def test_training_survives_a_dropped_connection(server, api):
+    asked = body(name="dropped", algorithm="gradient_boosting")
     headers = {"Idempotency-Key": "dropped"}
-    with pytest.raises(httpx.ReadTimeout):
-        api.post("/train", json=asked, headers=headers, timeout=httpx.Timeout(60, read=0.1))
+    ahead = start_endless(api)  # so the caller leaves before its training can end
+    try:
+        with closing(HTTPConnection("127.0.0.1", server.port)) as caller:
+            as_json = {"Content-Type": "application/json"}
+            caller.request("POST", "/train", json.dumps(asked), headers | as_json)
+            eventually(lambda: api.get("/models/dropped").is_success)
+        assert ok(api.get("/models/dropped"))["status"] == "queued"
+    finally:
+        ok(api.post(f"/models/{ahead}/cancel"))
+    assert finished(api, "dropped")["status"] == "ready"
     assert ok(api.post("/train", json=asked, headers=headers), 201)["version"] == 1
     assert ok(api.get("/models?name=dropped"))["total"] == 1
     other = api.post("/train", json=asked | {"validation": 0}, headers=headers)

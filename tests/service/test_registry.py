@@ -18,6 +18,7 @@ from app.registry.records import Summary
 from app.registry.registry import Registry
 from app.settings import Settings
 from app.tables import ReadOptions, from_rows
+from tests.servers import eventually
 from tests.service.helpers import churn_rows
 
 SUMMARY = Summary(
@@ -35,7 +36,8 @@ SUMMARY = Summary(
 @pytest.fixture(params=["sqlite", "postgresql"])
 def settings(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
-    return Settings(data_dir=tmp_path, database_url=url, max_queued_jobs=20, max_job_attempts=2)
+    limits = {"max_queued_jobs": 20, "max_job_attempts": 2, "lease_seconds": 3600}
+    return Settings(data_dir=tmp_path, database_url=url, **limits)
 
 
 @pytest.fixture
@@ -182,9 +184,15 @@ def test_a_start_clears_only_what_a_dead_process_left_in_doubt(registry, open_re
 def test_a_database_url_keeps_its_own_options_and_a_lost_session_is_an_outage(postgres, tmp_path):
     url = postgres.new_database() + "?options=-capplication_name%3Dstaging"
     with closing(Registry(Settings(data_dir=tmp_path, database_url=url))) as registry:
+
+        def has_ended(session):
+            with registry.catalog.read() as other:
+                return session not in other.scalars(sa.text("SELECT pid FROM pg_stat_activity"))
+
         with pytest.raises(UnavailableError), registry.catalog.write() as db:
             assert db.exec_driver_sql("SHOW application_name").scalar() == "staging"
+            session = db.exec_driver_sql("SELECT pg_backend_pid()").scalar()
             db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 10")
-            time.sleep(0.2)
+            eventually(lambda: has_ended(session))
             db.exec_driver_sql("SELECT 1")
         assert registry.datasets.page(0, 1) == (0, [])
