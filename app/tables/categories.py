@@ -4,9 +4,8 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-import polars as pl
-
 from app.tables.cells.text import fold_level, level_of
+from app.tables.distinct import Distinct
 from app.tables.errors import listing, quote
 from ensembles.model.nodes import MAX_LEVELS
 
@@ -28,9 +27,10 @@ class Levels:
         return self.codes.get(level_of(cell), float("nan"))
 
 
-def find_levels(cells: pl.Series, *, declared: bool, is_target: bool = False) -> Levels:
+def find_levels(distinct: Distinct, *, declared: bool, is_target: bool = False) -> Levels:
+    cells = distinct.cells
     counts: Counter[str] = Counter()
-    for cell, count in cells.rename("cell").value_counts().iter_rows():
+    for cell, count in distinct.counted():
         if (level := level_of(cell)) is not None:
             counts[level] += count
     warnings = []

@@ -11,8 +11,9 @@ from app.tables.categories import find_levels
 from app.tables.cells.dates import DATE_PARTS, date_part, orders_that_read, parse_date
 from app.tables.cells.numbers import ZERO_PADDED, parse_number
 from app.tables.cells.text import clean, is_gap
+from app.tables.distinct import Distinct
 from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
-from app.tables.feature import Feature, read_distinct
+from app.tables.feature import Feature
 from app.tables.notation import date_order, thousands_mark
 from app.tables.options import ColumnType
 from app.tables.table import Table
@@ -32,7 +33,8 @@ class Column:
 
 def read_column(table: Table, name: str, declared: ColumnType | None = None) -> Column:
     """Read a column as its declared type, or as the type that its cells suggest."""
-    return read_measure(table, name, declared) or read_category(table, name, declared is not None)
+    measure = read_measure(table, name, declared)
+    return measure or read_category(name, Distinct(table.cells[name]), declared is not None)
 
 
 def read_measure(table: Table, name: str, declared: ColumnType | None = None) -> Column | None:
@@ -62,18 +64,17 @@ def read_measure(table: Table, name: str, declared: ColumnType | None = None) ->
     return Column(feature, values, warnings)
 
 
-def read_category(table: Table, name: str, declared: bool = False) -> Column:
-    cells = table.cells[name]
-    levels = find_levels(cells, declared=declared)
+def read_category(name: str, distinct: Distinct, declared: bool = False) -> Column:
+    levels = find_levels(distinct, declared=declared)
     warnings = levels.warnings
     has_plain = any(not name[-1].isalpha() for name in levels.names)
-    if not declared and has_plain and (kind := _guess_type(cells)) != "category":
+    if not declared and has_plain and (kind := _guess_type(distinct.cells)) != "category":
         warnings.append(
             f"{name} was read as a category, as it mixes {kind}s with other text; `column_types` "
             "changes that."
         )
     feature = Feature(name=name, type="category", levels=levels.names)
-    return Column(feature, read_distinct(cells, levels.read), warnings)
+    return Column(feature, distinct.read(levels.read), warnings)
 
 
 def sample_of(cells: pl.Series) -> list[str]:

@@ -13,6 +13,7 @@ from app.tables.cells.dates import DatePart, date_part, orders_that_read, read_d
 from app.tables.cells.levels import LevelReader
 from app.tables.cells.numbers import Thousands, parse_number, read_number
 from app.tables.cells.text import clean
+from app.tables.distinct import Distinct
 from app.tables.errors import quote
 from app.tables.options import ColumnType, DateOrder
 from ensembles.arrays import Floats
@@ -59,11 +60,11 @@ class Feature(BaseModel, frozen=True):
         if self.type == "date" and cells.dtype == pl.Datetime:
             return np.asarray(cells.to_physical().to_numpy() / 1e6)
         if self.type == "category" or cells.dtype != pl.String:
-            return read_distinct(cells, self.read)
+            return Distinct(cells).read(self.read)
         plain = self._plain_numbers(cells) if self.type == "number" else _plain_dates(cells)
         rest = np.flatnonzero(~np.isfinite(plain))
         if len(rest):
-            plain[rest] = read_distinct(cells[rest], self.read)
+            plain[rest] = Distinct(cells[rest]).read(self.read)
         return plain
 
     def _plain_numbers(self, cells: pl.Series) -> Floats:
@@ -100,15 +101,3 @@ def _plain_dates(cells: pl.Series) -> Floats:
     moments = text.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False, cache=False)
     seconds = moments.to_physical().to_numpy() / 1e6
     return np.where(is_plain.fill_null(False).to_numpy(), seconds, MISSING)
-
-
-def read_distinct(cells: pl.Series, read: Callable[[object], float]) -> Floats:
-    """Apply `read` to a column, calling it once for each distinct cell."""
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    if cells.dtype == pl.String:
-        codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    else:
-        distinct = distinct.sort()
-        codes = cells.rank("dense") - 1
-    values = np.array([*map(read, distinct.to_list()), MISSING])
-    return values.take(codes.fill_null(len(distinct)).to_numpy())

@@ -8,8 +8,9 @@ import polars as pl
 from app.tables.cells.dates import DATE_PARTS
 from app.tables.cells.text import level_of
 from app.tables.columns import Column, read_category, read_column, read_measure
+from app.tables.distinct import Distinct
 from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, listing, quote
-from app.tables.feature import Feature, read_distinct
+from app.tables.feature import Feature
 from app.tables.names import find_column, find_columns
 from app.tables.options import ColumnType, Limits, Roles
 from app.tables.schema import Schema
@@ -113,9 +114,11 @@ def _check_classes(target: Target) -> None:
 def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
     """Read a column of undeclared type, and say why it should be left out, if it should."""
     column = read_measure(table, name)
-    if column is None and (reason := text_reason(table.cells[name])):
-        return None, reason  # The levels of an id would be costly to find, and useless.
-    column = column or read_category(table, name)
+    if column is None:
+        distinct = Distinct(table.cells[name])
+        if reason := text_reason(distinct):
+            return None, reason  # The levels of an id would be costly to find, and useless.
+        column = read_category(name, distinct)
     return column, value_reason(column)
 
 
@@ -189,7 +192,7 @@ def _groups(cells: pl.Series) -> Ints:
         level = level_of(cell)
         return np.nan if level is None else codes.setdefault(level, len(codes))
 
-    values = read_distinct(cells, code_of)
+    values = Distinct(cells).read(code_of)
     own = len(codes) + np.arange(len(values))
     return np.where(np.isnan(values), own, values).astype(np.int64)
 

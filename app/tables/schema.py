@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import BaseModel, model_validator
 
 from app.tables.cells.levels import LevelReader
+from app.tables.distinct import Distinct
 from app.tables.encoding import RowEncoder, TableEncoder
 from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
-from app.tables.feature import Feature, read_distinct
+from app.tables.feature import Feature
 from app.tables.names import find_column
 from app.tables.options import ReadOptions, Task
 from app.tables.table import Table
@@ -85,7 +86,7 @@ class Schema(BaseModel, frozen=True):
         if self.classes is None:
             return TableEncoder([self.target_feature], table, False).encode(table)[:, 0]
         cells = table.cells[name]
-        y = read_distinct(cells, LevelReader(self.classes).read)
+        y = Distinct(cells).read(LevelReader(self.classes).read)
         errors = [
             CellError(table.row_number(row), name, f"{quote(cells[row])} is not a known class")
             for row in np.flatnonzero(np.isinf(y))[:MAX_CELL_ERRORS].tolist()

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from app.tables.columns import Column, sample_of
+from app.tables.distinct import Distinct
 from app.tables.errors import listing
 from app.tables.feature import Feature
 from ensembles.arrays import Bools, Floats
@@ -27,13 +28,13 @@ _MANY_COPIES = 0.1  # of the rows
 _DIFFERENT = "every row has a different value"
 
 
-def text_reason(cells: pl.Series) -> str | None:
+def text_reason(distinct: Distinct) -> str | None:
     """Why a column that is neither numbers nor dates should be left out."""
-    filled = cells.drop_nulls()
-    if cells.dtype != pl.String or len(filled) < (3 if _ID_NAME.search(cells.name) else 10):
+    cells = distinct.cells
+    if cells.dtype != pl.String or cells.count() < (3 if _ID_NAME.search(cells.name) else 10):
         return None
-    share = filled.n_unique() / len(filled)
-    if share > 0.5 and np.median([len(text.split()) for text in sample_of(filled)] or [0]) >= 5:
+    share = len(distinct.values) / cells.count()
+    if share > 0.5 and np.median([len(text.split()) for text in sample_of(cells)] or [0]) >= 5:
         return "it is free text"
     if share > _MOSTLY_DIFFERENT:
         return _DIFFERENT if share == 1 else f"nearly {_DIFFERENT}"

@@ -12,8 +12,9 @@ from app.tables.categories import Levels, find_levels
 from app.tables.cells.numbers import Number, parse_number
 from app.tables.cells.text import clean, level_of
 from app.tables.columns import FEW_VALUES, Column, read_measure
+from app.tables.distinct import Distinct
 from app.tables.errors import TableError, quote
-from app.tables.feature import Feature, read_distinct
+from app.tables.feature import Feature
 from app.tables.options import ColumnType, Limits, Task
 from app.tables.table import Table
 from ensembles.arrays import Ints
@@ -55,7 +56,7 @@ def _quantities(table: Table, name: str) -> Column | None:
     """The column as numbers, unless it looks like classes."""
     cells = table.cells[name]
     if cells.dtype == pl.String and (n_distinct := cells.n_unique()) <= _FEW_TEXT_VALUES:
-        numbers = list(map(parse_number, find_levels(cells, declared=False).names))
+        numbers = list(map(parse_number, find_levels(Distinct(cells), declared=False).names))
         is_repeated = n_distinct <= max(len(cells) // 2, 3)
         if name in table.reading.text_columns and _are_text_labels(numbers, is_repeated):
             return None
@@ -80,24 +81,25 @@ def _are_text_labels(numbers: list[Number | None], is_repeated: bool) -> bool:
 
 def _read_classes(table: Table, name: str, declared: bool, limits: Limits) -> Target:
     cells = table.cells[name]
-    levels = find_levels(cells, declared=declared, is_target=True)
+    distinct = Distinct(cells)
+    levels = find_levels(distinct, declared=declared, is_target=True)
     if len(levels.names) > limits.max_classes:
         raise TableError(
             f"The target {quote(name)} has {cells.n_unique():,} different values, and the limit is "
             f"{limits.max_classes:,} classes; choose another `target`, set `task` to regression, "
             "or raise STUMPERY_MAX_CLASSES."
         )
-    labels = _labels(cells, levels, is_text=name in table.reading.text_columns)
+    labels = _labels(distinct.values, levels, is_text=name in table.reading.text_columns)
     order = sorted(range(len(labels)), key=labels.__getitem__)
-    class_of_level = np.append(np.argsort(order), np.nan)
-    codes = np.nan_to_num(read_distinct(cells, levels.read), nan=len(labels)).astype(np.intp)
-    column = Column(Feature(name=name, type="category"), class_of_level[codes], levels.warnings)
+    class_of_level = {float(level): index for index, level in enumerate(order)}
+    values = distinct.read(lambda cell: class_of_level.get(levels.read(cell), np.nan))
+    column = Column(Feature(name=name, type="category"), values, levels.warnings)
     return Target(column, [labels[code] for code in order])
 
 
 def _labels(cells: pl.Series, levels: Levels, is_text: bool) -> list[Label]:
     """Each level as it was spelled. Where the format has no types, `1` and `true` become JSON."""
-    spelled = {level_of(cell): cell for cell in cells.unique(maintain_order=True).reverse()}
+    spelled = {level_of(cell): cell for cell in cells.reverse()}
     labels = [spelled[name] for name in levels.names]
     if cells.dtype == pl.Datetime or any(label in (math.inf, -math.inf) for label in labels):
         return list(levels.names)
