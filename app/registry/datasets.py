@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +14,7 @@ from pydantic import BaseModel
 
 from app.errors import ConflictError, NotFoundError
 from app.registry.catalog import Catalog
-from app.registry.files import Files
+from app.registry.files import Files, sync
 from app.registry.records import DATASET_PATTERN, UNFINISHED
 from app.registry.sql import datasets, models
 from app.tables import Table
@@ -32,19 +33,28 @@ class Datasets:
     catalog: Catalog
     files: Files
 
-    def add(self, table: Table, filename: str | None) -> DatasetRecord:
-        """Store a table, unless one with the same content is stored already."""
+    def add(
+        self, table: Table, filename: str | None, confirm: Callable[[], object] = lambda: None
+    ) -> DatasetRecord:
+        """Store a table, unless one with the same content is stored already.
+
+        `confirm` is called once the slow part is done. If it raises, nothing is stored.
+        """
         dataset_id = table.digest
         with self.catalog.read() as db:
             row = _row(db, dataset_id)
         if row is not None and self.files.path("datasets", dataset_id).exists():
             return _record(row)
         summary = {"filename": filename, "n_rows": table.n_rows, "n_columns": len(table.names)}
-        with self.files.adding("datasets", dataset_id, table.save) as db:
-            if _row(db, dataset_id) is None:
-                new = {"id": dataset_id, "created_at": time.time(), "summary": summary}
-                db.execute(sa.insert(datasets), new)
-            return _record(find(db, dataset_id))
+        with self.files.draft() as draft:
+            table.save(draft)
+            sync(draft)
+            confirm()
+            with self.files.adding("datasets", dataset_id, draft) as db:
+                if _row(db, dataset_id) is None:
+                    new = {"id": dataset_id, "created_at": time.time(), "summary": summary}
+                    db.execute(sa.insert(datasets), new)
+                return _record(find(db, dataset_id))
 
     def get(self, dataset_id: str) -> DatasetRecord:
         with self.catalog.read() as db:

@@ -10,7 +10,7 @@ cost any.
 import fcntl
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -49,21 +49,27 @@ class Files:
         return self._root / kind / f"{file_id}{_SUFFIXES[kind]}"
 
     @contextmanager
-    def adding(
-        self, kind: Kind, file_id: str, write: Callable[[Path], object]
-    ) -> Iterator[sa.Connection]:
-        """Store what `write` writes, if the block that records it in the catalog succeeds."""
-        draft, final = self.scratch / uuid4().hex, self.path(kind, file_id)
+    def draft(self) -> Iterator[Path]:
+        """A place to write a file. It is removed after the block, unless it has been added."""
+        path = self.scratch / uuid4().hex
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    @contextmanager
+    def adding(self, kind: Kind, file_id: str, draft: Path) -> Iterator[sa.Connection]:
+        """Store a draft, if the block that records it in the catalog succeeds."""
+        final = self.path(kind, file_id)
         marker = self._mark(kind, file_id)
         try:
-            write(draft)
-            _sync(draft)
+            sync(draft)
             with self._catalog.write(announce=kind == "models") as db:
                 yield db
                 draft.replace(final)
-                _sync(final.parent)
+                sync(final.parent)
         except BaseException:
-            draft.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)  # first, as the catalog may need its space
             self._settle(marker)
             raise
         marker.unlink()
@@ -105,7 +111,7 @@ class Files:
                 shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -8,6 +8,7 @@ its job, to a cancel or to another replica, can change nothing: a job finishes e
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -119,11 +120,10 @@ class Jobs:
                 rows = [{"round": number, "entries": entries} for number, entries in numbered]
                 db.execute(sa.insert(live_rounds).values(model_id=lease.model_id), rows)
 
-    def finish(self, lease: Lease, content: bytes | memoryview, summary: dict[str, Any]) -> None:
-        model_id = lease.model_id
-        with self.files.adding("models", model_id, lambda path: path.write_bytes(content)) as db:
+    def finish(self, lease: Lease, draft: Path, summary: dict[str, Any]) -> None:
+        with self.files.adding("models", lease.model_id, draft) as db:
             _check(db, lease)
-            _leave(db, model_id, status="ready", progress=1, summary=summary)
+            _leave(db, lease.model_id, status="ready", progress=1, summary=summary)
 
     def fail(self, lease: Lease, error: ServiceError) -> None:
         with self.catalog.write() as db:

@@ -74,11 +74,12 @@ class Models:
         version: int | None = None,
     ) -> ModelRecord:
         model_id = uuid4().hex
-        with self.files.adding("models", model_id, lambda path: path.write_bytes(content)) as db:
-            insert(
-                db, model_id, name, version, summary, dataset=dataset, status="ready", progress=1
-            )
-            return _records(db, [find(db, model_id)])[0]
+        state = {"dataset": dataset, "status": "ready", "progress": 1}
+        with self.files.draft() as draft:
+            draft.write_bytes(content)
+            with self.files.adding("models", model_id, draft) as db:
+                insert(db, model_id, name, version, summary, **state)
+                return _records(db, [find(db, model_id)])[0]
 
     def delete(self, ref: str) -> None:
         """Deleting a model that is still training also stops its training."""

@@ -115,7 +115,7 @@ class Table:
         with path.open("wb") as file:
             file.write(self.reading.model_dump_json().encode() + b"\n")
             file.flush()
-            self.frame.write_ipc_stream(file)
+            self.frame.clone().write_ipc_stream(file)  # Writing locks a frame to other threads.
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import uuid4
@@ -25,6 +26,7 @@ class ClusterExecutor:
         self._topic = f"stumpery-{uuid4().hex}"
         self._future: Future | None = None
         self._key = ""
+        self._draft: Path | None = None
         self._news: SimpleQueue[tuple[str, Report | None]] = SimpleQueue()
 
     def prepare(self, timeout: float) -> bool:
@@ -38,8 +40,9 @@ class ClusterExecutor:
                 raise UnavailableError("The Dask cluster has no workers; start one.")
         return True
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, draft: Path) -> None:
         assert self._client
+        self._draft = draft
         self._key = f"train-{uuid4().hex}"
         with self._scheduler_errors():
             # A restarted scheduler forgets subscriptions, so each job renews ours.
@@ -52,14 +55,18 @@ class ClusterExecutor:
             self._future.add_done_callback(lambda done: self._news.put((done.key, None)))
 
     def listen(self, timeout: float) -> Report | Outcome | None:
-        assert self._future
+        assert self._future and self._draft
         with self._scheduler_errors():
             with suppress(Empty):
                 key, report = self._news.get(timeout=timeout)
                 if key == self._key and report:
                     return report
             self._check_connection()
-            return self._outcome(self._future) if self._future.done() else None
+            if not self._future.done():
+                return None
+            outcome, content = self._result(self._future)
+        self._draft.write_bytes(content)
+        return outcome
 
     def abort(self) -> None:
         # Once nobody holds its future, the scheduler cancels a task, and the job sees that.
@@ -74,15 +81,13 @@ class ClusterExecutor:
                 self._client.close(timeout=_CONNECT_SECONDS)
         self._client = None
 
-    def _outcome(self, future: Future) -> Outcome:
-        try:
-            outcome: Outcome = future.result()
-        except (KilledWorker, CancelledError):
-            outcome = Failure("The cluster lost the job.", UnavailableError.status)
-        if isinstance(outcome, Failure) and outcome.status == UnavailableError.status:
-            self._check_connection()
-            raise WorkerLostError("its Dask workers died")
-        return outcome
+    def _result(self, future: Future) -> tuple[Outcome, memoryview]:
+        with suppress(KilledWorker, CancelledError):
+            outcome, content = future.result()
+            if not (isinstance(outcome, Failure) and outcome.status == UnavailableError.status):
+                return outcome, content.data
+        self._check_connection()
+        raise WorkerLostError("its Dask workers died")
 
     def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
         _, message = event

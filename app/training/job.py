@@ -8,11 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from app.errors import TooLargeError
 from app.failures import to_service_error
-from ensembles.arrays import Array
 from ensembles.data import Data
 from ensembles.evaluation.training import train
 from ensembles.model import file
@@ -50,7 +47,6 @@ class Report:
 
 @dataclass(frozen=True)
 class Success:
-    content: Array  # the file's bytes; as an array, Dask moves them without a copy
     summary: dict[str, Any]
 
 
@@ -63,16 +59,22 @@ class Failure:
 Outcome: TypeAlias = Success | Failure
 
 
-def run_job(job: Job, run: Run, send: Callable[[Report], None]) -> Outcome:
+def run_job(
+    job: Job, run: Run, send: Callable[[Report], None], keep: Callable[[bytes], object]
+) -> Outcome:
+    """`keep` is given the model's file."""
     reporter = _Reporter(send)
+    run = replace(run, on_round=reporter.round, on_progress=reporter.progress)
     try:
-        return _train(job, replace(run, on_round=reporter.round, on_progress=reporter.progress))
+        content, summary = _train(job, run)
+        keep(content)
+        return Success(summary)
     except Exception as error:
         explained = to_service_error(error)
         return Failure(str(explained), explained.status)
 
 
-def _train(job: Job, run: Run) -> Success:
+def _train(job: Job, run: Run) -> tuple[bytes, dict[str, Any]]:
     recipe, known = job.metadata["recipe"], job.metadata["summary"]
     started = time.perf_counter()
     trained = train(
@@ -93,7 +95,7 @@ def _train(job: Job, run: Run) -> Success:
             f"The model takes {len(content):,} bytes, over the limit of {job.max_model_bytes:,}; "
             "lower n_estimators or max_depth, or raise STUMPERY_MAX_MODEL_BYTES."
         )
-    return Success(np.frombuffer(content, np.uint8), summary)
+    return content, summary
 
 
 class _Reporter:

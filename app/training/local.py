@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -45,10 +46,10 @@ class LocalExecutor:
             worker.is_warm = message == READY
         return worker.is_warm
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, draft: Path) -> None:
         assert self._worker
         self._busy = True
-        self._worker.send(job)
+        self._worker.send(job, draft)
 
     def listen(self, timeout: float) -> Report | Outcome | None:
         assert self._worker
@@ -93,10 +94,10 @@ class _Worker:
         self._messages: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
 
-    def send(self, job: Job) -> None:
+    def send(self, job: Job, draft: Path) -> None:
         assert self._process.stdin
         with suppress(BrokenPipeError):  # `receive` reports a death
-            write_message(self._process.stdin, job)
+            write_message(self._process.stdin, (job, draft))
 
     def receive(self, timeout: float) -> Any:
         try:

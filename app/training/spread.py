@@ -10,17 +10,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 from distributed import Future, KilledWorker, get_worker, wait, worker_client
 
 from app.errors import UnavailableError
 from app.training.job import Job, Outcome, Report, run_job
+from ensembles.arrays import Array
 from ensembles.run import Part, Run
 
 _PARTS_AHEAD = 8  # for each thread of the cluster; this bounds the results held in memory
 _CHECK_SECONDS = 0.25
 
 
-def run_on_cluster(job: Job, job_key: str, topic: str) -> Outcome:
+def run_on_cluster(job: Job, job_key: str, topic: str) -> tuple[Outcome, Array]:
+    """The outcome and the model's file. As an array, Dask moves that without a copy."""
     worker = get_worker()
     key, checkpoint = worker.get_current_task(), _checkpoint()
 
@@ -28,7 +31,10 @@ def run_on_cluster(job: Job, job_key: str, topic: str) -> Outcome:
         worker.log_event(topic, {"key": key, "report": vars(report)})
 
     spread = partial(_spread, job, job_key, checkpoint)
-    return run_job(job, Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread), send)
+    run = Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread)
+    kept: list[bytes] = []
+    outcome = run_job(job, run, send, kept.append)
+    return outcome, np.frombuffer(kept[0] if kept else b"", np.uint8)
 
 
 class Parcel:

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
@@ -51,8 +52,10 @@ class Trainer:
         self, recipe: Recipe, table: Table, filename: str | None, name: str | None, key: str | None
     ) -> str:
         """Check a training, store its table and queue it. `key` is the caller's idempotency key."""
-        job = plan_job(recipe, table, self._settings)
-        dataset = self._registry.datasets.add(table, filename).id
+        with ThreadPoolExecutor(1) as pool:  # the two take about as long
+            planning = pool.submit(plan_job, recipe, table, self._settings)
+            dataset = self._registry.datasets.add(table, filename, confirm=planning.result).id
+        job = planning.result()
         asked = orjson.dumps([name, dataset, job.metadata["recipe"]], option=orjson.OPT_SORT_KEYS)
         order = Order(
             model_id=uuid4().hex,
@@ -124,7 +127,6 @@ class Trainer:
         except LeaseLostError:
             result = "cancelled or taken over"
         finally:
-            executor.abort()
             for watch in self._watchers.copy():
                 watch(lease.model_id)
         log.info("training ended", extra={"model": lease.model_id, "result": result})
@@ -132,12 +134,15 @@ class Trainer:
     def _attend(self, lease: Lease, executor: Executor) -> str:
         jobs = self._registry.jobs
         try:
-            with Heartbeat(jobs, lease) as heartbeat:
-                executor.start(self._job(lease))
-                outcome = self._follow(executor, heartbeat)
+            with Heartbeat(jobs, lease) as heartbeat, self._registry.files.draft() as draft:
+                try:
+                    executor.start(self._job(lease), draft)
+                    outcome = self._follow(executor, heartbeat)
+                finally:
+                    executor.abort()  # before the draft is removed, so that it stays so
                 if isinstance(outcome, Failure):
                     raise RecordedError(outcome.detail, outcome.status)
-                jobs.finish(lease, outcome.content.data, outcome.summary)
+                jobs.finish(lease, draft, outcome.summary)
             return "ready"
         except LeaseLostError:
             raise

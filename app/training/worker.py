@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -44,16 +45,18 @@ def main(n_threads: int) -> None:
         with lock:
             write_message(output, message)
 
-    jobs: SimpleQueue[Job] = SimpleQueue()
+    jobs: SimpleQueue[tuple[Job, Path]] = SimpleQueue()
     threading.Thread(target=_follow_server, args=(jobs,), daemon=True).start()
     warm_up()
     os.nice(10)  # predictions come first
     send(READY)
     while True:
-        send(run_job(jobs.get(), Run(n_threads), send))
+        job, draft = jobs.get()
+        send(run_job(job, Run(n_threads), send, draft.write_bytes))
+        del job  # an idle worker holds no table
 
 
-def _follow_server(jobs: SimpleQueue[Job]) -> None:
+def _follow_server(jobs: SimpleQueue[tuple[Job, Path]]) -> None:
     try:
         read_messages(sys.stdin.buffer, jobs)
     finally:

@@ -172,9 +172,10 @@ def test_weights_give_way_to_a_reason_when_the_rows_are_damaged_or_gone(server, 
     ],
 )
 def test_a_bad_training_is_refused_before_it_is_queued(api, fields, named):
-    before = ok(api.get("/models"))["total"]
-    assert named in problem(api.post("/train?wait=false", json=body(**fields)), 422)
-    assert ok(api.get("/models"))["total"] == before
+    before = [ok(api.get(route))["total"] for route in ("/models", "/datasets")]
+    asked = body(**{"rows": churn_rows(61, seed=61), **fields})  # a table that is not stored yet
+    assert named in problem(api.post("/train?wait=false", json=asked), 422)
+    assert [ok(api.get(route))["total"] for route in ("/models", "/datasets")] == before
 
 
 def test_a_training_that_cannot_learn_is_a_422_and_is_never_served(api):

@@ -61,6 +61,12 @@ def add(registry):
     return registry.models.add_trained(b"model", SUMMARY, None, "m")
 
 
+def finish(registry, lease, content):
+    with registry.files.draft() as draft:
+        draft.write_bytes(content)
+        registry.jobs.finish(lease, draft, SUMMARY.model_dump())
+
+
 def lapse(registry):
     with registry.catalog.write() as db:
         db.execute(sa.update(sql.models).values(lease_until=time.time() - 1))
@@ -139,9 +145,9 @@ def test_only_the_newest_attempt_can_finish_a_job(registry):
     lapse(registry)
     fresh = registry.jobs.claim()
     assert registry.jobs.rounds(model_id, 0, 5) == (0, [])
-    registry.jobs.finish(fresh, b"fresh", SUMMARY.model_dump())
+    finish(registry, fresh, b"fresh")
     with pytest.raises(LeaseLostError):
-        registry.jobs.finish(stale, b"stale", SUMMARY.model_dump())
+        finish(registry, stale, b"stale")
     assert registry.files.path("models", model_id).read_bytes() == b"fresh"
 
 
@@ -161,7 +167,7 @@ def test_a_cancelled_job_leaves_no_file_and_frees_its_dataset(registry):
         registry.datasets.delete(lease.dataset)
     registry.jobs.cancel(model_id)
     with pytest.raises(LeaseLostError):
-        registry.jobs.finish(lease, b"late", SUMMARY.model_dump())
+        finish(registry, lease, b"late")
     registry.datasets.delete(lease.dataset)
     assert not registry.files.path("models", model_id).exists()
     assert not registry.files.path("datasets", lease.dataset).exists()
