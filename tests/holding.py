@@ -16,10 +16,10 @@ from app.training.job import REPORT_SECONDS, run_job
 def dask_setup(worker):
     hold = Path(worker.local_directory).parents[1] / "hold"
 
-    def run_held(job, run, send):
+    def run_held(job, run, *callbacks):
         if hold.exists():
             run = replace(run, spread=partial(_spread_held, hold, run.spread))
-        return run_job(job, run, send)
+        return run_job(job, run, *callbacks)
 
     spread.run_job = run_held
 
