@@ -11,7 +11,7 @@ from benchmarks.harness import parser
 TOPICS = (
     *("fitting", "scoring", "memory", "combining", "explaining"),
     *("quality", "breiman", "auto"),
-    *("reading", "serving", "operations", "cluster"),
+    *("reading", "serving", "commands", "inspecting", "operations", "cluster"),
 )
 _HEADLINES = ("fitting", "scoring", "serving")
 _PACKAGES = (

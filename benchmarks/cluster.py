@@ -19,7 +19,7 @@ def measurements(n_rows: int, n_trees: int) -> Iterator[list[object]]:
         Cluster(Path(folder), n_workers=1) as cluster,
         running(dask_scheduler=cluster.address) as server,
     ):
-        dataset = json.loads(upload(server, "/datasets", write_csv(table, server)))["id"]
+        dataset = json.loads(upload(server, "/datasets", write_csv(table, server)).result)["id"]
         asked = {"dataset": dataset, "target": "y", "validation": 0}
         asked["params"] = {"n_estimators": n_trees}
         seconds = []

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from benchmarks.datasets import Table
+from benchmarks.harness import Timed
 from tests.servers import Server
 
 _SCRIPT = """
@@ -77,16 +78,23 @@ def write_csv(table: Table, server: Server) -> Path:
     return path
 
 
-def upload(server: Server, route: str, path: Path, **fields: Any) -> Any:
-    """By curl, which costs less of the machine than a Python client does."""
+def upload(server: Server, route: str, path: Path, accept: str = "*/*", **fields: Any) -> Timed:
+    """By curl, which costs less of the machine than a Python client does.
+
+    The time runs from connecting to the answer's last byte, without curl's own start.
+    """
     form = [("--form-string", f"{name}={_text(value)}") for name, value in fields.items()]
     command = ["curl", "-sS", "--fail-with-body", server.url + route, "-F", f'file=@"{path}"']
-    return subprocess.check_output([*command, *(word for pair in form for word in pair)])
+    command += ["-H", f"Accept: {accept}", "--write-out", "\n%{time_total}"]
+    printed = subprocess.check_output([*command, *(word for pair in form for word in pair)])
+    answer, _, seconds = printed.rpartition(b"\n")
+    return Timed(float(seconds), answer)
 
 
-def train(server: Server, path: Path, table: Table, **fields: Any) -> Any:
+def train(server: Server, path: Path, table: Table, **fields: Any) -> Timed:
     task = "classification" if table.n_classes else "regression"
-    return json.loads(upload(server, "/train", path, target="y", task=task, validation=0, **fields))
+    seconds, answer = upload(server, "/train", path, target="y", task=task, validation=0, **fields)
+    return Timed(seconds, json.loads(answer))
 
 
 def _text(value: Any) -> str:

@@ -45,7 +45,7 @@ def start_up(server: Server) -> Rows:
     server.stop()
     started = time.perf_counter()
     server.start(until="/health")
-    asked = {"model": train(server, path, table)["id"], "rows": test.X[:1].tolist()}
+    asked = {"model": train(server, path, table).result["id"], "rows": test.X[:1].tolist()}
     server.api.post("/predict", json=asked).raise_for_status()
     yield "Warm start to a first model and prediction", duration(time.perf_counter() - started)
 

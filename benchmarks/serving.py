@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import httpx
@@ -21,7 +22,7 @@ import pandas as pd
 
 from benchmarks import datasets, sides
 from benchmarks.datasets import Table
-from benchmarks.harness import duration, fastest, parser, print_table, summary, timed, times
+from benchmarks.harness import Timed, duration, fastest, parser, print_table, summary, timed, times
 from benchmarks.load import Load, has_wrk, load, running, train, upload, write_csv
 from tests.servers import ROOT, Server, eventually, free_port
 
@@ -119,11 +120,16 @@ def _median_loads(
     return {name: sorted(own, key=lambda run: run.rate)[_TURNS // 2] for name, own in runs.items()}
 
 
-def _train_anew(server: Server, path: Path, table: Table, algorithm: str) -> Any:
-    """The dataset is deleted each time, so that every training has to store it."""
-    model = train(server, path, table, algorithm=algorithm)
-    server.api.delete(f"/datasets/{model['dataset']}").raise_for_status()
-    return model
+def _timed_training(server: Server, path: Path, table: Table, algorithm: str) -> Timed:
+    """The dataset is deleted between calls, so that every training has to store it."""
+    calls = []
+
+    def train_anew() -> None:
+        calls.append(train(server, path, table, algorithm=algorithm))
+        server.api.delete(f"/datasets/{calls[-1].result['dataset']}").raise_for_status()
+
+    timed(train_anew)
+    return Timed(median(call.seconds for call in calls[1:] or calls), calls[-1].result)
 
 
 def _read_and_fit(side: sides.Side, path: Path, rows: Any, table: Table) -> Any:
@@ -150,18 +156,18 @@ def train_rows(tables: list[tuple[Table, Table]], ratios: list[float]) -> Iterat
                 write_csv(test._replace(name="test"), server),
             )
             for algorithm in ("random_forest", "gradient_boosting"):
-                ours = timed(partial(_train_anew, server, path, table, algorithm))
+                ours = _timed_training(server, path, table, algorithm)
                 peers = _peers(algorithm, table)
                 timings = {
                     name: timed(partial(_read_and_fit, side, path, side.view(table), table))
                     for name, side in peers.items()
                 }
                 name = fastest(timings)
-                answer = json.loads(upload(server, "/predict", test_path, model=ours.result["id"]))
+                answer = upload(server, "/predict", test_path, model=ours.result["id"]).result
                 theirs = peers[name].predict(timings[name].result, peers[name].view(test))
                 ratios.append(timings[name].seconds / ours.seconds)
                 seconds = [duration(ours.seconds), name, duration(timings[name].seconds)]
-                said = (np.array(answer["predictions"]), theirs)
+                said = (np.array(json.loads(answer)["predictions"]), theirs)
                 qualities = [test.show(test.quality(predictions)) for predictions in said]
                 yield [table.name, algorithm, *seconds, times(ratios[-1]), *qualities]
 
