@@ -77,10 +77,10 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(Shortcut)
     app.add_middleware(Gate, settings=settings)
     complete_openapi(app)
     return app
 
 
-app = create_app(Settings())
+_settings = Settings()
+app = Shortcut(create_app(_settings), _settings)

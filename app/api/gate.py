@@ -35,7 +35,7 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, status = perf_counter(), 0
-        headers = scope["header_map"] = dict(scope["headers"])
+        headers = dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         given_id = _REQUEST_ID.fullmatch(headers.get(b"x-request-id", b""))
         own_id = given_id[0].decode() if given_id else f"{getrandbits(64):016x}"

@@ -1,10 +1,16 @@
 """The short way that small JSON requests take to POST /predict."""
 
+from functools import cached_property
+
+from fastapi import FastAPI
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from app.api.bodies import Asked, parse_json
+from app.api.gate import Gate
 from app.api.predict import PredictRequest, json_answer, router
+from app.services import Services
+from app.settings import Settings
 
 _SMALL_BODY_BYTES = 4 * 2**20
 _JSON = b"application/json"
@@ -13,16 +19,24 @@ _JSON = b"application/json"
 class Shortcut:
     """Answers as the route does, without FastAPI, whose work would outweigh a prediction's."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
         self._app = app
+        self._gated = Gate(self._answer, settings)
         self._route = router.routes[0]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not _is_small_json_prediction(scope):
-            return await self._app(scope, receive, send)
+        way = self._gated if _is_small_json_prediction(scope) else self._app
+        await way(scope, receive, send)
+
+    @cached_property
+    def _services(self) -> Services:
+        services: Services = self._app.state.services
+        return services
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["route"] = self._route
         asked = Asked(parse_json(PredictRequest, await _read_body(receive)))
-        body = await json_answer(asked, scope["app"].state.services)
+        body = await json_answer(asked, self._services)
         headers = [(b"content-type", _JSON), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
@@ -31,7 +45,7 @@ class Shortcut:
 def _is_small_json_prediction(scope: Scope) -> bool:
     if scope.get("path") != "/predict" or scope.get("method") != "POST":
         return False
-    headers = scope["header_map"]
+    headers = dict(scope["headers"])
     return (
         headers.get(b"content-type", b"").startswith(_JSON)
         and headers.get(b"accept", _JSON) in (_JSON, b"*/*")

@@ -5,8 +5,9 @@ Both ways read cells with `Feature.read` into one column for each feature, and s
 
 import struct
 from collections.abc import Sequence
+from functools import reduce
 from itertools import chain
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class RowEncoder:
                 return None
         if columns is None or columns == self._names:
             check_rows(rows, self._names)
-            return list(chain.from_iterable(rows))
+            return reduce(iadd, rows, [])  # Faster than a chain.
         return None
 
     def _cells_by_name(
