@@ -112,10 +112,13 @@ class Table:
 
     def save(self, path: Path) -> None:
         """One line of JSON, then the cells as an Arrow stream."""
+        # Text takes 16 bytes a cell or more, and shrinks several times. Numbers seldom repay it.
+        is_mostly_text = 2 * self.frame.dtypes.count(pl.String()) >= self.frame.width
+        frame = self.frame.clone()  # Writing locks a frame to other threads.
         with path.open("wb") as file:
             file.write(self.reading.model_dump_json().encode() + b"\n")
             file.flush()
-            self.frame.clone().write_ipc_stream(file)  # Writing locks a frame to other threads.
+            frame.write_ipc_stream(file, compression="lz4" if is_mostly_text else "uncompressed")
 
     @classmethod
     def load(cls, path: Path) -> Self:

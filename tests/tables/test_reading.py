@@ -210,6 +210,14 @@ def test_names_that_are_patterns_or_numbers_are_plain_names():
     assert read("2021,2020,label\n" + "5.5,3,a\n1.5,2,b\n" * 10).names == ["2021", "2020", "label"]
 
 
+def test_a_table_of_text_is_stored_in_less_than_its_file_took(tmp_path):
+    content = "a,b\n" + "red,yes\ngreen,\nblue,no\n" * 5000
+    table = read(content)
+    table.save(tmp_path / "table")
+    assert Table.load(tmp_path / "table").digest == table.digest
+    assert (tmp_path / "table").stat().st_size < len(content)
+
+
 def test_a_stored_table_is_the_same_table(tmp_path):
     table = read(CLEAN)
     table.save(tmp_path / "table")
