@@ -4,9 +4,12 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, kernel
-from ensembles.intrinsics import count_bits
+from ensembles.intrinsics import count_bits, prefetch
 from ensembles.lanes import Lanes, as_bits, load, load_apart
 from ensembles.model.nodes import MISSING_CODE, Coding
+
+_TILE_ROWS = 256  # of a wide table, whose cache lines serve several columns in turn
+_CELLS_AHEAD = 16
 
 
 def encode(X: Floats, coding: Coding, columns: Array | None = None) -> Array:
@@ -32,18 +35,22 @@ def _encode(
     columns: Array,
     codes: Array,
 ) -> None:
-    for column in columns:
-        first, own_edges, own_codes = column * column_step, edges[column], codes[column]
-        if n_levels[column]:
-            for row in range(len(own_codes)):
-                level = cells[np.uint64(first + row * row_step)]
-                known = 0 <= level < n_levels[column] and level == np.floor(level)
-                own_codes[row] = int(level) + 1 if known else MISSING_CODE
-        else:
-            signposts = _signposts(own_edges)
-            for row in range(len(own_codes)):
-                value = cells[np.uint64(first + row * row_step)]
-                own_codes[row] = (_search(own_edges, signposts, value) + 1) * (value == value)
+    for start in range(0, codes.shape[1], _TILE_ROWS):
+        for column in columns:
+            first, own = start * row_step + column * column_step, codes[column, start:][:_TILE_ROWS]
+            if n_levels[column]:
+                for row in range(len(own)):
+                    level = cells[np.uint64(first + row * row_step)]
+                    known = 0 <= level < n_levels[column] and level == np.floor(level)
+                    own[row] = int(level) + 1 if known else MISSING_CODE
+            else:
+                own_edges = edges[column]
+                signposts = _signposts(own_edges)
+                for row in range(len(own)):
+                    at = first + row * row_step
+                    prefetch(cells, at + _CELLS_AHEAD)
+                    value = cells[np.uint64(at)]
+                    own[row] = (_search(own_edges, signposts, value) + 1) * (value == value)
 
 
 @helper

@@ -11,11 +11,12 @@ from ensembles.arrays import Array, Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
 from ensembles.model.outputs import Link, RunningMedians, linked, score_width, weighted_medians
-from ensembles.run import Run
+from ensembles.model.threads import share_out
 
-# Rows are scored in blocks that fit the cache. Were this a power of two, all columns of a block
-# would compete for the same few cache lines.
-BLOCK_ROWS = 4000
+# A block of rows should fit the cache, yet be worth reading every tree for. Were its rows a power
+# of two, all of its columns would compete for the same few cache lines.
+_LEAST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1000, 5000
+_BLOCK_CELLS = 500_000
 _LEAST_ROWS_PER_THREAD = 1000
 
 
@@ -56,13 +57,22 @@ class Ensemble(Model):
     def _add(self, block: Any, first: int, last: int, votes: Floats, sums: Floats) -> None:
         """Add those rounds to `sums` [output, row]. Members of one value take outputs in turn."""
 
+    def _new_sums(self, start: Floats, n_rows: int) -> Floats:
+        """`start` for every row, as [output, row] in the memory order that `_add` takes."""
+        return start[:, None].repeat(n_rows, 1)
+
     def predict(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
-        shared = self, self._checked(X), self._count(rounds)
-        if len(X) < 2 * _LEAST_ROWS_PER_THREAD:
-            return _predict_block(shared, slice(None))
-        return np.concatenate(
-            list(Run(n_threads).map(_predict_block, shared, _blocks(X, n_threads)))
-        )
+        X, count = self._checked(X), self._count(rounds)
+        if len(X) <= _LEAST_BLOCK_ROWS:
+            return self._predict_block(X, count)
+        predictions = np.empty((len(X), self.n_outputs))
+
+        def fill(rows: slice) -> None:
+            predictions[rows] = self._predict_block(X[rows], count)
+
+        n_threads = max(1, min(n_threads, len(X) // _LEAST_ROWS_PER_THREAD))
+        share_out(fill, self._blocks(X, n_threads), n_threads)
+        return predictions
 
     def scores(self, X: Floats, rounds: int | None = None) -> Floats:
         """The scores before the link, as [row, width]."""
@@ -72,18 +82,18 @@ class Ensemble(Model):
 
     def sums(self, X: Floats, first: int, last: int) -> Floats:
         """The base and the votes of those rounds, as [width, row]."""
-        blocks = (self._prepare(X[rows]) for rows in _blocks(self._checked(X)))
-        return np.hstack([self._sums(block, first, last, self.base) for block in blocks])
+        blocks = (self._prepare(X[rows]) for rows in self._blocks(self._checked(X)))
+        return _joined([self._sums(block, first, last, self.base) for block in blocks])
 
     def predict_member(self, X: Floats, index: int) -> Floats:
         return next(self.each_member(X, index))
 
     def each_member(self, X: Floats, first: int = 0) -> Iterator[Floats]:
         """`predict_member` for each round in turn, with the rows prepared once."""
-        blocks = [self._prepare(X[rows]) for rows in _blocks(self._checked(X))]
+        blocks = [self._prepare(X[rows]) for rows in self._blocks(self._checked(X))]
         nothing = np.zeros_like(self.base)
         for index in range(first, self.n_rounds):
-            sums = np.hstack([self._sums(block, index, index + 1, nothing) for block in blocks])
+            sums = _joined([self._sums(block, index, index + 1, nothing) for block in blocks])
             yield linked(sums, 1.0, self.link, self.n_classes)
 
     def staged(self, X: Floats) -> Iterator[Floats]:
@@ -97,15 +107,29 @@ class Ensemble(Model):
 
     def staged_scores(self, X: Floats) -> Iterator[Floats]:
         """`scores` after each round."""
-        blocks = [self._prepare(X[rows]) for rows in _blocks(self._checked(X))]
+        blocks = [self._prepare(X[rows]) for rows in self._blocks(self._checked(X))]
         running = [self._sums(block, 0, 0, self.base) for block in blocks]
         for index, factor in enumerate(self.factors):
             for block, sums in zip(blocks, running, strict=True):
                 self._add(block, index, index + 1, self.votes, sums)
-            yield (np.hstack(running) * factor).T
+            yield (_joined(running) * factor).T
+
+    def _blocks(self, X: Floats, n_threads: int = 1) -> list[slice]:
+        """Blocks of like size, in a number that the threads share evenly."""
+        n_rows = min(max(_BLOCK_CELLS // self.n_features, _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        count = max(1, -(-len(X) // (n_rows * n_threads)) * n_threads)
+        return [slice(len(X) * i // count, len(X) * (i + 1) // count) for i in range(count)]
+
+    def _predict_block(self, X: Floats, count: int) -> Floats:
+        block = self._prepare(X)
+        if self.link == "median":
+            values = self._sums(block, 0, count, np.zeros(count))
+            return weighted_medians(values.T.copy(), self.votes[:count])[:, None]
+        sums = self._sums(block, 0, count, self.base)
+        return linked(sums, self.factors[count - 1], self.link, self.n_classes)
 
     def _sums(self, block: Any, first: int, last: int, start: Floats) -> Floats:
-        sums = start[:, None].repeat(block.n_rows, axis=1)
+        sums = self._new_sums(start, block.n_rows)
         self._add(block, first, last, np.ones(last) if self.link == "median" else self.votes, sums)
         return sums
 
@@ -124,18 +148,7 @@ class Ensemble(Model):
         return {**fields, "base": base, "factors": factors}
 
 
-def _blocks(X: Floats, n_threads: int = 1) -> list[slice]:
-    """Blocks of like size, in a number that the threads share evenly."""
-    n_threads = max(1, min(n_threads, len(X) // _LEAST_ROWS_PER_THREAD))
-    count = max(1, -(-len(X) // (BLOCK_ROWS * n_threads)) * n_threads)
-    return [slice(len(X) * i // count, len(X) * (i + 1) // count) for i in range(count)]
-
-
-def _predict_block(shared: tuple[Ensemble, Floats, int], rows: slice, _: object = None) -> Floats:
-    model, X, count = shared
-    block = model._prepare(X[rows])
-    if model.link == "median":
-        values = model._sums(block, 0, count, np.zeros(count))
-        return weighted_medians(values.T.copy(), model.votes[:count])[:, None]
-    sums = model._sums(block, 0, count, model.base)
-    return linked(sums, model.factors[count - 1], model.link, model.n_classes)
+def _joined(blocks: list[Floats]) -> Floats:
+    """The sums of all rows, in C order whatever that of the blocks."""
+    joined = np.empty((len(blocks[0]), sum(sums.shape[1] for sums in blocks)))
+    return np.concatenate(blocks, axis=1, out=joined)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from ensembles.arrays import Array, Floats
 from ensembles.model.base import Parts
 from ensembles.model.checks import require, take
 from ensembles.model.coding import encode
+from ensembles.model.crowns import TILE_ROWS
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.nodes import LEAF, MAX_BINS, NODE, Coding, Trees
-from ensembles.model.scoring import Block, Shortcuts, add_trees, find_shortcuts
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, Coding, Trees
+from ensembles.model.scoring import Block, Scorer
 from ensembles.model.steps import raw_values
 from ensembles.model.tree_checks import NO_EDGE, read_coding, read_trees
 
@@ -36,6 +37,14 @@ class TreeEnsemble(Ensemble):
     def votes(self) -> Floats:
         return self.trees.votes
 
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + self._scorer.nbytes
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The scorer is quicker to make again than to store or send."""
+        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+
     @cached_property
     def _split_columns(self) -> Array:
         is_split = np.zeros(self.n_features, bool)
@@ -43,16 +52,20 @@ class TreeEnsemble(Ensemble):
         return np.flatnonzero(is_split)
 
     @cached_property
-    def _shortcuts(self) -> Shortcuts:
-        return find_shortcuts(self.trees, self.coding.n_levels)
+    def _scorer(self) -> Scorer:
+        return Scorer(self.trees, self.coding.n_levels)
 
     def _prepare(self, X: Floats) -> Block:
         raw = raw_values(X) if len(self.trees.mix_columns) else _NO_RAW
-        return Block(len(X), encode(X, self.coding, self._split_columns), raw)
+        return self._scorer.block(encode(X, self.coding, self._split_columns), raw)
+
+    def _new_sums(self, start: Floats, n_rows: int) -> Floats:
+        is_by_row = self.trees.values.shape[1] > 1
+        return start[None].repeat(n_rows, 0).T if is_by_row else start[:, None].repeat(n_rows, 1)
 
     def _add(self, block: Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
         each = self.trees_per_round
-        add_trees(self.trees, self._shortcuts, votes, block, first * each, last * each, sums)
+        self._scorer.add(block, first * each, last * each, votes, sums)
 
     def parts(self) -> Parts:
         header, arrays, _ = super().parts()
@@ -77,28 +90,28 @@ class TreeEnsemble(Ensemble):
 
 
 def warm_up() -> None:
-    """Compile or load the scoring kernels, by scoring a tree that is one leaf."""
-    leaf = Trees(
-        roots=np.array([0, 1]),
+    """Compile or load the scoring kernels. A stump on a category, with three classes, needs all."""
+    stump = Trees(
+        roots=np.array([0, 3]),
         votes=np.ones(1),
-        nodes=np.array([(0, 0, 0, LEAF)], NODE),
-        cover=np.ones(1, np.float32),
-        detail=np.empty(0, np.uint32),
-        level_sets=np.empty(0, np.uint64),
+        nodes=np.array([(1, 0, 0, CATEGORY), (0, 0, 0, LEAF), (1, 0, 0, LEAF)], NODE),
+        cover=np.ones(3, np.float32),
+        detail=np.zeros(3, np.uint32),
+        level_sets=np.ones(1, np.uint64),
         mix_columns=np.empty((0, 0), np.uint16),
         mix_weights=np.empty((0, 1)),
         centers=np.empty(0),
-        values=np.zeros((1, 1)),
+        values=np.eye(3),
     )
-    coding = Coding(np.full((1, MAX_BINS), np.inf), np.zeros(1, np.int64))
-    one = np.ones(1)
-    TreeEnsemble(
+    model = TreeEnsemble(
         n_features=1,
-        n_classes=0,
-        link="identity",
-        base=one,
-        factors=one,
-        coding=coding,
-        trees=leaf,
-        importances=one,
-    ).predict(np.zeros((1, 1)))
+        n_classes=3,
+        link="probability",
+        base=np.zeros(3),
+        factors=np.ones(1),
+        coding=Coding(np.full((1, MAX_BINS), np.inf), np.ones(1, np.int64)),
+        trees=stump,
+        importances=np.ones(1),
+    )
+    for n_rows in (1, TILE_ROWS):
+        model.predict(np.zeros((n_rows, 1)))

@@ -1,8 +1,10 @@
 """Scorers against following each tree by its thresholds.
 
-Small trees on many rows are swept, and large trees or few rows are walked, so both sizes vary.
+Crowns are swept unless the rows are few, and the rest is walked, so both sizes vary.
 """
 
+import pickle
+import threading
 from functools import cache
 
 import numpy as np
@@ -17,8 +19,14 @@ from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
+from ensembles.model import file
 from ensembles.model.ballots import cast
+from ensembles.model.base import Model
+from ensembles.model.joining import join_trees
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, Coding, Trees
 from ensembles.model.outputs import RunningMedians, softmax, weighted_medians
+from ensembles.model.threads import share_out
+from ensembles.model.tree_ensemble import TreeEnsemble
 from tests.engine import twins
 from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
 
@@ -30,14 +38,16 @@ CASES = {
     "median": (AdaBoostRegression(n_estimators=5, max_depth=4), 0, MIXED),
     "tree_per_class": (GradientBoostingClassification(n_estimators=3), 3, MIXED),
     "boosted_numbers": (GradientBoostingRegression(n_estimators=4), 0, NUMBERS),
-    "largest_swept": (ForestRegression(n_estimators=2, max_leaf_nodes=128), 0, MIXED),
-    "smallest_walked": (ForestRegression(n_estimators=2, max_leaf_nodes=129), 0, MIXED),
+    "largest_whole": (ForestRegression(n_estimators=2, max_leaf_nodes=97), 0, NUMBERS),
+    "smallest_cut": (ForestRegression(n_estimators=2, max_leaf_nodes=98), 0, NUMBERS),
+    "large_on_sets": (ForestRegression(n_estimators=3), 0, KINDS),
     "large_on_numbers": (ForestRegression(n_estimators=3), 0, NUMBERS),
     "large_on_levels": (ForestClassification(n_estimators=3), 9, MIXED),
     "two_classes": (ForestClassification(n_estimators=3, min_samples_leaf=3), 2, MIXED),
     "hard_votes": (BaggingClassification(n_estimators=3, voting="hard", max_depth=4), 3, MIXED),
     "combinations": (ForestClassification(n_estimators=3, splitter="combinations"), 3, MIXED),
 }
+BATCHES = [(0, 1), (1, 1), (11, 1), (12, 1), (257, 1), (1999, 2), (5001, 1), (9000, 3)]
 cases = pytest.mark.parametrize("case", CASES)
 
 
@@ -63,7 +73,7 @@ def test_predictions_are_those_of_following_each_tree(case):
 def test_the_batch_and_the_threads_change_no_bit(case):
     model, X = trained(case)
     expected = model.predict(X)
-    for n_rows, n_threads in [(0, 1), (1, 1), (127, 1), (128, 1), (1999, 2), (4001, 1), (9000, 3)]:
+    for n_rows, n_threads in BATCHES:
         rows = np.arange(n_rows) % len(X)
         assert np.array_equal(model.predict(X[rows], n_threads=n_threads), expected[rows])
 
@@ -81,6 +91,80 @@ def test_the_error_tallied_in_training_is_that_of_the_stored_model(case):
     model, data = trained(case)[0], table(0, 500, n_classes, kinds)
     errors = [twins.error(stage, data.y, data.weight) for stage in model.staged(data.X)]
     assert_close(model.history["train_error"], errors)
+
+
+def random_forest(seed, n_levels, n_splits, width):
+    """Trees of any shape, cover, cuts and sets that a file may hold, on a number and a category."""
+    random, trees = np.random.default_rng(seed), []
+    for size in (0, n_splits, n_splits // 2):
+        nodes, detail = np.zeros(2 * size + 1, NODE), np.zeros(2 * size + 1, np.uint32)
+        nodes["kind"], nodes["child"] = LEAF, random.integers(width + 5, size=len(nodes))
+        leaves, sets = [0], []
+        for child in range(1, len(nodes), 2):
+            index = leaves.pop(random.integers(len(leaves)))
+            leaves += [child, child + 1]
+            kind, detail[index] = random.integers(3 if n_levels else 2), len(sets)
+            if kind != CATEGORY:
+                nodes[index] = child, 0, random.integers(1, 256), kind
+            elif cut := random.choice([0, 0, 1, 2, 3, 40, 41]):
+                nodes[index] = child, 1, cut, kind
+                sets += [*random.integers(n_levels + 99, size=20, dtype=np.uint64)]
+            else:
+                nodes[index] = child, 1, 0, kind
+                sets += [*random.integers(2**64, size=n_levels // 64 + 1, dtype=np.uint64)]
+        cover = random.choice(np.float32([1, 1, 1, 1, 1, 0.1, 1e-3]), len(nodes))
+        mixes = np.empty((0, 0), np.uint16), np.empty((0, 1)), np.empty(0)
+        values = random.random((5, width))
+        trees.append(Trees(None, None, nodes, cover, detail, np.uint64(sets), *mixes, values))
+    edges = np.tile([*range(MAX_BINS - 1), np.inf], (2, 1))
+    model = TreeEnsemble(
+        n_features=2,
+        n_classes=width if width > 1 else 0,
+        link="probability" if width > 1 else "identity",
+        base=np.zeros(width),
+        factors=np.ones(3),
+        coding=Coding(edges, np.array([0, n_levels])),
+        trees=join_trees(trees, random.random(3), np.eye(width)),
+        importances=np.ones(2),
+    )
+    return file.loads(file.dumps(model))[0]
+
+
+@pytest.mark.parametrize("n_levels", [0, 1, 7, 8, 63, 64, 255, 256, 511, 512, 3000])
+@pytest.mark.parametrize(("n_splits", "width"), [(6, 1), (96, 1), (97, 3), (600, 1)])
+def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
+    model = random_forest(n_levels + n_splits, n_levels, n_splits, width)
+    X = np.random.default_rng(0).integers(-1, [256, n_levels + 1], (600, 2)).astype(float)
+    X[::7, 0] = X[::9, 1] = np.nan
+    predictions = model.predict(X)
+    assert_close(predictions, twins.predict(model, X, 3))
+    walked = [model.predict(rows) for rows in np.split(X, 60)]
+    assert np.array_equal(np.vstack(walked), predictions)
+
+
+def test_the_scorers_arrays_count_as_memory_but_are_not_pickled():
+    model, X = trained("large_on_levels")
+    content, n_splits = pickle.dumps(model), len(model.trees.nodes) // 2 - 1
+    assert model.nbytes > Model.nbytes.fget(model) + 16 * n_splits
+    copy = pickle.loads(content)
+    assert np.array_equal(copy.predict(X), model.predict(X))
+    assert b"Scorer" not in pickle.dumps(copy)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_threads_do_each_item_once_and_pass_on_an_error_from_any_of_them(n_threads):
+    done = []
+    share_out(done.append, range(100), n_threads)
+    assert sorted(done) == list(range(100))
+    caller, all_began = threading.current_thread(), threading.Barrier(n_threads)
+
+    def fail_elsewhere(_):
+        all_began.wait()
+        if threading.current_thread() is not caller or n_threads == 1:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        share_out(fail_elsewhere, range(n_threads), n_threads)
 
 
 members = st.lists(st.tuples(st.integers(-3, 3), st.integers(1, 4)), min_size=1, max_size=40)

@@ -1,0 +1,197 @@
+"""The top of each tree, tested on all rows at once in vector instructions.
+
+Testing a split on every row costs about a hundredth of following one row through it. So a tree's
+*crown* is the splits that over a hundredth of its rows reach, or all of a small tree. Each row
+holds a byte, its *exit*, which starts as 0. A split's left side keeps the split's exit and its
+right side takes a new one, so that a split is one *move*:
+
+    exit = to if exit == at and plane & mask > cut else exit
+
+A *plane* is a byte for each row. That of a number is its code, less 1 where gaps go right. A
+category has a plane for every eight levels, with a bit for each, and its split has a move for each.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from ensembles.arrays import Array, Record
+from ensembles.compiled import helper, kernel
+from ensembles.intrinsics import instruction, prefetch
+from ensembles.lanes import load, store
+from ensembles.model.forks import FORK, Forks
+from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, Trees
+
+MOVE = np.dtype([("plane", "u4"), ("at", "u1"), ("to", "u1"), ("mask", "u1"), ("cut", "u1")])
+CROWN = np.dtype(
+    [(name, "u4") for name in ("root", "first_fork", "first_move", "first_exit", "is_whole")]
+)
+TILE_ROWS = 256  # whose exits stay in four vector registers
+
+_FORKS_PER_LINE = 64 // FORK.itemsize
+_MOST_EXITS = 256
+_VECTOR_ROWS = TILE_ROWS // 4
+_MOST_PLANES = 32  # of one column
+_MOST_MOVES = 512
+_MOST_WHOLE_SPLITS = 96
+_LEAST_COVER = 1 / 128  # for each move
+
+
+class Crowns(NamedTuple):
+    trees: Array  # CROWN [tree + 1]
+    moves: Array  # MOVE [move]
+    ends: Array  # uint32 [exit]: where it leads
+
+
+def find_crowns(trees: Trees, forks: Forks, ends: Array, n_levels: Array) -> tuple[Crowns, Array]:
+    """The crowns, and their planes as column * _MOST_PLANES + which of the column's it is."""
+    n_splits = np.diff(trees.roots) // 2
+    n_planes = np.where(n_levels < 8 * _MOST_PLANES, n_levels // 8 + 1, 0)
+    most_moves = np.minimum(n_splits * max(n_planes.max(), 1), _MOST_MOVES)
+    crowns = Crowns(
+        np.zeros(len(trees.roots), CROWN),
+        np.empty(most_moves.sum() + _MOST_PLANES, MOVE),
+        np.empty(np.minimum(n_splits + 1, _MOST_EXITS).sum(), np.uint32),
+    )
+    _choose_crowns(trees, forks, ends, n_planes, crowns)
+    n_moves, n_exits = crowns.trees[["first_move", "first_exit"]][-1]
+    moves = crowns.moves[:n_moves].view(np.uint64).copy().view(MOVE)
+    is_used = np.zeros(len(n_levels) * _MOST_PLANES, bool)
+    is_used[moves["plane"]] = True
+    moves["plane"] = is_used.cumsum(dtype=np.uint32)[moves["plane"]] - 1
+    return Crowns(crowns.trees, moves, crowns.ends[:n_exits].copy()), np.flatnonzero(is_used)
+
+
+@kernel
+def _choose_crowns(
+    trees: Trees, forks: Forks, ends: Array, n_planes: Array, crowns: Crowns
+) -> None:
+    for tree in range(len(trees.votes)):
+        own, following = crowns.trees[tree], crowns.trees[tree + 1]
+        root, n_splits = trees.roots[tree], (trees.roots[tree + 1] - trees.roots[tree]) // 2
+        moves, exits = crowns.moves[own.first_move :], crowns.ends[own.first_exit :]
+        exits[0], n_moves, n_exits = root, 0, 1
+        # The bar falls by halves, so that the splits that most rows reach come first.
+        bar = 1.0
+        while bar > _LEAST_COVER:
+            bar = bar / 2 if n_splits > _MOST_WHOLE_SPLITS else 0.0
+            n_moves, n_exits = _extend(
+                trees, forks, ends, n_planes, bar, moves, n_moves, exits, n_exits
+            )
+        for at in range(n_exits):
+            exits[at] = ends[exits[at]]
+        own.root, own.is_whole = ends[root], n_exits > n_splits
+        following.first_fork = own.first_fork + n_splits
+        following.first_move = own.first_move + n_moves
+        following.first_exit = own.first_exit + n_exits
+
+
+@helper
+def _extend(
+    trees: Trees,
+    forks: Forks,
+    ends: Array,
+    n_planes: Array,
+    bar: float,
+    moves: Array,
+    n_moves: int,
+    exits: Array,
+    n_exits: int,
+) -> tuple[int, int]:
+    """Add the splits that have a cover of `bar` for each move. `exits` holds nodes meanwhile."""
+    at = 0
+    while at < n_exits < _MOST_EXITS:
+        node, cover, count = trees.nodes[exits[at]], trees.cover[exits[at]], -1
+        if node.kind != LEAF and cover >= bar:
+            fork = forks.forks[ends[exits[at]]]
+            count = _write_tests(node, fork, forks.level_sets, n_planes, moves[n_moves:])
+        if count < 0 or cover < bar * count or n_moves + count > _MOST_MOVES:
+            at += 1
+            continue
+        for move in moves[n_moves : n_moves + count]:
+            move.at, move.to = at, n_exits
+        exits[at], exits[n_exits] = node.child, node.child + 1
+        n_moves, n_exits = n_moves + count, n_exits + 1
+    return n_moves, n_exits
+
+
+@helper
+def _write_tests(node: Record, fork: Record, sets: Array, n_planes: Array, moves: Array) -> int:
+    """Write what a split's moves test and count them, or give -1 if it cannot be swept."""
+    first_plane = node.column * _MOST_PLANES
+    if node.kind < CATEGORY:
+        move = moves[0]
+        move.plane, move.mask, move.cut = first_plane + node.kind, 255, node.cut - node.kind
+        return 1
+    if node.kind == COMBINATION or not n_planes[node.column]:
+        return -1
+    count = 0
+    for plane in range(n_planes[node.column]):
+        move, word = moves[count], sets[fork.detail + plane // 8]
+        move.plane, move.mask, move.cut = first_plane + plane, word >> (plane % 8 * 8), 0
+        count += move.mask != 0
+    return count
+
+
+def plane_tiles(planes: Array, n_levels: Array, codes: Array) -> Array:
+    """The planes of codes [column, row], as uint8 [tile, plane, row of the tile]."""
+    tiles = np.zeros((-(-codes.shape[1] // TILE_ROWS), len(planes), TILE_ROWS), np.uint8)
+    _fill_tiles(planes, n_levels, codes, tiles)
+    return tiles
+
+
+@kernel
+def _fill_tiles(planes: Array, n_levels: Array, codes: Array, tiles: Array) -> None:
+    for plane in range(len(planes)):
+        column, which = divmod(planes[plane], _MOST_PLANES)
+        for tile in range(len(tiles)):
+            own, cells = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
+            if n_levels[column]:
+                for row in range(len(own)):
+                    cells[row] = (own[row] >> 3 == which) << (own[row] & 7)
+            else:
+                for row in range(len(own)):
+                    cells[row] = own[row] - which
+
+
+@helper
+def sweep(crowns: Crowns, tree: int, tiles: Array, exits: Array, forks: Array) -> None:
+    """Leave each row's exit in `exits`, which has room for whole tiles.
+
+    Memory would be idle meanwhile, so it fetches the tree's forks for the walk that follows.
+    """
+    own, following = crowns.trees[tree], crowns.trees[tree + 1]
+    ahead = np.int64(own.first_fork)
+    for tile in range(len(tiles)):
+        first, planes = tile * TILE_ROWS, tiles[tile]
+        store(exits, first, 0)
+        a = b = c = d = load(exits, first)
+        for move in crowns.moves[own.first_move : following.first_move]:
+            plane, test = move.plane * TILE_ROWS, (move.at, move.to, move.mask, move.cut)
+            a = _moved(a, load(planes, plane), test)
+            b = _moved(b, load(planes, plane + _VECTOR_ROWS), test)
+            c = _moved(c, load(planes, plane + 2 * _VECTOR_ROWS), test)
+            d = _moved(d, load(planes, plane + 3 * _VECTOR_ROWS), test)
+            prefetch(forks, ahead)
+            ahead = min(ahead + _FORKS_PER_LINE, following.first_fork)
+        for part, vector in enumerate((a, b, c, d)):
+            store(exits, first + part * _VECTOR_ROWS, vector)
+
+
+@instruction
+def _moved(_: Any, exits: Any, plane: Any, test: Any) -> Any:
+    """One move on a vector of exits, as unsigned bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first_lane = ir.VectorType(ir.IntType(32), _VECTOR_ROWS)(None)
+        fields = (builder.extract_value(args[2], field) for field in range(4))
+        singles = (builder.insert_element(args[0], field, ir.IntType(32)(0)) for field in fields)
+        at, to, mask, cut = (builder.shuffle_vector(one, one, first_lane) for one in singles)
+        goes_right = builder.icmp_unsigned(">", builder.and_(args[1], mask), cut)
+        # No row has the exit `to` yet, or needs to be moved if it has. So only one comparison
+        # waits for the move before.
+        is_moved = builder.icmp_unsigned("==", args[0], builder.select(goes_right, at, to))
+        return builder.select(is_moved, to, args[0])
+
+    return exits(exits, plane, test), emit
