@@ -12,6 +12,7 @@ from anyio import CapacityLimiter, to_thread
 
 from app.errors import ServiceError
 from app.registry.registry import Registry
+from app.serving.batches import Batches
 from app.serving.cache import ModelCache
 from app.serving.replay import TrainingRows, training_rows
 from app.serving.served import Served
@@ -35,6 +36,7 @@ class Services:
         self.settings = settings
         self.registry = Registry(settings)
         self.cache = ModelCache(self.registry, settings.model_cache_bytes)
+        self.batches = Batches()
         self.trainer = Trainer(self.registry, settings, executors)
         self.can_score = False
         self._catalog_fault: str | None = None

@@ -20,7 +20,7 @@ from app.errors import InputError
 from app.registry.records import Label, Threshold
 from app.services import Services
 from app.serving.files import CSV, JSON, PARQUET, FileScoring
-from app.serving.predict import answer_fields, predict
+from app.serving.predict import Answer, answer_fields, answer_of, check_options, predict
 from app.serving.served import Served
 from app.tables import read_batches
 from ensembles.arrays import Floats
@@ -99,17 +99,23 @@ async def json_answer(asked: Asked[PredictRequest], services: Services) -> bytes
         )
     resolved = await services.cache.get(fields.model)
     served, threshold = resolved.served, resolved.threshold_or(fields.threshold)
-    if fields.rows is not None and served.is_quick(len(fields.rows)):
-        return _score(asked, served, threshold, services)
-    return await services.offload(_score, asked, served, threshold, services)
+    if fields.rows is None or not served.is_quick(len(fields.rows)):
+        return await services.offload(_score, asked, served, threshold, services)
+    X, warnings = encode(asked, served, services)
+    check_options(served, fields.rounds, threshold)
+    outputs = await services.batches.predict(served.model, X, fields.rounds)
+    return _as_json(served, answer_of(served, outputs, threshold), warnings)
 
 
 def _score(
     asked: Asked[PredictRequest], served: Served, threshold: float | None, services: Services
 ) -> bytes:
     X, warnings = encode(asked, served, services)
-    answer = predict(served, X, asked.fields.rounds, threshold)
-    PREDICTED_ROWS.inc(len(X))
+    return _as_json(served, predict(served, X, asked.fields.rounds, threshold), warnings)
+
+
+def _as_json(served: Served, answer: Answer, warnings: list[str]) -> bytes:
+    PREDICTED_ROWS.inc(len(answer.predictions))
     return dump_json({**answer_fields(served, answer), "warnings": warnings})
 
 

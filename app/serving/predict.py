@@ -1,4 +1,4 @@
-"""The one predict function behind JSON, files and tensors."""
+"""From a matrix to labels and probabilities, for JSON, files and tensors alike."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,10 @@ def predict(
     served: Served, X: Floats, rounds: int | None = None, threshold: float | None = None
 ) -> Answer:
     check_options(served, rounds, threshold)
-    outputs = served.model.predict(X, rounds)
+    return answer_of(served, served.model.predict(X, rounds), threshold)
+
+
+def answer_of(served: Served, outputs: Floats, threshold: float | None) -> Answer:
     classes = served.schema.classes
     if not classes:
         return Answer(outputs[:, 0].tolist(), None)
