@@ -18,8 +18,9 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.errors import EnsembleError, ParameterError, TrainingError
-from ensembles.estimators.columns import Columns, is_value
+from ensembles.estimators.columns import Columns
 from ensembles.estimators.conversion import plain, to_method
+from ensembles.estimators.levels import is_value, number_classes
 from ensembles.model.base import Model
 from ensembles.run import Run
 
@@ -179,17 +180,22 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._model.staged(self._matrix(X))
 
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
-        if y.dtype == object and not all(map(is_value, set(y.tolist()))):
+        labels = set(y.tolist()) if y.dtype == object else set()
+        if not all(map(is_value, labels)):
             raise EnsembleError("y has missing labels, such as None or NaN; leave those rows out.")
-        if y.dtype.kind not in "iubU":
+        is_text = labels and all(isinstance(label, str) for label in labels)
+        if y.dtype.kind not in "iubU" and not is_text:
             check_classification_targets(y)
-        classes = np.unique(y)
+        classes, targets = number_classes(y)
         if len(classes) < 2:
             raise TrainingError("y has only one class; give rows of at least two classes.")
-        return np.searchsorted(classes, y), classes
+        return targets, classes
 
     def _decide(self, outputs: Floats) -> Array:
-        labels: Array = self._classes.take(outputs.argmax(axis=1))
+        # argmax takes a call for each row, which would cost as much as scoring a small model.
+        is_two = outputs.shape[1] == 2
+        chosen = outputs[:, 1] > outputs[:, 0] if is_two else outputs.argmax(axis=1)
+        labels: Array = self._classes.take(chosen)
         return labels
 
     def _score(self, y: Any, predictions: Array, weight: Any) -> float:

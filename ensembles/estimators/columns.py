@@ -1,28 +1,26 @@
 """From an array or a data frame to the matrix that models take, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
-from numbers import Real
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from ensembles.arrays import Bools, Floats
+from ensembles.arrays import Array, Bools, Floats
 from ensembles.errors import EnsembleError, ParameterError
-from ensembles.model.nodes import MAX_LEVELS
+from ensembles.estimators.levels import NUMBERS, Factored, Levels, is_value
 
-_NUMBERS = "fiub"  # kinds of numpy type
-_SMALL = range(MAX_LEVELS)
+_TEXT = (nw.String, nw.Categorical, nw.Enum)
+_LEAST_FACTORED_ROWS = 2000
 
 
 @dataclass
 class Columns:
     """The levels of each category column, and the names and library of a data frame."""
 
-    codes: dict[int, dict[Any, int]] = field(default_factory=dict)
+    levels: dict[int, Levels] = field(default_factory=dict)
     names: list[Any] | None = None
     backend: Any = None
 
@@ -35,9 +33,9 @@ class Columns:
             columns.names, columns.backend = frame.columns, frame.implementation
             chosen = _category_columns(frame)
         if chosen or categorical_features is not None:
-            cells = _cells(X)
+            cells = _cells(X, chosen)
             chosen |= _listed(categorical_features, len(cells), columns.names)
-            columns.codes = {index: _levels(cells[index], index) for index in chosen}
+            columns.levels = {index: Levels(cells[index], index) for index in chosen}
         return columns
 
     def match(self, X: Any) -> bool:
@@ -48,44 +46,56 @@ class Columns:
 
     def categorical(self, n_features: int) -> Bools:
         mask = np.zeros(n_features, np.bool_)
-        mask[list(self.codes)] = True
+        mask[list(self.levels)] = True
         return mask
 
     def encode(self, X: Any) -> Floats:
         """Numbers as float64 and categories as codes, with NaN for gaps and unseen levels."""
-        if not self.codes and _is_frame(X):
+        if not self.levels and _is_frame(X):
             X = np.asarray(X)
-        if self.codes or (self.names is not None and getattr(X, "dtype", None) == "O"):
-            cells = _cells(X)
+        if self.levels and _is_numbers(X):
+            X = self._recoded(X)
+        elif self.levels or (self.names is not None and getattr(X, "dtype", None) == "O"):
+            cells = _cells(X, self.levels)
             X = np.empty((len(cells[0]), len(cells)), order="F")
             for index, column in enumerate(cells):
                 X[:, index] = self._encode_column(index, column)
         # scikit-learn's checks take longer than a small prediction, so the usual case skips them.
-        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMBERS:
-            matrix = X.astype(np.float64, copy=False)
+        if _is_numbers(X):
+            matrix: Floats = X.astype(np.float64, copy=False)
             if not np.isinf(matrix).any():
                 return matrix
         return np.asarray(check_array(X, dtype=np.float64, ensure_all_finite="allow-nan"))
 
     def decode(self, X: Floats) -> Any:
         """The matrix as the kind of table that was learned, for scikit-learn's own estimators."""
-        if self.names is None and not self.codes:
+        if self.names is None and not self.levels:
             return X
         cells = list(X.T)
-        for index, codes in self.codes.items():
-            levels = np.array([*codes, None], object)
-            cells[index] = levels[np.nan_to_num(cells[index], nan=-1).astype(np.int64)]
+        for index, levels in self.levels.items():
+            values = np.array([*levels.values, None], object)
+            cells[index] = values[np.nan_to_num(cells[index], nan=-1).astype(np.int64)]
         if self.names is None:
             return np.column_stack(cells)
         named = {
-            name: column.tolist() if index in self.codes else column
+            name: column.tolist() if index in self.levels else column
             for index, (name, column) in enumerate(zip(self.names, cells, strict=True))
         }
         return nw.from_dict(named, backend=self.backend).to_native()
 
+    def _recoded(self, X: Array) -> Array:
+        """The matrix is copied only if some category's cells are not their own codes."""
+        matrix = X
+        for index, levels in self.levels.items():
+            cells = X[:, index]
+            if (codes := levels.encode(cells)) is not cells:
+                matrix = X.astype(np.float64) if matrix is X else matrix
+                matrix[:, index] = codes
+        return matrix
+
     def _encode_column(self, index: int, cells: Any) -> Any:
-        if index in self.codes:
-            return _look_up(cells, self.codes[index])
+        if index in self.levels:
+            return self.levels[index].encode(cells)
         if cells.dtype == object:
             return [cell if is_value(cell) else np.nan for cell in cells]
         return cells
@@ -95,24 +105,44 @@ def _is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
 
 
-def _cells(X: Any) -> Sequence[Any]:
-    """Each column as an array of its own type."""
+def _is_numbers(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in NUMBERS
+
+
+def _cells(X: Any, categories: Container[int]) -> Sequence[Any]:
+    """Each column as an array of its own type, or `Factored` if it is one of the categories."""
     if _is_frame(X):
-        return [column.to_numpy() for column in nw.from_native(X, eager_only=True).iter_columns()]
-    kind = None if isinstance(X, np.ndarray) else object
-    return list(check_array(X, dtype=kind, ensure_all_finite=False).T)
+        columns = enumerate(nw.from_native(X, eager_only=True).iter_columns())
+        return [_category(one) if index in categories else one.to_numpy() for index, one in columns]
+    if not _is_numbers(X):
+        kind = None if isinstance(X, np.ndarray) else object
+        X = check_array(X, dtype=kind, ensure_all_finite=False)
+    return list(X.T)
+
+
+def _category(column: Any) -> Array | Factored:
+    if len(column) < _LEAST_FACTORED_ROWS or column.dtype not in _TEXT:
+        return np.asarray(column.to_numpy())
+    if column.implementation.is_pandas():
+        places, distinct = column.to_native().factorize()
+        return Factored(np.asarray(distinct), places)
+    distinct = column.drop_nulls().unique().to_list()
+    places = column.replace_strict(
+        distinct, list(range(len(distinct))), default=-1, return_dtype=nw.Int32
+    )
+    return Factored(np.array(distinct, object), places.to_numpy())
 
 
 def _category_columns(frame: Any) -> set[int]:
     chosen: set[int] = set()
     # pandas says at once that all are numbers, where a schema takes a step for each column.
     kinds = set(getattr(frame.to_native(), "dtypes", [None]))
-    if all(isinstance(kind, np.dtype) and kind.kind in _NUMBERS for kind in kinds):
+    if all(isinstance(kind, np.dtype) and kind.kind in NUMBERS for kind in kinds):
         return chosen
     for index, (name, kind) in enumerate(frame.schema.items()):
         if kind.is_temporal():
             raise EnsembleError(f"Column {name!r} holds dates or times; turn it into numbers.")
-        if kind in (nw.String, nw.Categorical, nw.Enum) or (
+        if kind in _TEXT or (
             kind == nw.Object and any(isinstance(cell, str) for cell in frame.get_column(name))
         ):
             chosen.add(index)
@@ -135,39 +165,3 @@ def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]
                 f"{n_features}, or a mask of that length."
             )
     return {places[feature] for feature in listed}
-
-
-def _look_up(cells: Any, codes: dict[Any, int]) -> Floats:
-    """Each cell's code. Many cells of small whole numbers go through an array, which is quicker."""
-    is_many_numbers = cells.dtype.kind in _NUMBERS and len(cells) > 2 * len(codes) + 100
-    if not (is_many_numbers and all(level in _SMALL for level in map(_whole, codes))):
-        return np.fromiter(map(codes.get, cells.tolist(), repeat(np.nan)), np.float64, len(cells))
-    unknown = int(max(codes, default=0)) + 1
-    table = np.full(unknown + 1, np.nan)
-    table[list(map(int, codes))] = list(codes.values())
-    values = cells.astype(np.float64)
-    places = np.fmax(np.fmin(values, unknown), 0).astype(np.intp)
-    return np.where(places == values, table.take(places), np.nan)
-
-
-def _whole(level: Any) -> int:
-    """The level as an integer, or -1 if it is none."""
-    return int(level) if isinstance(level, int | float) and level % 1 == 0 else -1
-
-
-def _levels(cells: Any, index: int) -> dict[Any, int]:
-    distinct = np.unique(cells) if cells.dtype.kind in _NUMBERS else cells
-    levels = [level for level in set(distinct.tolist()) if is_value(level)]
-    if len(levels) > MAX_LEVELS:
-        raise EnsembleError(
-            f"Column {index} has {len(levels)} levels and a category may have {MAX_LEVELS}; "
-            "leave it out or merge its rare levels."
-        )
-    levels.sort(key=lambda one: (0, one, "") if isinstance(one, Real) else (1, 0, str(one)))
-    return {level: code for code, level in enumerate(levels)}
-
-
-def is_value(cell: Any) -> bool:
-    """Whether a cell is other than None, NaN and pandas' NA, whose comparisons have no truth."""
-    same = cell == cell
-    return cell is not None and (same is True or same is np.True_)

@@ -74,7 +74,8 @@ class Bagged(Importances):
             self.oob_decision_function_, self.oob_score_ = out_of_bag.predictions, float(1 - error)
         else:
             self.oob_prediction_ = out_of_bag.predictions[:, 0]
-            self.oob_score_ = _r2(error, data.take(np.flatnonzero(~np.isnan(self.oob_prediction_))))
+            is_out = ~np.isnan(self.oob_prediction_)
+            self.oob_score_ = _r2(error, data.y[is_out], data.weight[is_out])
 
 
 class Panel(Estimator):
@@ -111,10 +112,10 @@ def _flat(scores: Floats) -> Floats:
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def _r2(rmse: float, data: Data) -> float:
-    if not data.n_rows:
+def _r2(rmse: float, y: Floats, weight: Floats) -> float:
+    if not len(y):
         return np.nan
-    offsets = data.y - data.y[0]
-    offsets -= np.average(offsets, weights=data.weight)
-    variance = np.average(offsets**2, weights=data.weight)
+    offsets = y - y[0]
+    offsets -= np.average(offsets, weights=weight)
+    variance = np.average(np.square(offsets, out=offsets), weights=weight)
     return float(1 - rmse**2 / variance) if variance else float(np.isclose(rmse, 0))

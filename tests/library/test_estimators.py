@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 import ensembles as e
 from ensembles.errors import EnsembleError, ParameterError
+from ensembles.estimators.columns import Columns
 
 TREE = e.DecisionTreeClassifier(min_samples_leaf=15)
 CLASSIFIERS = [("tree", TREE), ("bayes", e.NaiveBayesClassifier())]
@@ -191,3 +192,51 @@ def test_numbered_levels_are_read_alike_in_a_batch_and_alone(levels):
     alone = [tree.predict_proba(row[None])[0] for row in odd]
     assert np.array_equal(tree.predict_proba(np.tile(odd, (50, 1))), np.tile(alone, (50, 1)))
     assert tree.predict(X).tolist() == y.tolist()
+
+
+def test_a_matrix_is_copied_only_to_change_its_codes_and_never_written_to():
+    X = np.array([[0.5, 0], [1.5, 1], [2.5, np.nan], [3.5, 2]])
+    columns = Columns.learn(X, [1])
+    assert columns.encode(X) is X
+    X[3, 1] = 3
+    assert np.array_equal(columns.encode(X)[:, 1], [0, 1, np.nan, np.nan], equal_nan=True)
+    assert X[3, 1] == 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda cells: pd.DataFrame({"plan": cells}),
+        lambda cells: pd.DataFrame({"plan": cells}, dtype=object),
+        lambda cells: pd.DataFrame({"plan": cells}, dtype="string"),
+        lambda cells: pd.DataFrame({"plan": pd.Categorical(cells, ["z", "c", "b", "a"])}),
+        lambda cells: pl.DataFrame({"plan": cells}, {"plan": pl.String}),
+        lambda cells: pl.DataFrame({"plan": cells}, {"plan": pl.Categorical}),
+        lambda cells: pl.DataFrame({"plan": cells}, {"plan": pl.Enum(["z", "c", "b", "a"])}),
+    ],
+)
+@pytest.mark.parametrize("times", [1, 2000])
+def test_long_and_short_columns_of_text_get_the_same_codes(make, times):
+    columns = Columns.learn(make(["c", None, "a"] * times), None)
+    assert columns.levels[0].values == ["a", "c"]
+    codes = columns.encode(make([None, "b", "c", "a"] * times))[:, 0]
+    assert np.array_equal(codes, [np.nan, np.nan, 1, 0] * times, equal_nan=True)
+    assert np.isnan(columns.encode(make([None] * times))).all()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.uint64([1, 0, 2]),
+        np.int8([7, 0, 127]),
+        np.array([5, -1, 2**40]),
+        np.array([2.0, 0.0, 9.0]),
+        np.array([True, False]),
+        np.array(["b", "a", "c"], object),
+    ],
+)
+def test_labels_of_any_type_come_back_as_they_were(labels):
+    X = np.arange(len(labels))[:, None]
+    tree = e.DecisionTreeClassifier().fit(X, labels)
+    assert tree.classes_.tolist() == sorted(labels.tolist())
+    assert (tree.predict(X).tolist(), tree.classes_.dtype) == (labels.tolist(), labels.dtype)
