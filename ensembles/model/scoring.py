@@ -30,7 +30,6 @@ _ROW_SHIFT, _SLOT_SHIFT = np.uint64(32), np.uint64(48)
 _NEXT_ROW = np.uint64(1 << 32 | 1 << 48)  # and the next slot
 _PLACE = np.uint64(0xFFFF_FFFF << 32)  # a walker's row and slot
 
-_LEAST_SWEPT_ROWS = 12
 _MOST_WALKERS = 2048  # unless one tree's rows are more
 _NO_TILES = np.empty((0, 0, TILE_ROWS), np.uint8)
 
@@ -49,6 +48,8 @@ class Scorer:
         self._values, self._n_levels = trees.values, n_levels
         self._forks, ends = find_forks(trees, n_levels)
         self._crowns, self._planes = find_crowns(trees, self._forks, ends, n_levels)
+        # A tile costs the same however few its rows. Measured: from so many on, it beats walking.
+        self._least_swept_rows = 6 + len(self._crowns.moves) // len(trees.votes) // 10
         # Leaves of one class share the first values, which are 1 for it and 0 for the others.
         first = trees.values[: trees.values.shape[1]]
         is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
@@ -61,7 +62,7 @@ class Scorer:
 
     def block(self, codes: Array, raw: Floats) -> Block:
         n_rows = codes.shape[1]
-        if n_rows < _LEAST_SWEPT_ROWS:
+        if n_rows < self._least_swept_rows:
             return Block(n_rows, codes, _NO_TILES, raw)
         return Block(n_rows, codes, plane_tiles(self._planes, self._n_levels, codes), raw)
 
@@ -70,8 +71,8 @@ class Scorer:
         n_rows, codes, tiles, raw = block
         if n_rows:
             _add_trees(
-                self._forks,
-                self._crowns,
+                tuple(self._forks),  # numba takes a microsecond to recognise named tuples
+                tuple(self._crowns),
                 self._values,
                 self._n_one_hot,
                 codes,
@@ -87,8 +88,8 @@ class Scorer:
 
 @kernel
 def _add_trees(
-    forks: Forks,
-    crowns: Crowns,
+    fork_fields: tuple[Any, ...],
+    crown_fields: tuple[Any, ...],
     values: Floats,
     n_one_hot: int,
     codes: Array,
@@ -100,6 +101,7 @@ def _add_trees(
     sums: Floats,
     scratch: Array,
 ) -> None:
+    forks, crowns = Forks(*fork_fields), Crowns(*crown_fields)
     n_rows, tree, output = codes.shape[1], first, 0
     leaves = scratch[0].view(np.uint32)
     while tree < last:

@@ -47,7 +47,7 @@ CASES = {
     "hard_votes": (BaggingClassification(n_estimators=3, voting="hard", max_depth=4), 3, MIXED),
     "combinations": (ForestClassification(n_estimators=3, splitter="combinations"), 3, MIXED),
 }
-BATCHES = [(0, 1), (1, 1), (11, 1), (12, 1), (257, 1), (1999, 2), (5001, 1), (9000, 3)]
+BATCHES = [(0, 1), (1, 1), (5, 1), (60, 1), (257, 1), (1999, 2), (5001, 1), (9000, 3)]
 cases = pytest.mark.parametrize("case", CASES)
 
 
@@ -138,7 +138,7 @@ def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
     X[::7, 0] = X[::9, 1] = np.nan
     predictions = model.predict(X)
     assert_close(predictions, twins.predict(model, X, 3))
-    walked = [model.predict(rows) for rows in np.split(X, 60)]
+    walked = [model.predict(rows) for rows in np.split(X, 120)]
     assert np.array_equal(np.vstack(walked), predictions)
 
 
