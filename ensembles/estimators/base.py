@@ -119,7 +119,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if not hasattr(X, "columns"):  # a wrong shape has a better message than a wrong count
                 check_array(X, dtype=None, ensure_all_finite=False)
             validate_data(self, X, reset=False, skip_check_array=True)
-        return self._columns.encode(X)
+        return self._columns.encode(X, self._n_threads())
 
     def _n_threads(self) -> int:
         n_jobs = -1 if self.n_jobs is None else plain(self.n_jobs)

@@ -11,9 +11,11 @@ from sklearn.utils import check_array
 from ensembles.arrays import Array, Bools, Floats
 from ensembles.errors import EnsembleError, ParameterError
 from ensembles.estimators.levels import NUMBERS, Factored, Levels, is_value
+from ensembles.model.threads import share_out
 
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
 _LEAST_FACTORED_ROWS = 2000
+_CHECKED_CELLS = 1_000_000  # at a time, on one thread
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Columns:
         mask[list(self.levels)] = True
         return mask
 
-    def encode(self, X: Any) -> Floats:
+    def encode(self, X: Any, n_threads: int = 1) -> Floats:
         """Numbers as float64 and categories as codes, with NaN for gaps and unseen levels."""
         if not self.levels and _is_frame(X):
             X = np.asarray(X)
@@ -63,7 +65,7 @@ class Columns:
         # scikit-learn's checks take longer than a small prediction, so the usual case skips them.
         if _is_numbers(X):
             matrix: Floats = X.astype(np.float64, copy=False)
-            if not np.isinf(matrix).any():
+            if not _has_infinity(matrix, n_threads):
                 return matrix
         return np.asarray(check_array(X, dtype=np.float64, ensure_all_finite="allow-nan"))
 
@@ -107,6 +109,16 @@ def _is_frame(X: Any) -> bool:
 
 def _is_numbers(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in NUMBERS
+
+
+def _has_infinity(matrix: Floats, n_threads: int) -> bool:
+    if matrix.size <= _CHECKED_CELLS:
+        return bool(np.isinf(matrix).any())
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    parts = np.array_split(lines, min(len(lines), -(-matrix.size // _CHECKED_CELLS)))
+    found: list[bool] = []
+    share_out(lambda part: found.append(bool(np.isinf(part).any())), parts, n_threads)
+    return any(found)
 
 
 def _cells(X: Any, categories: Container[int]) -> Sequence[Any]:

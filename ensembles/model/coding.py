@@ -1,56 +1,114 @@
 """Cells to bin codes, in the same way for training and for scoring."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, kernel
 from ensembles.intrinsics import count_bits, prefetch
-from ensembles.lanes import Lanes, as_bits, load, load_apart
-from ensembles.model.nodes import MISSING_CODE, Coding
+from ensembles.lanes import SLACK, Lanes, as_bits, load, load_apart
+from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, Coding
 
 _TILE_ROWS = 256  # of a wide table, whose cache lines serve several columns in turn
 _CELLS_AHEAD = 16
 
 
-def encode(X: Floats, coding: Coding, columns: Array | None = None) -> Array:
-    """The codes of a matrix as uint16 [column, row]. Those not in `columns` are all missing."""
+class Needs(NamedTuple):
+    """The columns that some trees split, and for those with few cuts, which cuts they are.
+
+    Codes between the same two cuts go the same way everywhere, so the lowest may stand for all.
+    Most columns of a wide table are cut only a few times, and one comparison then finds it.
+    """
+
+    columns: Array  # int64
+    edges: Floats  # [of those columns, SLACK]: the edges of its cuts, padded with infinity
+    codes: Array  # uint16 [the same, SLACK + 1]: by the edges below a value; 0 if cuts are more
+
+
+def find_needs(nodes: Array, coding: Coding) -> Needs:
+    is_cut = np.zeros((len(coding.edges), MAX_BINS + 1), np.bool_)
+    _mark_cuts(nodes, is_cut)
+    needs = _all_of(np.flatnonzero(is_cut.any(axis=1)))
+    _list_few(is_cut, coding.edges, *needs)
+    return needs
+
+
+def _all_of(columns: Array) -> Needs:
+    count = len(columns)
+    return Needs(columns, np.full((count, SLACK), np.inf), np.zeros((count, SLACK + 1), np.uint16))
+
+
+@kernel
+def _mark_cuts(nodes: Array, is_cut: Array) -> None:
+    for node in nodes:
+        is_cut[node.column, node.cut] |= node.kind <= CATEGORY
+
+
+@kernel
+def _list_few(
+    is_cut: Array, all_edges: Floats, columns: Array, edges: Floats, codes: Array
+) -> None:
+    for at, column in enumerate(columns):
+        count = 0
+        for cut in range(1, MAX_BINS + 1):
+            if is_cut[column, cut] and count < SLACK:
+                edges[at, count], codes[at, count + 1] = all_edges[column, cut - 1], cut + 1
+            count += is_cut[column, cut]
+        codes[at, 0] = count <= SLACK
+
+
+def encode(X: Floats, coding: Coding, needs: Needs | None = None) -> Array:
+    """The codes of a matrix as uint16 [column, row], exact only as far as `needs` asks."""
     n_rows, n_columns = X.shape
     codes = np.zeros((n_columns, n_rows), np.uint16)
     # One flat, read-only form of every layout keeps the kernel to one compiled version.
-    cells = X.ravel() if X.flags.c_contiguous else X.T.ravel()
-    cells.flags.writeable = False
-    row_step, column_step = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
-    wanted = np.arange(n_columns) if columns is None else columns
-    _encode(cells, row_step, column_step, coding.edges, coding.n_levels, wanted, codes)
+    is_by_row = X.flags.c_contiguous
+    cells = X.ravel() if is_by_row else X.T.ravel()
+    cells.setflags(write=False)
+    row_step, column_step = (n_columns, 1) if is_by_row else (1, n_rows)
+    _encode(cells, row_step, column_step, *coding, *(needs or _all_of(np.arange(n_columns))), codes)
     return codes
 
 
 @kernel
 def _encode(
     cells: Floats,
-    row_step: int,
+    step: int,
     column_step: int,
     edges: Floats,
     n_levels: Array,
     columns: Array,
+    few_edges: Floats,
+    few_codes: Array,
     codes: Array,
 ) -> None:
     for start in range(0, codes.shape[1], _TILE_ROWS):
-        for column in columns:
-            first, own = start * row_step + column * column_step, codes[column, start:][:_TILE_ROWS]
+        for at, column in enumerate(columns):
+            first, own = start * step + column * column_step, codes[column, start:][:_TILE_ROWS]
             if n_levels[column]:
                 for row in range(len(own)):
-                    level = cells[np.uint64(first + row * row_step)]
+                    level = _cell(cells, first + row * step)
                     known = 0 <= level < n_levels[column] and level == np.floor(level)
                     own[row] = int(level) + 1 if known else MISSING_CODE
+            elif few_codes[at, 0]:
+                cuts, standing_for = load(few_edges, at * SLACK), few_codes[at]
+                for row in range(len(own)):
+                    value = _cell(cells, first + row * step)
+                    below = np.uint64(count_bits(as_bits(cuts < value)))
+                    own[row] = standing_for[below] * (value == value)
             else:
                 own_edges = edges[column]
                 signposts = _signposts(own_edges)
                 for row in range(len(own)):
-                    at = first + row * row_step
-                    prefetch(cells, at + _CELLS_AHEAD)
-                    value = cells[np.uint64(at)]
+                    value = _cell(cells, first + row * step)
                     own[row] = (_search(own_edges, signposts, value) + 1) * (value == value)
+
+
+@helper
+def _cell(cells: Floats, at: int) -> Any:
+    prefetch(cells, at + _CELLS_AHEAD)
+    return cells[np.uint64(at)]
 
 
 @helper

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Floats
 from ensembles.model.base import Parts
 from ensembles.model.checks import require, take
-from ensembles.model.coding import encode
+from ensembles.model.coding import Needs, encode, find_needs
 from ensembles.model.crowns import TILE_ROWS
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, Coding, Trees
@@ -39,17 +39,15 @@ class TreeEnsemble(Ensemble):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._scorer.nbytes
+        return super().nbytes + self._scorer.nbytes + sum(array.nbytes for array in self._needs)
 
     def __getstate__(self) -> dict[str, Any]:
         """The scorer is quicker to make again than to store or send."""
         return {name: value for name, value in vars(self).items() if name != "_scorer"}
 
     @cached_property
-    def _split_columns(self) -> Array:
-        is_split = np.zeros(self.n_features, bool)
-        is_split[self.trees.nodes["column"]] = True
-        return np.flatnonzero(is_split)
+    def _needs(self) -> Needs:
+        return find_needs(self.trees.nodes, self.coding)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -57,7 +55,7 @@ class TreeEnsemble(Ensemble):
 
     def _prepare(self, X: Floats) -> Block:
         raw = raw_values(X) if len(self.trees.mix_columns) else _NO_RAW
-        return self._scorer.block(encode(X, self.coding, self._split_columns), raw)
+        return self._scorer.block(encode(X, self.coding, self._needs), raw)
 
     def _new_sums(self, start: Floats, n_rows: int) -> Floats:
         is_by_row = self.trees.values.shape[1] > 1

@@ -22,6 +22,7 @@ from ensembles.methods.gradient_boosting import (
 from ensembles.model import file
 from ensembles.model.ballots import cast
 from ensembles.model.base import Model
+from ensembles.model.coding import encode, find_needs
 from ensembles.model.joining import join_trees
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, Coding, Trees
 from ensembles.model.outputs import RunningMedians, softmax, weighted_medians
@@ -140,6 +141,19 @@ def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
     assert_close(predictions, twins.predict(model, X, 3))
     walked = [model.predict(rows) for rows in np.split(X, 120)]
     assert np.array_equal(np.vstack(walked), predictions)
+
+
+@pytest.mark.parametrize("n_cuts", [1, 8, 9])
+def test_a_column_with_few_cuts_gets_codes_on_the_same_side_of_each(n_cuts):
+    cuts = np.array([255, 1, 2, 254, 17, 16, 100, 128, 40][:n_cuts])
+    nodes = np.array([(0, 1, cut, cut % 2) for cut in cuts] + [(0, 0, 7, LEAF)], NODE)
+    coding = Coding(np.tile([*range(MAX_BINS - 1), np.inf], (2, 1)), np.zeros(2, np.int64))
+    values = [np.nan, -np.inf, np.inf, *np.arange(-1, 256, 0.5)]
+    needs = find_needs(nodes, coding)
+    codes = encode(np.c_[values, values], coding, needs)[1]
+    exact = np.array([twins.code_of(value, coding.edges[1], 0) for value in values])
+    assert needs.columns.tolist() == [1]
+    assert np.array_equal(codes[:, None] > [0, *cuts], exact[:, None] > [0, *cuts])
 
 
 def test_the_scorers_arrays_count_as_memory_but_are_not_pickled():

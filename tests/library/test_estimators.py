@@ -240,3 +240,15 @@ def test_labels_of_any_type_come_back_as_they_were(labels):
     tree = e.DecisionTreeClassifier().fit(X, labels)
     assert tree.classes_.tolist() == sorted(labels.tolist())
     assert (tree.predict(X).tolist(), tree.classes_.dtype) == (labels.tolist(), labels.dtype)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_infinity_is_found_anywhere_in_a_large_matrix(order):
+    tree = e.DecisionTreeRegressor(n_jobs=2).fit(np.eye(7), np.arange(7))
+    X = np.zeros((400_000, 7), order=order)
+    assert len(tree.predict(X)) == len(X)
+    for cell in [(0, 0), (200_000, 3), (-1, -1)]:
+        X[cell] = -np.inf
+        with pytest.raises(ValueError, match="infinity"):
+            tree.predict(X)
+        X[cell] = 0
