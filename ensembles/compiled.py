@@ -7,14 +7,22 @@ switched off, whose atomic updates would cost more than the work of a small tree
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels. An unsigned index spares the check for a negative one, in every access.
+unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parent
@@ -26,10 +34,20 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(cache=True, fastmath=False, **_OPTIONS)(function)
     # numba stamps its cache with the kernel's own file alone, and would go on running old code
     # after an update to a helper in another module.
-    compiled._cache._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+    index = compiled._cache._cache_file
+    index._source_stamp = _stamp(Path(function.__code__.co_filename))
+    index._load_index = partial(_index, index._load_index)
     # Before a load it would also set up its compiler: 45 MB that a cached kernel never uses.
     compiled._cache.load_overload = compiled._cache._load_overload
     return cast(Function, compiled)
+
+
+def _index(load: Callable[[], dict[Any, str]]) -> dict[Any, str]:
+    """numba unpickles a cache's signatures before its stamp, and their types may be gone since."""
+    try:
+        return load()
+    except (AttributeError, ImportError):
+        return {}
 
 
 def helper(function: Function) -> Function:
@@ -47,8 +65,29 @@ def reordered(function: Function) -> Function:
     return _inner(function, forceinline=True, fastmath={"reassoc", "nnan", "nsz", "contract"})
 
 
+class _InnerLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a kernel, which optimises and assembles it all at once.
+
+    numba would do both again at every level of nesting, which doubles the time of a first start.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _InnerCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, _: Any, *others: Any) -> None:
+        super().__init__(typing, target, _InnerLibrary(target.codegen(), "inner"), *others)
+
+
 def _inner(function: Function, **options: object) -> Function:
-    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    options |= {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     # numba would compile it again for each constant that it is called with, to no gain.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)

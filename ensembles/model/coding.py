@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel
+from ensembles.compiled import helper, kernel, unsigned
 from ensembles.intrinsics import count_bits, prefetch
 from ensembles.lanes import SLACK, Lanes, as_bits, load, load_apart
 from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, Coding
@@ -95,7 +95,7 @@ def _encode(
                 cuts, standing_for = load(few_edges, at * SLACK), few_codes[at]
                 for row in range(len(own)):
                     value = _cell(cells, first + row * step)
-                    below = np.uint64(count_bits(as_bits(cuts < value)))
+                    below = unsigned(count_bits(as_bits(cuts < value)))
                     own[row] = standing_for[below] * (value == value)
             else:
                 own_edges = edges[column]
@@ -108,7 +108,7 @@ def _encode(
 @helper
 def _cell(cells: Floats, at: int) -> Any:
     prefetch(cells, at + _CELLS_AHEAD)
-    return cells[np.uint64(at)]
+    return cells[unsigned(at)]
 
 
 @helper

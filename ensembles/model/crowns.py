@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, kernel
+from ensembles.compiled import helper, kernel, signed
 from ensembles.intrinsics import instruction, prefetch
 from ensembles.lanes import load, store
 from ensembles.model.forks import FORK, Forks
@@ -162,7 +162,7 @@ def sweep(crowns: Crowns, tree: int, tiles: Array, exits: Array, forks: Array) -
     Memory would be idle meanwhile, so it fetches the tree's forks for the walk that follows.
     """
     own, following = crowns.trees[tree], crowns.trees[tree + 1]
-    ahead = np.int64(own.first_fork)
+    ahead = signed(own.first_fork)
     for tile in range(len(tiles)):
         first, planes = tile * TILE_ROWS, tiles[tile]
         store(exits, first, 0)

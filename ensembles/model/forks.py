@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper, kernel
+from ensembles.compiled import helper, kernel, unsigned
 from ensembles.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, MAX_BINS, Trees
 from ensembles.model.steps import combine, level_goes_right, number_goes_right
@@ -107,7 +107,7 @@ def _spell_out(forks: Array, n_words: Array, sets: Array, first_number: int, fre
             words = sets[free : free + n_words[fork.column]]
             for code in sets[fork.detail : fork.detail + (fork.cut >> 1)]:
                 if code < 64 * len(words):
-                    words[code >> np.uint64(6)] |= np.uint64(1) << (code & np.uint64(63))
+                    words[code >> unsigned(6)] |= unsigned(1) << (code & unsigned(63))
             for word in range(len(words) * (fork.cut & 1)):  # the listed ones go left
                 words[word] = ~words[word]
             fork.detail, fork.cut = free, 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import kernel
+from ensembles.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, NODE, Trees
 
 
@@ -41,8 +42,7 @@ def _shift(nodes: Array, detail: Array, starts: Array, n_shared: int) -> None:
         for index in range(first_node, starts[tree + 1, 0]):
             node = nodes[index]
             own_value = first_value * (node.child >= n_shared)
-            node.child += own_value if node.kind == LEAF else first_node
-            if node.kind == CATEGORY:
-                detail[index] += first_word
-            elif node.kind == COMBINATION:
-                detail[index] += first_mix
+            node.child += choose(node.kind == LEAF, own_value, first_node)
+            if len(detail):
+                detail[index] += first_word * (node.kind == CATEGORY)
+                detail[index] += first_mix * (node.kind == COMBINATION)

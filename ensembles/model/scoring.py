@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, routine
+from ensembles.compiled import helper, kernel, routine, unsigned
 from ensembles.model.crowns import TILE_ROWS, Crowns, find_crowns, plane_tiles, sweep
 from ensembles.model.forks import (
     ALL_NUMBERS,
@@ -26,9 +26,9 @@ from ensembles.model.forks import (
 )
 from ensembles.model.nodes import Trees
 
-_ROW_SHIFT, _SLOT_SHIFT = np.uint64(32), np.uint64(48)
-_NEXT_ROW = np.uint64(1 << 32 | 1 << 48)  # and the next slot
-_PLACE = np.uint64(0xFFFF_FFFF << 32)  # a walker's row and slot
+_ROW_SHIFT, _SLOT_SHIFT = unsigned(32), unsigned(48)
+_NEXT_ROW = unsigned(1 << 32 | 1 << 48)  # and the next slot
+_PLACE = unsigned(0xFFFF_FFFF << 32)  # a walker's row and slot
 
 _MOST_WALKERS = 2048  # unless one tree's rows are more
 _NO_TILES = np.empty((0, 0, TILE_ROWS), np.uint8)
@@ -159,9 +159,9 @@ def _walk(
 ) -> None:
     """Leave in `scratch[0]` the end of each of `count` trees for each row."""
     leaves, walkers, exits = scratch[0].view(np.uint32), scratch[1], scratch[2].view(np.uint8)
-    n_rows, n_walking = codes.shape[1], np.uint64(0)
+    n_rows, n_walking = codes.shape[1], unsigned(0)
     for tree in range(first, first + count):
-        place = np.uint64((tree - first) * n_rows) << _SLOT_SHIFT
+        place = unsigned((tree - first) * n_rows) << _SLOT_SHIFT
         if len(tiles):
             sweep(crowns, tree, tiles, exits, forks.forks)
             ends = crowns.ends[crowns.trees[tree].first_exit :]
@@ -191,13 +191,13 @@ def _step_on(
     forks: Forks, variety: int, codes: Array, raw: Floats, leaves: Array, walkers: Array
 ) -> None:
     """Move every walker down a level, again and again. Those that reach a leaf drop out."""
-    n_walking = np.uint64(len(walkers))
+    n_walking = unsigned(len(walkers))
     while n_walking:
-        count, n_walking = n_walking, np.uint64(0)
+        count, n_walking = n_walking, unsigned(0)
         for i in range(count):
             walker = walkers[i]
             fork, row = forks.forks[np.uint32(walker)], np.uint16(walker >> _ROW_SHIFT)
-            end = fork.ends[np.uint64(fork_goes_right(forks, variety, fork, codes, raw, row))]
+            end = fork.ends[unsigned(fork_goes_right(forks, variety, fork, codes, raw, row))]
             n_walking = _arrive(walker & _PLACE, end, leaves, walkers, n_walking)
 
 
@@ -206,7 +206,7 @@ def _arrive(place: Any, end: Any, leaves: Array, walkers: Array, n_walking: Any)
     """Note an end both as a leaf and as a walker, and count the walker unless it is a leaf."""
     leaves[place >> _SLOT_SHIFT] = end
     walkers[n_walking] = place | end
-    return n_walking + np.uint64(end < AT_LEAF)
+    return n_walking + unsigned(end < AT_LEAF)
 
 
 @helper

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper
+from ensembles.compiled import helper, signed, unsigned
 from ensembles.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, Trees
 
@@ -20,10 +20,10 @@ def level_goes_right(level_sets: Array, first_word: int, cut: int, code: int) ->
     if cut:
         is_listed = False
         for word in range(first_word, first_word + (cut >> 1)):
-            is_listed |= np.int64(level_sets[np.uint64(word)]) == code
+            is_listed |= signed(level_sets[unsigned(word)]) == code
         return is_listed != (cut & 1)
-    word = level_sets[np.uint64(first_word + (code >> 6))]
-    return (word >> np.uint64(code & 63)) & np.uint64(1) != 0
+    word = level_sets[unsigned(first_word + (code >> 6))]
+    return (word >> unsigned(code & 63)) & unsigned(1) != 0
 
 
 @helper
