@@ -30,10 +30,13 @@ class Matrix:
         source = self._source
         return source.values[self._rows] if isinstance(source, Matrix) else source
 
-    def bins(self, n_threads: int = 1) -> Bins:
+    def bins(self, n_threads: int = 1, *, by_column: bool = False) -> Bins:
+        """`by_column` asks for the second copy of the codes that deep trees read."""
         with self._lock:
             if self._bins is None:
                 self._bins = self._make_bins(n_threads)
+            if by_column and not len(self._bins.codes.by_column):
+                self._bins = self._bins.with_columns()
             return self._bins
 
     def _make_bins(self, n_threads: int) -> Bins:
@@ -55,7 +58,7 @@ class Data:
     weight: Floats  # positive, with a mean near 1
     group: Ints | None
     time: Floats | None
-    kept: Ints  # each row's position in the matrix that `of` was given
+    kept: Array  # each row's position in the matrix that `of` was given
 
     @classmethod
     def of(
@@ -77,13 +80,12 @@ class Data:
         kinds = np.zeros(n_columns, bool) if categorical is None else np.asarray(categorical, bool)
         _check_matrix(values, kinds)
         weights = np.ones(n_rows) if weight is None else _scaled(np.asarray(weight, np.float64))
-        targets = np.array(y, np.int64 if n_classes else np.float64)
+        targets = np.require(y, np.int64 if n_classes else np.float64, ["C", "W", "E"])
         if targets.shape != (n_rows,) or weights.shape != (n_rows,):
             raise TrainingError(f"Give one target and one weight for each of the {n_rows} rows.")
         _check_targets(targets[weights > 0], n_classes)
-        data = cls(
-            Matrix(values, kinds), targets, n_classes, weights, group, time, np.arange(n_rows)
-        )
+        positions = np.arange(n_rows, dtype=np.uint32)
+        data = cls(Matrix(values, kinds), targets, n_classes, weights, group, time, positions)
         if weights.all():
             return data
         kept = np.flatnonzero(weights)
@@ -164,7 +166,7 @@ def _check_targets(y: Array, n_classes: int) -> None:
 def _check_matrix(X: Floats, categorical: Bools) -> None:
     if not X.size or X.shape[1] > MAX_COLUMNS:
         raise TrainingError(f"Give at least one row, and from 1 to {MAX_COLUMNS:,} columns.")
-    if np.isinf(X).any():
+    if np.isinf([np.fmax.reduce(X, axis=None), np.fmin.reduce(X, axis=None)]).any():
         raise TrainingError("The table holds an infinity; write a number or a gap in its place.")
     for column in np.flatnonzero(categorical):
         levels = X[:, column]

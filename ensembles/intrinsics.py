@@ -24,9 +24,17 @@ def address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(array.data, [args[1]])
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@instruction
+def element(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(address_of(context, builder, signature, args))
+
+    return array.dtype(array, types.int64), emit
 
 
 @instruction
@@ -70,22 +78,15 @@ def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     return types.int64(types.boolean, types.int64, types.int64), emit
 
 
-def _prefetcher(to_write: bool) -> Callable[..., Any]:
-    """Start fetching an element that will soon be used. Any index is safe."""
+@instruction
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start fetching an element that will soon be read. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(address_of(context, builder, signature, args), cgutils.voidptr_t)
-        _call(
-            builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (int(to_write), 3, 1))
-        )
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
 
-    def fetch(_: Any, array: Any, at: Any) -> Any:
-        return types.void(array, types.int64), emit
-
-    return instruction(fetch)
-
-
-prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
+    return types.void(array, types.int64), emit
 
 
 @instruction
@@ -121,6 +122,6 @@ def yield_thread(_: Any) -> Any:
     """Let another thread have this core, if one wants it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
+        call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
 
     return types.void(), emit

@@ -6,14 +6,14 @@ A load or a store always covers a whole vector, so arrays need `SLACK` after the
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ensembles.intrinsics import address_of, instruction
+from ensembles.intrinsics import address_of, call, instruction
 
 Lanes: TypeAlias = Any
 
@@ -46,7 +46,7 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, kind: _LanesType
 
 def _define(function: Callable[..., Any], name: str) -> None:
     """An operator with a vector on its left. `name` is LLVM's instruction, or a comparison."""
-    compares = not name.isalpha() and name != "and_"
+    compares = not name[0].isalpha()
 
     def result_type(left: Any, right: Any) -> Any:
         if not isinstance(left, _LanesType):
@@ -57,9 +57,12 @@ def _define(function: Callable[..., Any], name: str) -> None:
         kind = signature.args[0]
         right = _spread(context, builder, args[1], signature.args[1], kind)
         is_float = isinstance(kind.dtype, types.Float)
-        if compares:
-            return (builder.fcmp_ordered if is_float else builder.icmp_signed)(name, args[0], right)
-        return getattr(builder, "f" * is_float + name)(args[0], right)
+        if not compares:
+            return getattr(builder, "f" * is_float + name)(args[0], right)
+        if is_float:
+            return builder.fcmp_ordered(name, args[0], right)
+        compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
+        return compare(name, args[0], right)
 
     type_callable(function)(lambda _: result_type)
     lower_builtin(function, _LanesType, types.Any)(emit)
@@ -71,23 +74,57 @@ for _function, _name in {
     operator.mul: "mul",
     operator.truediv: "div",
     operator.and_: "and_",
+    operator.xor: "xor",
+    operator.ne: "!=",
     operator.ge: ">=",
+    operator.le: "<=",
     operator.gt: ">",
     operator.lt: "<",
 }.items():
     _define(_function, _name)
 
 
+def _whole(array: Any) -> _LanesType:
+    return _LanesType(array.dtype, _BITS // array.dtype.bitwidth)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
+    return builder.bitcast(address_of(context, builder, signature, args), vector.as_pointer())
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    """A vector of these lanes, which count on from the first vector into the second."""
+    picks = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
+
+
+@instruction
+def lane_count(_: Any, array: Any) -> Any:
+    """How many of an array's elements a vector holds."""
+    return types.int64(array), lambda *_: ir.IntType(64)(_whole(array).count)
+
+
 @instruction
 def load(_: Any, array: Any, at: Any) -> Any:
-    kind = _LanesType(array.dtype, _BITS // array.dtype.bitwidth)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(_whole(array))
+        return builder.load(_pointer(context, builder, signature, args, vector), align=1)
+
+    return _whole(array)(array, types.int64), emit
+
+
+@instruction
+def load_pairs(_: Any, array: Any, at: Any) -> Any:
+    """Eight pairs, as a vector of their first elements and one of their second."""
+    result = types.UniTuple(_whole(array), 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = context.get_value_type(kind).as_pointer()
-        address = builder.bitcast(address_of(context, builder, signature, args), pointer)
-        return builder.load(address, align=1)
+        vector = ir.VectorType(context.get_value_type(array.dtype), 2 * SLACK)
+        pairs = builder.load(_pointer(context, builder, signature, args, vector), align=1)
+        parts = [_pick(builder, pairs, pairs, range(part, 2 * SLACK, 2)) for part in (0, 1)]
+        return context.make_tuple(builder, result, parts)
 
-    return kind(array, types.int64), emit
+    return result(array, types.int64), emit
 
 
 @instruction
@@ -109,14 +146,39 @@ def load_apart(_: Any, array: Any, at: Any, step: Any) -> Any:
 @instruction
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     """Write a vector, or a number in every lane."""
-    kind = _LanesType(array.dtype, _BITS // array.dtype.bitwidth)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = _spread(context, builder, args[2], value, kind)
-        address = address_of(context, builder, signature, args)
-        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+        vector = _spread(context, builder, args[2], value, _whole(array))
+        builder.store(vector, _pointer(context, builder, signature, args, vector.type), align=1)
 
     return types.void(array, types.int64, value), emit
+
+
+@instruction
+def store_first(_: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
+    """Write only so many lanes, and leave the elements after them alone."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _pointer(context, builder, signature, args, args[2].type)
+        mask = _first(context, builder, args[3], _LanesType(types.int32, lanes.count))
+        name = f"llvm.masked.store.v{lanes.count}i{lanes.dtype.bitwidth}.p0"
+        call(builder, name, ir.VoidType(), args[2], address, ir.IntType(32)(1), mask)
+
+    return types.void(array, types.int64, lanes, types.int64), emit
+
+
+@instruction
+def compress(_: Any, integers: Any, bits: Any) -> Any:
+    """The lanes whose bit is set, moved to the front."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count, vector = integers.count, args[0].type
+        mask = builder.trunc(args[1], ir.IntType(count))
+        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), count))
+        name = f"llvm.experimental.vector.compress.v{count}i{integers.dtype.bitwidth}"
+        return call(builder, name, vector, args[0], mask, ir.Constant(vector, ir.Undefined))
+
+    return integers(integers, types.int64), emit
 
 
 @instruction
@@ -136,6 +198,14 @@ def as_floats(_: Any, integers: Any) -> Any:
 
 
 @instruction
+def bits_of_floats(_: Any, floats: Any) -> Any:
+    kind = _LanesType(types.int64, floats.count)
+    return kind(floats), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(kind)
+    )
+
+
+@instruction
 def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], args[1], _spread(context, builder, args[2], other, chosen))
@@ -144,14 +214,46 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @instruction
+def lane_numbers(_: Any) -> Any:
+    """0, 1, ... 7."""
+    kind = _LanesType(types.int64, SLACK)
+    return kind(), lambda context, *_: context.get_value_type(kind)(list(range(SLACK)))
+
+
+@instruction
 def first_lanes(_: Any, count: Any) -> Any:
-    """True in so many lanes, from the first on."""
+    """True in so many of eight lanes, from the first on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        limit = _spread(context, builder, args[0], types.int64, _LanesType(types.int64, SLACK))
-        return builder.icmp_signed("<", limit.type(list(range(SLACK))), limit)
+        return _first(context, builder, args[0], _LanesType(types.int64, SLACK))
 
     return _LanesType(types.boolean, SLACK)(types.int64), emit
+
+
+def _first(context: Any, builder: Any, count: Any, kind: _LanesType) -> Any:
+    limit = _spread(context, builder, count, types.int64, kind)
+    return builder.icmp_signed("<", limit.type(list(range(kind.count))), limit)
+
+
+@instruction
+def running_sums(_: Any, integers: Any) -> Any:
+    """Each of eight lanes plus all before it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, zeros = args[0], args[0].type(None)
+        for shift in (1, 2, 4):
+            shifted = _pick(builder, zeros, sums, range(SLACK - shift, 2 * SLACK - shift))
+            sums = builder.add(sums, shifted)
+        return sums
+
+    return integers(integers), emit
+
+
+@instruction
+def last_everywhere(_: Any, lanes: Any) -> Any:
+    return lanes(lanes), lambda context, builder, _, args: _pick(
+        builder, args[0], args[0], [lanes.count - 1] * lanes.count
+    )
 
 
 @instruction
@@ -184,10 +286,18 @@ def highest_of(_: Any, floats: Any) -> Any:
     return floats.dtype(floats), emit
 
 
+@instruction
+def lowest_of(_: Any, integers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _fold(
+            builder, args[0], lambda a, b: builder.select(builder.icmp_signed("<", a, b), a, b)
+        )
+
+    return integers.dtype(integers), emit
+
+
 def _fold(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:
     """Join a vector's halves until one lane is left."""
     while (half := vector.type.count // 2) > 0:
-        picks = ir.VectorType(ir.IntType(32), half)
-        halves = (picks(list(range(start, start + half))) for start in (0, half))
-        vector = join(*(builder.shuffle_vector(vector, vector, lanes) for lanes in halves))
+        vector = join(*(_pick(builder, vector, vector, range(at, at + half)) for at in (0, half)))
     return builder.extract_element(vector, ir.IntType(32)(0))

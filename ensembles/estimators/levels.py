@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel
+from ensembles.compiled import helper, kernel, unsigned
 from ensembles.errors import EnsembleError
 from ensembles.model.nodes import MAX_LEVELS
 
@@ -109,7 +109,7 @@ def _mark_small(cells: Floats, is_seen: Array) -> bool:
     """Mark the cells in `is_seen`, unless some are neither gaps nor its indices."""
     for cell in cells:
         if _is_index(cell, len(is_seen)):
-            is_seen[np.uint64(cell)] = True
+            is_seen[unsigned(cell)] = True
         elif cell == cell:
             return False
     return True
@@ -121,6 +121,6 @@ def _look_up(cells: Floats, table: Floats) -> bool:
     has_changed, unknown = False, len(table) - 1
     for row in range(len(cells)):
         cell = cells[row]
-        cells[row] = table[np.uint64(cell if _is_index(cell, unknown) else unknown)]
+        cells[row] = table[unsigned(cell if _is_index(cell, unknown) else unknown)]
         has_changed |= (cells[row] != cell) & (cell == cell)
     return has_changed

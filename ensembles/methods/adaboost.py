@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import kernel
+from ensembles.compiled import kernel, reordered, unsigned
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
 from ensembles.methods.boosting import Booster
@@ -26,7 +26,6 @@ from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.outputs import linked, score_width
 from ensembles.run import Run
-from ensembles.trees.stats import sum_of_sizes
 
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
 _TINY = 1e-50
@@ -202,11 +201,19 @@ def _multiply_weights(
     weight: Floats, factors: Floats, picks: Array, classes: Array
 ) -> tuple[float, float, int]:
     """Returns the sums of the weights before and after, and how many are now tiny."""
-    before, n_tiny = sum_of_sizes(weight), 0
+    return _multiply(weight, factors, picks, classes)
+
+
+@reordered
+def _multiply(
+    weight: Floats, factors: Floats, picks: Array, classes: Array
+) -> tuple[float, float, int]:
+    before, after, n_tiny = 0.0, 0.0, 0
     for row in range(len(weight)):
-        weight[row] = max(weight[row] * factors[picks[row], np.uint64(classes[row])], LEAST_WEIGHT)
-        n_tiny += weight[row] < _TINY
-    return before, sum_of_sizes(weight), n_tiny
+        old = weight[row]
+        weight[row] = new = max(old * factors[picks[row], unsigned(classes[row])], LEAST_WEIGHT)
+        before, after, n_tiny = before + old, after + new, n_tiny + (new < _TINY)
+    return before, after, n_tiny
 
 
 def _tempering(lead: float, data: Data) -> float:

@@ -1,17 +1,18 @@
 """Bagging (Breiman 1996): each member learns from its own sample, and all votes count alike."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Bools, Floats
+from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Rounds, history_of
-from ensembles.methods.learners import Member, new_learner
+from ensembles.methods.learners import Learner, Member, new_learner
 from ensembles.methods.out_of_bag import VoteCount
 from ensembles.methods.tally import Answers
 from ensembles.methods.tree_shape import (
@@ -25,10 +26,10 @@ from ensembles.methods.tree_shape import (
 from ensembles.model.ballots import Ballot
 from ensembles.model.base import Model
 from ensembles.run import Run
-from ensembles.trees.draws import bootstrap_weights
+from ensembles.trees.draws import bootstrap
 from ensembles.trees.rules import TreeRules
 
-# Members go to a thread or a worker in batches, which share the cost of setting up.
+# Members go to a thread or a worker in batches, which share the cost of handing over.
 _ROWS_PER_BATCH = 3_000_000
 _LEAST_BATCHES = 10
 _CELLS_FOR_THREADS = 8000
@@ -70,10 +71,10 @@ class Bagged(TreeShape):
         # On a tiny table the threads would only queue for the interpreter.
         is_tiny = data.n_rows * data.n_features < _CELLS_FOR_THREADS
         spread = replace(run, n_threads=1) if is_tiny else run
-        for batch in spread.map(_fit_batch, (self, data), self._batches(data)):
-            for member, answers, is_out in batch:
+        for batch in spread.map(_fit_batch, _Shared(self, data), self._batches(data)):
+            for member, answers, times_drawn in batch:
                 members.append(member)
-                rounds.append(votes.count(answers, is_out))
+                rounds.append(votes.count(answers, times_drawn))
                 run.finish_round(rounds[-1], len(rounds) / self.n_estimators)
         return learner.assemble(
             members,
@@ -87,17 +88,17 @@ class Bagged(TreeShape):
         )
 
     def row_weights(self, model: Model, data: Data, rounds: int) -> Floats:
-        weight = self.sample_weights(self.weighted(data), self.seeds(rounds + 1)[-1])
+        _, weight = self.sample(self.weighted(data), self.seeds(rounds + 1)[-1])
         shares: Floats = weight / weight.sum()
         return shares
 
-    def sample_weights(self, data: Data, seed: int) -> Floats:
-        """Each row's weight times how often a member draws it."""
+    def sample(self, data: Data, seed: int) -> tuple[Array, Floats]:
+        """How often a member draws each row, and the row's weight times that."""
         if not self.bootstrap:
-            return data.weight
+            return np.ones(data.n_rows, np.uint8), data.weight
         asked = self.max_samples or 1.0
         n_draws = asked if isinstance(asked, int) else max(1, round(asked * data.n_rows))
-        return bootstrap_weights(data.weight, n_draws, seed)
+        return bootstrap(data.weight, n_draws, seed)
 
     def _batches(self, data: Data) -> list[list[int]]:
         seeds = self.seeds(self.n_estimators)
@@ -108,18 +109,29 @@ class Bagged(TreeShape):
 class _Fitted(NamedTuple):
     member: Member
     answers: Answers
-    is_out: Bools  # the rows that it did not see
+    times_drawn: Array
 
 
-def _fit_batch(shared: tuple[Bagged, Data], seeds: Sequence[int], run: Run) -> list[_Fitted]:
-    method, data = shared
-    learner = new_learner(data, method.ballot(), run, method.learner(data))
+class _Shared:
+    """What the batches of one training share. A learner's memory serves one batch after another."""
+
+    def __init__(self, method: Bagged, data: Data) -> None:
+        self.method, self.data, self.own = method, data, threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shared, (self.method, self.data)
+
+
+def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_Fitted]:
+    method, data = shared.method, shared.data
+    if not hasattr(shared.own, "learner"):
+        shared.own.learner = new_learner(data, method.ballot(), run, method.learner(data))
+    learner: Learner = shared.own.learner
     fitted = []
     for seed in seeds:
         run.checkpoint()
-        weight = method.sample_weights(data, seed)
-        member, answers = learner.fit(weight, seed, sampled=method.bootstrap)
-        fitted.append(_Fitted(member, answers, weight == 0))
+        times_drawn, weight = method.sample(data, seed)
+        fitted.append(_Fitted(*learner.fit(weight, seed, sampled=method.bootstrap), times_drawn))
     return fitted
 
 

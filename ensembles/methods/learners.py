@@ -1,8 +1,8 @@
 """The learner of each round, behind one face: our trees, or any other method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,9 +20,8 @@ from ensembles.model.joining import join_trees
 from ensembles.model.steps import raw_values
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.run import Run
-from ensembles.trees.grower import Grower
-from ensembles.trees.leaves import Sapling
-from ensembles.trees.partition import route
+from ensembles.trees.grower import EVERY_ROW, Grower, Grown
+from ensembles.trees.routing import route
 from ensembles.trees.rules import TreeRules
 
 
@@ -36,7 +35,7 @@ class Learner(ABC):
         self.data, self.ballot, self.run = data, ballot, run
 
     def threads(self) -> AbstractContextManager[None]:
-        """Hold the run's threads ready for members that come one after another."""
+        """Hold the run's threads ready for all the members, which come one after another."""
         return nullcontext()
 
     @abstractmethod
@@ -55,51 +54,43 @@ class Learner(ABC):
 class TreeLearner(Learner):
     def __init__(self, data: Data, ballot: Ballot, run: Run, rules: TreeRules) -> None:
         super().__init__(data, ballot, run)
-        self._bins, self._rules = data.matrix.bins(run.n_threads), rules
+        # A stump is the one tree that reads no column on its own more than once.
+        self._bins = data.matrix.bins(run.n_threads, by_column=rules.max_depth != 1)
+        self._rules = rules
         # Pure leaves, which are most of a full tree's, share their class's row of values.
         n_classes = 0 if ballot == "value" else data.n_classes
         self._shared = cast(np.eye(n_classes), ballot) if n_classes else np.empty((0, 1))
         self._n_one_hot = n_classes if n_classes > 2 and ballot != "log_odds" else 0
-        raw = data.X if rules.n_combined else None
-        self.grower = Grower(self._bins, rules, n_classes, raw)
+        self.grower = Grower(self._bins, rules, n_classes, data.X if rules.n_combined else None)
 
-    def threads(self) -> AbstractContextManager[None]:
-        return self.grower.team(self.run.n_threads)
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        with self.grower.team(self.run.n_threads):
+            yield
+        del self.grower  # its memory can now serve the model
 
     def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
-        rows, left_out = part_rows(weight) if sampled else (None, None)
-        y, n_classes = self.data.target, len(self._shared)
-        if not n_classes:
-            sapling = self.grower.grow_means(y, weight, rows, seed)
-            return self.finish(sapling, sapling.means(sapling.number_leaves(), weight), left_out)
-        sapling = self.grower.grow_classes(y, weight, rows, seed)
-        mixed = sapling.number_leaves(n_classes)
-        if not len(mixed):
-            return self.finish(sapling, self._shared[:0], left_out)
-        shares = sapling.class_shares(mixed, weight, n_classes)
-        if self.ballot in ("hard", "sign"):
-            sapling.tree.nodes["child"][mixed] = shares.argmax(axis=1)
-            return self.finish(sapling, self._shared[:0], left_out)
-        return self.finish(sapling, cast(shares, self.ballot), left_out)
+        y, sample = self.data.target, weight if sampled else EVERY_ROW
+        if not len(self._shared):
+            return self.finish(self.grower.grow_means(y, weight, sample, seed))
+        is_hard = self.ballot in ("hard", "sign")
+        grown = self.grower.grow_classes(y, weight, sample, seed, hard=is_hard)
+        shares = grown.tree.values
+        return self.finish(grown, cast(shares, self.ballot) if len(shares) else self._shared[:0])
 
-    def finish(
-        self, sapling: Sapling, values: Floats, left_out: Array | None
-    ) -> tuple[Member, Answers]:
-        """Give the leaves that `number_leaves` returned their values."""
-        tree = sapling.tree._replace(values=values.reshape(len(values), self._shared.shape[1]))
-        member = Member(tree, sapling.importances())
-        return member, self._answers(member, sapling.leaf_values(left_out))
+    def finish(self, grown: Grown, values: Floats | None = None) -> tuple[Member, Answers]:
+        """`values` take the place of the tree's own."""
+        tree = grown.tree if values is None else grown.tree._replace(values=values)
+        member = Member(tree, grown.importances)
+        return member, self._answers(member, grown.picks)
 
     def answer(self, member: Member, other: Data) -> Answers:
-        index = np.empty(other.n_rows, np.uint32)
         raw = raw_values(other.X if self._rules.n_combined else None)
-        codes = other.matrix.bins().codes
-        route(member.learned, codes, raw, np.arange(other.n_rows), index)
-        return self._answers(member, index)
+        return self._answers(member, route(member.learned, other.matrix.bins().codes, raw))
 
     def _answers(self, member: Member, index: Array) -> Answers:
         own = member.learned.values
-        values = np.concatenate([self._shared, own]) if len(own) else self._shared
+        values = np.concatenate([self._shared, own]) if len(self._shared) else own
         return Answers(values, index, self._n_one_hot)
 
     def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
@@ -148,12 +139,6 @@ def new_learner(data: Data, ballot: Ballot, run: Run, kind: TreeRules | Method) 
     if isinstance(kind, TreeRules):
         return TreeLearner(data, ballot, run, kind)
     return OtherLearner(data, ballot, run, kind)
-
-
-def part_rows(weight: Array) -> tuple[Array, Array]:
-    """The rows with some weight, and those with none."""
-    is_out = weight == 0
-    return (~is_out).nonzero()[0], is_out.nonzero()[0]
 
 
 def _shares(gains: Floats) -> Floats:

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.methods.boosting import Booster
-from ensembles.methods.learners import Member, TreeLearner, part_rows
+from ensembles.methods.learners import Member, TreeLearner
 from ensembles.methods.losses import Loss, RobustLoss
 from ensembles.methods.tally import standing
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.outputs import linked
 from ensembles.run import Run
-from ensembles.trees.leaves import Sapling
+from ensembles.trees.grower import EVERY_ROW
 from ensembles.trees.rules import TreeRules
 
 
@@ -24,7 +25,7 @@ class NewtonBooster(Booster):
         self, data: Data, run: Run, rules: TreeRules, loss: Loss, rate: float, subsample: float = 1
     ) -> None:
         self.data, self.loss, self.rate = data, loss, float(rate)
-        self._l2, self._subsample = rules.l2, subsample
+        self._subsample, rules = subsample, replace(rules, largest_step=loss.largest_step)
         self._has_weights = bool(np.ptp(data.weight))
         # Many classes give each thread trees of its own; otherwise threads share each tree.
         n_learners = min(run.n_threads, loss.width)
@@ -61,36 +62,34 @@ class NewtonBooster(Booster):
             "train_loss": self.loss.measure(self.scores),
         }
 
-    def _draw_rows(self, seed: int) -> tuple[Array | None, Array | None]:
+    def _draw_rows(self, seed: int) -> Floats:
         if self._subsample == 1:
-            return None, None
+            return EVERY_ROW
         draws = np.random.default_rng(seed).random(self.data.n_rows)
-        return part_rows(draws <= max(self._subsample, draws.min()))
+        return (draws <= max(self._subsample, draws.min())).astype(np.float64)
 
     def _add_trees(
         self,
         learner: TreeLearner,
         outputs: Iterator[int],
-        sample: tuple[Array | None, Array | None],
+        sample: Floats,
         seed: int,
         members: list[Member],
     ) -> None:
-        rows, left_out = sample
         for output in outputs:
             pull, hessian = self.loss.pull[output], self.loss.hessian[output]
             unweighted = pull / self.data.weight if self._has_weights else pull
             own_seed = seed - (output << 40)
-            sapling = learner.grower.grow_gradients(pull, hessian, unweighted, rows, own_seed)
-            members[output], answers = learner.finish(sapling, self._steps(sapling), left_out)
+            grown = learner.grower.grow_steps(pull, hessian, unweighted, sample, own_seed)
+            members[output], answers = learner.finish(grown, self._robust_steps(learner))
             answers.add_to(self.scores[output : output + 1], self.rate)
 
-    def _steps(self, sapling: Sapling) -> Floats:
-        loss, leaves = self.loss, sapling.number_leaves()
-        if isinstance(loss, RobustLoss):
-            residuals = loss.y - self.scores[0]
-            leaf_rows = map(sapling.rows_of, leaves)
-            return np.array([loss.step(residuals[rows], loss.weight[rows]) for rows in leaf_rows])
-        return sapling.newton_steps(leaves, self._l2, loss.largest_step)
+    def _robust_steps(self, learner: TreeLearner) -> Floats | None:
+        loss = self.loss
+        if not isinstance(loss, RobustLoss):
+            return None
+        residuals, leaves = loss.y - self.scores[0], learner.grower.leaf_rows()
+        return np.array([[loss.step(residuals[rows], loss.weight[rows])] for rows in leaves])
 
     def follow(self, watch: Data) -> tuple[float, float]:
         if self._watched is None:

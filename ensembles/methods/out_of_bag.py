@@ -1,107 +1,151 @@
 """Counting a bagged ensemble's votes: on every row, and on the rows that each member left out."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ensembles.arrays import Array, Bools, Floats
-from ensembles.compiled import helper, kernel
+from ensembles.arrays import Array, Floats
+from ensembles.compiled import helper, kernel, reordered
 from ensembles.data import Data
-from ensembles.methods.tally import (
-    Answers,
-    add_answers,
-    class_standing,
-    member_error,
-    new_room,
-    single_standing,
-)
+from ensembles.methods.tally import Answers, miss_of
 from ensembles.model.ensemble import OutOfBag
 from ensembles.model.outputs import Link, linked, score_width
 
 _SAMPLE_ROWS = 2000
 _HALF = 0.5
+_ALL, _UNSEEN = range(2)
 
 
 class _Counts(NamedTuple):
-    n_members: int
-    all: Floats  # [width, row]: the sum of all members' answers
-    unseen: Floats  # the same for the members that did not see the row
-    n_unseen: Floats
-    row_room: Floats
-    block_room: Floats
-
-
-class _Rows(NamedTuple):
+    sums: Floats  # [2, width, row]: the answers of all members, and of those that did not see it
+    n_unseen: Floats  # [row]
+    leaders: Array  # uint32 [2, row]: the class of each highest sum, if there are over two classes
     y: Floats
     weight: Floats
-    has_classes: bool
-    sample: Array
+    sample: Array  # the rows whose votes are kept
 
 
 class VoteCount:
     def __init__(self, data: Data) -> None:
         self.link: Link = "probability" if data.n_classes else "identity"
-        self.width = score_width(data.n_classes)
-        self._data = data
-        self._all, self._unseen = np.zeros((2, self.width, data.n_rows))
-        self._n_unseen = np.zeros(data.n_rows)
-        self._room = np.empty((3, data.n_rows)), new_room()
-        self._sample = np.arange(0, data.n_rows, -(-data.n_rows // _SAMPLE_ROWS))
+        self.width, n_rows = score_width(data.n_classes), data.n_rows
+        self._data, self._total = data, float(data.weight.sum())
+        self._counts = _Counts(
+            np.zeros((2, self.width, n_rows)),
+            np.zeros(n_rows),
+            np.zeros((2, n_rows), np.uint32),
+            data.target,
+            data.weight,
+            np.arange(0, n_rows, -(-n_rows // _SAMPLE_ROWS)),
+        )
         self._sample_votes: list[Array] = []
 
-    def count(self, answers: Answers, is_out: Bools) -> dict[str, float]:
+    def count(self, answers: Answers, times_drawn: Array) -> dict[str, float]:
         """Add a member, and give its round's history."""
-        data, votes = self._data, np.empty(len(self._sample), np.int32)
-        self._sample_votes.append(votes)
+        self._sample_votes.append(np.empty(len(self._counts.sample), np.int32))
         own, on_all, on_unseen = _count(
             answers,
-            answers.verdicts(data, _HALF),
-            is_out,
-            _Counts(len(self._sample_votes), self._all, self._unseen, self._n_unseen, *self._room),
-            _Rows(data.target, data.weight, data.n_classes > 0, self._sample),
-            votes,
+            answers.verdicts(self._data, _HALF),
+            times_drawn,
+            self._counts,
+            len(self._sample_votes),
+            self._total,
+            self._data.n_classes > 0,
+            self._sample_votes[-1],
         )
         return {"error": own, "alpha": 1.0, "train_error": on_all, "validation_error": on_unseen}
 
     def fitted(self) -> Floats:
-        return linked(self._all, 1 / len(self._sample_votes), self.link, self._data.n_classes)
+        sums, share = self._counts.sums[_ALL], 1 / len(self._sample_votes)
+        return linked(sums, share, self.link, self._data.n_classes)
 
     def out_of_bag(self) -> OutOfBag:
-        means = self._unseen / np.maximum(self._n_unseen, 1)
+        counts = self._counts
+        means = counts.sums[_UNSEEN] / np.maximum(counts.n_unseen, 1)
         predictions = linked(means, 1.0, self.link, self._data.n_classes)
-        predictions[self._n_unseen == 0] = np.nan
-        return OutOfBag(predictions, self._sample, np.array(self._sample_votes))
+        predictions[counts.n_unseen == 0] = np.nan
+        return OutOfBag(predictions, counts.sample, np.array(self._sample_votes))
 
 
 @kernel
 def _count(
-    answers: Answers, verdicts: Floats, is_out: Bools, counts: _Counts, rows: _Rows, votes: Array
+    answers: Answers,
+    verdicts: Floats,
+    times_drawn: Array,
+    counts: _Counts,
+    n_members: int,
+    total: float,
+    classes: bool,
+    votes: Array,
 ) -> tuple[float, float, float]:
     """The errors of the member on unseen rows, and of the ensemble on all and on unseen rows."""
-    counted, weight = counts.row_room[0], counts.row_room[1]
-    for row in range(len(is_out)):
-        counted[row] = is_out[row]
-        counts.n_unseen[row] += counted[row]
-        weight[row] = rows.weight[row] * counted[row]
-    for i, row in enumerate(rows.sample):
-        votes[i] = int(verdicts[answers.picks[row]] * rows.has_classes + 1) * is_out[row] - 1
-    own = member_error(verdicts, answers.picks, rows.y, weight, rows.has_classes)
-    values, picks, n_one_hot = answers
-    add_answers(counts.all, values, picks, n_one_hot, 1.0, counted[:0])
-    add_answers(counts.unseen, values, picks, n_one_hot, 1.0, counted)
-    for row in range(len(is_out)):
-        counted[row] = counts.n_members
-    on_all = _error(counts.all, counted, rows.weight, counts, rows)
-    for row in range(len(is_out)):
-        weight[row] = rows.weight[row] * (counts.n_unseen[row] > 0)
-    return own, on_all, _error(counts.unseen, counts.n_unseen, weight, counts, rows)
+    for i, row in enumerate(counts.sample):
+        votes[i] = int(verdicts[answers.picks[row]] * classes + 1) * (times_drawn[row] == 0) - 1
+    if counts.sums.shape[1] == 1:
+        found = _count_scores(answers, times_drawn, counts, n_members, classes)
+    else:
+        found = _count_classes(answers, verdicts, times_drawn, counts)
+    own, on_all, on_unseen = found[0] / found[1], found[2] / total, found[3] / found[4]
+    if classes:
+        return own, on_all, on_unseen
+    return math.sqrt(own), math.sqrt(on_all), math.sqrt(on_unseen)
+
+
+@reordered
+def _count_scores(
+    answers: Answers, times_drawn: Array, counts: _Counts, n_members: int, classes: bool
+) -> tuple[float, float, float, float, float]:
+    """The member's loss and the weight it is over, the loss on all rows, and the unseen rows'."""
+    own = own_weight = on_all = on_unseen = unseen_weight = 0.0
+    every, unseen, n_unseen = counts.sums[_ALL, 0], counts.sums[_UNSEEN, 0], counts.n_unseen
+    values, picks, y = answers.values[:, 0], answers.picks, counts.y
+    for row in range(len(y)):
+        value, is_out, weight = values[picks[row]], times_drawn[row] == 0, counts.weight[row]
+        of_all, of_unseen = every[row] + value, unseen[row] + value * is_out
+        count = n_unseen[row] + is_out
+        every[row], unseen[row], n_unseen[row] = of_all, of_unseen, count
+        own += weight * is_out * miss_of(value, y[row], _HALF, classes) ** 2
+        own_weight += weight * is_out
+        on_all += weight * miss_of(of_all / n_members, y[row], _HALF, classes) ** 2
+        weight *= count > 0
+        on_unseen += weight * miss_of(of_unseen / max(count, 1.0), y[row], _HALF, classes) ** 2
+        unseen_weight += weight
+    return own, own_weight, on_all, on_unseen, unseen_weight
 
 
 @helper
-def _error(sums: Floats, n_votes: Floats, weight: Floats, counts: _Counts, rows: _Rows) -> float:
-    if len(sums) > 1:  # the same class leads in the sum as in the mean
-        return class_standing(sums, rows.y, weight, counts.block_room)[0]
-    means = counts.row_room[2]
-    for row in range(len(means)):
-        means[row] = sums[0, row] / max(n_votes[row], 1.0)
-    return single_standing(means, rows.y, weight, _HALF, rows.has_classes)[0]
+def _count_classes(
+    answers: Answers, verdicts: Floats, times_drawn: Array, counts: _Counts
+) -> tuple[float, float, float, float, float]:
+    """`_count_scores` for more than two classes."""
+    own = own_weight = on_all = on_unseen = unseen_weight = 0.0
+    for row in range(len(counts.y)):
+        pick, is_out = answers.picks[row], times_drawn[row] == 0
+        y, weight = counts.y[row], counts.weight[row]
+        counts.n_unseen[row] += is_out
+        own += weight * (is_out & (verdicts[pick] != y))
+        own_weight += weight * is_out
+        on_all += weight * (_vote(answers, row, 1.0, counts, _ALL) != y)
+        weight *= counts.n_unseen[row] > 0
+        on_unseen += weight * (_vote(answers, row, 1.0 * is_out, counts, _UNSEEN) != y)
+        unseen_weight += weight
+    return own, own_weight, on_all, on_unseen, unseen_weight
+
+
+@helper
+def _vote(answers: Answers, row: int, vote: float, counts: _Counts, which: int) -> int:
+    """Add a member's answer for a row, and return the class that now leads."""
+    sums, leader, pick = counts.sums[which], counts.leaders[which, row], answers.picks[row]
+    if pick < answers.n_one_hot:  # only this class can overtake
+        sums[pick, row] += vote
+        ahead = sums[pick, row] - sums[leader, row]
+        leader = pick if (ahead > 0) | ((ahead == 0) & (pick < leader)) else leader
+    else:
+        highest = -1.0
+        for label in range(len(sums)):
+            sums[label, row] += vote * answers.values[pick, label]
+            leader = np.uint32(label) if sums[label, row] > highest else leader
+            highest = max(highest, sums[label, row])
+    counts.leaders[which, row] = leader
+    return int(leader)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, reordered
+from ensembles.compiled import helper, kernel, reordered, unsigned
 from ensembles.data import Data
 
 _BLOCK_ROWS = 1024
@@ -20,7 +20,7 @@ class Answers(NamedTuple):
     n_one_hot: int = 0  # so many first values are 1 for their own class and 0 for the others
 
     def add_to(self, sums: Floats, vote: float) -> None:
-        add_answers(sums, *self, vote, _ALL)
+        _add_answers(sums, *self, vote)
 
     def verdicts(self, data: Data, cut: float) -> Floats:
         """What each row of values predicts. Of two classes, one above `cut` is the second."""
@@ -33,37 +33,32 @@ class Answers(NamedTuple):
     def error(self, data: Data, weight: Floats, cut: float) -> float:
         """The member's own weighted error, or NaN with no weight."""
         verdicts = self.verdicts(data, cut)
-        return member_error(verdicts, self.picks, data.target, weight, data.n_classes > 0)
-
-
-_ALL = np.empty(0)
+        return _member_error(verdicts, self.picks, data.target, weight, data.n_classes > 0)
 
 
 @kernel
-def add_answers(
-    sums: Floats, values: Floats, picks: Array, n_one_hot: int, vote: float, counted: Floats
-) -> None:
-    """Add the answers times `vote` for the rows where `counted` is 1, or all if it is empty."""
-    flat, first = values.reshape(values.size), sums[0]
-    if len(sums) == 1 and len(counted) == 0:
+def _add_answers(sums: Floats, values: Floats, picks: Array, n_one_hot: int, vote: float) -> None:
+    if len(sums) == 1:
+        first, flat = sums[0], values.reshape(values.size)
         for row in range(len(picks)):
             first[row] += vote * flat[picks[row]]
         return
-    if len(sums) == 1:
-        for row in range(len(picks)):
-            first[row] += vote * counted[row] * flat[picks[row]]
-        return
     for row in range(len(picks)):
-        own_vote = vote * counted[row] if len(counted) else vote
         if picks[row] < n_one_hot:
-            sums[picks[row], row] += own_vote
+            sums[picks[row], row] += vote
         else:
             for output in range(len(sums)):
-                sums[output, row] += own_vote * values[picks[row], output]
+                sums[output, row] += vote * values[picks[row], output]
+
+
+@helper
+def miss_of(score: float, y: float, cut: float, classes: bool) -> float:
+    """How far a score is off. Of two classes, one above `cut` says the second."""
+    return (np.float64(score > cut) if classes else score) - y
 
 
 @kernel
-def member_error(said: Floats, picks: Array, y: Floats, weight: Floats, classes: bool) -> float:
+def _member_error(said: Floats, picks: Array, y: Floats, weight: Floats, classes: bool) -> float:
     loss, total = _member_losses(said, picks, y, weight, classes)
     return loss / total if classes else math.sqrt(loss / total)
 
@@ -87,16 +82,12 @@ class Standing(NamedTuple):
 
 def standing(sums: Floats, data: Data, weight: Floats, cut: float = 0.0) -> Standing:
     if len(sums) == 1:
-        return Standing(*single_standing(sums[0], data.target, weight, cut, data.n_classes > 0))
-    return Standing(*class_standing(sums, data.target, weight, new_room()))
-
-
-def new_room() -> Floats:
-    return np.empty((2, _BLOCK_ROWS))
+        return Standing(*_single_standing(sums[0], data.target, weight, cut, data.n_classes > 0))
+    return Standing(*_class_standing(sums, data.target, weight, np.empty((2, _BLOCK_ROWS))))
 
 
 @kernel
-def single_standing(
+def _single_standing(
     scores: Floats, y: Floats, weight: Floats, cut: float, classes: bool
 ) -> tuple[float, float]:
     loss, lead, total = _single_totals(scores, y, weight, cut, classes)
@@ -109,7 +100,7 @@ def _single_totals(
 ) -> tuple[float, float, float]:
     loss = lead = total = 0.0
     for row in range(len(y)):
-        miss = (np.float64(scores[row] > cut) if classes else scores[row]) - y[row]
+        miss = miss_of(scores[row], y[row], cut, classes)
         loss += weight[row] * miss * miss
         lead += weight[row] * (2 * y[row] - 1) * (scores[row] - cut)
         total += weight[row]
@@ -117,14 +108,14 @@ def _single_totals(
 
 
 @kernel
-def class_standing(sums: Floats, y: Floats, weight: Floats, room: Floats) -> tuple[float, float]:
+def _class_standing(sums: Floats, y: Floats, weight: Floats, room: Floats) -> tuple[float, float]:
     wrong = lead = total = 0.0
     for start in range(0, len(y), _BLOCK_ROWS):
         classes = y[start : start + _BLOCK_ROWS]
         _find_rivals(sums, start, classes, room[0], room[1])
         for i in range(len(classes)):
-            row = np.uint64(start + i)
-            ahead = sums[np.uint64(int(classes[i])), row] - room[0, i]
+            row = unsigned(start + i)
+            ahead = sums[unsigned(int(classes[i])), row] - room[0, i]
             wrong += weight[row] * ((ahead < 0) | ((ahead == 0) & (room[1, i] < classes[i])))
             lead += weight[row] * ahead
             total += weight[row]
@@ -139,6 +130,6 @@ def _find_rivals(sums: Floats, start: int, classes: Floats, best: Floats, rivals
     for label in range(len(sums)):
         scores = sums[label, start:]
         for i in range(len(classes)):
-            is_better = (scores[i] > best[i]) & (classes[i] != label)
-            best[i] = scores[i] if is_better else best[i]
-            rivals[i] = label if is_better else rivals[i]
+            score, highest, rival = scores[i], best[i], rivals[i]
+            is_better = (score > highest) & (classes[i] != label)
+            best[i], rivals[i] = (score, float(label)) if is_better else (highest, rival)

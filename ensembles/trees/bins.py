@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Bools, Floats
-from ensembles.compiled import helper
+from ensembles.compiled import helper, kernel, unsigned
+from ensembles.intrinsics import element
+from ensembles.lanes import SLACK
 from ensembles.model.coding import encode
 from ensembles.model.nodes import MAX_BINS, Coding
 from ensembles.run import Run
@@ -22,16 +24,23 @@ COLUMN = np.dtype(
         ("group", "i8"),
         ("lane", "i8"),
         ("n_codes", "i8"),  # with the missing code
+        ("n_cells", "i8"),  # as many, rounded up to whole vectors
         ("first_cell", "i8"),  # in a histogram of all columns
         ("is_category", "i8"),
+        ("n_words", "i8"),  # in a set of a category's codes
     ]
 )
 _CELLS_PER_THREAD = 50_000
+_BLOCK_CELLS = 100_000
+_NO_COLUMNS = np.empty((0, 0), np.uint8)
+_ROWS_APART = 64  # rows that lie closer than this share the cache lines of `by_column`
 
 
 class Codes(NamedTuple):
     narrow: Array  # uint8 [group, row * LANES + lane]
-    by_column: Array  # uint8 [column, row]: the narrow codes again, for reading one column alone
+    by_column: (
+        Array  # uint8 [column, row]: the narrow codes again, to read one column alone; or empty
+    )
     wide: Array  # uint16 [group - len(narrow), row]
     columns: Array  # COLUMN [column]
     members: Array  # int64 [group, lane]: the group's columns, then -1
@@ -44,8 +53,13 @@ class Bins(NamedTuple):
 
     def take(self, rows: Array) -> "Bins":
         narrow = self.codes.narrow.view(np.uint64).take(rows, axis=1).view(np.uint8)
-        by_column, wide = (part.take(rows, axis=1) for part in self.codes[1:3])
-        return self._replace(codes=Codes(narrow, by_column, wide, *self.codes[3:]))
+        wide = self.codes.wide.take(rows, axis=1)
+        return self._replace(codes=Codes(narrow, _NO_COLUMNS, wide, *self.codes[3:]))
+
+    def with_columns(self) -> "Bins":
+        by_column = np.empty((len(self.codes.columns), self.codes.wide.shape[1]), np.uint8)
+        _copy_columns(self.codes, by_column)
+        return self._replace(codes=self.codes._replace(by_column=by_column))
 
 
 def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
@@ -59,19 +73,22 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
         np.zeros((n_columns, 2, MAX_BINS + 1)),
     )
     run = Run(n_threads if X.size > _CELLS_PER_THREAD else 1)
-    list(run.map(_bin_group, (X, bins), range(len(bins.codes.members))))
+    list(run.map(_find_edges, (X, bins), np.array_split(np.arange(n_columns), run.n_threads)))
+    block_rows = max(_BLOCK_CELLS // n_columns, 64)
+    starts = np.array_split(np.arange(0, n_rows, block_rows), run.n_threads)
+    list(run.map(_encode_rows, (X, bins, block_rows), starts))
     columns = bins.codes.columns
-    columns["first_cell"] = np.cumsum(columns["n_codes"]) - columns["n_codes"]
+    columns["n_cells"] = -(-columns["n_codes"] // SLACK) * SLACK
+    columns["first_cell"] = np.cumsum(columns["n_cells"]) - columns["n_cells"]
     return bins
 
 
 def _lay_out(n_rows: int, n_levels: Array) -> Codes:
     narrow, wide = np.flatnonzero(n_levels <= MAX_BINS), np.flatnonzero(n_levels > MAX_BINS)
-    # An even number of groups of like size shares out well among threads.
-    n_narrow = min(len(narrow), 2 * -(-len(narrow) // (2 * LANES)))
+    n_narrow = -(-len(narrow) // LANES)
     groups = [*(np.array_split(narrow, n_narrow) if n_narrow else []), *wide[:, None]]
     columns = np.zeros(len(n_levels), COLUMN)
-    columns["is_category"] = n_levels > 0
+    columns["is_category"], columns["n_words"] = n_levels > 0, n_levels // 64 + 1
     members = np.full((len(groups), LANES), -1)
     for group, own in enumerate(groups):
         members[group, : len(own)] = own
@@ -79,43 +96,99 @@ def _lay_out(n_rows: int, n_levels: Array) -> Codes:
         columns["lane"][own] = np.arange(len(own))
     return Codes(
         np.zeros((n_narrow, n_rows * LANES), np.uint8),
-        np.zeros((len(n_levels), n_rows), np.uint8),
+        _NO_COLUMNS,
         np.empty((len(wide), n_rows), np.uint16),
         columns,
         members,
     )
 
 
-def _bin_group(shared: tuple[Floats, Bins], group: int, _: Run) -> None:
+def _find_edges(shared: tuple[Floats, Bins], columns: Array, _: Run) -> None:
     X, (codes, (edges, n_levels), extremes) = shared
-    for lane, column in enumerate(codes.members[group]):
-        if column < 0:
-            break
-        values = np.ascontiguousarray(X[:, column])
-        n_bins = n_levels[column] or find_edges(values, edges[column], *extremes[column])
+    for column in columns:
+        n_bins = n_levels[column] or find_edges(X[:, column], edges[column], *extremes[column])
         codes.columns["n_codes"][column] = n_bins + 1
-        own = slice(column, column + 1)
-        encoded = encode(values[:, None], Coding(edges[own], n_levels[own]))[0]
-        if group < len(codes.narrow):
-            codes.by_column[column] = encoded
-            codes.narrow[group, lane::LANES] = codes.by_column[column]
+
+
+def _encode_rows(shared: tuple[Floats, Bins, int], starts: Array, _: Run) -> None:
+    X, bins, block_rows = shared
+    for start in starts:
+        _store_codes(encode(X[start : start + block_rows], bins.coding), int(start), bins.codes)
+
+
+@kernel
+def _store_codes(encoded: Array, start: int, codes: Codes) -> None:
+    for column, own in enumerate(encoded):
+        group, lane = codes.columns[column].group, codes.columns[column].lane
+        if is_wide(codes, column):
+            wide = codes.wide[group - len(codes.narrow), start:]
+            for row in range(len(own)):
+                wide[row] = own[row]
         else:
-            codes.wide[group - len(codes.narrow)] = encoded
+            narrow = codes.narrow[group, start * LANES + lane :]
+            for row in range(len(own)):
+                narrow[row * LANES] = own[row]
+
+
+@kernel
+def _copy_columns(codes: Codes, by_column: Array) -> None:
+    for column, own in enumerate(by_column):
+        if not is_wide(codes, column):
+            narrow = codes.narrow[codes.columns[column].group, codes.columns[column].lane :]
+            for row in range(len(own)):
+                own[row] = narrow[row * LANES]
 
 
 @helper
-def gather_codes(codes: Codes, column: int, rows: Array, out: Array) -> None:
-    """Copy one column's codes of `rows` to the start of `out`."""
-    group, lane = codes.columns[column].group, codes.columns[column].lane
-    if group >= len(codes.narrow):
-        _gather(codes.wide[group - len(codes.narrow)], 1, rows, out)
-    elif len(rows) * 256 > codes.wide.shape[1]:  # so many rows share one column's cache lines
-        _gather(codes.by_column[column], 1, rows, out)
-    else:
-        _gather(codes.narrow[group][lane:], LANES, rows, out)
+def narrow_codes(codes: Codes, n_rows: int) -> tuple[Array, int]:
+    """Where the narrow columns of so many rows are best read, and the step between rows there."""
+    if n_rows * _ROWS_APART > codes.wide.shape[1] and len(codes.by_column):
+        return codes.by_column, 1
+    return codes.narrow, LANES
 
 
 @helper
-def _gather(codes: Array, step: int, rows: Array, out: Array) -> None:
+def first_code(codes: Codes, column: int, step: int) -> int:
+    """Where a column starts in what `narrow_codes` gave."""
+    layout, n_rows = codes.columns[unsigned(column)], codes.wide.shape[1]
+    return int(column * n_rows if step == 1 else layout.group * n_rows * LANES + layout.lane)
+
+
+@helper
+def is_wide(codes: Codes, column: int) -> bool:
+    return bool(codes.columns[unsigned(column)].group >= len(codes.narrow))
+
+
+@helper
+def wide_code(codes: Codes, column: int, row: int) -> int:
+    return int(codes.wide[codes.columns[column].group - len(codes.narrow), row])
+
+
+@helper
+def gather_codes(codes: Codes, column: int, rows: Array, out: Array, start: int) -> None:
+    """Copy one column's codes of `rows` to `out`, from `start` on."""
+    if is_wide(codes, column):
+        for i in range(len(rows)):
+            out[start + i] = wide_code(codes, column, rows[i])
+        return
+    narrow, step = narrow_codes(codes, len(rows))
+    first = first_code(codes, column, step)
     for i in range(len(rows)):
-        out[i] = codes[np.uint64(step * rows[i])]
+        out[unsigned(start + i)] = element(narrow, first + step * rows[i])
+
+
+@helper
+def varies(codes: Codes, column: int, rows: Array) -> bool:
+    """Whether the rows differ in a column."""
+    if is_wide(codes, column):
+        for row in rows:
+            if wide_code(codes, column, row) != wide_code(codes, column, rows[0]):
+                return True
+        return False
+    narrow, step = narrow_codes(codes, len(rows))
+    first = first_code(codes, column, step)
+    code = element(narrow, first + step * rows[0])
+    n_alike = 1
+    while n_alike < len(rows) and element(narrow, first + step * rows[unsigned(n_alike)]) == code:
+        n_alike += 1
+    return n_alike < len(rows)

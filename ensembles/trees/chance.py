@@ -8,13 +8,15 @@ from ensembles.arrays import Array, Record
 from ensembles.compiled import helper, routine
 
 FREE_LEVELS = 8  # a number column gains as much by chance, from its many thresholds
+UNKNOWN = -1.0
 _SAMPLE_ROWS = 256
 _LEAST_SHARE = 1e-6
 
 
 @routine
-def chance_gain(rows: Array, stats: Array, by_class: bool) -> float:
+def chance_gain(bud: Record, all_rows: Array, stats: Array, rules: Record) -> float:
     """The variance of a node's rows in units of gain, from a sample of them."""
+    rows, by_class = all_rows[bud.start : bud.stop], rules.by_class != 0
     own = mass = own_squared = product = mass_squared = 0.0
     for i in range(0, len(rows), len(rows) // _SAMPLE_ROWS + 1):
         first, row_mass = stats[2 * rows[i]], float(stats[2 * rows[i] + 1])
@@ -29,7 +31,8 @@ def chance_gain(rows: Array, stats: Array, by_class: bool) -> float:
 
 
 @helper
-def share_kept(gain: float, n_codes: int, chance: float, rules: Record) -> float:
+def share_kept(gain: float, n_levels: int, chance: float, rules: Record) -> float:
     """The share of a category's gain that counts. Some always does, lest nothing else splits."""
-    toll = rules.level_toll * max(n_codes - FREE_LEVELS, 0) * chance
-    return max(1 - toll / gain, _LEAST_SHARE) if gain > 0 else 1.0
+    if n_levels <= FREE_LEVELS or gain <= 0:
+        return 1.0
+    return max(1 - float(rules.level_toll) * (n_levels - FREE_LEVELS) * chance / gain, _LEAST_SHARE)

@@ -25,7 +25,9 @@ def draw_combination(mix: int, table: Table, tree: Trees, state: Record) -> None
 
 
 @helper
-def code_combination(mix: int, rows: Array, raw: Floats, tree: Trees, direct: Direct) -> None:
+def code_combination(
+    mix: int, rows: Array, raw: Floats, tree: Trees, direct: Direct, codes: Array
+) -> None:
     """Give the rows codes in bins of equal width over the node's own range."""
     columns, weights, values = tree.mix_columns[mix], tree.mix_weights[mix], direct.values
     lowest, highest = np.inf, -np.inf
@@ -35,19 +37,24 @@ def code_combination(mix: int, rows: Array, raw: Floats, tree: Trees, direct: Di
     scale = (MAX_BINS - 1) / (highest - lowest)
     for i in range(len(rows)):
         place = (values[i] - lowest) * scale
-        direct.codes[rows[i]] = 1 + int(place) if 0 <= place < MAX_BINS else 1
+        codes[i] = 1 + int(place) if 0 <= place < MAX_BINS else 1
 
 
 @helper
-def keep_combination(mix: int, last_code: int, rows: Array, tree: Trees, direct: Direct) -> None:
-    """Copy the candidate in row `mix + 1` to row `mix`, with a threshold amid the two sides."""
+def keep_combination(
+    candidate: int, mix: int, last_code: int, codes: Array, rows: Array, raw: Floats, tree: Trees
+) -> None:
+    """Copy a candidate to row `mix` of the combinations, with a threshold amid the two sides."""
+    columns, weights = tree.mix_columns[candidate], tree.mix_weights[candidate]
     left, right = -np.inf, np.inf
     for i in range(len(rows)):
-        is_left = direct.codes[rows[i]] <= last_code
-        left = max(left, direct.values[i] if is_left else -np.inf)
-        right = min(right, np.inf if is_left else direct.values[i])
-    for term in range(tree.mix_columns.shape[1]):
-        tree.mix_columns[mix, term] = tree.mix_columns[mix + 1, term]
-        tree.mix_weights[mix, term] = tree.mix_weights[mix + 1, term]
+        value, is_left = (
+            combine(columns, weights, tree.centers, raw, rows[i]),
+            codes[i] <= last_code,
+        )
+        left = max(left, value if is_left else -np.inf)
+        right = min(right, np.inf if is_left else value)
+    for term in range(len(columns)):
+        tree.mix_columns[mix, term], tree.mix_weights[mix, term] = columns[term], weights[term]
     middle = left / 2 + right / 2
     tree.mix_weights[mix, -1] = middle if middle < right else left

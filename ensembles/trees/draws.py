@@ -1,18 +1,28 @@
 """Random draws inside kernels, by SplitMix64: its whole state is one counter."""
 
+from typing import Any
+
 import numpy as np
 
-from ensembles.arrays import Floats, Record
-from ensembles.compiled import helper, kernel
+from ensembles.arrays import Array, Floats, Record
+from ensembles.compiled import helper, kernel, signed, unsigned
+
+_MARKED_COLUMNS = 63
+_BLOCK_DRAWS = 1024
+
+
+@helper
+def _bits_at(counter: int) -> Any:
+    bits = unsigned(counter) * unsigned(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+    return bits ^ (bits >> unsigned(31))
 
 
 @helper
 def uniform_at(counter: int) -> float:
     """The number in [0, 1) that belongs to a counter."""
-    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
+    return float(signed(_bits_at(counter) >> unsigned(11))) * 2.0**-53
 
 
 @helper
@@ -23,19 +33,47 @@ def uniform(state: Record) -> float:
 
 @helper
 def below(state: Record, limit: int) -> int:
-    return int(uniform(state) * limit)
+    """A whole number under `limit`, which is at most 2^31."""
+    state.random += 1
+    return int(signed(_bits_at(state.random) >> unsigned(32)) * limit >> 32)
 
 
-def bootstrap_weights(weight: Floats, n_draws: int, seed: int) -> Floats:
-    """Each row's weight times how often it comes up in so many draws with replacement."""
-    drawn = np.zeros(len(weight))
-    _draw_rows(drawn, weight, n_draws, seed)
-    return drawn
+@helper
+def column_bit(column: int) -> int:
+    """A column's bit among a bud's `constants`, which have room for the first columns only."""
+    return 1 << column if column < _MARKED_COLUMNS else 0
+
+
+@helper
+def draw_column(turn: int, draws: Array, rules: Record, state: Record) -> int:
+    """A node's next column. None comes twice before all have come."""
+    place = unsigned(turn if turn < len(draws) else turn % len(draws))
+    if rules.shuffle:
+        other = place + unsigned(below(state, len(draws) - signed(place)))
+        draws[place], draws[other] = draws[other], draws[place]
+    return int(draws[place])
+
+
+def bootstrap(weight: Floats, n_draws: int, seed: int) -> tuple[Array, Floats]:
+    """How often each row comes up in so many draws with replacement, and its weight times that.
+
+    There are no more draws than rows, so a byte holds any count that will ever occur.
+    """
+    times_drawn, drawn_weight = np.zeros(len(weight), np.uint8), np.empty(len(weight))
+    _draw_rows(weight, n_draws, seed, times_drawn, drawn_weight)
+    return times_drawn, drawn_weight
 
 
 @kernel
-def _draw_rows(drawn: Floats, weight: Floats, n_draws: int, seed: int) -> None:
-    for draw in range(n_draws):
-        drawn[np.uint64(int(uniform_at(seed - draw) * len(drawn)))] += 1
-    for row in range(len(drawn)):
-        drawn[row] *= weight[row]
+def _draw_rows(
+    weight: Floats, n_draws: int, seed: int, times_drawn: Array, drawn_weight: Floats
+) -> None:
+    # Working out a block of draws before counting them lets the first step use vectors.
+    for start in range(0, n_draws, _BLOCK_DRAWS):
+        block = drawn_weight[: min(_BLOCK_DRAWS, n_draws - start)].view(np.int64)
+        for i in range(len(block)):
+            block[i] = int(uniform_at(seed - start - i) * len(weight))
+        for row in block:
+            times_drawn[unsigned(row)] += 1
+    for row in range(len(weight)):
+        drawn_weight[row] = weight[row] * times_drawn[row]

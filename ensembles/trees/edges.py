@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel
+from ensembles.compiled import helper, kernel, signed, unsigned
 from ensembles.model.nodes import MAX_BINS
 
 _COMMON_SHARE = 1 / 48  # of the rows
@@ -41,7 +41,7 @@ def _find_edges(
     code, filled = 1, 0
     lowest[code] = ordered[0]
     for run in range(n_runs - 1):
-        size = bounds[run + 1] - np.int64(bounds[run])
+        size = bounds[run + 1] - signed(bounds[run])
         filled += size * (size < common)
         spare = MAX_BINS - code
         is_full = filled * (spare - n_forced + 1) >= n_loose and spare > n_forced
@@ -59,7 +59,7 @@ def _find_runs(ordered: Floats, bounds: Array) -> int:
     """Write where each run of equal values starts, and then where the last one ends."""
     bounds[0], count = 0, 1
     for row in range(1, len(ordered)):
-        bounds[np.uint64(count)] = row
+        bounds[unsigned(count)] = row
         count += ordered[row] != ordered[row - 1]
     bounds[count] = len(ordered)
     return count
@@ -74,16 +74,16 @@ def _force_edges(
     width = ordered[-1 - tail] / 4 - ordered[tail] / 4
     n_forced, n_loose = 0, len(ordered)
     for run in range(len(bounds) - 2):
-        size = bounds[run + 1] - np.int64(bounds[run])
+        size = bounds[run + 1] - signed(bounds[run])
         below, above = ordered[bounds[run]] / 4, ordered[bounds[run + 1]] / 4
         is_wide = above - below > wide_share * (
             width + min(abs(below - median), abs(above - median))
         )
-        by_common = max(size, bounds[run + 2] - np.int64(bounds[run + 1])) >= common
+        by_common = max(size, bounds[run + 2] - signed(bounds[run + 1])) >= common
         forced[run] = is_wide | by_common
         n_forced += forced[run]
         n_loose -= size * (size >= common)
-    last_size = len(ordered) - np.int64(bounds[-2])
+    last_size = len(ordered) - signed(bounds[-2])
     return n_forced, int(n_loose - last_size * (last_size >= common))
 
 

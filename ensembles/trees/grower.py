@@ -3,149 +3,158 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.model.nodes import Trees
+from ensembles.model.nodes import NODE, Trees
 from ensembles.trees import workspace
 from ensembles.trees.bins import Bins
-from ensembles.trees.growing import grow
-from ensembles.trees.layout import ALL_CHANGED, TIE, Order
-from ensembles.trees.leaves import Sapling
+from ensembles.trees.board import DISMISSED
+from ensembles.trees.layout import MEANS, SHARES, STEPS, VOTES, Order
+from ensembles.trees.making import make_tree
 from ensembles.trees.rules import TreeRules
-from ensembles.trees.stats import amend_class_stats, set_class_stats, set_gradient_stats
-from ensembles.trees.team import DISMISSED, assist
+from ensembles.trees.team import assist
 
 _CELLS_FOR_A_TEAM = 8_000
-_MOST_CHANGED = 0.7  # the share of rows from which filling afresh is quicker than amending
 _WIDEST_OFFSET = 1e10  # times the width of the middle 90% of the targets
+EVERY_ROW = np.empty(0)
+
+
+class Grown(NamedTuple):
+    tree: Trees
+    importances: Floats  # [column]: the gains of its splits, in the units of the loss
+    picks: Array  # uint32 [row]: the row of values that each row of the table gets
 
 
 class Grower:
     """Grows one tree after another on the same bins, reusing its memory. One thread calls it.
 
-    `n_classes` is 0 for trees on gradients. `X` is needed only for combination splits.
+    `n_classes` is 0 for trees on gradients. `X` is needed only for combination splits. A tree is
+    grown without the rows where its `sample` is 0.
     """
 
     def __init__(self, bins: Bins, rules: TreeRules, n_classes: int, X: Floats | None = None):
         self._bins, self._asked = bins, rules
         self._n_rows = n_rows = bins.codes.wide.shape[1]
         own_rules = workspace.new_rules(rules, bins, n_rows, n_classes)
-        self._by_class, self._width = bool(own_rules["by_class"][0]), max(n_classes, 2)
+        self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
+        # Only a stump leaves its root's histograms as they were.
+        self._may_amend = rules.max_depth == 1 and not own_rules["by_class"][0]
         self._amendable: Floats | None = None  # the classes of the last tree, if it was a stump
         self._table, centers = workspace.new_table(bins, X)
-        n_columns, n_terms = len(bins.codes.columns), rules.n_combined
-        self._growth = workspace.new_growth(own_rules, n_rows, n_columns, n_terms, centers)
-        self._kept = workspace.new_kept(own_rules, bins, n_rows)
+        self._growth = workspace.new_growth(own_rules, rules, bins, n_classes, centers)
+        self._kept = workspace.new_kept(own_rules, bins, 1)
         self._direct = workspace.new_direct(bins, n_rows, self._width, rules.top_k)
         self._desk = workspace.new_desk(bins, self._width)
-        self._all_rows = np.arange(n_rows, dtype=np.uint32)
+        self._assistants: list[threading.Thread] = []
 
     @contextmanager
     def team(self, n_threads: int) -> Iterator[None]:
         """Share the work of each tree among so many threads, where it is large enough."""
-        codes, kept = self._bins.codes, self._kept
-        n_groups = len(codes.members)
-        worthwhile = len(kept.histograms) and self._n_rows * len(codes.columns) >= _CELLS_FOR_A_TEAM
-        size = min(n_threads, n_groups) if worthwhile else 1
-        assistants = [
-            threading.Thread(target=self._assist, args=(rank * n_groups // size,), daemon=True)
-            for rank in range(1, size)
-        ]
-        kept.board[DISMISSED] = 0
+        n_cells = self._n_rows * len(self._bins.codes.columns)
         try:
-            for assistant in assistants:
-                assistant.start()
+            if n_threads > 1 and n_cells >= _CELLS_FOR_A_TEAM and len(self._kept.histograms):
+                self._form_team(n_threads)
             yield
         finally:
-            kept.board[DISMISSED] = 1
-            for assistant in filter(threading.Thread.is_alive, assistants):
-                assistant.join()
+            self._dismiss()
 
-    def _assist(self, first_group: int) -> None:
-        desk = workspace.new_desk(self._bins, self._width)
-        assist(first_group, self._bins.codes, self._growth, self._kept, desk)
+    def _form_team(self, n_threads: int) -> None:
+        self._dismiss()
+        self._kept = workspace.new_kept(self._growth.rules, self._bins, n_threads)
+        self._amendable = None
+        for part in range(1, n_threads):
+            desk = workspace.new_desk(self._bins, self._width)
+            shared = part, self._table, self._growth, self._kept, desk
+            assistant = threading.Thread(target=assist, args=shared, daemon=True)
+            assistant.start()
+            self._assistants.append(assistant)
+
+    def _dismiss(self) -> None:
+        self._kept.board[0, DISMISSED] = 1
+        while self._assistants:
+            self._assistants.pop().join()
 
     def grow_classes(
-        self, classes: Floats, weight: Floats, rows: Array | None, seed: int
-    ) -> Sapling:
-        """Split `rows` (None is all) by the impurity of their weighted classes."""
-        growth, count_bits = self._growth, self._n_rows.bit_length()
-        n_changed = ALL_CHANGED
-        if self._amendable is classes and rows is None:
-            amended = growth.changes, growth.spill
-            unit, count = amend_class_stats(growth.stats, classes, weight, count_bits, *amended)
-            n_changed = count if count < self._n_rows * _MOST_CHANGED else ALL_CHANGED
-        else:
-            unit = set_class_stats(growth.stats, classes, weight, count_bits, self._by_class)
-        sapling = self._grow(classes, rows, seed, unit, unit, n_changed)
-        # Only a stump leaves its root's histograms as they were.
-        if len(growth.changes) and rows is None and not self._by_class:
-            self._amendable = classes
-        return sapling
+        self, classes: Floats, weight: Floats, sample: Floats, seed: int, *, hard: bool
+    ) -> Grown:
+        """Split by the impurity of the weighted classes. See `leaves.find_shares`."""
+        may_amend = self._may_amend and sample is EVERY_ROW
+        amends = may_amend and self._amendable is classes
+        grown = self._grow(
+            VOTES if hard else SHARES, classes, classes, weight, sample, seed, amends
+        )
+        self._amendable = classes if may_amend else None
+        return grown
 
-    def grow_means(self, y: Floats, weight: Floats, rows: Array | None, seed: int) -> Sapling:
-        """Split `rows` by the squared error around their weighted means."""
-        # Fixed point resolves offsets from a middle value better than the values themselves, and a
-        # sentinel such as 1e20 must not use it all up. The leaves' means come from `y` itself.
-        sample = np.sort(y[:: len(y) // 100 + 1])
-        center, tail = sample[len(sample) // 2], len(sample) // 20
-        reach = (sample[-1 - tail] - sample[tail]) * _WIDEST_OFFSET or np.inf
-        offsets = np.clip(y - center, -reach, reach)
-        return self.grow_gradients(weight * offsets, weight, y, rows, seed)
+    def grow_means(self, y: Floats, weight: Floats, sample: Floats, seed: int) -> Grown:
+        """Split by the squared error around the weighted means."""
+        if self._offsets[0] is not y:
+            self._offsets = y, _centered(y)
+        return self._grow(MEANS, y, self._offsets[1], weight, sample, seed)
 
-    def grow_gradients(
-        self, gradient: Floats, hessian: Floats, target: Floats, rows: Array | None, seed: int
-    ) -> Sapling:
-        """Split `rows` by the gain of a Newton step, until they agree on `target`."""
-        units = set_gradient_stats(self._growth.stats, gradient, hessian, self._n_rows.bit_length())
-        return self._grow(target, rows, seed, *units)
+    def grow_steps(
+        self, pull: Floats, hessian: Floats, target: Floats, sample: Floats, seed: int
+    ) -> Grown:
+        """Split by the gain of a Newton step, until the rows agree on `target`."""
+        return self._grow(STEPS, target, pull, hessian, sample, seed)
+
+    def leaf_rows(self) -> Iterator[Array]:
+        """The rows in each leaf of the last tree."""
+        growth = self._growth
+        for bud in growth.buds[growth.open_nodes[: growth.state["n_nodes"][0] // 2 + 1]]:
+            yield growth.rows[bud["start"] : bud["stop"]]
 
     def _grow(
         self,
+        says: int,
         target: Floats,
-        rows: Array | None,
+        gradient: Floats,
+        weight: Floats,
+        sample: Floats,
         seed: int,
-        gradient_unit: float,
-        mass_unit: float,
-        n_changed: int = ALL_CHANGED,
-    ) -> Sapling:
-        table, self._amendable = self._table._replace(target=target), None
-        rows = self._all_rows if rows is None else rows
-        least_mass = self._asked.min_hessian * mass_unit
-        if share := self._asked.min_weight_share:
-            least_mass = max(least_mass, share * (1 - TIE) * self._growth.stats[1::2][rows].sum())
-        l2 = min(self._asked.l2 * mass_unit, 1e100)
-        order = Order(len(rows), n_changed, seed, l2, int(min(least_mass, 2**62)))
+        amends: bool = False,
+    ) -> Grown:
+        order = Order(says, target, gradient, weight, sample, seed, amends)
+        picks = np.empty(self._n_rows, np.uint32)
         while True:
-            growth = self._growth
-            growth.rows[: len(rows)] = rows
-            n_nodes, n_words, n_mixes = grow(
-                order, table, growth, self._kept, self._direct, self._desk
+            growth, tree = self._growth, self._growth.tree
+            n_nodes, n_words, n_mixes, n_values = make_tree(
+                order, self._table, growth, self._kept, self._direct, self._desk, picks
             )
-            if n_words <= len(growth.tree.level_sets):
-                break
-            # Room for the most level sets that a tree could have would be vast, so it is added.
-            roomier = growth.tree._replace(level_sets=np.empty(4 * n_words, np.uint64))
-            self._growth, order = (
-                growth._replace(tree=roomier),
-                order._replace(n_changed=ALL_CHANGED),
-            )
-        tree = _cut_out(growth.tree, n_nodes, n_words, n_mixes)
-        return Sapling(tree, growth, table, len(rows), gradient_unit, mass_unit)
+            if n_words <= len(tree.level_sets) and n_values <= len(tree.values):
+                own = _cut_out(tree, n_nodes, n_words, n_mixes, n_values)
+                return Grown(own, growth.importances.copy(), picks)
+            self._growth = growth._replace(tree=workspace.with_room(tree, n_words, n_values))
+            self._form_team(1 + len(self._assistants))  # they would read the old tree
+            order = order._replace(amends=False)
 
 
-def _cut_out(tree: Trees, n_nodes: int, n_words: int, n_mixes: int) -> Trees:
+def _centered(y: Floats) -> Floats:
+    """Targets as gradients, for a tree of means.
+
+    Fixed point resolves offsets from a middle value better than the values themselves, and a
+    sentinel such as 1e20 must not use it all up. The leaves' means come from `y` itself.
+    """
+    sample = np.sort(y[:: len(y) // 100 + 1])
+    center, tail = sample[len(sample) // 2], len(sample) // 20
+    reach = (sample[-1 - tail] - sample[tail]) * _WIDEST_OFFSET or np.inf
+    offsets: Floats = np.clip(y - center, -reach, reach)
+    return offsets
+
+
+def _cut_out(tree: Trees, n_nodes: int, n_words: int, n_mixes: int, n_values: int) -> Trees:
     return Trees(
         np.array([0, n_nodes]),
         tree.votes,
-        tree.nodes.view(np.uint64)[:n_nodes].copy().view(tree.nodes.dtype),
+        tree.nodes.view(np.uint64)[:n_nodes].copy().view(NODE),
         tree.cover[:n_nodes].copy(),
         tree.detail[: n_nodes if n_words or n_mixes else 0].copy(),
         tree.level_sets[:n_words].copy(),
         tree.mix_columns[:n_mixes].copy(),
         tree.mix_weights[:n_mixes].copy(),
         tree.centers,
-        tree.values,
+        tree.values[:n_values].copy(),
     )

@@ -3,151 +3,132 @@
 import numpy as np
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, routine
-from ensembles.intrinsics import add_pair, prefetch
-from ensembles.lanes import SLACK, everywhere, load, store
-from ensembles.trees.bins import LANES, Codes
-from ensembles.trees.cuts import list_codes, offer_cuts
-from ensembles.trees.layout import NO_GAIN, Desk, Kept, Totals, new_totals
+from ensembles.compiled import helper
+from ensembles.lanes import SLACK, everywhere, load, store, sum_of
+from ensembles.trees.bins import Codes
+from ensembles.trees.cuts import offer_cuts, score_trial
+from ensembles.trees.filling import WORDS, Lane, fill_lanes
+from ensembles.trees.gains import cell_mass
+from ensembles.trees.layout import NO_GAIN, Desk, Kept, new_totals
+from ensembles.trees.levels import order_levels, set_keys
 
-_FETCH_AHEAD = 48
 
-
-@routine
-def search_group(
-    group: int,
-    smaller: Record,
-    larger: Record,
-    n_siblings: int,
+@helper
+def fill_columns(
+    histogram: Array,
+    afresh: bool,
+    columns: Array,
     codes: Codes,
     rows: Array,
     stats: Array,
-    afresh: bool,
+    by_row: bool,
+    rules: Record,
+) -> None:
+    """Add rows to the histograms of neighbouring columns of one group."""
+    for column in columns[: len(columns) * afresh]:
+        cells = histogram[_cells_of(codes.columns[column], rules)]
+        for place in range(0, len(cells), SLACK):
+            store(cells, place, 0)
+
+    def lane(index: int) -> Lane:
+        layout = codes.columns[columns[min(index, len(columns) - 1)]]
+        return Lane(layout.lane, layout.first_cell * rules.width, layout.n_cells)
+
+    lanes = lane(0), lane(1), lane(2), lane(3), lane(4), lane(5), lane(6), lane(7)
+    first, n_lanes, by_class = codes.columns[columns[0]], len(columns), rules.by_class != 0
+    if first.group >= len(codes.narrow):
+        wide = codes.wide[first.group - len(codes.narrow)]
+        fill_lanes(histogram, lanes, 1, wide, 1, rows, stats, by_row, by_class)
+        return
+    words = codes.narrow[first.group].view(np.int64)
+    # Each of these calls is compiled for its own constants.
+    if by_class:
+        fill_lanes(histogram, lanes, n_lanes, words, WORDS, rows, stats, True, True)
+    elif by_row:
+        fill_lanes(histogram, lanes, n_lanes, words, WORDS, rows, stats, True, False)
+    else:
+        fill_lanes(histogram, lanes, n_lanes, words, WORDS, rows, stats, False, False)
+
+
+@helper
+def add_histogram(
+    histogram: Array, other: Array, columns: Array, codes: Codes, rules: Record
+) -> None:
+    for column in columns:
+        own = _cells_of(codes.columns[column], rules)
+        for place in range(own.start, own.stop, SLACK):
+            store(histogram, place, load(histogram, place) + load(other, place))
+
+
+@helper
+def search_columns(
+    columns: Array,
+    siblings: tuple[Record, Record],
+    codes: Codes,
     rules: Record,
     kept: Kept,
     desk: Desk,
+    drafts: Array,
 ) -> None:
-    """Find the best split of each column of a group, for two siblings or for the root alone.
+    """Find each column's best split, for two siblings or for the root given twice.
 
-    `rows` are added to the smaller one's histograms. The larger one's come holding the parent's.
+    The first one's histograms are filled. The second one's come holding the parent's.
     """
-    columns = codes.members[group]
-    while columns[-1] < 0:
-        columns = columns[:-1]
-    filled = kept.histograms[smaller.slot]
-    for column in columns[: len(columns) * afresh]:
-        cells = filled[cells_of(codes.columns[column], rules)]
-        for i in range(len(cells)):
-            cells[i] = 0
-    _fill_group(filled, codes, group, columns, rows, stats, afresh, rules)
     for column in columns:
         layout = codes.columns[column]
-        for sibling in range(n_siblings):
-            bud = larger if sibling else smaller
-            cells = kept.histograms[bud.slot][cells_of(layout, rules)]
+        for sibling in range(1 + (siblings[0].slot != siblings[1].slot)):
+            bud, best = siblings[sibling], kept.splits[sibling, column : column + 1]
+            cells = kept.histograms[bud.slot][_cells_of(layout, rules)]
             if sibling:
-                _subtract(cells, filled[cells_of(layout, rules)])
-            totals = kept_totals(cells, bud, rules, desk)
-            n_codes = list_codes(cells, layout.n_codes, totals, desk.order)
-            best = kept.splits[sibling, column : column + 1]
+                _subtract(cells, kept.histograms[siblings[0].slot][_cells_of(layout, rules)])
             best[0].gain = NO_GAIN
-            if n_codes > 1:
-                is_category = layout.is_category != 0
-                offer_cuts(cells, n_codes, column, is_category, 0, totals, rules, desk, best)
+            if bud.stop - bud.start >= 2 * rules.min_rows and not bud.is_pure:
+                _search_column(cells, column, layout, bud, rules, desk, best, drafts)
 
 
 @helper
-def cells_of(layout: Record, rules: Record) -> slice:
-    """Where a column lies in a histogram of all columns."""
-    return slice(
-        layout.first_cell * rules.width, (layout.first_cell + layout.n_codes) * rules.width
-    )
-
-
-@helper
-def kept_totals(cells: Array, bud: Record, rules: Record, desk: Desk) -> Totals:
+def _search_column(
+    cells: Array,
+    column: int,
+    layout: Record,
+    bud: Record,
+    rules: Record,
+    desk: Desk,
+    best: Array,
+    drafts: Array,
+) -> None:
+    totals = new_totals(rules.by_class != 0, rules.width, bud.gradient, bud, rules)
     if rules.by_class:
-        for label in range(0, rules.width, SLACK):
-            masses = everywhere(0)
-            for first in range(0, len(cells), rules.width):
-                masses = masses + load(cells, first + label)
-            store(desk.classes, label, masses)
-    return new_totals(rules.by_class != 0, rules.width, bud.gradient, bud, rules, 0)
+        _add_up_classes(cells, layout.n_cells, desk.classes[: rules.width])
+    trial = desk.trials[0]
+    trial.column, trial.is_category, trial.n_levels = column, layout.is_category, 0
+    trial.first_cell, trial.n_cells = 0, layout.n_cells
+    trial.has_gaps = not layout.is_category and cell_mass(cells, trial, 0, totals) != 0
+    if layout.is_category:
+        set_keys(cells, trial, totals, rules, desk)
+        order_levels(cells, trial, totals, desk)
+    score_trial(cells, trial, bud.chance, totals, rules, desk)
+    if trial.highest >= 0:
+        offer_cuts(trial, desk.every_code, layout.n_words, totals, desk, best, drafts)
+
+
+@helper
+def _cells_of(layout: Record, rules: Record) -> slice:
+    """A column's part of a histogram of all columns."""
+    start = layout.first_cell * rules.width
+    return slice(start, start + layout.n_cells * rules.width)
+
+
+@helper
+def _add_up_classes(cells: Array, n_cells: int, classes: Array) -> None:
+    for label in range(len(classes)):
+        masses = everywhere(0)
+        for place in range(label * n_cells, (label + 1) * n_cells, SLACK):
+            masses = masses + load(cells, place)
+        classes[label] = sum_of(masses)
 
 
 @helper
 def _subtract(cells: Array, sibling: Array) -> None:
-    for i in range(len(cells)):
-        cells[i] -= sibling[i]
-
-
-@helper
-def _fill_group(
-    histogram: Array,
-    codes: Codes,
-    group: int,
-    columns: Array,
-    rows: Array,
-    stats: Array,
-    by_row: bool,
-    rules: Record,
-) -> None:
-    """`stats` are in the order of the table if `by_row`, and else in that of `rows`."""
-    width, n_lanes = rules.width, len(columns)
-    starts = _lane_starts(codes, columns, width)
-    if group >= len(codes.narrow):
-        wide = codes.wide[group - len(codes.narrow)]
-        for i, row in enumerate(rows):
-            cell = starts[0] + wide[row] * width
-            add_row(histogram, cell, stats, row if by_row else i, rules.by_class != 0)
-    elif rules.by_class:
-        _fill_lanes(histogram, starts, n_lanes, codes.narrow[group], rows, stats, True, width, True)
-    else:
-        _fill_lanes(histogram, starts, n_lanes, codes.narrow[group], rows, stats, by_row, 2, False)
-
-
-@helper
-def _lane_starts(codes: Codes, columns: Array, width: int) -> tuple[int, ...]:
-    """Where each lane's histogram starts. A tuple lives in registers, and an array would not."""
-
-    def start(lane: int) -> int:
-        return int(codes.columns[columns[min(lane, len(columns) - 1)]].first_cell * width)
-
-    return start(0), start(1), start(2), start(3), start(4), start(5), start(6), start(7)
-
-
-@helper
-def _fill_lanes(
-    histogram: Array,
-    starts: tuple[int, ...],
-    n_lanes: int,
-    codes: Array,
-    rows: Array,
-    stats: Array,
-    by_row: bool,
-    width: int,
-    by_class: bool,
-) -> None:
-    for i in range(len(rows)):
-        row, soon = rows[i], rows[np.uint64(min(i + _FETCH_AHEAD, len(rows) - 1))]
-        prefetch(stats, 2 * (soon if by_row else i))
-        prefetch(codes, LANES * soon)
-        own = row if by_row else i
-        first, mass = stats[2 * own], stats[2 * own + 1]
-        for lane in range(LANES):  # a fixed count, so that the loop is unrolled
-            if lane < n_lanes:
-                cell = starts[lane] + codes[LANES * row + lane] * width
-                add_stats(histogram, cell, first, mass, by_class)
-
-
-@helper
-def add_row(cells: Array, cell: int, stats: Array, row: int, by_class: bool) -> None:
-    add_stats(cells, cell, stats[2 * row], stats[2 * row + 1], by_class)
-
-
-@helper
-def add_stats(cells: Array, cell: int, first: int, mass: int, by_class: bool) -> None:
-    if by_class:
-        cells[np.uint64(cell + first)] += mass
-    else:
-        add_pair(cells, cell, first, mass)
+    for place in range(0, len(cells), SLACK):
+        store(cells, place, load(cells, place) - load(sibling, place))

@@ -1,77 +1,89 @@
 """Sending rows down a tree, a node at a time."""
 
-import numpy as np
+from typing import NamedTuple
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel
-from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, Trees
-from ensembles.model.steps import combination_goes_right, level_goes_right, number_goes_right
+from ensembles.compiled import helper, signed, unsigned
+from ensembles.intrinsics import count_bits
+from ensembles.lanes import SLACK, as_bits, compress, load, store, store_first
+from ensembles.model.nodes import CATEGORY, COMBINATION, Trees
+from ensembles.model.steps import combination_goes_right, level_goes_right
 from ensembles.trees.bins import Codes, gather_codes
+
+ROW_STEP = 2 * SLACK  # the rows in a vector
+
+
+class Room(NamedTuple):
+    """What partitioning needs for each row, with a vector's slack after it."""
+
+    sides: Array  # uint16
+    spill: Array  # uint32
 
 
 @helper
 def partition(
-    tree: Trees, index: int, codes: Codes, raw: Floats, rows: Array, sides: Array, spill: Array
+    tree: Trees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, room: Room
 ) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
-    _mark_sides(tree, index, codes, raw, rows, sides)
-    n_left = n_right = np.uint64(0)
-    for i in range(len(rows)):
-        # Writing to both sides and moving on in one needs no branch.
-        rows[n_left] = spill[n_right] = rows[i]
-        n_right += np.uint64(sides[i])
-        n_left = np.uint64(i + 1) - n_right
-    right = rows[n_left:]
-    for i in range(len(right)):
-        right[i] = spill[i]
-    return len(rows) - len(right)
+    n_left = len(rows) - mark_sides(tree, index, cut, codes, raw, rows, room)
+    move_rows(room, len(rows), rows, 0, n_left)
+    return n_left
 
 
 @helper
-def _mark_sides(
-    tree: Trees, index: int, codes: Codes, raw: Floats, rows: Array, sides: Array
-) -> None:
+def mark_sides(
+    tree: Trees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, room: Room
+) -> int:
+    """Copy the rows to the room with their sides, and count those that go right.
+
+    The sides of each ROW_STEP rows end up as the bits of the first one's entry.
+    """
+    shift, limit = _find_sides(tree, unsigned(index), signed(cut), codes, raw, rows, room.sides)
+    n_right = 0
+    for start in range(0, len(rows), ROW_STEP):
+        right = as_bits(load(room.sides, start) - shift > limit) & _low_bits(len(rows) - start)
+        room.sides[unsigned(start)] = right
+        store(room.spill, start, load(rows, start))
+        n_right += count_bits(right)
+    return n_right
+
+
+@helper
+def move_rows(room: Room, n_rows: int, rows: Array, left_at: int, right_at: int) -> None:
+    """Copy the marked rows back, each side from its own place on."""
+    for start in range(0, n_rows, ROW_STEP):
+        own, right = load(room.spill, start), signed(room.sides[unsigned(start)])
+        left = ~right & _low_bits(n_rows - start)
+        store_first(rows, left_at, compress(own, left), count_bits(left))
+        store_first(rows, right_at, compress(own, right), count_bits(right))
+        left_at, right_at = left_at + count_bits(left), right_at + count_bits(right)
+
+
+@helper
+def _low_bits(count: int) -> int:
+    return (1 << min(count, ROW_STEP)) - 1
+
+
+@helper
+def _find_sides(
+    tree: Trees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, sides: Array
+) -> tuple[int, int]:
+    """Fill `sides`. A row goes right if its entry less the first result is above the second."""
     node = tree.nodes[index]
-    cut, kind = node.cut, node.kind
+    kind = signed(node.kind)
     if kind == COMBINATION:
         for i in range(len(rows)):
             sides[i] = combination_goes_right(tree, index, raw, rows[i])
-        return
-    gather_codes(codes, node.column, rows, sides)
-    if kind == CATEGORY:
-        first_word = tree.detail[index]
+        return 0, 0
+    gather_codes(codes, node.column, rows, sides, 0)
+    if kind != CATEGORY:
+        return kind, cut - kind  # as in `number_goes_right`
+    first_word = tree.detail[index]
+    if codes.columns[node.column].n_words == 1:
+        word = tree.level_sets[first_word]
         for i in range(len(rows)):
-            sides[i] = level_goes_right(tree.level_sets, first_word, cut, sides[i])
-    else:
-        for i in range(len(rows)):
-            sides[i] = number_goes_right(sides[i], cut, kind)
-
-
-def route(tree: Trees, codes: Codes, raw: Floats, rows: Array, leaf_values: Array) -> None:
-    """Note in `leaf_values` the row of `tree.values` that each of `rows` arrives at."""
-    rows = rows.astype(np.uint32)
-    spans = np.empty((len(tree.nodes), 2), np.int64)
-    _route(tree, codes, raw, rows, np.empty(len(rows), np.uint16), rows.copy(), spans, leaf_values)
-
-
-@kernel
-def _route(
-    tree: Trees,
-    codes: Codes,
-    raw: Floats,
-    rows: Array,
-    sides: Array,
-    spill: Array,
-    spans: Array,
-    leaf_values: Array,
-) -> None:
-    spans[0, 0], spans[0, 1] = 0, len(rows)
-    for index in range(len(tree.nodes)):
-        node, start, stop = tree.nodes[index], spans[index, 0], spans[index, 1]
-        if node.kind == LEAF:
-            for row in rows[start:stop]:
-                leaf_values[row] = node.child
-        else:
-            middle = start + partition(tree, index, codes, raw, rows[start:stop], sides, spill)
-            spans[node.child, 0], spans[node.child, 1] = start, middle
-            spans[node.child + 1, 0], spans[node.child + 1, 1] = middle, stop
+            sides[i] = word >> unsigned(sides[i]) & unsigned(1)
+        return 0, 0
+    for i in range(len(rows)):
+        sides[i] = level_goes_right(tree.level_sets, first_word, cut, sides[i])
+    return 0, 0

@@ -1,5 +1,6 @@
 """What a method asks of the tree learner."""
 
+import math
 from dataclasses import dataclass
 
 from ensembles.trees.layout import BEST
@@ -19,6 +20,7 @@ class TreeRules:
     n_combined: int = 0
     l2: float = 0.0
     min_hessian: float = 0.0  # in a leaf
-    # Against categories that fit noise: see `cuts.order_levels` and `chance`.
+    largest_step: float = math.inf
+    # Against categories that fit noise: see `levels.level_keys` and `chance`.
     level_smoothing: float = 0.0
     level_toll: float = 1.0

@@ -1,81 +1,145 @@
-"""Threads that share the column groups of one tree.
+"""The work on a large node, as jobs whose parts several threads can do at once.
 
-Boosting grows one tree at a time, and a node takes microseconds: too little to wake a sleeping
-thread for. So assistants watch a board of counters. The grower posts a job and starts on it at
-once; each group goes to whoever claims it first, so an assistant that has no core holds nobody up.
+Searching is shared out by columns. Partitioning is shared out by rows, and so is filling where the
+rows far outnumber the cells: each thread then reads only its own, into a histogram of its own.
 """
 
-import numpy as np
+from ensembles.arrays import Array, Record
+from ensembles.compiled import helper, kernel, routine, unsigned
+from ensembles.trees.bins import LANES
+from ensembles.trees.board import (
+    FIRST_NODE,
+    KIND,
+    N_CHANGED,
+    RESULT,
+    SECOND_NODE,
+    claim,
+    finish,
+    next_job,
+    post,
+    wait_for_parts,
+)
+from ensembles.trees.kept import add_histogram, fill_columns, search_columns
+from ensembles.trees.layout import ALL_CHANGED, Desk, Growth, Kept, Table
+from ensembles.trees.partition import ROW_STEP, Room, mark_sides, move_rows, partition
 
-from ensembles.arrays import Array
-from ensembles.compiled import helper, kernel
-from ensembles.intrinsics import atomic_add, atomic_read, atomic_swap_if, yield_thread
-from ensembles.trees.bins import Codes
-from ensembles.trees.kept import search_group
-from ensembles.trees.layout import ALL_CHANGED, Desk, Growth, Kept
-
-# Places on the board. Those that different threads write lie a cache line apart.
-_LINE = 8
-_JOB, _SMALLER, _LARGER, DISMISSED = range(4)
-_DONE = _LINE
-_CLAIMS = 2 * _LINE  # for each group, the last job in which it was claimed
-
-_LOOKS_PER_YIELD = 2000
+_MARK, _MOVE, _FILL, _ADD_AND_SEARCH, _FILL_AND_SEARCH = range(5)
+_ROWS_TO_SHARE = 3000  # in partitioning
 
 
-def new_board(n_groups: int) -> Array:
-    return np.zeros(_CLAIMS + n_groups * _LINE, np.int64)
+@helper
+def partition_together(index: int, table: Table, growth: Growth, kept: Kept, desk: Desk) -> None:
+    bud = growth.buds[unsigned(index)]
+    rows = growth.rows[bud.start : bud.stop]
+    if len(kept.partials) == 0 or len(rows) < _ROWS_TO_SHARE:
+        partition(growth.tree, index, bud.cut, table.codes, table.raw, rows, growth.room)
+        return
+    for kind in range(_MARK, _MOVE + 1):
+        _share(kind, index, index, table, growth, kept, desk)
 
 
 @helper
 def search_together(
-    smaller: int, larger: int, codes: Codes, growth: Growth, kept: Kept, desk: Desk
+    smaller: int, larger: int, table: Table, growth: Growth, kept: Kept, desk: Desk
 ) -> None:
     """Fill `kept.splits` for two sibling nodes, or for the root given twice."""
-    board = kept.board
-    board[_SMALLER], board[_LARGER] = smaller, larger
-    atomic_add(board, _JOB, 1)
-    _claim_groups(board[_JOB], 0, codes, growth, kept, desk)
-    _wait_for(board, _DONE, board[_JOB] * len(codes.members))
+    n_rows = len(_rows_to_add(growth.buds[smaller], growth, kept.board)[0])
+    by_rows = len(kept.partials) > 0 and n_rows >= growth.rules[0].share_rows_from
+    if by_rows:
+        _share(_FILL, smaller, larger, table, growth, kept, desk)
+    kind = _ADD_AND_SEARCH if by_rows else _FILL_AND_SEARCH
+    _share(kind, smaller, larger, table, growth, kept, desk)
+
+
+@helper
+def _share(
+    kind: int, first: int, second: int, table: Table, growth: Growth, kept: Kept, desk: Desk
+) -> None:
+    job = post(kept.board, kind, first, second)
+    _claim_parts(job, 0, table, growth, kept, desk)
+    wait_for_parts(kept.board, job)
 
 
 @kernel
-def assist(first_group: int, codes: Codes, growth: Growth, kept: Kept, desk: Desk) -> None:
-    """Work on each job until dismissed. Starting at the same group keeps its cells in cache."""
-    job = 0
-    while not atomic_read(kept.board, DISMISSED):
-        job = _wait_for(kept.board, _JOB, job + 1)
-        _claim_groups(job, first_group, codes, growth, kept, desk)
+def assist(own_part: int, table: Table, growth: Growth, kept: Kept, desk: Desk) -> None:
+    """Work on each job until dismissed. Starting with the same part keeps its memory in cache."""
+    job = next_job(kept.board, 0)
+    while job:
+        _claim_parts(job, own_part, table, growth, kept, desk)
+        job = next_job(kept.board, job)
 
 
-@helper
-def _claim_groups(
-    job: int, first_group: int, codes: Codes, growth: Growth, kept: Kept, desk: Desk
+@routine
+def _claim_parts(
+    job: int, own_part: int, table: Table, growth: Growth, kept: Kept, desk: Desk
 ) -> None:
-    board, n_groups = kept.board, len(codes.members)
-    for turn in range(n_groups):
-        group = (first_group + turn) % n_groups
-        if atomic_swap_if(board, _CLAIMS + group * _LINE, job - 1, job):
-            smaller, larger = growth.buds[board[_SMALLER]], growth.buds[board[_LARGER]]
-            n_siblings = 1 if board[_SMALLER] == board[_LARGER] else 2
-            rows, stats = growth.rows[smaller.start : smaller.stop], growth.stats
-            n_changed, rules = growth.state[0].n_changed, growth.rules[0]
-            afresh = n_changed == ALL_CHANGED
-            if not afresh:
-                rows, stats = growth.spill[:n_changed], growth.changes
-            search_group(
-                group, smaller, larger, n_siblings, codes, rows, stats, afresh, rules, kept, desk
-            )
-            atomic_add(board, _DONE, 1)
+    board, n_parts = kept.board, len(kept.board) - 1
+    for turn in range(own_part, own_part + n_parts):
+        part = turn - n_parts if turn >= n_parts else turn
+        if claim(board, part, job):
+            if board[0, KIND] <= _MOVE:
+                _partition_part(part, table, growth, board)
+            else:
+                _search_part(part, table, growth, kept, desk)
+            finish(board, part)
 
 
 @helper
-def _wait_for(board: Array, place: int, count: int) -> int:
-    looks = 0
-    while True:
-        seen: int = atomic_read(board, place)
-        if seen >= count or (place == _JOB and atomic_read(board, DISMISSED)):
-            return seen
-        looks += 1
-        if looks % _LOOKS_PER_YIELD == 0:
-            yield_thread()
+def _span(part: int, n_parts: int, n_rows: int) -> tuple[int, int]:
+    size = -(-n_rows // (n_parts * ROW_STEP)) * ROW_STEP
+    return min(part * size, n_rows), min((part + 1) * size, n_rows)
+
+
+@helper
+def _partition_part(part: int, table: Table, growth: Growth, board: Array) -> None:
+    index = board[0, FIRST_NODE]
+    bud = growth.buds[index]
+    rows = growth.rows[bud.start : bud.stop]
+    start, stop = _span(part, len(board) - 1, len(rows))
+    room = Room(growth.room.sides[start:], growth.room.spill[start:])
+    if board[0, KIND] == _MARK:
+        n_right = mark_sides(
+            growth.tree, index, bud.cut, table.codes, table.raw, rows[start:stop], room
+        )
+        board[1 + part, RESULT] = n_right
+        return
+    right_before = right_from_here = 0
+    for other in range(len(board) - 1):
+        right_before += board[1 + other, RESULT] * (other < part)
+        right_from_here += board[1 + other, RESULT] * (other >= part)
+    move_rows(room, stop - start, rows, start - right_before, len(rows) - right_from_here)
+
+
+@helper
+def _rows_to_add(bud: Record, growth: Growth, board: Array) -> tuple[Array, Array]:
+    """The rows that a node's histograms lack, and their stats."""
+    if board[0, N_CHANGED] == ALL_CHANGED:
+        return growth.rows[bud.start : bud.stop], growth.stats
+    return growth.room.spill[: board[0, N_CHANGED]], growth.changes
+
+
+@helper
+def _search_part(part: int, table: Table, growth: Growth, kept: Kept, desk: Desk) -> None:
+    board, codes, rules = kept.board, table.codes, growth.rules[0]
+    kind, by_row = board[0, KIND], board[0, N_CHANGED] == ALL_CHANGED
+    siblings = growth.buds[board[0, FIRST_NODE]], growth.buds[board[0, SECOND_NODE]]
+    rows, stats = _rows_to_add(siblings[0], growth, board)
+    filled, afresh = kept.histograms[siblings[0].slot], by_row
+    first, last = kept.shares[part], kept.shares[part + 1]
+    if kind == _FILL:
+        start, stop = _span(part, len(board) - 1, len(rows))
+        rows, stats = rows[start:stop], stats[0 if by_row else 2 * start :]
+        first, last = 0, codes.members.size
+        if part:
+            filled, afresh = kept.partials[part - 1], True
+    for group in range(first // LANES, -(-last // LANES)):
+        columns = codes.members[group][max(first - group * LANES, 0) : last - group * LANES]
+        while len(columns) and columns[-1] < 0:
+            columns = columns[:-1]
+        if kind == _ADD_AND_SEARCH:
+            for partial in kept.partials:
+                add_histogram(filled, partial, columns, codes, rules)
+        elif len(columns):
+            fill_columns(filled, afresh, columns, codes, rows, stats, by_row, rules)
+        if kind != _FILL:
+            search_columns(columns, siblings, codes, rules, kept, desk, growth.drafts)
