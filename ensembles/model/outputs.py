@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.compiled import helper, kernel
+from ensembles.compiled import helper, kernel, reordered
 
 Link: TypeAlias = Literal["identity", "probability", "logit", "median"]
 
@@ -60,11 +60,31 @@ def _softmax(scores: Floats) -> None:
 
 def weighted_medians(values: Floats, weights: Floats) -> Floats:
     """For each row of `values` [row, member], the least value with half the weight at or below."""
-    order = values.argsort(axis=1)
-    reached = weights[order].cumsum(axis=1) >= _half(weights)
-    rows = np.arange(len(values))
-    medians: Floats = values[rows, order[rows, reached.argmax(axis=1)]]
+    medians = np.empty(len(values))
+    _bisect(values, np.sort(values, axis=1), weights, _half(weights), medians)
     return medians
+
+
+@kernel
+def _bisect(values: Floats, ordered: Floats, weights: Floats, half: float, medians: Floats) -> None:
+    """A few vectorised sums cost far less than sorting the weights along with the values."""
+    for row in range(len(values)):
+        low, high = 0, len(weights) - 1
+        while low < high:
+            middle = (low + high) >> 1
+            if _weight_up_to(ordered[row, middle], values[row], weights) >= half:
+                high = middle
+            else:
+                low = middle + 1
+        medians[row] = ordered[row, low]
+
+
+@reordered
+def _weight_up_to(limit: float, values: Floats, weights: Floats) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += weights[i] * (values[i] <= limit)
+    return total
 
 
 def _half(weights: Floats) -> float:
