@@ -1,5 +1,6 @@
 """The service under everyday stress: promotion, training and file scoring beside predictions."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from app.settings import Settings
 from benchmarks import datasets
 from benchmarks.harness import duration, parser, print_table, timed
 from benchmarks.load import Load, has_wrk, load, running, train, upload, write_csv
-from tests.servers import Server
+from tests.servers import Server, eventually
 
 Rows = Iterator[tuple[str, str]]
 
@@ -48,6 +49,20 @@ def start_up(server: Server) -> Rows:
     asked = {"model": train(server, path, table).result["id"], "rows": test.X[:1].tolist()}
     server.api.post("/predict", json=asked).raise_for_status()
     yield "Warm start to a first model and prediction", duration(time.perf_counter() - started)
+
+
+def cancelling(server: Server) -> Rows:
+    table, _ = datasets.generated(20_000, 28, 2)
+    path = write_csv(table, server)
+    asked = {"target": "y", "algorithm": "gradient_boosting", "params": {"n_estimators": 100_000}}
+    _, queued = upload(server, "/train?wait=false", path, validation=0, **asked)
+    model = f"/models/{json.loads(queued)['id']}"
+    eventually(lambda: server.api.get(model).json()["progress"])
+    [worker] = server.training_workers()
+    started = time.perf_counter()
+    server.api.post(f"{model}/cancel").raise_for_status()
+    eventually(lambda: not worker.is_running(), every=0.005)
+    yield "From a cancel to the worker's end (goal: 2 s)", duration(time.perf_counter() - started)
 
 
 def under_load(server: Server, quick: bool) -> Rows:
@@ -96,6 +111,7 @@ def many_models(server: Server, n_models: int) -> Rows:
 def measurements(quick: bool) -> Rows:
     with running() as server:
         yield from start_up(server)
+        yield from cancelling(server)
         if has_wrk():
             yield from under_load(server, quick)
         yield from many_models(server, 500 if quick else 10_000)
