@@ -101,7 +101,7 @@ def _weights(served: Served, n: int, page: slice, services: Services) -> dict[st
         rows = services.training_rows(served).fitted(served)
     except ConflictError as error:
         return {"reason": str(error)}
-    before, after = row_weights(served, rows, n - 1), row_weights(served, rows, n)
+    before, after = row_weights(served, rows, n - 1, page), row_weights(served, rows, n, page)
     if before is None or after is None:
         return {"reason": f"{served.metadata.summary.algorithm} does not reweight its rows."}
-    return {"total_rows": len(before), "weights": before[page], "next_weights": after[page]}
+    return {"total_rows": rows.n_table_rows, "weights": before, "next_weights": after}

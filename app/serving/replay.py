@@ -9,7 +9,7 @@ from app.registry.datasets import Datasets
 from app.serving.served import Served
 from app.settings import Settings
 from app.tables import prepare
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Array, Floats, Rows
 from ensembles.data import Data
 from ensembles.evaluation.training import fitted_rows
 
@@ -45,14 +45,15 @@ def training_rows(served: Served, datasets: Datasets, settings: Settings) -> Tra
     return TrainingRows(prepared.data, prepared.positions, table.n_rows)
 
 
-def row_weights(served: Served, rows: TrainingRows, rounds: int) -> Floats | None:
-    """The weights of the `fitted` rows after so many rounds, in the table's order.
+def row_weights(served: Served, rows: TrainingRows, rounds: int, wanted: Rows) -> Floats | None:
+    """The weights after so many rounds, at the `wanted` places of the table. `rows` are `fitted`.
 
     A row that the model did not learn from has 0. None for a method that weights no rows.
     """
-    weights = served.method().settle(rows.data).row_weights(served.model, rows.data, rounds)
+    own = np.flatnonzero(np.isin(rows.positions, np.arange(rows.n_table_rows)[wanted]))
+    weights = served.method().settle(rows.data).row_weights(served.model, rows.data, rounds, own)
     if weights is None:
         return None
     placed = np.zeros(rows.n_table_rows)
-    placed[rows.positions] = weights
-    return placed
+    placed[rows.positions[own]] = weights
+    return placed[wanted]

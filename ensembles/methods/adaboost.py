@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Array, Floats, Rows
 from ensembles.compiled import kernel, reordered, unsigned
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
@@ -60,11 +60,11 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
     def train(self, data: Data, run: Run) -> Model:
         return softened(super().train(data, run), self.confidence)
 
-    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
+    def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
         sums = model.sums(data.X, last_reset(model, rounds), rounds)
-        if self.variant == "logit":
-            return LogLoss(data).row_weights(sums)
-        return _weights_at(sums, data)
+        is_logit = self.variant == "logit"
+        weights = LogLoss(data).row_weights(sums) if is_logit else _weights_at(sums, data)
+        return weights[rows] / float(weights.sum())
 
 
 def softened(model: Model, confidence: float) -> Model:

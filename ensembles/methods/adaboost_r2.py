@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from itertools import islice
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Floats
+from ensembles.arrays import ALL, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.boosting import Booster
-from ensembles.methods.reweighting import AdaBoost, Reweighter, from_logs, last_reset
+from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, from_logs, last_reset
 from ensembles.methods.tally import Answers, standing
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
@@ -48,19 +47,27 @@ class AdaBoostRegression(AdaBoost):
     def booster(self, data: Data, run: Run) -> Booster:
         return _Booster(self, data, run)
 
-    def losses(self, predictions: Floats, y: Floats) -> Floats:
-        sizes: Floats = np.abs(predictions - y)
-        sizes /= sizes.max() or 1.0
+    def losses(self, residuals: Floats, largest: float) -> Floats:
+        sizes = residuals / (largest or 1.0)
         if self.loss == "linear":
             return sizes
         return sizes**2 if self.loss == "square" else -np.expm1(-sizes)
 
-    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
-        first, logs = last_reset(model, rounds), np.log(data.weight)
-        members = islice(model.each_member(data.X, first), rounds - first)
-        for predictions, vote in zip(members, model.votes[first:rounds], strict=True):
-            logs += vote * self.losses(predictions[:, 0], data.target)
-        return from_logs(logs)
+    def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
+        """Only `rows` are scored, where the history holds what their weights owe to the others."""
+        first, history = last_reset(model, rounds), model.history
+        is_recorded = rounds > first and {"max_residual", "log_weight_sum"} <= history.keys()
+        scored = rows if is_recorded else ALL
+        logs, y = np.log(data.weight[scored]), data.target[scored]
+        members = model.each_member(data.X[scored], first)
+        for index, said in zip(range(first, rounds), members, strict=False):
+            residuals = np.abs(said[:, 0] - y)
+            largest = history["max_residual"][index] if is_recorded else residuals.max()
+            logs += model.votes[index] * self.losses(residuals, largest)
+        if not is_recorded:
+            return from_logs(logs)[rows]
+        shares: Floats = np.exp(logs - history["log_weight_sum"][rounds - 1]).clip(LEAST_WEIGHT)
+        return shares
 
 
 class _Judge:
@@ -88,9 +95,9 @@ class _Booster(Reweighter):
         self.weight = from_logs(self._logs)
 
     def error_of(self, answers: Answers) -> float:
-        self._losses = self._method.losses(
-            answers.values[:, 0].take(answers.picks), self.data.target
-        )
+        residuals = np.abs(answers.values[:, 0].take(answers.picks) - self.data.target)
+        self._max_residual = float(residuals.max())
+        self._losses = self._method.losses(residuals, self._max_residual)
         return float((self.weight * self._losses).sum())
 
     def add_round(self, seed: int) -> dict[str, float] | None:
@@ -108,6 +115,8 @@ class _Booster(Reweighter):
             "alpha": vote,
             "train_error": self._judge.add(trial.answers, vote),
             "reset": float(trial.was_reset),
+            "max_residual": self._max_residual,
+            "log_weight_sum": float(self._logs.max() - math.log(self.weight.max())),
         }
         is_last = trial.error == 0 or not trial.is_useful
         self.is_finished = is_last or self._method.is_good_enough(entries)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import ALL, Array, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Rounds, history_of
@@ -87,9 +87,9 @@ class Bagged(TreeShape):
             out_of_bag=votes.out_of_bag() if self.bootstrap else None,
         )
 
-    def row_weights(self, model: Model, data: Data, rounds: int) -> Floats:
+    def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats:
         _, weight = self.sample(self.weighted(data), self.seeds(rounds + 1)[-1])
-        shares: Floats = weight / weight.sum()
+        shares: Floats = weight[rows] / weight.sum()
         return shares
 
     def sample(self, data: Data, seed: int) -> tuple[Array, Floats]:

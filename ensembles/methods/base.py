@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Floats
+from ensembles.arrays import ALL, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.model.base import Model
@@ -37,8 +37,8 @@ class Method(ABC):
     def train(self, data: Data, run: Run) -> Model:
         """Learn from `data` exactly as the settled parameters say."""
 
-    def row_weights(self, model: Model, data: Data, rounds: int) -> Floats | None:
-        """Replay the rows' weights, which sum to 1, as they stood after so many rounds."""
+    def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats | None:
+        """Replay those rows' shares of all the weight, as they stood after so many rounds."""
         return None
 
     def weighted(self, data: Data) -> Data:

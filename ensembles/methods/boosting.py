@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Floats
+from ensembles.arrays import ALL, Floats, Rows
 from ensembles.data import Data
 from ensembles.folds import split
 from ensembles.methods.base import Method, Rounds, history_of
@@ -59,8 +59,8 @@ class Boosting(Method):
     def booster(self, data: Data, run: Run) -> Booster: ...
 
     @abstractmethod
-    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
-        """The weights, on any scale, of the rows that the model learned from."""
+    def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
+        """`row_weights`, where `data` holds only the rows that the model learned from."""
 
     def settle(self, data: Data) -> Self:
         if self.early_stopping:
@@ -79,17 +79,16 @@ class Boosting(Method):
         """Stop by the loss on `watch`, which must be taken from the same table as `data`."""
         return self._boost(self.weighted(data), self.weighted(watch), run)
 
-    def row_weights(self, model: Model, data: Data, rounds: int) -> Floats | None:
+    def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats | None:
         if not isinstance(model, Ensemble):
             return None
-        own = np.arange(data.n_rows)
-        if self.early_stopping:
-            own = split(data, self.validation_fraction, self.random_state).train
-        learned = self.weighted(data.take(own) if self.early_stopping else data)
-        weights = np.zeros(data.n_rows)
-        weights[own] = self.replay(model, learned, rounds)
-        shares: Floats = weights / weights.sum()
-        return shares
+        if not self.early_stopping:
+            return self.replay(model, self.weighted(data), rounds, rows)
+        own = split(data, self.validation_fraction, self.random_state).train
+        wanted = np.flatnonzero(np.isin(own, np.arange(data.n_rows)[rows]))
+        shares = np.zeros(data.n_rows)
+        shares[own[wanted]] = self.replay(model, self.weighted(data.take(own)), rounds, wanted)
+        return shares[rows]
 
     def _boost(self, data: Data, watch: Data | None, run: Run) -> Model:
         booster = self.booster(data, run)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods import losses
@@ -61,8 +61,9 @@ class GradientBoosting(Boosting, TreeShape):
         rules, loss = self.rules(data), self.loss_on(data)
         return NewtonBooster(data, run, rules, loss, self.learning_rate, self.subsample)
 
-    def replay(self, model: Ensemble, data: Data, rounds: int) -> Floats:
-        return self.loss_on(data).row_weights(model.sums(data.X, 0, rounds))
+    def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
+        weights = self.loss_on(data).row_weights(model.sums(data.X, 0, rounds))
+        return weights[rows] / float(weights.sum())
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

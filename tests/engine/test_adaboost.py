@@ -147,6 +147,20 @@ def test_regression_rounds_follow_drucker(loss, seed, rate, sampling):
         assert_close(model.votes[index], rate * np.log(1 / beta))
 
 
+@pytest.mark.parametrize("early_stopping", [False, True])
+@pytest.mark.parametrize("rows", [slice(7, 40), slice(500, 600), np.array([90, 3, 41])])
+def test_some_rows_weigh_what_they_do_among_all(rows, early_stopping):
+    data = table(0, 120, 0)
+    method = AdaBoostRegression(n_estimators=6, max_depth=3, early_stopping=early_stopping)
+    model = train(method, data)
+    for rounds in (0, 1, model.n_rounds):
+        whole = method.row_weights(model, data, rounds)
+        assert whole.sum() == pytest.approx(1, abs=1e-12)
+        assert_close(method.row_weights(model, data, rounds, rows), whole[rows])
+    del model.history["max_residual"]  # a model's file need not have it
+    assert_close(method.row_weights(model, data, rounds, rows), whole[rows])
+
+
 def test_a_reweighted_round_no_better_than_chance_ends_training_before_it():
     model = train(AdaBoostClassification(), Data.of(np.zeros((4, 1)), [0, 0, 0, 1], 2))
     assert model.history["error"].tolist() == [0.25]

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -45,9 +46,9 @@ def plot_boundary(subject: Subject) -> Drawing:
     data, shown = rows.data, sample_rows(rows.data.n_rows, _POINTS)
     across, up, grid, points = _plane(subject, data, columns, shown)
     shape = (len(up.values), len(across.values), -1)
-    member, whole = model.predict_member(grid, n - 1), model.predict(grid, n)
-    weights = row_weights(served, rows, n - 1)
-    weights = data.weight[shown] if weights is None else weights[rows.positions[shown]]
+    member, whole = model.predict_member(grid, n - 1), model.predict(grid, n, joblib.cpu_count())
+    weights = row_weights(served, rows, n - 1, rows.positions[shown])
+    weights = data.weight[shown] if weights is None else weights
     rule = _short_rule(describe_round(model, n - 1, served.names))
     notes = ["Heavier rows are larger."] * bool(np.ptp(weights))
     notes += ["Other columns are held at typical values."] * (model.n_features > 2)
