@@ -44,5 +44,5 @@ def _shift(nodes: Array, detail: Array, starts: Array, n_shared: int) -> None:
             own_value = first_value * (node.child >= n_shared)
             node.child += choose(node.kind == LEAF, own_value, first_node)
             if len(detail):
-                detail[index] += first_word * (node.kind == CATEGORY)
-                detail[index] += first_mix * (node.kind == COMBINATION)
+                first = choose(node.kind == COMBINATION, first_mix, 0)
+                detail[index] += choose(node.kind == CATEGORY, first_word, first)

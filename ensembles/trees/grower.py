@@ -18,6 +18,8 @@ from ensembles.trees.rules import TreeRules
 from ensembles.trees.team import assist
 
 _CELLS_FOR_A_TEAM = 8_000
+_CELLS_PER_ASSISTANT = 20_000
+_LARGEST_TEAM = 16  # each member adds to the wait at every node
 _WIDEST_OFFSET = 1e10  # times the width of the middle 90% of the targets
 EVERY_ROW = np.empty(0)
 
@@ -54,9 +56,10 @@ class Grower:
     def team(self, n_threads: int) -> Iterator[None]:
         """Share the work of each tree among so many threads, where it is large enough."""
         n_cells = self._n_rows * len(self._bins.codes.columns)
+        size = min(n_threads, 2 + n_cells // _CELLS_PER_ASSISTANT, _LARGEST_TEAM)
         try:
-            if n_threads > 1 and n_cells >= _CELLS_FOR_A_TEAM and len(self._kept.histograms):
-                self._form_team(n_threads)
+            if size > 1 and n_cells >= _CELLS_FOR_A_TEAM and len(self._kept.histograms):
+                self._form_team(size)
             yield
         finally:
             self._dismiss()

@@ -91,6 +91,8 @@ def _middle_cut(split: Record, edges: Floats, extremes: Floats) -> int:
     last, following = split.last_code, split.next_code
     if following == MISSING_CODE:
         return MAX_BINS
+    if following == last + 1:
+        return int(last)
     middle = extremes[1, unsigned(last)] / 2 + extremes[0, unsigned(following)] / 2
     cut = min(max(edges_below(edges, middle), last), following - 1)
     above_is_nearer = beats(middle - edges[unsigned(cut - 1)], edges[unsigned(cut)] - middle)
