@@ -7,7 +7,7 @@ from ensembles.compiled import helper
 from ensembles.lanes import SLACK, everywhere, load, store, sum_of
 from ensembles.trees.bins import Codes
 from ensembles.trees.cuts import offer_cuts, score_trial
-from ensembles.trees.filling import WORDS, Lane, fill_lanes
+from ensembles.trees.filling import Lane, fill_group, fill_lanes
 from ensembles.trees.gains import cell_mass
 from ensembles.trees.layout import NO_GAIN, Desk, Kept, new_totals
 from ensembles.trees.levels import order_levels, set_keys
@@ -43,11 +43,11 @@ def fill_columns(
     words = codes.narrow[first.group].view(np.int64)
     # Each of these calls is compiled for its own constants.
     if by_class:
-        fill_lanes(histogram, lanes, n_lanes, words, WORDS, rows, stats, True, True)
+        fill_group(histogram, lanes, n_lanes, words, rows, stats, True, True)
     elif by_row:
-        fill_lanes(histogram, lanes, n_lanes, words, WORDS, rows, stats, True, False)
+        fill_group(histogram, lanes, n_lanes, words, rows, stats, True, False)
     else:
-        fill_lanes(histogram, lanes, n_lanes, words, WORDS, rows, stats, False, False)
+        fill_group(histogram, lanes, n_lanes, words, rows, stats, False, False)
 
 
 @helper
