@@ -11,6 +11,7 @@ from ensembles.data import Data
 from ensembles.model.outputs import Link, score_width
 
 _LEAST_SHARE = 1e-15
+_FACTORS = 16
 _LARGEST_EXPONENT = 100.0
 _LARGEST_ODDS = 1e43
 
@@ -25,7 +26,7 @@ class Loss(ABC):
         self.alpha = alpha  # a quantile, for the losses that have one
         self.y, self.weight, self.n_classes = data.target, data.weight, data.n_classes
         self.width = score_width(data.n_classes)
-        self.total = float(data.weight.sum())
+        self.total, self.has_weights = float(data.weight.sum()), bool(np.ptp(data.weight))
         self.pull = np.empty((self.width, data.n_rows))
         self.hessian = np.tile(data.weight, (self.width, 1))
 
@@ -118,7 +119,8 @@ class LogLoss(Loss):
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         super().__init__(data)
-        self._chances = np.empty(data.n_rows)  # of each row's own class
+        self._padded = np.ones(-(-data.n_rows // _FACTORS) * _FACTORS)
+        self._chances = self._padded[: data.n_rows]  # of each row's own class
 
     def start(self) -> Floats:
         shares = np.bincount(self.y.astype(int), self.weight, self.n_classes) / self.total
@@ -135,7 +137,14 @@ class LogLoss(Loss):
             np.exp(np.subtract(scores, scores.max(axis=0), out=self.pull), out=self.pull)
         pull_by = _pull_by_odds if self.width == 1 else _pull_by_softmax
         pull_by(self.pull, self.hessian, self.y, self.weight, self._chances)
-        return -self._mean(np.log(self._chances, out=self._chances))
+        return -self._mean_log()
+
+    def _mean_log(self) -> float:
+        if self.has_weights:
+            return self._mean(np.log(self._chances, out=self._chances))
+        # One logarithm serves a product of so many chances, which is still far from underflow.
+        products = self._padded.reshape(_FACTORS, -1).prod(axis=0)
+        return float(np.log(products).sum()) / len(self._chances)
 
 
 class Exponential(LogLoss):

@@ -26,7 +26,6 @@ class NewtonBooster(Booster):
     ) -> None:
         self.data, self.loss, self.rate = data, loss, float(rate)
         self._subsample, rules = subsample, replace(rules, largest_step=loss.largest_step)
-        self._has_weights = bool(np.ptp(data.weight))
         # Many classes give each thread trees of its own; otherwise threads share each tree.
         n_learners = min(run.n_threads, loss.width)
         self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
@@ -78,7 +77,7 @@ class NewtonBooster(Booster):
     ) -> None:
         for output in outputs:
             pull, hessian = self.loss.pull[output], self.loss.hessian[output]
-            unweighted = pull / self.data.weight if self._has_weights else pull
+            unweighted = pull / self.data.weight if self.loss.has_weights else pull
             own_seed = seed - (output << 40)
             grown = learner.grower.grow_steps(pull, hessian, unweighted, sample, own_seed)
             members[output], answers = learner.finish(grown, self._robust_steps(learner))
