@@ -11,7 +11,7 @@ from ensembles.compiled import helper, unsigned
 from ensembles.intrinsics import add_pair, element, prefetch
 from ensembles.trees.bins import LANES
 
-FETCH_AHEAD = 48  # rows; a list of rows needs that much slack after it
+FETCH_AHEAD = 96  # rows; a list of rows needs that much slack after it
 
 
 class Lane(NamedTuple):

@@ -24,7 +24,7 @@ from ensembles.trees.layout import ALL_CHANGED, Desk, Growth, Kept, Table
 from ensembles.trees.partition import ROW_STEP, Room, mark_sides, move_rows, partition
 
 _MARK, _MOVE, _FILL, _ADD_AND_SEARCH, _FILL_AND_SEARCH = range(5)
-_ROWS_TO_SHARE = 3000  # in partitioning
+_ROWS_TO_SHARE = 6000  # in partitioning
 
 
 @helper
