@@ -7,8 +7,7 @@ belongs to the third member of the root. One more tensor holds the SHA-256 of al
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,8 +30,6 @@ from ensembles.model.vote import Vote
 FORMAT_VERSION = 1
 DOCUMENT = "stumpery"
 CHECKSUM = "sha256"
-# In the order in which safetensors lays arrays out, which keeps each one aligned.
-_TYPES = ("U64", "I64", "F64", "F32", "U32", "I32", "F16", "U16", "I16", "I8", "U8", "BOOL")
 
 _MODELS: tuple[type[Model], ...] = (TreeEnsemble, Additive, Committee, Vote, Coded, Stack)
 KINDS = {model.kind: model for model in _MODELS}
@@ -57,47 +54,8 @@ class _Document(_Version):
     model: _Entry
 
 
-class Sealed:
-    """A document and its arrays as safetensors, with their checksum.
-
-    The bytes are those of `safetensors.numpy.save`, which would copy every array twice. Its
-    `save_file` does not, but leaves a temporary file behind when a cancel kills the process.
-    """
-
-    def __init__(self, text: str, tensors: Mapping[str, Array]) -> None:
-        self._text = text
-        self._tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-        stored = self._tensors | {CHECKSUM: np.empty(hashlib.sha256().digest_size, np.uint8)}
-        self._order = sorted(stored, key=lambda name: (_TYPES.index(_type(stored[name])), name))
-        entries: dict[str, Any] = {"__metadata__": {DOCUMENT: text}}
-        end = 0
-        for name in self._order:
-            array = stored[name]
-            span = end, (end := end + array.nbytes)
-            entries[name] = {"dtype": _type(array), "shape": array.shape, "data_offsets": span}
-        header = json.dumps(entries, separators=(",", ":"), ensure_ascii=False).encode()
-        header += b" " * (-len(header) % 8)
-        self._head = len(header).to_bytes(8, "little") + header
-        self.nbytes = len(self._head) + end
-
-    def __bytes__(self) -> bytes:
-        return b"".join(self._pieces())
-
-    def save(self, path: Path | str) -> None:
-        with Path(path).open("wb") as file:
-            file.writelines(self._pieces())
-
-    def _pieces(self) -> Iterator[bytes | memoryview]:
-        """The checksum stands near the end, so it is worked out while the rest is written."""
-        with ThreadPoolExecutor(1) as pool:
-            checksum = pool.submit(_digest, self._text, self._tensors)
-            yield self._head
-            for name in self._order:
-                yield checksum.result() if name == CHECKSUM else self._tensors[name].data
-
-
 def save(model: Model, path: Path | str, metadata: Mapping[str, Any] | None = None) -> None:
-    pack(model, metadata).save(path)
+    Path(path).write_bytes(dumps(model, metadata))
 
 
 def load(path: Path | str) -> tuple[Model, dict[str, Any]]:
@@ -106,14 +64,10 @@ def load(path: Path | str) -> tuple[Model, dict[str, Any]]:
 
 def dumps(model: Model, metadata: Mapping[str, Any] | None = None) -> bytes:
     """The file's bytes, which are the same for the same model and metadata."""
-    return bytes(pack(model, metadata))
-
-
-def pack(model: Model, metadata: Mapping[str, Any] | None = None) -> Sealed:
     tensors: dict[str, Array] = {}
     entry = _flatten(model, "0", tensors)
     document = {"format_version": FORMAT_VERSION, "metadata": dict(metadata or {}), "model": entry}
-    return Sealed(json.dumps(document), tensors)
+    return seal(json.dumps(document), tensors)
 
 
 def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
@@ -128,8 +82,15 @@ def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
     return model, document.metadata
 
 
+def seal(text: str, tensors: Mapping[str, Array]) -> bytes:
+    """A document and its arrays as safetensors, with their checksum."""
+    dense = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    checksum = np.frombuffer(_digest(text, dense), np.uint8)
+    return safetensors.numpy.save(dense | {CHECKSUM: checksum}, {DOCUMENT: text})
+
+
 def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
-    """The inverse of `Sealed`, for a file that is whole and of this format version."""
+    """The inverse of `seal`, for a file that is whole and of this format version."""
     try:
         tensors = safetensors.numpy.load(content)
         # safetensors gives the metadata of files on disk only.
@@ -148,10 +109,6 @@ def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
     checksum = tensors.pop(CHECKSUM, np.empty(0))
     require(checksum.tobytes() == _digest(text, tensors), "its checksum does not match")
     return text, tensors
-
-
-def _type(array: Array) -> str:
-    return "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
 
 
 def _digest(text: str, tensors: Mapping[str, Array]) -> bytes:

@@ -132,7 +132,7 @@ def test_other_files_are_refused(other):
 
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(ModelFileError, match=r"version 2.*upgrade"):
-        file.loads(bytes(file.Sealed('{"format_version": 2}', {})))
+        file.loads(file.seal('{"format_version": 2}', {}))
 
 
 @fuzz(300)
@@ -144,27 +144,6 @@ def test_any_cut_or_flipped_bit_is_noticed(index, share, bit):
     for broken in (content(index)[:position], bytes(damaged)):
         with pytest.raises(ModelFileError):
             file.loads(broken)
-
-
-def test_the_bytes_are_those_that_safetensors_writes():
-    types = ["?", "u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8"]
-    shapes = [(), (0, 2), (3, 5)]
-    arrays = {
-        f"{letter}{dtype}{shape}": RANDOM.integers(9, size=shape).astype(dtype, order="F")
-        for letter in "0z"
-        for dtype in types
-        for shape in shapes
-    }
-    for padding in range(8):
-        text = json.dumps({"format_version": 1, "name": 'ö "\n' + "a" * padding})
-        sealed = file.Sealed(text, arrays)
-        written = bytes(sealed)
-        assert written == safetensors.numpy.save(
-            safetensors.numpy.load(written), {file.DOCUMENT: text}
-        )
-        assert len(written) == sealed.nbytes
-        _, read = file.unseal(written)
-        assert all(np.array_equal(read[name], array) for name, array in arrays.items())
 
 
 @fuzz(700)
@@ -179,7 +158,7 @@ def test_crafted_arrays_under_a_valid_checksum_do_no_harm(index, random):
     else:
         reshaped = [array[1:], array[:0], array[..., :-1], array[None], array.T, array.ravel()]
         array = random.choice([*reshaped, array != 0, np.r_[array, array]])
-    refused_or_usable(bytes(file.Sealed(text, tensors | {name: array})))
+    refused_or_usable(file.seal(text, tensors | {name: array}))
 
 
 @fuzz(300)
@@ -192,4 +171,4 @@ def test_a_crafted_description_under_a_valid_checksum_does_no_harm(index, random
         del container[key]
     else:
         container[key] = value
-    refused_or_usable(bytes(file.Sealed(json.dumps(document), tensors)))
+    refused_or_usable(file.seal(json.dumps(document), tensors))
