@@ -29,9 +29,11 @@ from ensembles.methods import ALGORITHMS
 ALGORITHMS |= {entry}
 from ensembles.evaluation.training import train
 X = np.random.default_rng(0).random((200, 2))
-print(json.dumps(train("subagging", {{"share": 0.3}}, Data.of(X, X[:, 0], 0)).metrics))
+trained = train("subagging", {{"share": 0.3}}, Data.of(X, X[:, 0], 0))
+print(json.dumps(trained.metrics | {{"n_nodes": np.diff(trained.model.trees.roots).tolist()}}))
 """
     # In a process of its own, so that the table stays as it is for the other tests.
     command = [sys.executable, "-c", f"import json\n{script}"]
     metrics = json.loads(subprocess.check_output(command, cwd=ROOT))
     assert metrics["source"] == "out_of_bag" and metrics["r2"] > 0.95
+    assert set(metrics["n_nodes"]) == {2 * 60 - 1}  # a leaf for each row of its own sample
