@@ -36,13 +36,13 @@ def kernel(function: Function) -> Function:
     # after an update to a helper in another module.
     index = compiled._cache._cache_file
     index._source_stamp = _stamp(Path(function.__code__.co_filename))
-    index._load_index = partial(_index, index._load_index)
+    index._load_index = partial(_index_or_empty, index._load_index)
     # Before a load it would also set up its compiler: 45 MB that a cached kernel never uses.
     compiled._cache.load_overload = compiled._cache._load_overload
     return cast(Function, compiled)
 
 
-def _index(load: Callable[[], dict[Any, str]]) -> dict[Any, str]:
+def _index_or_empty(load: Callable[[], dict[Any, str]]) -> dict[Any, str]:
     """numba unpickles a cache's signatures before its stamp, and their types may be gone since."""
     try:
         return load()

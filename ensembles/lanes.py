@@ -160,7 +160,9 @@ def store_first(_: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _pointer(context, builder, signature, args, args[2].type)
-        mask = _first(context, builder, args[3], _LanesType(types.int32, lanes.count))
+        numbers = _LanesType(types.int32, lanes.count)
+        limit = _spread(context, builder, args[3], types.int64, numbers)
+        mask = builder.icmp_signed("<", limit.type(list(range(lanes.count))), limit)
         name = f"llvm.masked.store.v{lanes.count}i{lanes.dtype.bitwidth}.p0"
         call(builder, name, ir.VoidType(), args[2], address, ir.IntType(32)(1), mask)
 
@@ -169,7 +171,7 @@ def store_first(_: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
 
 @instruction
 def compress(_: Any, integers: Any, bits: Any) -> Any:
-    """The lanes whose bit is set, moved to the front."""
+    """The lanes whose bit is set, moved to the front. The others hold anything."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         count, vector = integers.count, args[0].type
@@ -183,6 +185,7 @@ def compress(_: Any, integers: Any, bits: Any) -> Any:
 
 @instruction
 def everywhere(_: Any, number: Any) -> Any:
+    """A number in each of eight lanes."""
     kind = _LanesType(types.unliteral(number), SLACK)
     return kind(number), lambda context, builder, _, args: _spread(
         context, builder, args[0], number, kind
@@ -207,6 +210,8 @@ def bits_of_floats(_: Any, floats: Any) -> Any:
 
 @instruction
 def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """As in numpy, but only `other` may be a number."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], args[1], _spread(context, builder, args[2], other, chosen))
 
@@ -218,21 +223,6 @@ def lane_numbers(_: Any) -> Any:
     """0, 1, ... 7."""
     kind = _LanesType(types.int64, SLACK)
     return kind(), lambda context, *_: context.get_value_type(kind)(list(range(SLACK)))
-
-
-@instruction
-def first_lanes(_: Any, count: Any) -> Any:
-    """True in so many of eight lanes, from the first on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _first(context, builder, args[0], _LanesType(types.int64, SLACK))
-
-    return _LanesType(types.boolean, SLACK)(types.int64), emit
-
-
-def _first(context: Any, builder: Any, count: Any, kind: _LanesType) -> Any:
-    limit = _spread(context, builder, count, types.int64, kind)
-    return builder.icmp_signed("<", limit.type(list(range(kind.count))), limit)
 
 
 @instruction
@@ -267,13 +257,11 @@ def as_bits(_: Any, condition: Any) -> Any:
 
 
 @instruction
-def sum_of(_: Any, lanes: Any) -> Any:
+def sum_of(_: Any, integers: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold(
-            builder, args[0], builder.fadd if lanes.dtype == types.float64 else builder.add
-        )
+        return _fold(builder, args[0], builder.add)
 
-    return lanes.dtype(lanes), emit
+    return integers.dtype(integers), emit
 
 
 @instruction

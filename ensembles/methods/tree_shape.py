@@ -23,7 +23,10 @@ MaxLeafNodes = Annotated[
 ]
 MaxFeatures = Annotated[
     Count | Share | Literal["sqrt", "log2", "log2+1"] | None,
-    Field(description="The columns tried at each node: a count, a share or a rule; null is all."),
+    Field(
+        description="The columns tried at each node: a count, a share or a rule; null is all. "
+        "A column that is constant in the node does not count."
+    ),
 ]
 
 

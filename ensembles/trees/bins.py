@@ -38,9 +38,7 @@ _ROWS_APART = 64  # rows that lie closer than this share the cache lines of `by_
 
 class Codes(NamedTuple):
     narrow: Array  # uint8 [group, row * LANES + lane]
-    by_column: (
-        Array  # uint8 [column, row]: the narrow codes again, to read one column alone; or empty
-    )
+    by_column: Array  # uint8 [column, row]: the narrow codes again, to read one alone; or empty
     wide: Array  # uint16 [group - len(narrow), row]
     columns: Array  # COLUMN [column]
     members: Array  # int64 [group, lane]: the group's columns, then -1

@@ -48,10 +48,8 @@ def keep_combination(
     columns, weights = tree.mix_columns[candidate], tree.mix_weights[candidate]
     left, right = -np.inf, np.inf
     for i in range(len(rows)):
-        value, is_left = (
-            combine(columns, weights, tree.centers, raw, rows[i]),
-            codes[i] <= last_code,
-        )
+        value = combine(columns, weights, tree.centers, raw, rows[i])
+        is_left = codes[i] <= last_code
         left = max(left, value if is_left else -np.inf)
         right = min(right, np.inf if is_left else value)
     for term in range(len(columns)):

@@ -13,6 +13,7 @@ splits tie exactly, and the tree is the same on any number of threads.
 A large node *keeps* histograms of all its columns, to subtract from (`kept`). A small node, or one
 that tries few columns, fills histograms for just those, no longer than its rows need (`direct`).
 Either way a column's histogram is a *trial*, whose cuts are scored eight at a time (`gains`).
+A node of up to eight rows needs no histogram (`few`).
 """
 
 from typing import Any, NamedTuple
@@ -38,8 +39,9 @@ def _record(integers: str, floats: str = "") -> np.dtype[Any]:
 
 
 # What a tree must obey. `width` is the cell's: 2 for pairs, else the number of classes. `l2` and
-# `min_mass` are in the units of the current tree's masses. The third line picks a node's path; see
-# `workspace.new_rules`.
+# `min_mass` are in the units of the current tree's masses. The third line picks a node's path. By
+# its rows, a node keeps histograms from `keep_from`, has threads fill them by rows from
+# `share_rows_from`, and goes to `few` up to `most_few`. For `most_codes` see `reads_in_place`.
 RULES = _record(
     "max_depth max_leaves best_first min_rows count_bits count_mask min_mass "
     "width has_classes by_class entropy splitter n_candidates shuffle "
@@ -156,9 +158,7 @@ class Growth(NamedTuple):
     rows: Array  # uint32: the rows in training, each node's together, and then those left out
     room: Room  # before the first partition, its spill lists the rows that changed
     buds: Array  # BUD [node]
-    open_nodes: (
-        Array  # uint32: the nodes with a split waiting, as a heap or a stack; then the leaves
-    )
+    open_nodes: Array  # uint32: a heap or a stack of nodes with a split waiting; later the leaves
     drafts: Array  # uint64 [draft, word]: the level sets of splits that may yet be beaten
     stack: Array  # uint32: see `routing`
     tree: Trees

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Array, Floats, Record
 from ensembles.lanes import SLACK
 from ensembles.model.nodes import MAX_BINS, NODE, Trees
 from ensembles.model.steps import raw_values
@@ -19,12 +19,13 @@ from ensembles.trees.rules import TreeRules
 _NEVER = 2**62
 _LEAST_KEPT_SHARE = 0.4  # of the columns, as candidates
 _LEAST_KEPT_ROWS = 200
+_KEPT_ROWS_PER_SUM = 0.6
 _MOST_KEPT_BYTES = 2**29
 _MOST_SLOTS = 2**15 - 1
-_ROWS_PER_SUM = 8  # from which a histogram for each thread pays for adding them up
+_SHARED_ROWS_PER_SUM = 8  # from which a histogram for each thread pays for adding them up
 _LEAST_SHARED_ROWS = 2000
 _FILLING_CELLS = 100  # what filling a column costs, beside searching its cells
-_SPARE_BYTES = 128
+_SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
 _FIRST_SHARES = 2**14  # mixed leaves
 _BATCH = 8  # trials
 _MOST_BATCHED_SUMS = 2**18  # in one histogram
@@ -46,17 +47,24 @@ def new_rules(asked: TreeRules, bins: Bins, n_rows: int, n_classes: int) -> Arra
     own["asked_l2"], own["min_hessian"] = asked.l2, asked.min_hessian
     own["min_share"], own["level_smoothing"] = asked.min_weight_share, asked.level_smoothing
     own["level_toll"] = asked.level_toll if bins.coding.n_levels.max() >= FREE_LEVELS else 0
-    share = own["n_candidates"] / len(n_codes)
-    own["shuffle"] = asked.shuffle or share < 1
-    # Keeping pays once a node's rows outweigh the cells that it must clear, subtract and scan.
-    worthwhile = asked.splitter == layout.BEST and share >= _LEAST_KEPT_SHARE
-    least_rows = max(n_codes.mean() * own["width"] * 0.6, _LEAST_KEPT_ROWS)
-    own["keep_from"] = least_rows / share**2 if worthwhile else _NEVER
-    own["share_rows_from"] = max(n_codes.mean() * own["width"] * _ROWS_PER_SUM, _LEAST_SHARED_ROWS)
-    is_plain = asked.splitter in (layout.BEST, layout.TOP_K) and not len(bins.codes.wide)
-    own["most_codes"] = n_codes.max() if is_plain else _NEVER // own["width"]
-    own["most_few"] = SLACK if is_plain and asked.splitter == layout.BEST else 0
+    own["shuffle"] = asked.shuffle or own["n_candidates"] < len(n_codes)
+    _choose_paths(own, bins)
     return rules
+
+
+def _choose_paths(own: Record, bins: Bins) -> None:
+    """Set the sizes of node at which one way to search gives way to another."""
+    n_codes, splitter = bins.codes.columns["n_codes"], own["splitter"]
+    share, n_sums = own["n_candidates"] / len(n_codes), n_codes.mean() * own["width"]
+    # Keeping pays once a node's rows outweigh the cells that it must clear, subtract and scan.
+    worthwhile = splitter == layout.BEST and share >= _LEAST_KEPT_SHARE
+    least_rows = max(n_sums * _KEPT_ROWS_PER_SUM, _LEAST_KEPT_ROWS)
+    own["keep_from"] = least_rows / share**2 if worthwhile else _NEVER
+    own["share_rows_from"] = max(n_sums * _SHARED_ROWS_PER_SUM, _LEAST_SHARED_ROWS)
+    # Only the table's own codes, of one byte, can be read where they lie.
+    is_plain = splitter in (layout.BEST, layout.TOP_K) and not len(bins.codes.wide)
+    own["most_codes"] = n_codes.max() if is_plain else _NEVER // own["width"]
+    own["most_few"] = SLACK if is_plain and splitter == layout.BEST else 0
 
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:
@@ -75,9 +83,8 @@ def _center_and_spread(column: Floats) -> tuple[float, float]:
     if not size:
         return 0.0, 1.0
     known /= size  # so that no square overflows
-    return float(known.mean()) * size, max(float(known.std()) * size, 1e-300) if np.ptp(
-        known
-    ) else size
+    spread = max(float(known.std()) * size, 1e-300) if np.ptp(known) else size
+    return float(known.mean()) * size, spread
 
 
 def new_growth(

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 from ensembles import compiled, intrinsics, lanes
@@ -21,10 +22,11 @@ def _use_lanes(integers, floats, at, count, out):
     whole, real = lanes.load(integers, at), lanes.load(floats, at)
     lanes.store(out, 0, lanes.as_floats((whole * 3 - whole + 1) & 0xFF))
     lanes.store(out, WIDTH, (real * real - lanes.everywhere(2.0)) / (real + 0.5))
-    lanes.store(out, 2 * WIDTH, lanes.where((real > 0.0) & lanes.first_lanes(count), real, -1.0))
+    is_early = lanes.lane_numbers() < count
+    lanes.store(out, 2 * WIDTH, lanes.where((real > 0.0) & is_early, real, -1.0))
     return (
         lanes.sum_of(whole),
-        lanes.sum_of(real),
+        lanes.lowest_of(whole),
         lanes.highest_of(real),
         lanes.as_bits(whole >= 0),
     )
@@ -37,11 +39,63 @@ def test_vectors_compute_what_numpy_does_at_any_alignment(seed, at, count):
     floats, out = random.integers(-9, 9, 2 * WIDTH).astype(float), np.full((4, WIDTH), 7.0)
     found = _use_lanes(integers, floats, at, count, out)
     whole, real = integers[at : at + WIDTH], floats[at : at + WIDTH]
-    assert found == (whole.sum(), real.sum(), real.max(), (whole >= 0) @ 2 ** np.arange(WIDTH))
+    assert found == (whole.sum(), whole.min(), real.max(), (whole >= 0) @ 2 ** np.arange(WIDTH))
     assert (out[0] == (2 * whole + 1) & 0xFF).all()
     assert (out[1] == (real**2 - 2) / (real + 0.5)).all()
     assert (out[2] == np.where((real > 0) & (np.arange(WIDTH) < count), real, -1)).all()
     assert (out[3] == 7).all()
+
+
+@kernel
+def _move_lanes(integers, floats, at, out):
+    whole, (firsts, seconds) = lanes.load(integers, at), lanes.load_pairs(integers, at)
+    lanes.store(out, 0, firsts)
+    lanes.store(out, WIDTH, seconds)
+    lanes.store(out, 2 * WIDTH, lanes.load_apart(integers, at, 3))
+    lanes.store(out, 3 * WIDTH, lanes.running_sums(whole))
+    lanes.store(out, 4 * WIDTH, lanes.last_everywhere(whole))
+    lanes.store(out, 5 * WIDTH, lanes.bits_of_floats(lanes.load(floats, at)) ^ whole)
+    lanes.store(out, 6 * WIDTH, at)
+
+
+@for_all(seed=seeds, at=st.integers(0, WIDTH))
+def test_lanes_are_gathered_and_moved_as_numpy_does(seed, at):
+    random, out = np.random.default_rng(seed), np.zeros((7, WIDTH), np.int64)
+    integers, floats = random.integers(-(2**59), 2**59, 4 * WIDTH), random.normal(size=2 * WIDTH)
+    _move_lanes(integers, floats, at, out)
+    whole, bits = integers[at : at + WIDTH], floats[at : at + WIDTH].view(np.int64)
+    apart = [integers[at + first :: step][:WIDTH] for first, step in ((0, 2), (1, 2), (0, 3))]
+    same = np.full(WIDTH, whole[-1]), bits ^ whole, np.full(WIDTH, at)
+    assert np.array_equal(out, [*apart, whole.cumsum(), *same])
+
+
+@kernel
+def _compare(values, limit):
+    own, bits = lanes.load(values, 0), lanes.as_bits
+    orders = bits(own < limit), bits(own <= limit), bits(own > limit), bits(own >= limit)
+    return lanes.lane_count(values), orders, bits(own != limit)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int64, np.float64])
+def test_lanes_are_compared_by_their_own_type(dtype):
+    values = np.resize([-2, 1, 0, 3, 1], 64 // np.dtype(dtype).itemsize).astype(dtype)
+    count, orders, differs = _compare(values, 1)
+    found = [[bits >> lane & 1 for lane in range(count)] for bits in (*orders, differs)]
+    assert np.array_equal(found, [values < 1, values <= 1, values > 1, values >= 1, values != 1])
+
+
+@kernel
+def _keep(values, bits, out):
+    kept = lanes.compress(lanes.load(values, 0), bits)
+    lanes.store_first(out, 1, kept, intrinsics.count_bits(bits))
+
+
+@for_all(bits=st.integers(0, 2**16 - 1) | st.just(2**16 - 1))
+def test_chosen_lanes_are_written_together_and_nothing_after_them(bits):
+    values, out = np.arange(1, 17, dtype=np.uint32), np.zeros(18, np.uint32)
+    _keep(values, bits, out)
+    kept = [lane + 1 for lane in range(16) if bits >> lane & 1]
+    assert out.tolist() == [0, *kept] + [0] * (17 - len(kept))
 
 
 @kernel
@@ -84,20 +138,43 @@ def outer():
 print(outer(), len(outer.stats.cache_hits))
 """
 INNER = "from ensembles.compiled import helper\n\n@helper\ndef inner():\n    return {}\n"
+TYPED = """
+from collections import namedtuple
+from ensembles.compiled import kernel
+
+{0} = namedtuple("{0}", "value")
+
+@kernel
+def outer(box):
+    return box.value
+
+print(outer({0}(5)))
+"""
 
 
-def test_a_cached_kernel_is_reused_until_a_helper_two_imports_away_changes(tmp_path):
+@pytest.fixture
+def run_outer(tmp_path):
+    """Write modules to a package with a cache of its own, and give what `outer` prints."""
     package = tmp_path / "ensembles"
     package.mkdir()
     shutil.copy(compiled.__file__, package)
     (package / "__init__.py").touch()
-    (package / "outer.py").write_text(OUTER)
-    (package / "middle.py").write_text("from ensembles.inner import inner\n")
 
-    def answer_and_hits(value):
-        (package / "inner.py").write_text(INNER.format(value))
+    def run(**modules):
+        for name, source in modules.items():
+            (package / f"{name}.py").write_text(source)
         command = [sys.executable, "-B", "-m", "ensembles.outer"]
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip()
 
-    assert [answer_and_hits(value) for value in (1, 1, 2)] == ["1 0", "1 1", "2 0"]
+    return run
+
+
+def test_a_cached_kernel_is_reused_until_a_helper_two_imports_away_changes(run_outer):
+    middle = "from ensembles.inner import inner\n"
+    found = [run_outer(outer=OUTER, middle=middle, inner=INNER.format(n)) for n in (1, 1, 2)]
+    assert found == ["1 0", "1 1", "2 0"]
+
+
+def test_a_cache_that_names_a_type_since_renamed_is_made_again(run_outer):
+    assert [run_outer(outer=TYPED.format(name)) for name in ("Old", "New")] == ["5", "5"]

@@ -46,6 +46,15 @@ def test_the_best_of_so_many_random_columns_wins(n_tried):
     np.testing.assert_allclose(shares, chances, atol=0.08)
 
 
+@pytest.mark.parametrize("n_rows", [8, 40, 300, 3000])
+@pytest.mark.parametrize("n_constant", [2, 70])
+def test_columns_that_are_constant_in_a_node_do_not_count_as_tried(n_rows, n_constant):
+    y = np.arange(n_rows) * 2 // n_rows
+    X = np.column_stack([np.ones((n_rows, n_constant)), np.arange(n_rows) % 3, y])
+    model = stumps(Data.of(X, y, 0), 40, max_features=2)
+    assert (model.trees.nodes["column"][model.trees.roots[:-1]] == n_constant + 1).all()
+
+
 @pytest.mark.parametrize("top_k", [1, 3, 8])
 @for_all(3, seed=seeds)
 def test_top_k_draws_each_of_the_best_splits_and_no_other(top_k, seed):
