@@ -49,7 +49,7 @@ class VoteCount:
             answers.verdicts(self._data, _HALF),
             times_drawn,
             self._counts,
-            len(self._sample_votes),
+            1 / len(self._sample_votes),  # the model's own factor, so that near ties fall alike
             self._total,
             self._data.n_classes > 0,
             self._sample_votes[-1],
@@ -74,7 +74,7 @@ def _count(
     verdicts: Floats,
     times_drawn: Array,
     counts: _Counts,
-    n_members: int,
+    share: float,
     total: float,
     classes: bool,
     votes: Array,
@@ -83,7 +83,7 @@ def _count(
     for i, row in enumerate(counts.sample):
         votes[i] = int(verdicts[answers.picks[row]] * classes + 1) * (times_drawn[row] == 0) - 1
     if counts.sums.shape[1] == 1:
-        found = _count_scores(answers, times_drawn, counts, n_members, classes)
+        found = _count_scores(answers, times_drawn, counts, share, classes)
     else:
         found = _count_classes(answers, verdicts, times_drawn, counts)
     own, on_all, on_unseen = found[0] / found[1], found[2] / total, found[3] / found[4]
@@ -94,7 +94,7 @@ def _count(
 
 @reordered
 def _count_scores(
-    answers: Answers, times_drawn: Array, counts: _Counts, n_members: int, classes: bool
+    answers: Answers, times_drawn: Array, counts: _Counts, share: float, classes: bool
 ) -> tuple[float, float, float, float, float]:
     """The member's loss and the weight it is over, the loss on all rows, and the unseen rows'."""
     own = own_weight = on_all = on_unseen = unseen_weight = 0.0
@@ -107,7 +107,7 @@ def _count_scores(
         every[row], unseen[row], n_unseen[row] = of_all, of_unseen, count
         own += weight * is_out * miss_of(value, y[row], _HALF, classes) ** 2
         own_weight += weight * is_out
-        on_all += weight * miss_of(of_all / n_members, y[row], _HALF, classes) ** 2
+        on_all += weight * miss_of(of_all * share, y[row], _HALF, classes) ** 2
         weight *= count > 0
         on_unseen += weight * miss_of(of_unseen / max(count, 1.0), y[row], _HALF, classes) ** 2
         unseen_weight += weight

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from ensembles.data import Data
 from ensembles.methods.bagging import BaggingClassification, BaggingRegression
 from ensembles.methods.forest import ForestClassification
+from ensembles.methods.out_of_bag import VoteCount
 from ensembles.methods.tally import Answers, standing
 from tests.engine import twins
 from tests.engine.tables import KINDS, assert_close, for_all, seeds, table, train
@@ -79,3 +81,11 @@ def test_a_tied_tally_goes_to_the_first_class(seed, n_rows, n_classes):
     error, lead = standing(sums, data, data.weight)
     assert_close(error, twins.error(expected, data.y, data.weight))
     assert_close(lead, np.average(leads, weights=data.weight))
+
+
+def test_the_tally_rounds_a_near_tie_as_the_model_does():
+    votes = VoteCount(Data.of([[0], [1]], [0, 0], 2))
+    for share in (0.5, 0.5, 0.5 + 2.0**-52):
+        answers = Answers(np.array([[share]]), np.zeros(2, np.uint32))
+        found = votes.count(answers, np.ones(2, np.uint8))
+    assert found["train_error"] == votes.fitted().argmax(axis=1).mean()
