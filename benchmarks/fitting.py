@@ -15,11 +15,23 @@ SHAPES: list[Shape] = [
     HEADLINE,
     (100_000, 12, 0, True),
     (1_000_000, 8, 2, False),
+    (3000, 60, 5, True),
+    (40_000, 100, 0, False),
+    (300_000, 20, 2, True),
 ]
-REAL = ["telco_churn", "adult", "letter", "california_housing"]
+REAL = [
+    *("telco_churn", "adult", "letter", "california_housing"),
+    *("ames", "bank_full", "bike_hourly", "shuttle", "skin"),
+]
 # Nothing was tuned on these.
-ASIDE: list[Shape] = [(3000, 60, 5, True), (40_000, 100, 0, False), (300_000, 20, 2, True)]
-REAL_ASIDE = ["ames", "bank_full", "bike_hourly", "shuttle", "skin"]
+ASIDE: list[Shape] = [
+    (2500, 9, 0, False),
+    (8000, 400, 0, True),
+    (15_000, 36, 26, True),
+    (50_000, 6, 2, True),
+    (200_000, 45, 2, False),
+]
+REAL_ASIDE = ["wine_quality_red"]
 
 _MOST_SLOW_CELLS = 1_000_000  # on larger tables these jobs take the peers many minutes
 
@@ -77,7 +89,7 @@ def main() -> None:
             continue
         shapes, names = (ASIDE, REAL_ASIDE) if asked.aside else (SHAPES, REAL)
         if entrants in (stumps, adaboost):
-            shapes, names = [(60_000, 50, 2, False) if asked.aside else HEADLINE], []
+            shapes, names = [(150_000, 20, 2, False) if asked.aside else HEADLINE], []
         if asked.quick:
             shapes, names = [SMALL[-1], HEADLINE] if len(shapes) > 1 else shapes, []
         if entrants in (bagging, combinations):
