@@ -195,9 +195,31 @@ def everywhere(_: Any, number: Any) -> Any:
 @instruction
 def as_floats(_: Any, integers: Any) -> Any:
     kind = _LanesType(types.float64, integers.count)
-    return kind(integers), lambda context, builder, _, args: builder.sitofp(
-        args[0], context.get_value_type(kind)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, (triple, _, features) = (
+            context.get_value_type(kind),
+            context.codegen().magic_tuple(),
+        )
+        if triple.startswith("x86") and "+avx512dq" not in features:
+            return _convert_by_halves(builder, args[0], floats)
+        return builder.sitofp(args[0], floats)
+
+    return kind(integers), emit
+
+
+def _convert_by_halves(builder: Any, integers: Any, floats: Any) -> Any:
+    """The same floats, where the CPU would convert one lane at a time.
+
+    Each half of an integer becomes the last bits of a power of two, and the powers are taken off.
+    """
+    raised = builder.xor(integers, integers.type(-(2**63)))
+    halves = builder.lshr(raised, raised.type(32)), builder.and_(raised, raised.type(2**32 - 1))
+    high, low = (
+        builder.bitcast(builder.or_(half, half.type((1023 + power) << 52)), floats)
+        for half, power in zip(halves, (84, 52), strict=True)
     )
+    return builder.fadd(builder.fsub(high, floats(2.0**84 + 2.0**63 + 2.0**52)), low)
 
 
 @instruction
@@ -264,24 +286,19 @@ def sum_of(_: Any, integers: Any) -> Any:
     return integers.dtype(integers), emit
 
 
-@instruction
-def highest_of(_: Any, floats: Any) -> Any:
+def _extreme(comparison: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold(
-            builder, args[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
-        )
+        is_float = isinstance(signature.return_type, types.Float)
+        compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+        return _fold(builder, args[0], lambda a, b: builder.select(compare(comparison, a, b), a, b))
 
-    return floats.dtype(floats), emit
+    def extreme(_: Any, lanes: Any) -> Any:
+        return lanes.dtype(lanes), emit
+
+    return instruction(extreme)
 
 
-@instruction
-def lowest_of(_: Any, integers: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold(
-            builder, args[0], lambda a, b: builder.select(builder.icmp_signed("<", a, b), a, b)
-        )
-
-    return integers.dtype(integers), emit
+highest_of, lowest_of = _extreme(">"), _extreme("<")
 
 
 def _fold(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper
+from ensembles.compiled import helper, routine
 from ensembles.lanes import SLACK, everywhere, load, store, sum_of
 from ensembles.trees.bins import Codes
 from ensembles.trees.cuts import offer_cuts, score_trial
@@ -13,7 +13,7 @@ from ensembles.trees.layout import NO_GAIN, Desk, Kept, new_totals
 from ensembles.trees.levels import order_levels, set_keys
 
 
-@helper
+@routine
 def fill_columns(
     histogram: Array,
     afresh: bool,

@@ -6,7 +6,7 @@ rows far outnumber the cells: each thread then reads only its own, into a histog
 
 from ensembles.arrays import Array, Record
 from ensembles.compiled import helper, kernel, routine, unsigned
-from ensembles.trees.bins import LANES
+from ensembles.trees.bins import LANES, Codes
 from ensembles.trees.board import (
     FIRST_NODE,
     KIND,
@@ -79,8 +79,10 @@ def _claim_parts(
         if claim(board, part, job):
             if board[0, KIND] <= _MOVE:
                 _partition_part(part, table, growth, board)
+            elif board[0, KIND] == _FILL:
+                _fill_part(part, table.codes, growth, kept)
             else:
-                _search_part(part, table, growth, kept, desk)
+                _search_part(part, table.codes, growth, kept, desk)
             finish(board, part)
 
 
@@ -111,35 +113,54 @@ def _partition_part(part: int, table: Table, growth: Growth, board: Array) -> No
 
 
 @helper
-def _rows_to_add(bud: Record, growth: Growth, board: Array) -> tuple[Array, Array]:
-    """The rows that a node's histograms lack, and their stats."""
+def _rows_to_add(bud: Record, growth: Growth, board: Array) -> tuple[Array, Array, bool]:
+    """The rows that a node's histograms lack, their stats, and whether those are the table's."""
     if board[0, N_CHANGED] == ALL_CHANGED:
-        return growth.rows[bud.start : bud.stop], growth.stats
-    return growth.room.spill[: board[0, N_CHANGED]], growth.changes
+        return growth.rows[bud.start : bud.stop], growth.stats, True
+    return growth.room.spill[: board[0, N_CHANGED]], growth.changes, False
 
 
 @helper
-def _search_part(part: int, table: Table, growth: Growth, kept: Kept, desk: Desk) -> None:
-    board, codes, rules = kept.board, table.codes, growth.rules[0]
-    kind, by_row = board[0, KIND], board[0, N_CHANGED] == ALL_CHANGED
+def _fill_part(part: int, codes: Codes, growth: Growth, kept: Kept) -> None:
+    """Add a share of the rows to all columns."""
+    board, bud = kept.board, growth.buds[kept.board[0, FIRST_NODE]]
+    rows, stats, by_row = _rows_to_add(bud, growth, board)
+    start, stop = _span(part, len(board) - 1, len(rows))
+    rows, stats = rows[start:stop], stats[0 if by_row else 2 * start :]
+    filled, afresh = (
+        kept.partials[part - 1] if part else kept.histograms[bud.slot],
+        by_row or part > 0,
+    )
+    for members in codes.members:
+        columns = members[: _count_columns(members)]
+        fill_columns(filled, afresh, columns, codes, rows, stats, by_row, growth.rules[0])
+
+
+@helper
+def _search_part(part: int, codes: Codes, growth: Growth, kept: Kept, desk: Desk) -> None:
+    """Complete the histograms of a share of the columns, and search them."""
+    board, rules = kept.board, growth.rules[0]
     siblings = growth.buds[board[0, FIRST_NODE]], growth.buds[board[0, SECOND_NODE]]
-    rows, stats = _rows_to_add(siblings[0], growth, board)
-    filled, afresh = kept.histograms[siblings[0].slot], by_row
-    first, last = kept.shares[part], kept.shares[part + 1]
-    if kind == _FILL:
-        start, stop = _span(part, len(board) - 1, len(rows))
-        rows, stats = rows[start:stop], stats[0 if by_row else 2 * start :]
-        first, last = 0, codes.members.size
-        if part:
-            filled, afresh = kept.partials[part - 1], True
+    rows, stats, by_row = _rows_to_add(siblings[0], growth, board)
+    filled, first, last = (
+        kept.histograms[siblings[0].slot],
+        kept.shares[part],
+        kept.shares[part + 1],
+    )
     for group in range(first // LANES, -(-last // LANES)):
-        columns = codes.members[group][max(first - group * LANES, 0) : last - group * LANES]
-        while len(columns) and columns[-1] < 0:
-            columns = columns[:-1]
-        if kind == _ADD_AND_SEARCH:
+        members = codes.members[group][max(first - group * LANES, 0) : last - group * LANES]
+        columns = members[: _count_columns(members)]
+        if board[0, KIND] == _ADD_AND_SEARCH:
             for partial in kept.partials:
                 add_histogram(filled, partial, columns, codes, rules)
         elif len(columns):
-            fill_columns(filled, afresh, columns, codes, rows, stats, by_row, rules)
-        if kind != _FILL:
-            search_columns(columns, siblings, codes, rules, kept, desk, growth.drafts)
+            fill_columns(filled, by_row, columns, codes, rows, stats, by_row, rules)
+        search_columns(columns, siblings, codes, rules, kept, desk, growth.drafts)
+
+
+@helper
+def _count_columns(members: Array) -> int:
+    count = 0
+    for column in members:
+        count += column >= 0
+    return count

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from numba import types
 
 from ensembles import compiled, intrinsics, lanes
 from ensembles.compiled import kernel
@@ -178,3 +179,24 @@ def test_a_cached_kernel_is_reused_until_a_helper_two_imports_away_changes(run_o
 
 def test_a_cache_that_names_a_type_since_renamed_is_made_again(run_outer):
     assert [run_outer(outer=TYPED.format(name)) for name in ("Old", "New")] == ["5", "5"]
+
+
+@intrinsics.instruction
+def _convert_by_halves(_, integers):
+    kind = lanes._LanesType(types.float64, WIDTH)
+    return kind(integers), lambda context, builder, _, args: lanes._convert_by_halves(
+        builder, args[0], context.get_value_type(kind)
+    )
+
+
+@kernel
+def _convert(integers, out):
+    lanes.store(out, 0, lanes.as_floats(lanes.load(integers, 0)))
+    lanes.store(out, WIDTH, _convert_by_halves(lanes.load(integers, 0)))
+
+
+@for_all(100, integers=st.lists(st.integers(-(2**63), 2**63 - 1), min_size=WIDTH, max_size=WIDTH))
+def test_integers_round_to_the_same_floats_on_every_cpu(integers):
+    out = np.empty((2, WIDTH))
+    _convert(np.array(integers), out)
+    assert out.tolist() == [list(map(float, integers))] * 2
