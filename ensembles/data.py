@@ -14,6 +14,7 @@ from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
 from ensembles.trees.bins import Bins, make_bins
 
 _LARGEST_TARGET = 1e100  # so that squared errors and their sums stay finite
+_CELLS_FOR_THREADS = 8000
 
 
 class Matrix:
@@ -106,6 +107,11 @@ class Data:
     @property
     def n_features(self) -> int:
         return len(self.categorical)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether threads that each grow trees on it would only queue for the interpreter."""
+        return self.n_rows * self.n_features < _CELLS_FOR_THREADS
 
     @property
     def task(self) -> Literal["classification", "regression"]:

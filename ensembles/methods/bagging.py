@@ -32,7 +32,6 @@ from ensembles.trees.rules import TreeRules
 # Members go to a thread or a worker in batches, which share the cost of handing over.
 _ROWS_PER_BATCH = 3_000_000
 _LEAST_BATCHES = 10
-_CELLS_FOR_THREADS = 8000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -68,9 +67,7 @@ class Bagged(TreeShape):
         data = self.weighted(data)
         learner = new_learner(data, self.ballot(), run, self.learner(data))
         votes, members, rounds = VoteCount(data), [], []
-        # On a tiny table the threads would only queue for the interpreter.
-        is_tiny = data.n_rows * data.n_features < _CELLS_FOR_THREADS
-        spread = replace(run, n_threads=1) if is_tiny else run
+        spread = replace(run, n_threads=1) if data.is_tiny else run
         for batch in spread.map(_fit_batch, _Shared(self, data), self._batches(data)):
             for member, answers, times_drawn in batch:
                 members.append(member)

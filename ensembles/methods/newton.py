@@ -27,7 +27,7 @@ class NewtonBooster(Booster):
         self.data, self.loss, self.rate = data, loss, float(rate)
         self._subsample, rules = subsample, replace(rules, largest_step=loss.largest_step)
         # Many classes give each thread trees of its own; otherwise threads share each tree.
-        n_learners = min(run.n_threads, loss.width)
+        n_learners = 1 if data.is_tiny else min(run.n_threads, loss.width)
         self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
         self._pool = ThreadPoolExecutor(max(n_learners - 1, 1))
         self._members: list[Member] = []

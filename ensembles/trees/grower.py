@@ -17,7 +17,7 @@ from ensembles.trees.making import make_tree
 from ensembles.trees.rules import TreeRules
 from ensembles.trees.team import assist
 
-_CELLS_FOR_A_TEAM = 8_000
+_WORK_FOR_A_TEAM = 240_000  # cells times leaves, of which only the first are large
 _CELLS_PER_ASSISTANT = 20_000
 _LARGEST_TEAM = 16  # each member adds to the wait at every node
 _WIDEST_OFFSET = 1e10  # times the width of the middle 90% of the targets
@@ -56,9 +56,10 @@ class Grower:
     def team(self, n_threads: int) -> Iterator[None]:
         """Share the work of each tree among so many threads, where it is large enough."""
         n_cells = self._n_rows * len(self._bins.codes.columns)
+        n_leaves = min(int(self._growth.rules["max_leaves"][0]), 32)
         size = min(n_threads, 2 + n_cells // _CELLS_PER_ASSISTANT, _LARGEST_TEAM)
         try:
-            if size > 1 and n_cells >= _CELLS_FOR_A_TEAM and len(self._kept.histograms):
+            if size > 1 and n_cells * n_leaves >= _WORK_FOR_A_TEAM and len(self._kept.histograms):
                 self._form_team(size)
             yield
         finally:
