@@ -67,13 +67,13 @@ def test_a_team_that_shares_the_rows_grows_the_same_tree(n_threads, n_classes, i
 
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_a_stump_from_amended_histograms_is_that_from_fresh_ones(n_threads):
-    data, rules = table(0, 3000, 2, MIXED), TreeRules(max_depth=1)
+    data, rules = table(0, 16_000, 2, MIXED), TreeRules(max_depth=1)
     weight, random = data.weight.copy(), np.random.default_rng(0)
     grower = new_grower(data, rules, share_rows_from=100)
     with grower.team(n_threads):
         assert len(grower._kept.partials) == n_threads - 1
         for share, factor in [(0, 1), (0.01, 3), (0.3, 1.1), (0, 1), (0.9, 2), (0.2, 0.9)]:
-            weight[random.random(3000) < share] *= factor
+            weight[random.random(data.n_rows) < share] *= factor
             fresh = grow(new_grower(data, rules), data, weight)
             np.testing.assert_equal(grow(grower, data, weight), fresh)
 
@@ -81,8 +81,8 @@ def test_a_stump_from_amended_histograms_is_that_from_fresh_ones(n_threads):
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_level_sets_and_shares_that_outgrow_their_room_are_given_more(n_threads, monkeypatch):
     random = np.random.default_rng(0)
-    X = random.integers(2000, size=(6000, 2))
-    data = Data.of(X, random.integers(2, size=6000), 2, [True, True])
+    X = random.integers(2000, size=(20_000, 2))
+    data = Data.of(X, random.integers(2, size=len(X)), 2, [True, True])
     rules = TreeRules(max_leaves=6)
     monkeypatch.setattr(workspace, "_FIRST_SHARES", 1)
     grower = new_grower(data, rules)
