@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias
 from uuid import uuid4
 
@@ -50,12 +51,9 @@ class Files:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """A place to write a file. It is removed after the block, unless it has been added."""
-        path = self.scratch / uuid4().hex
-        try:
-            yield path
-        finally:
-            path.unlink(missing_ok=True)
+        """A place to write a file, in a folder of its own that is removed after the block."""
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            yield Path(folder) / "draft"
 
     @contextmanager
     def adding(self, kind: Kind, file_id: str, draft: Path) -> Iterator[sa.Connection]:

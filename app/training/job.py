@@ -60,7 +60,7 @@ Outcome: TypeAlias = Success | Failure
 
 
 def run_job(
-    job: Job, run: Run, send: Callable[[Report], None], keep: Callable[[bytes], object]
+    job: Job, run: Run, send: Callable[[Report], None], keep: Callable[[file.Sealed], object]
 ) -> Outcome:
     """`keep` is given the model's file."""
     reporter = _Reporter(send)
@@ -74,7 +74,7 @@ def run_job(
         return Failure(str(explained), explained.status)
 
 
-def _train(job: Job, run: Run) -> tuple[bytes, dict[str, Any]]:
+def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
     recipe, known = job.metadata["recipe"], job.metadata["summary"]
     started = time.perf_counter()
     trained = train(
@@ -89,11 +89,12 @@ def _train(job: Job, run: Run) -> tuple[bytes, dict[str, Any]]:
         "train_seconds": round(time.perf_counter() - started, 4),
     }
     metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
-    content = file.dumps(trained.model, metadata)
-    if len(content) > job.max_model_bytes:
+    content = file.pack(trained.model, metadata)
+    if content.nbytes > job.max_model_bytes:
         raise TooLargeError(
-            f"The model takes {len(content):,} bytes, over the limit of {job.max_model_bytes:,}; "
-            "lower n_estimators or max_depth, or raise STUMPERY_MAX_MODEL_BYTES."
+            f"The model takes about {content.nbytes:,} bytes, over the limit of "
+            f"{job.max_model_bytes:,}; lower n_estimators or max_depth, or raise "
+            "STUMPERY_MAX_MODEL_BYTES."
         )
     return content, summary
 

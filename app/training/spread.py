@@ -33,7 +33,7 @@ def run_on_cluster(job: Job, job_key: str, topic: str) -> tuple[Outcome, Array]:
     spread = partial(_spread, job, job_key, checkpoint)
     run = Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread)
     kept: list[bytes] = []
-    outcome = run_job(job, run, send, kept.append)
+    outcome = run_job(job, run, send, lambda content: kept.append(bytes(content)))
     return outcome, np.frombuffer(kept[0] if kept else b"", np.uint8)
 
 

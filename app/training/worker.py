@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
@@ -16,6 +17,7 @@ from typing import IO, Any
 from app.logs import configure_logs
 from app.training.job import Job, run_job
 from ensembles.evaluation.training import warm_up
+from ensembles.model.file import Sealed
 from ensembles.run import Run
 
 READY = "ready"
@@ -52,7 +54,7 @@ def main(n_threads: int) -> None:
     send(READY)
     while True:
         job, draft = jobs.get()
-        send(run_job(job, Run(n_threads), send, draft.write_bytes))
+        send(run_job(job, Run(n_threads), send, partial(Sealed.save, path=draft)))
         del job  # an idle worker holds no table
 
 

@@ -30,6 +30,7 @@ from ensembles.model.vote import Vote
 FORMAT_VERSION = 1
 DOCUMENT = "stumpery"
 CHECKSUM = "sha256"
+_ENTRY_BYTES = 200  # the most that an array adds to the header, beside its name
 
 _MODELS: tuple[type[Model], ...] = (TreeEnsemble, Additive, Committee, Vote, Coded, Stack)
 KINDS = {model.kind: model for model in _MODELS}
@@ -54,8 +55,33 @@ class _Document(_Version):
     model: _Entry
 
 
+class Sealed:
+    """A document and its arrays with their checksum, ready to be written as safetensors."""
+
+    def __init__(self, text: str, tensors: Mapping[str, Array]) -> None:
+        dense = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+        self._tensors = dense | {CHECKSUM: np.frombuffer(_digest(text, dense), np.uint8)}
+        self._metadata = {DOCUMENT: text}
+
+    @property
+    def nbytes(self) -> int:
+        """The file's size, or a little more."""
+        sizes = (_ENTRY_BYTES + len(name) + array.nbytes for name, array in self._tensors.items())
+        return len(json.dumps(self._metadata)) + sum(sizes)
+
+    def __bytes__(self) -> bytes:
+        return safetensors.numpy.save(self._tensors, self._metadata)
+
+    def save(self, path: Path | str) -> None:
+        """Unlike `bytes`, this copies no array. It writes beside `path` first, and then renames."""
+        try:
+            safetensors.numpy.save_file(self._tensors, path, self._metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
 def save(model: Model, path: Path | str, metadata: Mapping[str, Any] | None = None) -> None:
-    Path(path).write_bytes(dumps(model, metadata))
+    pack(model, metadata).save(path)
 
 
 def load(path: Path | str) -> tuple[Model, dict[str, Any]]:
@@ -64,10 +90,14 @@ def load(path: Path | str) -> tuple[Model, dict[str, Any]]:
 
 def dumps(model: Model, metadata: Mapping[str, Any] | None = None) -> bytes:
     """The file's bytes, which are the same for the same model and metadata."""
+    return bytes(pack(model, metadata))
+
+
+def pack(model: Model, metadata: Mapping[str, Any] | None = None) -> Sealed:
     tensors: dict[str, Array] = {}
     entry = _flatten(model, "0", tensors)
     document = {"format_version": FORMAT_VERSION, "metadata": dict(metadata or {}), "model": entry}
-    return seal(json.dumps(document), tensors)
+    return Sealed(json.dumps(document), tensors)
 
 
 def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
@@ -82,15 +112,8 @@ def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
     return model, document.metadata
 
 
-def seal(text: str, tensors: Mapping[str, Array]) -> bytes:
-    """A document and its arrays as safetensors, with their checksum."""
-    dense = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    checksum = np.frombuffer(_digest(text, dense), np.uint8)
-    return safetensors.numpy.save(dense | {CHECKSUM: checksum}, {DOCUMENT: text})
-
-
 def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
-    """The inverse of `seal`, for a file that is whole and of this format version."""
+    """The inverse of `Sealed`, for a file that is whole and of this format version."""
     try:
         tensors = safetensors.numpy.load(content)
         # safetensors gives the metadata of files on disk only.

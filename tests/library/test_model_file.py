@@ -132,7 +132,7 @@ def test_other_files_are_refused(other):
 
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(ModelFileError, match=r"version 2.*upgrade"):
-        file.loads(file.seal('{"format_version": 2}', {}))
+        file.loads(bytes(file.Sealed('{"format_version": 2}', {})))
 
 
 @fuzz(300)
@@ -144,6 +144,21 @@ def test_any_cut_or_flipped_bit_is_noticed(index, share, bit):
     for broken in (content(index)[:position], bytes(damaged)):
         with pytest.raises(ModelFileError):
             file.loads(broken)
+
+
+def test_a_file_has_the_same_bytes_on_disk_and_no_more_than_foretold(tmp_path):
+    arrays = {f"a{at}": RANDOM.integers(9, size=(at, 5)).astype("f4", "F") for at in range(30)}
+    sealed = file.Sealed(json.dumps({"format_version": 1, "name": 'ö "\n' * 999}), arrays)
+    sealed.save(tmp_path / "model")
+    written = (tmp_path / "model").read_bytes()
+    assert written == bytes(sealed)
+    assert len(written) <= sealed.nbytes
+    np.testing.assert_equal(file.unseal(written)[1], arrays)
+
+
+def test_a_file_that_cannot_be_written_is_an_os_error(tmp_path):
+    with pytest.raises(OSError, match="No such file"):
+        file.Sealed("{}", {}).save(tmp_path / "absent" / "model")
 
 
 @fuzz(700)
@@ -158,7 +173,7 @@ def test_crafted_arrays_under_a_valid_checksum_do_no_harm(index, random):
     else:
         reshaped = [array[1:], array[:0], array[..., :-1], array[None], array.T, array.ravel()]
         array = random.choice([*reshaped, array != 0, np.r_[array, array]])
-    refused_or_usable(file.seal(text, tensors | {name: array}))
+    refused_or_usable(bytes(file.Sealed(text, tensors | {name: array})))
 
 
 @fuzz(300)
@@ -171,4 +186,4 @@ def test_a_crafted_description_under_a_valid_checksum_does_no_harm(index, random
         del container[key]
     else:
         container[key] = value
-    refused_or_usable(file.seal(json.dumps(document), tensors))
+    refused_or_usable(bytes(file.Sealed(json.dumps(document), tensors)))
