@@ -11,8 +11,10 @@ from benchmarks.harness import duration, parser, print_table, times
 from benchmarks.load import running, upload, write_csv
 from tests.clusters import Cluster
 
+_WARMING = {"n_estimators": 20}
 
-def measurements(n_rows: int, n_trees: int) -> Iterator[list[object]]:
+
+def measurements(n_rows: int, params: dict[str, object]) -> Iterator[list[object]]:
     table, test = datasets.generated(n_rows, 28, 2)
     with (
         TemporaryDirectory() as folder,
@@ -21,10 +23,12 @@ def measurements(n_rows: int, n_trees: int) -> Iterator[list[object]]:
     ):
         dataset = json.loads(upload(server, "/datasets", write_csv(table, server)).result)["id"]
         asked = {"dataset": dataset, "target": "y", "validation": 0}
-        asked["params"] = {"n_estimators": n_trees}
+        asked["params"] = params
         seconds = []
         for n_workers in (1, 2):
             cluster.start_workers(n_workers - len(cluster.workers))
+            # A new worker first imports the library and loads its kernels.
+            server.api.post("/train", json=asked | {"params": _WARMING}).raise_for_status()
             started = time.perf_counter()
             model = server.api.post("/train", json=asked).raise_for_status().json()
             seconds.append(time.perf_counter() - started)
@@ -36,5 +40,7 @@ def measurements(n_rows: int, n_trees: int) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     n_rows, n_trees = (50_000, 100) if parser(__doc__).parse_args().quick else (200_000, 500)
-    title = f"/train on Dask: {n_trees} trees, {n_rows:,} x 28"
-    print_table(title, ["Workers", "Time", "Speed-up", "Accuracy"], measurements(n_rows, n_trees))
+    for candidates in (5, 28):  # the default, and all columns
+        title = f"/train on Dask: {n_trees} trees of {candidates} candidates, {n_rows:,} x 28"
+        rows = measurements(n_rows, {"n_estimators": n_trees, "max_features": candidates})
+        print_table(title, ["Workers", "Time", "Speed-up", "Accuracy"], rows)

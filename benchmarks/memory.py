@@ -12,6 +12,7 @@ from benchmarks.races import Entrants, Shape
 from benchmarks.sides import OURS
 from ensembles.model import file
 
+_LONG: list[Shape] = [(500_000, 28, 2, False), (1_000_000, 8, 2, False)]
 _JOBS = [
     (fitting.stumps, "XGBoost"),
     (fitting.boosting, "LightGBM"),
@@ -57,7 +58,7 @@ def _file_sizes(shape: Shape) -> list[str]:
 
 def main() -> None:
     quick = parser(__doc__).parse_args().quick
-    shapes = [(20_000, 28, 2, False)] if quick else [fitting.HEADLINE, (500_000, 28, 2, False)]
+    shapes = [(20_000, 28, 2, False)] if quick else [fitting.HEADLINE, *_LONG]
     print_table("Peak memory added by a fit", ["Job", "Table", OURS, "Peer"], _peaks(shapes))
     header = ["Table", "Our file", "scikit-learn's pickle", "Share"]
     print_table("A stored forest", header, [_file_sizes(shapes[0])])
