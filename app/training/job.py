@@ -6,6 +6,7 @@ Workers import this module, so it stays clear of HTTP, the database and tables.
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from app.errors import TooLargeError
@@ -59,15 +60,13 @@ class Failure:
 Outcome: TypeAlias = Success | Failure
 
 
-def run_job(
-    job: Job, run: Run, send: Callable[[Report], None], keep: Callable[[file.Sealed], object]
-) -> Outcome:
-    """`keep` is given the model's file."""
+def run_job(job: Job, run: Run, send: Callable[[Report], None], path: Path) -> Outcome:
+    """On success, the model's file is at `path`."""
     reporter = _Reporter(send)
     run = replace(run, on_round=reporter.round, on_progress=reporter.progress)
     try:
         content, summary = _train(job, run)
-        keep(content)
+        content.save(path)
         return Success(summary)
     except Exception as error:
         explained = to_service_error(error)

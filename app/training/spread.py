@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from distributed import Future, KilledWorker, get_worker, wait, worker_client
 
 from app.errors import UnavailableError
-from app.training.job import Job, Outcome, Report, run_job
+from app.training.job import Job, Outcome, Report, Success, run_job
 from ensembles.arrays import Array
 from ensembles.run import Part, Run
 
@@ -32,9 +34,12 @@ def run_on_cluster(job: Job, job_key: str, topic: str) -> tuple[Outcome, Array]:
 
     spread = partial(_spread, job, job_key, checkpoint)
     run = Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread)
-    kept: list[bytes] = []
-    outcome = run_job(job, run, send, lambda content: kept.append(bytes(content)))
-    return outcome, np.frombuffer(kept[0] if kept else b"", np.uint8)
+    with TemporaryDirectory(dir=worker.local_directory) as folder:
+        path = Path(folder) / "model"
+        outcome = run_job(job, run, send, path)
+        # Mapped, the file's pages go out as they are, and outlive its name.
+        is_saved = isinstance(outcome, Success)
+        return outcome, np.asarray(np.memmap(path, mode="r") if is_saved else np.empty(0, np.uint8))
 
 
 class Parcel:

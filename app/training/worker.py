@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
@@ -17,7 +16,6 @@ from typing import IO, Any
 from app.logs import configure_logs
 from app.training.job import Job, run_job
 from ensembles.evaluation.training import warm_up
-from ensembles.model.file import Sealed
 from ensembles.run import Run
 
 READY = "ready"
@@ -54,7 +52,7 @@ def main(n_threads: int) -> None:
     send(READY)
     while True:
         job, draft = jobs.get()
-        send(run_job(job, Run(n_threads), send, partial(Sealed.save, path=draft)))
+        send(run_job(job, Run(n_threads), send, draft))
         del job  # an idle worker holds no table
 
 
