@@ -38,7 +38,7 @@ class Grower:
     """
 
     def __init__(self, bins: Bins, rules: TreeRules, n_classes: int, X: Floats | None = None):
-        self._bins, self._asked = bins, rules
+        self._bins = bins
         self._n_rows = n_rows = bins.codes.wide.shape[1]
         own_rules = workspace.new_rules(rules, bins, n_rows, n_classes)
         self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
