@@ -79,7 +79,7 @@ def _unbeatable_gain(n_rows: int, totals: Totals, rules: Record) -> float:
 @helper
 def _is_candidate(column: int, bud: Record, rows: Array, table: Table, rules: Record) -> bool:
     """A column in which the rows agree does not count as tried."""
-    if rules.splitter == COMBINATIONS and not table.codes.columns[column].is_category:
+    if _is_combination(table.codes.columns[unsigned(column)], rules):
         return True
     if not bud.constants & column_bit(column) and varies(table.codes, column, rows):
         return True
@@ -88,8 +88,9 @@ def _is_candidate(column: int, bud: Record, rows: Array, table: Table, rules: Re
 
 
 @helper
-def _is_combination(trial: Record, rules: Record) -> bool:
-    return bool(rules.splitter == COMBINATIONS and not trial.is_category)
+def _is_combination(candidate: Record, rules: Record) -> bool:
+    """Whether a column, or its trial, stands for a combination of numbers."""
+    return bool(rules.splitter == COMBINATIONS and not candidate.is_category)
 
 
 @helper
