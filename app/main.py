@@ -22,10 +22,10 @@ from app.api import (
     transfer,
     v2,
 )
-from app.api.gate import Gate
+from app.api.fast_path import FastPath
+from app.api.middleware import RequestMiddleware
 from app.api.openapi import DESCRIPTION, complete_openapi
 from app.api.problems import HANDLERS
-from app.api.shortcut import Shortcut
 from app.logs import configure_logs
 from app.services import Services
 from app.settings import Settings
@@ -68,7 +68,7 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
-        strict_content_type=False,  # the gate keeps other sites out
+        strict_content_type=False,  # the middleware refuses cross-site requests
         # Its checks would tax every prediction, and its logs may quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers=HANDLERS,
@@ -77,10 +77,10 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(Gate, settings=settings)
+    app.add_middleware(RequestMiddleware, settings=settings)
     complete_openapi(app)
     return app
 
 
 _settings = Settings()
-app = Shortcut(create_app(_settings), _settings)
+app = FastPath(create_app(_settings), _settings)

@@ -12,10 +12,10 @@ from anyio import CapacityLimiter, to_thread
 
 from app.errors import ServiceError
 from app.registry.registry import Registry
-from app.serving.batches import Batches
+from app.serving.batching import MicroBatcher
 from app.serving.cache import ModelCache
-from app.serving.replay import TrainingRows, training_rows
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
+from app.serving.training_rows import TrainingRows, training_rows
 from app.settings import Settings
 from app.training.executor import Executor
 from app.training.heartbeat import TICK_SECONDS
@@ -36,7 +36,7 @@ class Services:
         self.settings = settings
         self.registry = Registry(settings)
         self.cache = ModelCache(self.registry, settings.model_cache_bytes)
-        self.batches = Batches()
+        self.batches = MicroBatcher()
         self.trainer = Trainer(self.registry, settings, executors)
         self.can_score = False
         self._catalog_fault: str | None = None
@@ -57,8 +57,8 @@ class Services:
         """Like `offload`, in threads of its own, so that slow analysis holds up no prediction."""
         return await to_thread.run_sync(work, *args, limiter=self._analysis_threads)
 
-    def training_rows(self, served: Served) -> TrainingRows:
-        return training_rows(served, self.registry.datasets, self.settings)
+    def training_rows(self, loaded: LoadedModel) -> TrainingRows:
+        return training_rows(loaded, self.registry.datasets, self.settings)
 
     def fault(self) -> str | None:
         """Why the process cannot both serve and train just now, if it cannot."""

@@ -37,11 +37,11 @@ async def point_alias(
 ) -> Alias:
     """Point `name@alias` at a version. A `threshold` becomes the default of calls through it."""
     # Load the model, then swap: one that cannot be served is never promoted.
-    served, _ = await services.cache.get(f"{name}@{promotion.version}")
-    check_options(served, None, promotion.threshold)
+    loaded, _ = await services.cache.get(f"{name}@{promotion.version}")
+    check_options(loaded, None, promotion.threshold)
     point = services.registry.aliases.point
-    await to_thread.run_sync(point, name, alias, served.id, promotion.threshold)
-    return Alias(name=name, alias=alias, model_id=served.id, **promotion.model_dump())
+    await to_thread.run_sync(point, name, alias, loaded.id, promotion.threshold)
+    return Alias(name=name, alias=alias, model_id=loaded.id, **promotion.model_dump())
 
 
 @router.get("/aliases")

@@ -7,12 +7,12 @@ import numpy as np
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import ServedDep, ServicesDep
-from app.api.findings import DAMAGED, Findings, StoredFindings
+from app.api.deps import LoadedModelDep, ServicesDep
+from app.api.reports import DAMAGED, DiagnosticParts, StoredDiagnostics
 from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.services import Services
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
 from app.tables.cells.dates import dates_of
 from app.tables.names import find_column
 from ensembles.evaluation.bias_variance import bias_variance
@@ -24,7 +24,7 @@ from ensembles.run import Run
 router = APIRouter(tags=["Explain and evaluate"])
 
 
-class Diagnostics(Findings):
+class Diagnostics(DiagnosticParts):
     model_id: str
     importances: dict[str, float] | None = Field(
         description="Each feature's share of the gain of all splits. It flatters features with "
@@ -65,57 +65,57 @@ class BiasVariance(BaseModel):
 
 
 @router.get("/models/{ref}/diagnostics")
-def get_diagnostics(served: ServedDep) -> Diagnostics:
+def get_diagnostics(loaded: LoadedModelDep) -> Diagnostics:
     """Importances, margins, bounds, a forest's strength and correlation, and a full evaluation."""
     try:
-        stored = StoredFindings.model_validate(served.metadata.diagnostics)
+        stored = StoredDiagnostics.model_validate(loaded.metadata.diagnostics)
         importances = {
-            name: served.by_feature(getattr(stored, name))
+            name: loaded.by_feature(getattr(stored, name))
             for name in ("importances", "permutation_importances")
         }
     except ValueError as error:
         raise ConflictError(DAMAGED) from error
-    return Diagnostics(model_id=served.id, **(dict(stored) | importances))
+    return Diagnostics(model_id=loaded.id, **(dict(stored) | importances))
 
 
 @router.get("/models/{ref}/dependence")
 async def get_dependence(
-    served: ServedDep,
+    loaded: LoadedModelDep,
     services: ServicesDep,
     feature: Annotated[str, Query(openapi_examples={"demo": {"value": "months"}})],
     points: Annotated[int, Query(ge=2, le=200, description="The most values.")] = GRID_POINTS,
 ) -> Dependence:
     """The mean prediction when every training row is given each value of one feature."""
-    return await services.analyse(dependence, served, services, feature, points)
+    return await services.analyse(dependence, loaded, services, feature, points)
 
 
 @router.post("/models/{ref}/bias-variance")
 async def post_bias_variance(
-    served: ServedDep,
+    loaded: LoadedModelDep,
     services: ServicesDep,
     request: Annotated[RefitRequest | None, Body(examples=[{"n_refits": 10}])] = None,
 ) -> BiasVariance:
     """Refit the model's configuration on bootstrap samples of its table. Nothing is stored."""
-    return await services.analyse(_refit, served, services, request or RefitRequest())
+    return await services.analyse(_refit, loaded, services, request or RefitRequest())
 
 
 def dependence(
-    served: Served, services: Services, name: str, points: int = GRID_POINTS
+    loaded: LoadedModel, services: Services, name: str, points: int = GRID_POINTS
 ) -> Dependence:
-    schema = served.schema
+    schema = loaded.schema
     names = [feature.name for feature in schema.features]
     index = names.index(find_column(name, names, "feature"))
     feature = schema.features[index]
     columns = np.flatnonzero(np.equal(schema.matrix_sources, index))
-    data = services.training_rows(served).data
-    grid, predictions = partial_dependence(served.model, data, columns, points)
+    data = services.training_rows(loaded).data
+    grid, predictions = partial_dependence(loaded.model, data, columns, points)
     values = grid[:, 0].tolist()
     if feature.type == "category":
         values = [feature.levels[int(code)] for code in values]
     elif feature.type == "date":
         values = dates_of(grid[:, 0])
     return Dependence(
-        model_id=served.id,
+        model_id=loaded.id,
         feature=feature.name,
         type=feature.type,
         values=values,
@@ -124,10 +124,10 @@ def dependence(
     )
 
 
-def _refit(served: Served, services: Services, request: RefitRequest) -> BiasVariance:
-    data = services.training_rows(served).data
+def _refit(loaded: LoadedModel, services: Services, request: RefitRequest) -> BiasVariance:
+    data = services.training_rows(loaded).data
     data = data.take(sample_rows(data.n_rows, request.max_rows))
-    method = served.method()
+    method = loaded.method()
     most_seconds = services.settings.max_analysis_seconds
     try:
         run = until(time.time() + most_seconds, Run())
@@ -137,4 +137,4 @@ def _refit(served: Served, services: Services, request: RefitRequest) -> BiasVar
             f"The refits take over {most_seconds:g} seconds; lower n_refits or max_rows, or raise "
             "STUMPERY_MAX_ANALYSIS_SECONDS."
         ) from error
-    return BiasVariance(model_id=served.id, n_rows=data.n_rows, **parts._asdict())
+    return BiasVariance(model_id=loaded.id, n_rows=data.n_rows, **parts._asdict())

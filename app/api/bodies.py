@@ -1,7 +1,7 @@
 """Request bodies that come as JSON or as a form with the same fields, and may bring a table.
 
 @router.post("/things", openapi_extra=body_schema(ThingRequest, example))
-async def make_thing(asked: Annotated[Asked[ThingRequest], asked_for(ThingRequest)]): ...
+async def make_thing(parsed: Annotated[ParsedBody[ThingRequest], parsed_body(ThingRequest)]): ...
 """
 
 from collections.abc import AsyncIterator
@@ -37,7 +37,7 @@ class TableFields(ReadOptions):
 
 
 @dataclass(frozen=True)
-class Asked(Generic[FieldsOut]):
+class ParsedBody(Generic[FieldsOut]):
     fields: FieldsOut
     upload: Upload | None = None
 
@@ -46,32 +46,32 @@ class Asked(Generic[FieldsOut]):
         return self.upload.filename if self.upload else None
 
 
-def check_one_table(asked: Asked[TableFields]) -> None:
-    fields = asked.fields
-    if (fields.rows is None) + (fields.dataset is None) + (asked.upload is None) != 2:
+def check_one_table(parsed: ParsedBody[TableFields]) -> None:
+    fields = parsed.fields
+    if (fields.rows is None) + (fields.dataset is None) + (parsed.upload is None) != 2:
         raise InputError("The request needs one table; give exactly one of rows, file and dataset.")
 
 
-def read_table(asked: Asked[TableFields], services: Services) -> Table:
+def read_table(parsed: ParsedBody[TableFields], services: Services) -> Table:
     """The request's table, from whichever source it gave. Call it off the event loop."""
-    check_one_table(asked)
-    fields = asked.fields
-    if asked.upload:
-        return read_file(asked.upload.path, asked.upload.filename, fields, services.settings)
+    check_one_table(parsed)
+    fields = parsed.fields
+    if parsed.upload:
+        return read_file(parsed.upload.path, parsed.upload.filename, fields, services.settings)
     if fields.rows is not None:
         return from_rows(fields.rows, fields.columns, fields, services.settings)
     return services.registry.datasets.load(fields.dataset or "")
 
 
-def asked_for(model: type[Fields]) -> Any:
-    """A dependency that gives `Asked[model]`. The upload lasts until the answer has been sent."""
+def parsed_body(model: type[Fields]) -> Any:
+    """A dependency that gives `ParsedBody[model]`. The upload is kept until the answer is sent."""
 
-    async def read(request: Request, services: ServicesDep) -> AsyncIterator[Asked[Fields]]:
+    async def read(request: Request, services: ServicesDep) -> AsyncIterator[ParsedBody[Fields]]:
         if request.headers.get("content-type", "").startswith(_FORM):
             async with read_form(request, services.registry.files.scratch) as (texts, upload):
-                yield Asked(validate(model, form_values(texts, model)), upload)
+                yield ParsedBody(validate(model, form_values(texts, model)), upload)
         else:
-            yield Asked(await _read_fields(model, request))
+            yield ParsedBody(await _read_fields(model, request))
 
     return Depends(read)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel
 
-from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
+from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
 from app.api.deps import Limit, Offset, ServicesDep
 from app.registry.datasets import DatasetRecord
 from app.services import Services
@@ -37,12 +37,12 @@ class DatasetPage(BaseModel):
 
 @router.post("/datasets", status_code=201, openapi_extra=body_schema(TableFields, _EXAMPLE))
 async def add_dataset(
-    asked: Annotated[Asked[TableFields], asked_for(TableFields)],
+    parsed: Annotated[ParsedBody[TableFields], parsed_body(TableFields)],
     services: ServicesDep,
     response: Response,
 ) -> Dataset:
     """Store a `file` or `rows`. The same content always gets the same id, and is stored once."""
-    dataset = await services.offload(_add, asked, services)
+    dataset = await services.offload(_add, parsed, services)
     response.headers["Location"] = f"datasets/{dataset.id}"
     return dataset
 
@@ -56,7 +56,7 @@ def list_datasets(services: ServicesDep, offset: Offset = 0, limit: Limit = 100)
 
 @router.get("/datasets/{dataset_id}")
 async def get_dataset(dataset_id: DatasetId, services: ServicesDep) -> Dataset:
-    """Each column's type, gaps, and range or levels."""
+    """Each column's type, missing values, and range or levels."""
     return await services.offload(_get, dataset_id, services)
 
 
@@ -66,9 +66,9 @@ def delete_dataset(dataset_id: DatasetId, services: ServicesDep) -> None:
     services.registry.datasets.delete(dataset_id)
 
 
-def _add(asked: Asked[TableFields], services: Services) -> Dataset:
-    table = read_table(asked, services)
-    return _described(services.registry.datasets.add(table, asked.filename), table)
+def _add(parsed: ParsedBody[TableFields], services: Services) -> Dataset:
+    table = read_table(parsed, services)
+    return _described(services.registry.datasets.add(table, parsed.filename), table)
 
 
 def _get(dataset_id: str, services: Services) -> Dataset:

@@ -1,4 +1,4 @@
-"""What routes ask for by annotation."""
+"""The routes' shared dependencies and parameter types."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,7 @@ import orjson
 from fastapi import Depends, Path, Query, Request, Response
 
 from app.services import Services
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
 
 
 async def _services(request: Request) -> Services:
@@ -26,11 +26,11 @@ Offset = Annotated[int, Query(ge=0, lt=2**31)]
 Limit = Annotated[int, Query(ge=0, le=10_000)]
 
 
-async def _served(ref: Ref, services: ServicesDep) -> Served:
-    return (await services.cache.get(ref)).served
+async def _loaded_model(ref: Ref, services: ServicesDep) -> LoadedModel:
+    return (await services.cache.get(ref)).loaded
 
 
-ServedDep = Annotated[Served, Depends(_served)]
+LoadedModelDep = Annotated[LoadedModel, Depends(_loaded_model)]
 
 
 def dump_json(content: Any) -> bytes:

@@ -6,14 +6,14 @@ import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
+from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
 from app.api.deps import Ref, ServicesDep
-from app.api.findings import Report
 from app.api.predict import PredictOptions
+from app.api.reports import Report
 from app.errors import InputError
 from app.services import Services
+from app.serving.loaded_model import LoadedModel
 from app.serving.predict import check_options
-from app.serving.served import Served
 from app.tables import Table
 from app.tables.errors import count_of
 from app.tables.names import find_column
@@ -69,57 +69,60 @@ class Evaluation(Report):
 )
 async def evaluate_route(
     ref: Ref,
-    asked: Annotated[Asked[EvaluateRequest], asked_for(EvaluateRequest)],
+    parsed: Annotated[ParsedBody[EvaluateRequest], parsed_body(EvaluateRequest)],
     services: ServicesDep,
 ) -> Evaluation:
     """Metrics, confusion, curves, calibration, and the best threshold by F1 or by `costs`."""
     resolved = await services.cache.get(ref)
-    threshold = resolved.threshold_or(asked.fields.threshold)
-    return await services.analyse(_evaluate, asked, resolved.served, threshold, services)
+    threshold = resolved.threshold_or(parsed.fields.threshold)
+    return await services.analyse(_evaluate, parsed, resolved.loaded, threshold, services)
 
 
 def _evaluate(
-    asked: Asked[EvaluateRequest], served: Served, threshold: float | None, services: Services
+    parsed: ParsedBody[EvaluateRequest],
+    loaded: LoadedModel,
+    threshold: float | None,
+    services: Services,
 ) -> Evaluation:
-    fields = asked.fields
-    check_options(served, fields.rounds, threshold)
-    if fields.costs and served.model.n_classes != 2:
+    fields = parsed.fields
+    check_options(loaded, fields.rounds, threshold)
+    if fields.costs and loaded.model.n_classes != 2:
         raise InputError("costs apply only to a model of two classes; leave them out.")
-    table = read_table(asked, services)
-    y, weight = served.schema.encode_target(table), _weights(table, fields.weight, served)
-    X, warnings = served.schema.encode_table(table, fields.allow_missing)
+    table = read_table(parsed, services)
+    y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
+    X, warnings = loaded.schema.encode_table(table, fields.allow_missing)
     if n_blank := int(np.isnan(y).sum()):
         warnings.append(f"Left out {count_of(n_blank, 'row')} with no target.")
-    if table.digest == served.metadata.dataset:
+    if table.digest == loaded.metadata.dataset:
         warnings.append("The model was trained on this table, so these figures flatter it.")
     usable = ~np.isnan(y) & (weight > 0)
     if not usable.any():
         raise InputError("No row has a target and a weight above 0; send labelled rows.")
-    X, y = X[usable], y[usable].astype(np.int64 if served.model.n_classes else np.float64)
-    scored = Scored(y, served.model.predict(X, fields.rounds), weight[usable])
+    X, y = X[usable], y[usable].astype(np.int64 if loaded.model.n_classes else np.float64)
+    scored = Scored(y, loaded.model.predict(X, fields.rounds), weight[usable])
     costs = report.Costs(**fields.costs.model_dump()) if fields.costs else None
     return Evaluation(
-        model_id=served.id,
+        model_id=loaded.id,
         threshold=threshold,
-        permutation_importances=_importances(served, X, scored, fields.rounds)
+        permutation_importances=_importances(loaded, X, scored, fields.rounds)
         if fields.importance
         else None,
         warnings=warnings,
-        **report.evaluate(scored, served.schema.classes, costs, threshold),
+        **report.evaluate(scored, loaded.schema.classes, costs, threshold),
     )
 
 
-def _weights(table: Table, asked: str | None, served: Served) -> Floats:
-    own = served.metadata.recipe.weight
-    if name := asked or (own if own in table.names else None):
+def _weights(table: Table, parsed: str | None, loaded: LoadedModel) -> Floats:
+    own = loaded.metadata.recipe.weight
+    if name := parsed or (own if own in table.names else None):
         return read_weights(table, find_column(name, table.names, "weight"))
     return np.ones(table.n_rows)
 
 
 def _importances(
-    served: Served, X: Floats, scored: Scored, rounds: int | None
+    loaded: LoadedModel, X: Floats, scored: Scored, rounds: int | None
 ) -> dict[str, float] | None:
     rows = sample_rows(len(X), int(np.clip(PERMUTED_CELLS // X.shape[1] ** 2, *PERMUTED_ROWS)))
-    predict = importance.by_model(served.model, rounds)
+    predict = importance.by_model(loaded.model, rounds)
     rises = importance.permutation_importance(predict, X[rows], scored.y[rows], scored.weight[rows])
-    return served.by_feature(rises)
+    return loaded.by_feature(rises)

@@ -7,14 +7,14 @@ import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from app.api.bodies import Asked, asked_for, body_schema
+from app.api.bodies import ParsedBody, body_schema, parsed_body
 from app.api.deps import ServicesDep, json_response
-from app.api.findings import DAMAGED
 from app.api.predict import EXAMPLE, Predictions, PredictRequest, encode
+from app.api.reports import DAMAGED
 from app.errors import ConflictError, TooLargeError
 from app.services import Services
+from app.serving.loaded_model import LoadedModel
 from app.serving.predict import answer_fields, predict
-from app.serving.served import Served
 from ensembles.arrays import Floats
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
 from ensembles.explaining.sampled_shapley import MOST_REFERENCE_ROWS
@@ -45,33 +45,37 @@ class Explanations(Predictions):
     openapi_extra=body_schema(PredictRequest, EXAMPLE, {"model": "demo"}),
 )
 async def explain_route(
-    asked: Annotated[Asked[PredictRequest], asked_for(PredictRequest)], services: ServicesDep
+    parsed: Annotated[ParsedBody[PredictRequest], parsed_body(PredictRequest)],
+    services: ServicesDep,
 ) -> Response:
     """The answer of `/predict`, with each feature's SHAP value for each row and class."""
-    resolved = await services.cache.get(asked.fields.model)
-    threshold = resolved.threshold_or(asked.fields.threshold)
-    return await services.analyse(_answer, asked, resolved.served, threshold, services)
+    resolved = await services.cache.get(parsed.fields.model)
+    threshold = resolved.threshold_or(parsed.fields.threshold)
+    return await services.analyse(_answer, parsed, resolved.loaded, threshold, services)
 
 
 def _answer(
-    asked: Asked[PredictRequest], served: Served, threshold: float | None, services: Services
+    parsed: ParsedBody[PredictRequest],
+    loaded: LoadedModel,
+    threshold: float | None,
+    services: Services,
 ) -> Response:
-    X, warnings = encode(asked, served, services)
-    features = [feature.name for feature in served.schema.features]
+    X, warnings = encode(parsed, loaded, services)
+    features = [feature.name for feature in loaded.schema.features]
     most_values = services.settings.max_explained_values
-    if len(X) > (most_rows := most_values // (served.model.n_outputs * len(features))):
+    if len(X) > (most_rows := most_values // (loaded.model.n_outputs * len(features))):
         raise TooLargeError(
             f"An answer holds at most {most_values:,} contributions; "
             f"send up to {most_rows:,} rows at a time, or raise STUMPERY_MAX_EXPLAINED_VALUES."
         )
-    answer = predict(served, X, asked.fields.rounds, threshold)
+    answer = predict(loaded, X, parsed.fields.rounds, threshold)
     batches = _explain_in_time(
-        served, X, asked.fields.rounds, services.settings.max_analysis_seconds
+        loaded, X, parsed.fields.rounds, services.settings.max_analysis_seconds
     )
     first = batches[0]
     return json_response(
         {
-            **answer_fields(served, answer),
+            **answer_fields(loaded, answer),
             "features": features,
             "base_values": first.base_values,
             "contributions": np.ascontiguousarray(
@@ -86,16 +90,16 @@ def _answer(
 
 
 def _explain_in_time(
-    served: Served, X: Floats, rounds: int | None, most_seconds: float
+    loaded: LoadedModel, X: Floats, rounds: int | None, most_seconds: float
 ) -> list[Explanation]:
     """In batches that grow, so that a request that would take too long is refused early."""
-    sources, reference = np.array(served.schema.matrix_sources), _reference(served)
+    sources, reference = np.array(loaded.schema.matrix_sources), _reference(loaded)
     batches: list[Explanation] = []
     n_done = 0
     while n_done < len(X) or not batches:
         started, rows = time.thread_time(), X[n_done : 4 * n_done + 4]
         batches.append(
-            explain(served.model, rows, features=sources, reference=reference, rounds=rounds)
+            explain(loaded.model, rows, features=sources, reference=reference, rounds=rounds)
         )
         spent = time.thread_time() - started
         # The first batch says nothing of the pace, as it may have had to compile the kernels.
@@ -113,11 +117,11 @@ def _explain_in_time(
     return batches
 
 
-def _reference(served: Served) -> Floats | None:
-    if is_exact(served.model):
+def _reference(loaded: LoadedModel) -> Floats | None:
+    if is_exact(loaded.model):
         return None
     try:
-        rows = np.array(served.metadata.diagnostics["reference"], np.float64)
-        return rows.reshape(len(rows), served.model.n_features)[:MOST_REFERENCE_ROWS]
+        rows = np.array(loaded.metadata.diagnostics["reference"], np.float64)
+        return rows.reshape(len(rows), loaded.model.n_features)[:MOST_REFERENCE_ROWS]
     except (KeyError, TypeError, ValueError) as error:
         raise ConflictError(DAMAGED) from error

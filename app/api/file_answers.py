@@ -53,7 +53,7 @@ def file_answer(scoring: FileScoring, media_type: str, scratch: Path) -> Streami
     headers["Content-Length"] = str(file.seek(0, os.SEEK_END))
     if media_type != JSON:
         headers["Content-Disposition"] = f"attachment; filename=predictions.{_SUFFIXES[media_type]}"
-        headers["Stumpery-Model-Id"] = scoring.served.id
+        headers["Stumpery-Model-Id"] = scoring.loaded.id
         headers["Stumpery-Warnings"] = _warnings_header(scoring.warnings)
     return response
 

@@ -1,4 +1,4 @@
-"""POST /predict. Small JSON requests come by way of `shortcut`."""
+"""POST /predict. Small JSON requests arrive through `fast_path`."""
 
 from typing import Annotated
 
@@ -6,11 +6,11 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from app.api.bodies import (
-    Asked,
+    ParsedBody,
     TableFields,
-    asked_for,
     body_schema,
     check_one_table,
+    parsed_body,
     read_table,
 )
 from app.api.deps import ServicesDep, dump_json
@@ -20,8 +20,8 @@ from app.errors import InputError
 from app.registry.records import Label, Threshold
 from app.services import Services
 from app.serving.files import CSV, JSON, PARQUET, FileScoring
+from app.serving.loaded_model import LoadedModel
 from app.serving.predict import Answer, answer_fields, answer_of, check_options, predict
-from app.serving.served import Served
 from app.tables import read_batches
 from ensembles.arrays import Floats
 
@@ -63,77 +63,80 @@ class Predictions(BaseModel):
     openapi_extra=body_schema(PredictRequest, EXAMPLE, {"model": "demo"}),
 )
 async def predict_route(
-    asked: Annotated[Asked[PredictRequest], asked_for(PredictRequest)],
+    parsed: Annotated[ParsedBody[PredictRequest], parsed_body(PredictRequest)],
     services: ServicesDep,
     request: Request,
 ) -> Response:
     """One answer a row, in order. Columns match by name, and `null` is a missing value."""
     media_type = accepted_type(request.headers.get("accept", ""))
-    if media_type == JSON and (asked.fields.rows is not None or asked.fields.keep):
-        return Response(await json_answer(asked, services), media_type=JSON)
-    resolved = await services.cache.get(asked.fields.model)
-    threshold = resolved.threshold_or(asked.fields.threshold)
+    if media_type == JSON and (parsed.fields.rows is not None or parsed.fields.keep):
+        return Response(await json_answer(parsed, services), media_type=JSON)
+    resolved = await services.cache.get(parsed.fields.model)
+    threshold = resolved.threshold_or(parsed.fields.threshold)
     return await services.offload(
-        _score_file, asked, resolved.served, threshold, media_type, services
+        _score_file, parsed, resolved.loaded, threshold, media_type, services
     )
 
 
 def encode(
-    asked: Asked[PredictRequest], served: Served, services: Services
+    parsed: ParsedBody[PredictRequest], loaded: LoadedModel, services: Services
 ) -> tuple[Floats, list[str]]:
     """The request's rows as the model's matrix, and any warnings."""
-    fields = asked.fields
-    check_one_table(asked)
+    fields = parsed.fields
+    check_one_table(parsed)
     if fields.rows is not None:
-        services.settings.enforce_shape(len(fields.rows), len(served.schema.features))
-        return served.schema.encode_rows(fields.rows, fields.columns, fields.allow_missing, fields)
-    return served.schema.encode_table(read_table(asked, services), fields.allow_missing)
+        services.settings.enforce_shape(len(fields.rows), len(loaded.schema.features))
+        return loaded.schema.encode_rows(fields.rows, fields.columns, fields.allow_missing, fields)
+    return loaded.schema.encode_table(read_table(parsed, services), fields.allow_missing)
 
 
-async def json_answer(asked: Asked[PredictRequest], services: Services) -> bytes:
-    fields = asked.fields
+async def json_answer(parsed: ParsedBody[PredictRequest], services: Services) -> bytes:
+    fields = parsed.fields
     if fields.keep:
         raise InputError(
             f"`keep` needs a table as the answer; send the header 'Accept: {CSV}' or "
             f"'Accept: {PARQUET}'."
         )
     resolved = await services.cache.get(fields.model)
-    served, threshold = resolved.served, resolved.threshold_or(fields.threshold)
-    if fields.rows is None or not served.is_quick(len(fields.rows)):
-        return await services.offload(_score, asked, served, threshold, services)
-    X, warnings = encode(asked, served, services)
-    check_options(served, fields.rounds, threshold)
-    outputs = await services.batches.predict(served.model, X, fields.rounds)
-    return _as_json(served, answer_of(served, outputs, threshold), warnings)
+    loaded, threshold = resolved.loaded, resolved.threshold_or(fields.threshold)
+    if fields.rows is None or not loaded.is_quick(len(fields.rows)):
+        return await services.offload(_score, parsed, loaded, threshold, services)
+    X, warnings = encode(parsed, loaded, services)
+    check_options(loaded, fields.rounds, threshold)
+    outputs = await services.batches.predict(loaded.model, X, fields.rounds)
+    return _as_json(loaded, answer_of(loaded, outputs, threshold), warnings)
 
 
 def _score(
-    asked: Asked[PredictRequest], served: Served, threshold: float | None, services: Services
+    parsed: ParsedBody[PredictRequest],
+    loaded: LoadedModel,
+    threshold: float | None,
+    services: Services,
 ) -> bytes:
-    X, warnings = encode(asked, served, services)
-    return _as_json(served, predict(served, X, asked.fields.rounds, threshold), warnings)
+    X, warnings = encode(parsed, loaded, services)
+    return _as_json(loaded, predict(loaded, X, parsed.fields.rounds, threshold), warnings)
 
 
-def _as_json(served: Served, answer: Answer, warnings: list[str]) -> bytes:
+def _as_json(loaded: LoadedModel, answer: Answer, warnings: list[str]) -> bytes:
     PREDICTED_ROWS.inc(len(answer.predictions))
-    return dump_json({**answer_fields(served, answer), "warnings": warnings})
+    return dump_json({**answer_fields(loaded, answer), "warnings": warnings})
 
 
 def _score_file(
-    asked: Asked[PredictRequest],
-    served: Served,
+    parsed: ParsedBody[PredictRequest],
+    loaded: LoadedModel,
     threshold: float | None,
     media_type: str,
     services: Services,
 ) -> Response:
-    fields = asked.fields
-    check_one_table(asked)
-    if asked.upload:
-        batches = read_batches(asked.upload.path, asked.filename, fields, services.settings)
+    fields = parsed.fields
+    check_one_table(parsed)
+    if parsed.upload:
+        batches = read_batches(parsed.upload.path, parsed.filename, fields, services.settings)
     else:
         if fields.rows and fields.columns is None and isinstance(fields.rows[0], list):
-            fields.columns = [feature.name for feature in served.schema.features]
-        batches = iter([read_table(asked, services)])
+            fields.columns = [feature.name for feature in loaded.schema.features]
+        batches = iter([read_table(parsed, services)])
     keep = fields.keep or []
-    scoring = FileScoring(served, batches, keep, fields.allow_missing, fields.rounds, threshold)
+    scoring = FileScoring(loaded, batches, keep, fields.allow_missing, fields.rounds, threshold)
     return file_answer(scoring, media_type, services.registry.files.scratch)

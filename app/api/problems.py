@@ -62,10 +62,10 @@ def speaks_v2(path: str) -> bool:
     return path == "/v2" or path.startswith("/v2/")
 
 
-def invalid_fields(faults: Sequence[Any]) -> InputError:
+def invalid_fields(errors: Sequence[Any]) -> InputError:
     """One sentence on pydantic's first few faults. It never quotes the input, which may be rows."""
     clauses = []
-    for fault in faults[:3]:
+    for fault in errors[:3]:
         # Unions add their members' types to the place, which mean nothing to a caller.
         steps = [str(step)[:100] for step in fault["loc"] if "[" not in str(step)]
         place = ".".join(step for step in steps if step not in ("body", "constrained-float"))
@@ -104,5 +104,5 @@ async def _handle(request: Request, error: Exception) -> Response:
     return problem_response(error, request.scope["path"])
 
 
-# FastAPI would answer these two in its own shape. The gate catches everything else.
+# FastAPI would answer these two in its own shape. The middleware catches everything else.
 HANDLERS = {HTTPException: _handle, RequestValidationError: _handle}

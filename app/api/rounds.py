@@ -6,11 +6,11 @@ from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import Offset, Ref, ServedDep, ServicesDep, json_response
+from app.api.deps import LoadedModelDep, Offset, Ref, ServicesDep, json_response
 from app.errors import ConflictError, NotFoundError
 from app.services import Services
-from app.serving.replay import row_weights
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
+from app.serving.training_rows import row_weights
 from ensembles.model.describe import describe_round
 
 router = APIRouter(tags=["Rounds"])
@@ -62,46 +62,46 @@ async def list_rounds(
         record = await to_thread.run_sync(registry.models.get, record.id)
         if record.status != "ready":
             return _page(total, rounds)
-    served, _ = await services.cache.get(record.id)
-    return await services.offload(_stored_page, served, offset, limit)
+    loaded, _ = await services.cache.get(record.id)
+    return await services.offload(_stored_page, loaded, offset, limit)
 
 
 @router.get("/models/{ref}/rounds/{n}", response_model=RoundDetail)
 async def get_round(
-    served: ServedDep,
+    loaded: LoadedModelDep,
     n: Annotated[int, Path(description="From 1.", openapi_examples={"first": {"value": 1}})],
     services: ServicesDep,
     offset: Offset = 0,
     limit: LongLimit = 1000,
 ) -> Response:
     """A round with its tree, and a page of the row weights before and after it."""
-    if not 1 <= n <= served.model.n_rounds:
-        raise NotFoundError(f"There is no round {n}; ask for 1 to {served.model.n_rounds}.")
-    return await services.analyse(_detail, served, n, slice(offset, offset + limit), services)
+    if not 1 <= n <= loaded.model.n_rounds:
+        raise NotFoundError(f"There is no round {n}; ask for 1 to {loaded.model.n_rounds}.")
+    return await services.analyse(_detail, loaded, n, slice(offset, offset + limit), services)
 
 
 def _page(total: int, rounds: list[dict[str, Any]]) -> Response:
     return json_response({"total": total, "rounds": [_BLANK_ROUND | one for one in rounds]})
 
 
-def _stored_page(served: Served, offset: int, limit: int) -> Response:
-    model, names = served.model, served.names
+def _stored_page(loaded: LoadedModel, offset: int, limit: int) -> Response:
+    model, names = loaded.model, loaded.names
     wanted = range(model.n_rounds)[offset : offset + limit]
     return _page(model.n_rounds, [describe_round(model, index, names) for index in wanted])
 
 
-def _detail(served: Served, n: int, page: slice, services: Services) -> Response:
-    described = describe_round(served.model, n - 1, served.names, tree=True)
+def _detail(loaded: LoadedModel, n: int, page: slice, services: Services) -> Response:
+    described = describe_round(loaded.model, n - 1, loaded.names, tree=True)
     blank = dict.fromkeys(RoundDetail.model_fields)
-    return json_response(blank | described | _weights(served, n, page, services))
+    return json_response(blank | described | _weights(loaded, n, page, services))
 
 
-def _weights(served: Served, n: int, page: slice, services: Services) -> dict[str, Any]:
+def _weights(loaded: LoadedModel, n: int, page: slice, services: Services) -> dict[str, Any]:
     try:
-        rows = services.training_rows(served).fitted(served)
+        rows = services.training_rows(loaded).fitted(loaded)
     except ConflictError as error:
         return {"reason": str(error)}
-    before, after = row_weights(served, rows, n - 1, page), row_weights(served, rows, n, page)
+    before, after = row_weights(loaded, rows, n - 1, page), row_weights(loaded, rows, n, page)
     if before is None or after is None:
-        return {"reason": f"{served.metadata.summary.algorithm} does not reweight its rows."}
+        return {"reason": f"{loaded.metadata.summary.algorithm} does not reweight its rows."}
     return {"total_rows": rows.n_table_rows, "weights": before, "next_weights": after}

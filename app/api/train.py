@@ -6,7 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import Field
 
-from app.api.bodies import Asked, TableFields, asked_for, body_schema, read_table
+from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
 from app.api.deps import ServicesDep
 from app.errors import RecordedError
 from app.registry.models import require_ready
@@ -49,7 +49,7 @@ class TrainRequest(TableFields, Recipe):
     openapi_extra=body_schema(TrainRequest, _EXAMPLE, {"name": "", "algorithm": "", "params": ""}),
 )
 async def train(
-    asked: Annotated[Asked[TrainRequest], asked_for(TrainRequest)],
+    parsed: Annotated[ParsedBody[TrainRequest], parsed_body(TrainRequest)],
     services: ServicesDep,
     request: Request,
     response: Response,
@@ -59,7 +59,7 @@ async def train(
     ] = None,
 ) -> ModelRecord:
     """Train a model from `rows`, a `file` or a `dataset`. It goes on if the connection drops."""
-    model_id = await services.offload(_submit, asked, services, idempotency_key or None)
+    model_id = await services.offload(_submit, parsed, services, idempotency_key or None)
     response.headers["Location"] = f"{request.scope.get('root_path', '')}/models/{model_id}"
     if not wait:
         response.status_code = 202
@@ -71,9 +71,9 @@ async def train(
     return record
 
 
-def _submit(asked: Asked[TrainRequest], services: Services, key: str | None) -> str:
+def _submit(parsed: ParsedBody[TrainRequest], services: Services, key: str | None) -> str:
     services.registry.jobs.check_room(key)
-    recipe = Recipe.model_validate(asked.fields.model_dump(include=set(Recipe.model_fields)))
-    table = read_table(asked, services)
-    asked.fields.rows = None  # not to be held while the caller waits
-    return services.trainer.submit(recipe, table, asked.filename, asked.fields.name, key)
+    recipe = Recipe.model_validate(parsed.fields.model_dump(include=set(Recipe.model_fields)))
+    table = read_table(parsed, services)
+    parsed.fields.rows = None  # not to be held while the caller waits
+    return services.trainer.submit(recipe, table, parsed.filename, parsed.fields.name, key)

@@ -6,12 +6,12 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.bodies import Asked, asked_for, body_schema
-from app.api.deps import ServedDep, ServicesDep
+from app.api.bodies import ParsedBody, body_schema, parsed_body
+from app.api.deps import LoadedModelDep, ServicesDep
 from app.errors import InputError, TooLargeError
 from app.registry.records import ModelRecord, Name, Version
 from app.services import Services
-from app.serving.served import read_model
+from app.serving.loaded_model import read_model
 
 router = APIRouter(tags=["Models"])
 
@@ -30,32 +30,32 @@ class ImportRequest(BaseModel):
     response_class=FileResponse,
     responses={200: {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}},
 )
-def export_model(served: ServedDep, services: ServicesDep) -> FileResponse:
+def export_model(loaded: LoadedModelDep, services: ServicesDep) -> FileResponse:
     """The file holds the model with its column names, categories and labels, but no rows."""
-    record = services.registry.models.get(served.id)
-    path = services.registry.files.path("models", served.id)
+    record = services.registry.models.get(loaded.id)
+    path = services.registry.files.path("models", loaded.id)
     filename = f"{record.name}-{record.version}{path.suffix}"
     return FileResponse(path, media_type=_BYTES, filename=filename)
 
 
 @router.post("/models/import", status_code=201, openapi_extra=body_schema(ImportRequest, None))
 async def import_model(
-    asked: Annotated[Asked[ImportRequest], asked_for(ImportRequest)], services: ServicesDep
+    parsed: Annotated[ParsedBody[ImportRequest], parsed_body(ImportRequest)], services: ServicesDep
 ) -> ModelRecord:
     """Add an exported `file` as a new model. A damaged or crafted one is refused."""
-    return await services.offload(_import, asked, services)
+    return await services.offload(_import, parsed, services)
 
 
-def _import(asked: Asked[ImportRequest], services: Services) -> ModelRecord:
-    if asked.upload is None:
+def _import(parsed: ParsedBody[ImportRequest], services: Services) -> ModelRecord:
+    if parsed.upload is None:
         raise InputError("The request has no model; upload an exported one as the form's 'file'.")
     limit = services.settings.max_model_bytes
-    if asked.upload.path.stat().st_size > limit:
+    if parsed.upload.path.stat().st_size > limit:
         raise TooLargeError(
             f"The model is over the limit of {limit:,} bytes; raise STUMPERY_MAX_MODEL_BYTES."
         )
-    content = asked.upload.path.read_bytes()
+    content = parsed.upload.path.read_bytes()
     _, metadata = read_model(content)
-    name, version = asked.fields.name or metadata.name, asked.fields.version
+    name, version = parsed.fields.name or metadata.name, parsed.fields.version
     add = services.registry.models.add_trained
     return add(content, metadata.summary, metadata.dataset, name, version)

@@ -14,9 +14,9 @@ from app.api.openapi import json_body
 from app.api.predict import PredictOptions
 from app.api.problems import invalid_fields
 from app.errors import InputError, UnavailableError
-from app.serving.cache import Resolved
+from app.serving.cache import ResolvedModel
+from app.serving.loaded_model import LoadedModel
 from app.serving.predict import predict
-from app.serving.served import Served
 from app.serving.tensors import Datatype, Tensor, datatype_of, read_rows, to_binary
 from app.tables import Limits
 
@@ -80,7 +80,7 @@ class ServerMetadata(BaseModel):
     extensions: list[str] = ["binary_tensor_data"]
 
 
-async def _resolved(ref: Ref, request: Request, services: ServicesDep) -> Resolved:
+async def _resolved(ref: Ref, request: Request, services: ServicesDep) -> ResolvedModel:
     version = request.path_params.get("version")
     return await services.cache.get(f"{ref}@{version}" if version else ref)
 
@@ -93,7 +93,7 @@ async def _version(
     """Declares the parameter that `_resolved` reads on the routes that have it."""
 
 
-ResolvedDep = Annotated[Resolved, Depends(_resolved)]
+ResolvedDep = Annotated[ResolvedModel, Depends(_resolved)]
 _MODEL = "/v2/models/{ref}"
 _VERSIONED = _MODEL + "/versions/{version}"
 _WITH_VERSION = [Depends(_version)]
@@ -132,15 +132,15 @@ async def model_ready(ref: Ref, _: ResolvedDep) -> dict[str, str | bool]:
 @router.get(_MODEL)
 async def model_metadata(ref: Ref, resolved: ResolvedDep) -> ModelMetadata:
     """The inputs are the model's columns. One matrix of them, in this order, is taken too."""
-    served = resolved.served
+    loaded = resolved.loaded
     inputs = [
         TensorMetadata(
             name=one.name, datatype="FP64" if one.type == "number" else "BYTES", shape=[-1]
         )
-        for one in served.schema.features
+        for one in loaded.schema.features
     ]
-    outputs = list(_outputs(served).values())
-    return ModelMetadata(name=ref, versions=[str(served.version)], inputs=inputs, outputs=outputs)
+    outputs = list(_outputs(loaded).values())
+    return ModelMetadata(name=ref, versions=[str(loaded.version)], inputs=inputs, outputs=outputs)
 
 
 @router.post(f"{_VERSIONED}/infer", name="infer_version", dependencies=_WITH_VERSION, **_INFER)
@@ -156,27 +156,27 @@ async def infer(
     ):
         raise InputError(f"{_JSON_LENGTH} is not within the body; give the length of its JSON.")
     try:
-        asked = InferRequest.model_validate_json(body[: int(length)])
+        parsed = InferRequest.model_validate_json(body[: int(length)])
     except ValidationError as error:
         raise invalid_fields(error.errors(include_input=False)) from error
     binary = memoryview(body)[int(length) :]
-    if len(body) <= _SMALL_BODY_BYTES and resolved.served.is_quick(asked.inputs[0].shape[0]):
-        return _infer(ref, resolved, asked, binary, services.settings)
-    return await services.offload(_infer, ref, resolved, asked, binary, services.settings)
+    if len(body) <= _SMALL_BODY_BYTES and resolved.loaded.is_quick(parsed.inputs[0].shape[0]):
+        return _infer(ref, resolved, parsed, binary, services.settings)
+    return await services.offload(_infer, ref, resolved, parsed, binary, services.settings)
 
 
 def _infer(
-    ref: str, resolved: Resolved, asked: InferRequest, binary: memoryview, limits: Limits
+    ref: str, resolved: ResolvedModel, parsed: InferRequest, binary: memoryview, limits: Limits
 ) -> Response:
-    served, options = resolved.served, asked.parameters or InferParameters()
-    rows, columns = read_rows(asked.inputs, binary, [one.name for one in served.schema.features])
-    limits.enforce_shape(len(rows), len(served.schema.features))
-    X, warnings = served.schema.encode_rows(rows, columns, options.allow_missing)
-    answer = predict(served, X, options.rounds, resolved.threshold_or(options.threshold))
+    loaded, options = resolved.loaded, parsed.parameters or InferParameters()
+    rows, columns = read_rows(parsed.inputs, binary, [one.name for one in loaded.schema.features])
+    limits.enforce_shape(len(rows), len(loaded.schema.features))
+    X, warnings = loaded.schema.encode_rows(rows, columns, options.allow_missing)
+    answer = predict(loaded, X, options.rounds, resolved.threshold_or(options.threshold))
     PREDICTED_ROWS.inc(len(X))
     values = {"predict": answer.predictions, "predict_proba": answer.probabilities}
     outputs, blobs = [], []
-    for output, as_binary in _wanted(asked, served, options.binary_data_output):
+    for output, as_binary in _wanted(parsed, loaded, options.binary_data_output):
         tensor = output.model_dump() | {"shape": [len(X), *output.shape[1:]]}
         data = values[output.name]
         assert data is not None
@@ -186,10 +186,10 @@ def _infer(
         else:
             tensor["data"] = data.ravel() if isinstance(data, np.ndarray) else data
         outputs.append(tensor)
-    notes = {"model_id": served.id} | ({"warnings": " ".join(warnings)} if warnings else {})
-    identity = {"model_name": ref, "model_version": str(served.version)}
+    notes = {"model_id": loaded.id} | ({"warnings": " ".join(warnings)} if warnings else {})
+    identity = {"model_name": ref, "model_version": str(loaded.version)}
     header = dump_json(
-        identity | {"id": asked.id or uuid4().hex, "parameters": notes, "outputs": outputs}
+        identity | {"id": parsed.id or uuid4().hex, "parameters": notes, "outputs": outputs}
     )
     if not blobs:
         return Response(header, media_type="application/json")
@@ -197,8 +197,8 @@ def _infer(
     return Response(b"".join([header, *blobs]), 200, headers, "application/octet-stream")
 
 
-def _outputs(served: Served) -> dict[str, TensorMetadata]:
-    classes = served.schema.classes
+def _outputs(loaded: LoadedModel) -> dict[str, TensorMetadata]:
+    classes = loaded.schema.classes
     outputs = [TensorMetadata(name="predict", datatype=datatype_of(classes or [0.0]), shape=[-1])]
     if classes:
         outputs += [TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)])]
@@ -206,11 +206,11 @@ def _outputs(served: Served) -> dict[str, TensorMetadata]:
 
 
 def _wanted(
-    asked: InferRequest, served: Served, all_binary: bool
+    parsed: InferRequest, loaded: LoadedModel, all_binary: bool
 ) -> list[tuple[TensorMetadata, bool]]:
     """The outputs to give, each with whether it goes as bytes."""
-    offered, wanted = _outputs(served), []
-    for output in asked.outputs or [WantedOutput(name=name) for name in offered]:
+    offered, wanted = _outputs(loaded), []
+    for output in parsed.outputs or [WantedOutput(name=name) for name in offered]:
         if output.name not in offered:
             raise InputError(
                 f"The model has no output '{output.name[:100]}'; ask for {' or '.join(offered)}."

@@ -12,8 +12,8 @@ import orjson
 import polars as pl
 
 from app.errors import InputError
+from app.serving.loaded_model import LoadedModel
 from app.serving.predict import Answer, predict
-from app.serving.served import Served
 from app.tables import Table
 from app.tables.encoding import TableEncoder
 from app.tables.names import find_columns
@@ -29,7 +29,7 @@ _SLICE_CELLS = 1_000_000
 class FileScoring:
     """One request's work. `n_rows` and `warnings` are known once the answer is written."""
 
-    served: Served
+    loaded: LoadedModel
     batches: Iterator[Table]
     keep: list[str]
     allow_missing: bool
@@ -48,14 +48,14 @@ class FileScoring:
                 self._write_json(file, Path(folder))
 
     def _answers(self) -> Iterator[tuple[Table, Answer]]:
-        schema, first = self.served.schema, next(self.batches)
+        schema, first = self.loaded.schema, next(self.batches)
         self.keep = list(dict.fromkeys(find_columns(self.keep, first.names, "keep")))
         encoder = TableEncoder(schema.features, first, self.allow_missing)
         width = len(schema.matrix_names) + len(schema.classes or ())
         for batch in chain([first], self.batches):
             for part in batch.slices(_SLICE_CELLS // width + 1):
                 self.n_rows += part.n_rows
-                yield part, predict(self.served, encoder.encode(part), self.rounds, self.threshold)
+                yield part, predict(self.loaded, encoder.encode(part), self.rounds, self.threshold)
         if not self.n_rows:
             raise InputError("The table has no rows; send at least one below the column names.")
         self.warnings = encoder.warnings
@@ -63,7 +63,7 @@ class FileScoring:
             self.warnings.append("The last row looks like totals; `skip_footer` leaves it out.")
 
     def _frames(self) -> Iterator[pl.DataFrame]:
-        classes = self.served.schema.classes or []
+        classes = self.loaded.schema.classes or []
         is_uniform = len(set(map(type, classes))) <= 1
         for table, answer in self._answers():
             labels = answer.predictions if is_uniform else list(map(str, answer.predictions))
@@ -81,8 +81,8 @@ class FileScoring:
 
     def _write_json(self, file: BinaryIO, folder: Path) -> None:
         """The probabilities wait in a file of their own until the predictions are written."""
-        classes = self.served.schema.classes
-        file.write(b'{"model_id":%s,"predictions":[' % orjson.dumps(self.served.id))
+        classes = self.loaded.schema.classes
+        file.write(b'{"model_id":%s,"predictions":[' % orjson.dumps(self.loaded.id))
         with (folder / "probabilities").open("w+b") as probabilities:
             for index, (_, answer) in enumerate(self._answers()):
                 comma = b"," if index else b""

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from app.errors import InputError
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
 from ensembles.arrays import Floats
 
 
@@ -15,34 +15,34 @@ class Answer(NamedTuple):
 
 
 def predict(
-    served: Served, X: Floats, rounds: int | None = None, threshold: float | None = None
+    loaded: LoadedModel, X: Floats, rounds: int | None = None, threshold: float | None = None
 ) -> Answer:
-    check_options(served, rounds, threshold)
-    return answer_of(served, served.model.predict(X, rounds), threshold)
+    check_options(loaded, rounds, threshold)
+    return answer_of(loaded, loaded.model.predict(X, rounds), threshold)
 
 
-def answer_of(served: Served, outputs: Floats, threshold: float | None) -> Answer:
-    classes = served.schema.classes
+def answer_of(loaded: LoadedModel, outputs: Floats, threshold: float | None) -> Answer:
+    classes = loaded.schema.classes
     if not classes:
         return Answer(outputs[:, 0].tolist(), None)
     chosen = outputs.argmax(axis=1) if threshold is None else outputs[:, 1] >= threshold
     return Answer([classes[index] for index in chosen.tolist()], outputs)
 
 
-def answer_fields(served: Served, answer: Answer) -> dict[str, Any]:
+def answer_fields(loaded: LoadedModel, answer: Answer) -> dict[str, Any]:
     """What the JSON of a prediction and of an explanation begins with."""
     return {
-        "model_id": served.id,
+        "model_id": loaded.id,
         "predictions": answer.predictions,
-        "classes": served.schema.classes,
+        "classes": loaded.schema.classes,
         "probabilities": answer.probabilities,
     }
 
 
-def check_options(served: Served, rounds: int | None, threshold: float | None) -> None:
-    if rounds is not None and rounds > served.model.n_rounds:
+def check_options(loaded: LoadedModel, rounds: int | None, threshold: float | None) -> None:
+    if rounds is not None and rounds > loaded.model.n_rounds:
         raise InputError(
-            f"rounds is {rounds}, but the model has {served.model.n_rounds}; ask for no more."
+            f"rounds is {rounds}, but the model has {loaded.model.n_rounds}; ask for no more."
         )
-    if threshold is not None and served.model.n_classes != 2:
+    if threshold is not None and loaded.model.n_classes != 2:
         raise InputError("threshold applies only to a model of two classes; leave it out.")

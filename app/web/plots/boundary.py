@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from app.errors import InputError
-from app.serving.replay import row_weights
+from app.serving.training_rows import row_weights
 from app.web.plots.canvas import MUTED, WIDE, Drawing, class_colour, legend, text
 from app.web.plots.plane import Axis, typical_row
-from app.web.plots.subject import Subject
+from app.web.plots.request import PlotRequest
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.folds import sample_rows
@@ -38,18 +38,18 @@ class Points(NamedTuple):
         return Normalize(*np.quantile(self.targets, [0.02, 0.98]))
 
 
-def plot_boundary(subject: Subject) -> Drawing:
-    served, model = subject.served, subject.served.model
-    n, classes = subject.round(model.n_rounds), served.schema.classes
-    columns = _columns(subject)
-    rows = subject.services.training_rows(served).fitted(served)
+def plot_boundary(plot: PlotRequest) -> Drawing:
+    loaded, model = plot.loaded, plot.loaded.model
+    n, classes = plot.round(model.n_rounds), loaded.schema.classes
+    columns = _columns(plot)
+    rows = plot.services.training_rows(loaded).fitted(loaded)
     data, shown = rows.data, sample_rows(rows.data.n_rows, _POINTS)
-    across, up, grid, points = _plane(subject, data, columns, shown)
+    across, up, grid, points = _plane(plot, data, columns, shown)
     shape = (len(up.values), len(across.values), -1)
     member, whole = model.predict_member(grid, n - 1), model.predict(grid, n, joblib.cpu_count())
-    weights = row_weights(served, rows, n - 1, rows.positions[shown])
+    weights = row_weights(loaded, rows, n - 1, rows.positions[shown])
     weights = data.weight[shown] if weights is None else weights
-    rule = _short_rule(describe_round(model, n - 1, served.names))
+    rule = _short_rule(describe_round(model, n - 1, loaded.names))
     notes = ["Heavier rows are larger."] * bool(np.ptp(weights))
     notes += ["Other columns are held at typical values."] * (model.n_features > 2)
     is_step = "train_loss" in model.history  # a step on the score, not a prediction of the target
@@ -89,28 +89,28 @@ def _short_rule(described: dict[str, Any]) -> str:
     return text(described["rule"], _RULE_LETTERS)
 
 
-def _columns(subject: Subject) -> list[int]:
+def _columns(plot: PlotRequest) -> list[int]:
     """The columns across and up. The most important stand in for any that were not chosen."""
     chosen = [
-        None if name is None else subject.column(name, option)
-        for name, option in [(subject.options.x, "x"), (subject.options.y, "y")]
+        None if name is None else plot.column(name, option)
+        for name, option in [(plot.options.x, "x"), (plot.options.y, "y")]
     ]
     if chosen[0] is not None and chosen[0] == chosen[1]:
         raise InputError("x and y name the same column; choose two different ones.")
-    ranked = (subject.column(name, "x") for name in subject.ranked_features)
+    ranked = (plot.column(name, "x") for name in plot.ranked_features)
     spare = (column for column in ranked if column not in chosen)
     filled = [next(spare, None) if column is None else column for column in chosen]
     return [column for column in filled if column is not None]
 
 
 def _plane(
-    subject: Subject, data: Data, columns: list[int], shown: Array
+    plot: PlotRequest, data: Data, columns: list[int], shown: Array
 ) -> tuple[Axis, Axis, Floats, Points]:
     """The axes, a row to predict for each cell, and where the `shown` rows stand.
 
     A model of one column has its target as the second axis.
     """
-    schema, surveyed = subject.served.schema, sample_rows(data.n_rows, _SURVEYED_ROWS)
+    schema, surveyed = plot.loaded.schema, sample_rows(data.n_rows, _SURVEYED_ROWS)
     sides = [(schema.matrix_names[at], data.X[:, at], schema.matrix_levels[at]) for at in columns]
     sides.append((schema.target, data.y, [str(one) for one in schema.classes or ()]))
     across, up = (Axis.of(name, cells[surveyed], levels) for name, cells, levels in sides[:2])

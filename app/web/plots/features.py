@@ -8,22 +8,22 @@ from app.api.analysis import Dependence, dependence
 from app.errors import InputError
 from app.web.plots import canvas
 from app.web.plots.canvas import GREEN, Drawing, percents, text
-from app.web.plots.subject import Subject
+from app.web.plots.request import PlotRequest
 from ensembles.arrays import Floats
 
 _MOST_FEATURES = 20
 _MOST_CURVES = 6
 
 
-def plot_importance(subject: Subject) -> Drawing:
-    importances, is_permuted = subject.importances, subject.diagnostics.permutation_importances
+def plot_importance(plot: PlotRequest) -> Drawing:
+    importances, is_permuted = plot.importances, plot.diagnostics.permutation_importances
     if not importances:
         raise InputError(
             "This model has no importances, as it has no trees and its features were not shuffled "
             "in training; POST /models/{ref}/evaluate measures them with `importance`."
         )
     names, values = zip(*list(importances.items())[:_MOST_FEATURES], strict=True)
-    loss = "Brier score" if subject.served.schema.classes else "RMSE"
+    loss = "Brier score" if plot.loaded.schema.classes else "RMSE"
     name = "Importance"
     if len(importances) > len(names):
         name += f", the top {len(names)} of {len(importances):,} features"
@@ -49,20 +49,18 @@ def plot_importance(subject: Subject) -> Drawing:
     return draw
 
 
-def plot_dependence(subject: Subject) -> Drawing:
-    served, chosen = subject.served, subject.class_index()
-    classes = served.schema.classes
-    found = dependence(
-        served, subject.services, subject.options.feature or subject.ranked_features[0]
-    )
-    curves = np.reshape(found.predictions, (len(found.values), served.model.n_outputs)).T
+def plot_dependence(plot: PlotRequest) -> Drawing:
+    loaded, chosen = plot.loaded, plot.class_index()
+    classes = loaded.schema.classes
+    found = dependence(loaded, plot.services, plot.options.feature or plot.ranked_features[0])
+    curves = np.reshape(found.predictions, (len(found.values), loaded.model.n_outputs)).T
     if classes is None or len(classes) == 2:
         outputs = [len(curves) - 1 if chosen is None else chosen]
     else:
         most_moved = np.argsort(-np.ptp(curves, axis=1), kind="stable")[:_MOST_CURVES]
         outputs = sorted(most_moved.tolist()) if chosen is None else [chosen]
     if classes is None:
-        up = f"Mean predicted {text(served.schema.target)}"
+        up = f"Mean predicted {text(loaded.schema.target)}"
     elif len(outputs) == 1:
         up = f"Mean probability of {text(classes[outputs[0]])}"
     else:

@@ -9,15 +9,15 @@ from app.errors import InputError
 from app.registry.records import Label
 from app.web.plots import canvas
 from app.web.plots.canvas import FAINT, GREEN, INK, ORANGE, Drawing, number, percents, text
-from app.web.plots.subject import Subject
+from app.web.plots.request import PlotRequest
 
 _MOST_CLASSES = 40
 _MOST_CURVES = 6
 _NEEDS_CLASSES = "This plot needs classes; for regression, plot calibration or dependence."
 
 
-def plot_confusion(subject: Subject) -> Drawing:
-    classes, report = _classes(subject), subject.diagnostics.evaluation
+def plot_confusion(plot: PlotRequest) -> Drawing:
+    classes, report = _classes(plot), plot.diagnostics.evaluation
     counts = np.array(report.confusion)
     totals = counts.sum(axis=1, keepdims=True)
     kept = np.sort(np.argsort(-totals[:, 0], kind="stable")[:_MOST_CLASSES])
@@ -52,11 +52,11 @@ def plot_confusion(subject: Subject) -> Drawing:
     return draw
 
 
-def plot_roc(subject: Subject) -> Drawing:
+def plot_roc(plot: PlotRequest) -> Drawing:
     classes, report, chosen = (
-        _classes(subject),
-        subject.diagnostics.evaluation,
-        subject.class_index(),
+        _classes(plot),
+        plot.diagnostics.evaluation,
+        plot.class_index(),
     )
     curves = sorted(report.roc or [], key=lambda curve: curve.auc)
     if chosen is not None and len(classes) > 2:
@@ -85,13 +85,13 @@ def plot_roc(subject: Subject) -> Drawing:
     return draw
 
 
-def plot_calibration(subject: Subject) -> Drawing:
-    report, classes = subject.diagnostics.evaluation, subject.served.schema.classes
+def plot_calibration(plot: PlotRequest) -> Drawing:
+    report, classes = plot.diagnostics.evaluation, plot.loaded.schema.classes
     predicted, observed, weight = np.array(
         [(one.predicted, one.observed, one.weight) for one in report.calibration]
     ).T
     if classes is None:
-        across, up = f"Predicted {text(subject.served.schema.target)}", "Mean actual value"
+        across, up = f"Predicted {text(plot.loaded.schema.target)}", "Mean actual value"
     elif len(classes) == 2:
         across, up = f"Predicted probability of {text(classes[1])}", "How often it was so"
     else:
@@ -110,8 +110,8 @@ def plot_calibration(subject: Subject) -> Drawing:
     return draw
 
 
-def plot_margins(subject: Subject) -> Drawing:
-    if (margins := subject.diagnostics.margins) is None:
+def plot_margins(plot: PlotRequest) -> Drawing:
+    if (margins := plot.diagnostics.margins) is None:
         raise InputError(_NEEDS_CLASSES)
     edges, shares = np.array(margins.histogram.edges), margins.histogram.shares
     wrong = margins.share_negative
@@ -130,8 +130,8 @@ def plot_margins(subject: Subject) -> Drawing:
     return draw
 
 
-def _classes(subject: Subject) -> list[Label]:
-    if (classes := subject.served.schema.classes) is None:
+def _classes(plot: PlotRequest) -> list[Label]:
+    if (classes := plot.loaded.schema.classes) is None:
         raise InputError(_NEEDS_CLASSES)
     return classes
 

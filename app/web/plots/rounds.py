@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from app.web.plots.canvas import BLUE, FAINT, GREEN, ORANGE, Drawing, legend, percents, title
-from app.web.plots.subject import Subject
+from app.web.plots.request import PlotRequest
 from ensembles.arrays import Floats
 
 _CURVES = {
@@ -18,8 +18,8 @@ _CURVES = {
 _MOST_DOTS = 30
 
 
-def plot_rounds(subject: Subject) -> Drawing:
-    model = subject.served.model
+def plot_rounds(plot: PlotRequest) -> Drawing:
+    model = plot.loaded.model
     history = {name: values for name, values in model.history.items() if np.isfinite(values).any()}
     has_votes = "alpha" in history and np.nanmin(history["alpha"]) < np.nanmax(history["alpha"])
 

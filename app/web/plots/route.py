@@ -4,8 +4,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from app.api.deps import ServedDep, ServicesDep
-from app.web.plots.subject import PlotOptions, Subject
+from app.api.deps import LoadedModelDep, ServicesDep
+from app.web.plots.request import PlotOptions, PlotRequest
 
 router = APIRouter(tags=["Rounds"])
 
@@ -35,7 +35,7 @@ _HEADERS = {
     responses={200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _PICTURE)}},
 )
 async def get_plot(
-    served: ServedDep,
+    loaded: LoadedModelDep,
     kind: Annotated[Kind, Path(openapi_examples={"rounds": {"value": "rounds"}})],
     options: Annotated[PlotOptions, Query()],
     services: ServicesDep,
@@ -44,11 +44,13 @@ async def get_plot(
     """A picture. `margins`, `confusion` and `roc` are for classes only."""
     accept = request.headers.get("accept", "")
     file_format = options.format or ("png" if accept.startswith("image/png") else "svg")
-    picture = await services.analyse(_draw, kind, Subject(served, options, services), file_format)
+    picture = await services.analyse(
+        _draw, kind, PlotRequest(loaded, options, services), file_format
+    )
     return Response(picture, media_type=_MEDIA_TYPES[file_format], headers=_HEADERS)
 
 
-def _draw(kind: Kind, subject: Subject, file_format: str) -> bytes:
+def _draw(kind: Kind, plot: PlotRequest, file_format: str) -> bytes:
     # matplotlib is slow to import and large, and many servers never draw.
     from app.web.plots import boundary, canvas, features, quality, rounds, tree
 
@@ -63,4 +65,4 @@ def _draw(kind: Kind, subject: Subject, file_format: str) -> bytes:
         "roc": quality.plot_roc,
         "calibration": quality.plot_calibration,
     }
-    return canvas.render(plots[kind](subject), file_format)
+    return canvas.render(plots[kind](plot), file_format)

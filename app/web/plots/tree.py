@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from app.errors import InputError
 from app.web.plots.canvas import FAINT, GREEN, MUTED, Drawing, class_colour, number, text
-from app.web.plots.subject import Subject
+from app.web.plots.request import PlotRequest
 from ensembles.model.describe import describe_tree
 
 _LEVEL_INCHES, _LEAF_INCHES = 2.25, 0.56
@@ -25,17 +25,17 @@ class Box(NamedTuple):
     children: list["Box"]
 
 
-def plot_tree(subject: Subject) -> Drawing:
-    served, depth, n = subject.served, subject.options.depth, subject.round(1)
-    classes = served.schema.classes or []
-    most_nodes = served.model.n_outputs * 2 ** (depth + 1)
-    tree = describe_tree(served.model, n - 1, served.names, most_nodes)
+def plot_tree(plot: PlotRequest) -> Drawing:
+    loaded, depth, n = plot.loaded, plot.options.depth, plot.round(1)
+    classes = loaded.schema.classes or []
+    most_nodes = loaded.model.n_outputs * 2 ** (depth + 1)
+    tree = describe_tree(loaded.model, n - 1, loaded.names, most_nodes)
     if tree is None:
         raise InputError(
             f"The member of round {n} is not a single tree; plot its boundary instead."
         )
     title, roots = f"The tree of round {n}", tree["roots"]
-    chosen = (subject.class_index() or 0) if len(roots) > 1 else 0
+    chosen = (plot.class_index() or 0) if len(roots) > 1 else 0
     if len(roots) > 1:
         title += f", for the class {text(classes[chosen])}"
     root = _place(tree["nodes"], roots[chosen], 0, depth, count())

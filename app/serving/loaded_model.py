@@ -1,4 +1,4 @@
-"""A model in memory, with all that its file says about it."""
+"""A model in memory, with its file's metadata."""
 
 import time
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Metadata(BaseModel):
 
 
 @dataclass(frozen=True)
-class Served:
+class LoadedModel:
     """`row_seconds` is what one row took to score, which tells quick requests from slow ones."""
 
     id: str
@@ -70,10 +70,10 @@ class Served:
         return n_rows * (self.row_seconds + self.model.n_features * _CELL_SECONDS) < _QUICK_SECONDS
 
 
-def load(model_id: str, version: int, content: bytes) -> Served:
+def load(model_id: str, version: int, content: bytes) -> LoadedModel:
     model, metadata = read_model(content)
     seconds = min(_time_one_row(model) for _ in range(3))
-    return Served(model_id, version, model, metadata, max(model.nbytes, len(content)), seconds)
+    return LoadedModel(model_id, version, model, metadata, max(model.nbytes, len(content)), seconds)
 
 
 def read_model(content: bytes) -> tuple[Model, Metadata]:

@@ -15,7 +15,7 @@ from ensembles.model.base import Model
 _Batch: TypeAlias = list[tuple[Floats, "asyncio.Future[Floats]"]]
 
 
-class Batches:
+class MicroBatcher:
     """For use on the event loop only."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.serving.batches import Batches
+from app.serving.batching import MicroBatcher
 from ensembles.data import Data
 from ensembles.errors import EnsembleError
 from ensembles.evaluation import training
@@ -30,7 +30,7 @@ def test_models_rounds_and_rows_are_kept_apart_and_a_cancel_harms_no_other(model
     ]
 
     async def together():
-        batches = Batches()
+        batches = MicroBatcher()
         batches.predict(models[0], X, None).cancel()
         batches.predict(models[0], X, 3).cancel()
         return await asyncio.gather(*(batches.predict(*one) for one in asked))
@@ -41,7 +41,7 @@ def test_models_rounds_and_rows_are_kept_apart_and_a_cancel_harms_no_other(model
 
 def test_a_failure_reaches_every_caller(models):
     async def together():
-        batches = Batches()
+        batches = MicroBatcher()
         calls = [batches.predict(models[0], X[:1, :2], None) for _ in range(2)]
         return await asyncio.gather(*calls, return_exceptions=True)
 

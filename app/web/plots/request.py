@@ -1,4 +1,4 @@
-"""What a plot is of: a model, and the caller's choices."""
+"""A request for a plot: the model, and the caller's options."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.api.analysis import Diagnostics, get_diagnostics
 from app.errors import InputError, NotFoundError
 from app.services import Services
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
 from app.tables.errors import listing
 from app.tables.names import find_column
 
@@ -31,14 +31,14 @@ class PlotOptions(BaseModel):
 
 
 @dataclass(frozen=True)
-class Subject:
-    served: Served
+class PlotRequest:
+    loaded: LoadedModel
     options: PlotOptions
     services: Services
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return get_diagnostics(self.served)
+        return get_diagnostics(self.loaded)
 
     @property
     def importances(self) -> dict[str, float]:
@@ -47,24 +47,24 @@ class Subject:
 
     @property
     def ranked_features(self) -> list[str]:
-        return list(self.importances) or [one.name for one in self.served.schema.features]
+        return list(self.importances) or [one.name for one in self.loaded.schema.features]
 
     def column(self, name: str, option: str) -> int:
         """The matrix column of a feature (a date's first), or of a part such as `day.weekday`."""
-        schema = self.served.schema
+        schema = self.loaded.schema
         columns = {name: column for column, name in enumerate(schema.matrix_names)}
         columns |= {one.name: columns[one.matrix_names[0]] for one in schema.features}
         return columns[find_column(name, list(columns), option)]
 
     def round(self, default: int) -> int:
-        n, last = self.options.round, self.served.model.n_rounds
+        n, last = self.options.round, self.loaded.model.n_rounds
         if n is not None and not 1 <= n <= last:
             raise NotFoundError(f"There is no round {n}; ask for 1 to {last}.")
         return n or default
 
     def class_index(self) -> int | None:
         """The class that `label` names, if it was given."""
-        label, classes = self.options.label, self.served.schema.classes or []
+        label, classes = self.options.label, self.loaded.schema.classes or []
         spellings = [str(one).lower() if isinstance(one, bool) else str(one) for one in classes]
         if label is not None and label not in spellings:
             remedy = f"use one of {listing(classes, 10)}" if classes else "leave it out"

@@ -1,6 +1,6 @@
-"""What every request passes: an id, access, the body limit, errors, metrics and the log.
+"""The middleware of every request: its id, access, the body limit, errors, metrics and the log.
 
-It is one layer of plain ASGI because it stands in the way of every prediction.
+It is one layer of plain ASGI because its overhead is added to every prediction.
 """
 
 import logging
@@ -25,7 +25,7 @@ _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _QUIET = ("/predict", "/infer", "/health", "/live", "/ready", "/metrics")
 
 
-class Gate:
+class RequestMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._access = Access(settings)

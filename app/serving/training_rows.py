@@ -6,7 +6,7 @@ import numpy as np
 
 from app.errors import ConflictError, NotFoundError
 from app.registry.datasets import Datasets
-from app.serving.served import Served
+from app.serving.loaded_model import LoadedModel
 from app.settings import Settings
 from app.tables import prepare
 from ensembles.arrays import Array, Floats, Rows
@@ -21,37 +21,39 @@ class TrainingRows(NamedTuple):
     positions: Array
     n_table_rows: int
 
-    def fitted(self, served: Served) -> "TrainingRows":
+    def fitted(self, loaded: LoadedModel) -> "TrainingRows":
         """Only the rows that the model learned from: none that validation held out."""
-        metadata = served.metadata
+        metadata = loaded.metadata
         rows = fitted_rows(self.data, metadata.recipe.validation, metadata.summary.params)
         if len(rows) == self.data.n_rows:
             return self
         return TrainingRows(self.data.take(rows), self.positions[rows], self.n_table_rows)
 
 
-def training_rows(served: Served, datasets: Datasets, settings: Settings) -> TrainingRows:
+def training_rows(loaded: LoadedModel, datasets: Datasets, settings: Settings) -> TrainingRows:
     """Raises `ConflictError` once the rows are gone."""
     try:
-        table = datasets.load(served.metadata.dataset)
+        table = datasets.load(loaded.metadata.dataset)
     except NotFoundError as error:
         raise ConflictError(
             "The model's training rows are not on this server, as its dataset was deleted or the "
             "model was imported; upload the same table to POST /datasets to bring them back."
         ) from error
-    prepared = prepare(table, served.metadata.recipe, settings)
-    if prepared.schema.model_dump() != served.schema.model_dump():
+    prepared = prepare(table, loaded.metadata.recipe, settings)
+    if prepared.schema.model_dump() != loaded.schema.model_dump():
         raise ConflictError("The model's dataset no longer gives its columns; train it again.")
     return TrainingRows(prepared.data, prepared.positions, table.n_rows)
 
 
-def row_weights(served: Served, rows: TrainingRows, rounds: int, wanted: Rows) -> Floats | None:
+def row_weights(
+    loaded: LoadedModel, rows: TrainingRows, rounds: int, wanted: Rows
+) -> Floats | None:
     """The weights after so many rounds, at the `wanted` places of the table. `rows` are `fitted`.
 
     A row that the model did not learn from has 0. None for a method that weights no rows.
     """
     own = np.flatnonzero(np.isin(rows.positions, np.arange(rows.n_table_rows)[wanted]))
-    weights = served.method().settle(rows.data).row_weights(served.model, rows.data, rounds, own)
+    weights = loaded.method().settle(rows.data).row_weights(loaded.model, rows.data, rounds, own)
     if weights is None:
         return None
     placed = np.zeros(rows.n_table_rows)

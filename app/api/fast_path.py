@@ -1,4 +1,4 @@
-"""The short way that small JSON requests take to POST /predict."""
+"""The fast path: small JSON requests to POST /predict bypass FastAPI."""
 
 from functools import cached_property
 
@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from app.api.bodies import Asked, parse_json
-from app.api.gate import Gate
+from app.api.bodies import ParsedBody, parse_json
+from app.api.middleware import RequestMiddleware
 from app.api.predict import PredictRequest, json_answer, router
 from app.services import Services
 from app.settings import Settings
@@ -16,17 +16,17 @@ _SMALL_BODY_BYTES = 4 * 2**20
 _JSON = b"application/json"
 
 
-class Shortcut:
-    """Answers as the route does, without FastAPI, whose work would outweigh a prediction's."""
+class FastPath:
+    """Gives the route's answers. FastAPI's overhead is larger than a one-row prediction."""
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         self._app = app
-        self._gated = Gate(self._answer, settings)
+        self._with_middleware = RequestMiddleware(self._answer, settings)
         self._route = router.routes[0]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        way = self._gated if _is_small_json_prediction(scope) else self._app
-        await way(scope, receive, send)
+        app = self._with_middleware if _is_small_json_prediction(scope) else self._app
+        await app(scope, receive, send)
 
     @cached_property
     def _services(self) -> Services:
@@ -35,8 +35,8 @@ class Shortcut:
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["route"] = self._route
-        asked = Asked(parse_json(PredictRequest, await _read_body(receive)))
-        body = await json_answer(asked, self._services)
+        parsed = ParsedBody(parse_json(PredictRequest, await _read_body(receive)))
+        body = await json_answer(parsed, self._services)
         headers = [(b"content-type", _JSON), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})

@@ -1,4 +1,4 @@
-"""The shapes of what evaluation and diagnostics answer."""
+"""The response schemas of evaluation and diagnostics."""
 
 from pydantic import BaseModel, Field
 
@@ -19,7 +19,7 @@ class ClassRates(Rates):
     support: float = Field(description="The rows of this class, or their weight.")
 
 
-class Cut(Rates):
+class ThresholdMetrics(Rates):
     """What comes of choosing the second class from this probability up."""
 
     threshold: float
@@ -31,7 +31,7 @@ class Cut(Rates):
     cost: float | None = Field(None, description="Of all mistakes, where `costs` were given.")
 
 
-class BestCut(Cut):
+class BestThreshold(ThresholdMetrics):
     criterion: str = Field(description="`cost` where `costs` were given, else `f1`.")
 
 
@@ -66,8 +66,8 @@ class Report(BaseModel):
     per_class: list[ClassRates] | None = None
     roc: list[Roc] | None = Field(None, description="Each class against the rest.")
     precision_recall: list[PrecisionRecall] | None = None
-    thresholds: list[Cut] | None = None
-    best_threshold: BestCut | None = None
+    thresholds: list[ThresholdMetrics] | None = None
+    best_threshold: BestThreshold | None = None
 
 
 class TrainingReport(Report):
@@ -118,7 +118,7 @@ class Code(BaseModel):
     corrects: int
 
 
-class Findings(BaseModel):
+class DiagnosticParts(BaseModel):
     """A part that does not apply to the model is null."""
 
     margins: Margins | None
@@ -129,7 +129,7 @@ class Findings(BaseModel):
     evaluation: TrainingReport = Field(description="On the rows that gave the model's `metrics`.")
 
 
-class StoredFindings(Findings):
+class StoredDiagnostics(DiagnosticParts):
     """As the model's file has them, by column of the matrix."""
 
     importances: list[float] | None
