@@ -13,8 +13,8 @@ from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from app.tables.cells.dates import dates_of
-from app.tables.names import find_column
+from ensembles.columns.cells.dates import dates_of
+from ensembles.columns.names import find_column
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
 from ensembles.evaluation.estimates import OutOfTimeError, until

@@ -15,10 +15,10 @@ from app.services import Services
 from app.serving.loaded_model import LoadedModel
 from app.serving.predict import check_options
 from app.tables import Table
-from app.tables.errors import count_of
-from app.tables.names import find_column
 from app.tables.preparing import read_weights
 from ensembles.arrays import Floats
+from ensembles.columns.errors import count_of
+from ensembles.columns.names import find_column
 from ensembles.evaluation import importance, report
 from ensembles.evaluation.metrics import Scored
 from ensembles.folds import sample_rows

@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 
 from app.api.metrics import PREDICTED_ROWS
 from app.serving.files import CSV, JSON, PARQUET, FileScoring
-from app.tables.errors import count_of
+from ensembles.columns.errors import count_of
 
 FILE_ANSWERS: dict[int | str, dict[str, Any]] = {
     200: {

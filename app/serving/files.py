@@ -15,10 +15,10 @@ from app.errors import InputError
 from app.serving.loaded_model import LoadedModel
 from app.serving.predict import Answer, predict
 from app.tables import Table
-from app.tables.encoding import TableEncoder
-from app.tables.names import find_columns
 from app.tables.totals import ends_with_totals
 from app.tables.writing import write_csv, write_parquet
+from ensembles.columns.encoding import TableEncoder
+from ensembles.columns.names import find_columns
 
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 

@@ -4,18 +4,18 @@
     prepared = prepare(table, Roles(target="churn"), limits)  # .data trains, .schema is kept
     X, warnings = prepared.schema.encode_rows(rows)           # or .encode_table(table)
 
-`formats` finds the cells, `cells` says what one cell means, `columns` decides what a column is,
-`preparing` gives columns their roles, and `schema` repeats those decisions on new rows.
+`formats` finds the cells and `preparing` gives columns their roles. What a cell and a column mean
+is in `ensembles.columns`.
 """
 
-from app.tables.errors import CellError, LimitError, TableError
-from app.tables.feature import Feature
 from app.tables.options import Limits, ReadOptions, Roles
 from app.tables.preparing import Prepared, prepare
 from app.tables.profile import Profile, profile
 from app.tables.reading import from_rows, read_batches, read_file
-from app.tables.schema import Schema
-from app.tables.table import Table
+from ensembles.columns.errors import CellError, LimitError, TableError
+from ensembles.columns.feature import Feature
+from ensembles.columns.schema import Schema
+from ensembles.columns.table import Table
 
 __all__ = [
     "CellError",

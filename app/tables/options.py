@@ -1,15 +1,12 @@
 """What an operator and a caller can say about a table."""
 
 import io
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from app.tables.errors import LimitError
-
-ColumnType: TypeAlias = Literal["number", "category", "date"]
-Task: TypeAlias = Literal["classification", "regression"]
-DateOrder: TypeAlias = Literal["day_first", "month_first"]
+from ensembles.columns.errors import LimitError
+from ensembles.columns.types import ColumnType, DateOrder, Label, Task
 
 HEAD_ROWS = 200
 
@@ -87,6 +84,11 @@ class Roles(BaseModel):
 
     target: str = Field(description="The column to predict.")
     task: Task | None = Field(None, description="Inferred from the target when absent.")
+    positive_class: Label | None = Field(
+        None,
+        description="Of two classes, the event that thresholds, costs, precision and recall refer "
+        "to. By default `1`, `true` or `yes` in such a pair, else the rarer class.",
+    )
     ignore: list[str] = Field([], description="Columns to leave out.")
     column_types: dict[str, ColumnType] = Field(
         {}, description="Types that override the detected ones. A column named here is kept."

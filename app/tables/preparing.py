@@ -5,19 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from app.tables.cells.dates import DATE_PARTS
-from app.tables.cells.text import level_of
-from app.tables.columns import Column, read_category, read_column, read_measure
-from app.tables.distinct import Distinct
-from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, listing, quote
-from app.tables.feature import Feature
-from app.tables.names import find_column, find_columns
-from app.tables.options import ColumnType, Limits, Roles
-from app.tables.schema import Schema
+from app.tables.options import Limits, Roles
 from app.tables.screening import copy_warnings, leak_warnings, text_reason, value_reason
-from app.tables.table import Table
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
+from ensembles.columns.cells.dates import DATE_PARTS
+from ensembles.columns.cells.text import level_of
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.errors import (
+    MAX_CELL_ERRORS,
+    CellError,
+    TableError,
+    count_of,
+    listing,
+    quote,
+)
+from ensembles.columns.feature import Feature
+from ensembles.columns.inference import Column, read_category, read_column, read_measure
+from ensembles.columns.names import find_column, find_columns
+from ensembles.columns.positive_class import choose_positive_class
+from ensembles.columns.schema import Schema
+from ensembles.columns.table import Table
+from ensembles.columns.types import ColumnType
 from ensembles.data import Data
 
 
@@ -47,13 +56,19 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     _check_classes(target)
     y, n_classes = target.column.values, len(target.classes or [])
     features, X = _read_features(table, roles, warnings)
-    schema = Schema(target_feature=target.column.feature, classes=target.classes, features=features)
+    weight = None if weight is None else weight[positions]
+    schema = Schema(
+        target_feature=target.column.feature,
+        classes=target.classes,
+        features=features,
+        positive_class=choose_positive_class(target.classes, y, weight, roles.positive_class),
+    )
     data = Data.of(
         X,
         y.astype(np.int64) if n_classes else y,
         n_classes,
         categorical=np.array([levels is not None for levels in schema.matrix_levels]),
-        weight=None if weight is None else weight[positions],
+        weight=weight,
         group=_groups(table.cells[roles.group]) if roles.group else None,
         time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
     )
@@ -77,7 +92,7 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
         raise TableError(
             f"{quote(single['target'])} is the `target`, so it cannot be in `{clash}` as well."
         )
-    return Roles(task=roles.task, ignore=ignore, column_types=types, **single)
+    return roles.model_copy(update={"ignore": ignore, "column_types": types, **single})
 
 
 def _target(table: Table, roles: Roles, limits: Limits) -> Target:

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from app.tables.columns import Column
-from app.tables.errors import TableError
-from app.tables.options import ColumnType
 from app.tables.preparing import screen_column
-from app.tables.table import Reading, Table
+from ensembles.columns.errors import TableError
+from ensembles.columns.inference import Column
+from ensembles.columns.table import Reading, Table
+from ensembles.columns.types import ColumnType
 
 _LEVELS_SHOWN = 50
 _ROWS_SHOWN = 10

@@ -17,18 +17,18 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError
 
-from app.tables.cells.text import clean
-from app.tables.errors import TableError, count_of
 from app.tables.formats import Batches, Source
 from app.tables.formats.columnar import read_columnar
 from app.tables.formats.delimited import read_delimited
 from app.tables.formats.records import frame_of, read_json, read_json_lines
 from app.tables.formats.text import detect_encoding, sure_lines
 from app.tables.formats.workbook import read_workbook
-from app.tables.names import unnamed
 from app.tables.options import Limits, ReadOptions
-from app.tables.table import Reading, Table
 from app.tables.totals import ends_with_totals, inner_totals_warnings
+from ensembles.columns.cells.text import clean
+from ensembles.columns.errors import TableError, count_of
+from ensembles.columns.names import unnamed
+from ensembles.columns.table import Reading, Table
 
 _READERS: dict[str, Callable[[Source, Reading], Batches]] = {
     "csv": read_delimited,

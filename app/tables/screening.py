@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from app.tables.columns import Column, sample_of
-from app.tables.distinct import Distinct
-from app.tables.errors import listing
-from app.tables.feature import Feature
 from ensembles.arrays import Bools, Floats
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.errors import listing
+from ensembles.columns.feature import Feature
+from ensembles.columns.inference import Column, sample_of
 
 # In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
 _ID_NAME = re.compile(

@@ -3,23 +3,21 @@
 import json
 import math
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from app.tables.categories import Levels, find_levels
-from app.tables.cells.numbers import Number, parse_number
-from app.tables.cells.text import clean, level_of
-from app.tables.columns import FEW_VALUES, Column, read_measure
-from app.tables.distinct import Distinct
-from app.tables.errors import TableError, quote
-from app.tables.feature import Feature
-from app.tables.options import ColumnType, Limits, Task
-from app.tables.table import Table
+from app.tables.options import Limits
 from ensembles.arrays import Ints
-
-Label: TypeAlias = bool | int | float | str
+from ensembles.columns.categories import Levels, find_levels
+from ensembles.columns.cells.numbers import Number, parse_number
+from ensembles.columns.cells.text import clean, level_of
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.errors import TableError, quote
+from ensembles.columns.feature import Feature
+from ensembles.columns.inference import FEW_VALUES, Column, read_measure
+from ensembles.columns.table import Table
+from ensembles.columns.types import ColumnType, Label, Task
 
 # Whole numbers that were sent as text are labels up to this many; beyond, they are quantities.
 _FEW_TEXT_VALUES = 100

@@ -6,11 +6,11 @@ import re
 import numpy as np
 import polars as pl
 
-from app.tables.cells.numbers import parse_number
-from app.tables.cells.text import clean, fold
-from app.tables.columns import read_measure
-from app.tables.errors import TableError, count_of
-from app.tables.table import Table
+from ensembles.columns.cells.numbers import parse_number
+from ensembles.columns.cells.text import clean, fold
+from ensembles.columns.errors import TableError, count_of
+from ensembles.columns.inference import read_measure
+from ensembles.columns.table import Table
 
 _LABEL = re.compile(r"(grand |sub ?)?totals?|sum|average|mean|summe|gesamt|totale|totaal|合计|合計")
 # "Average" and the like are left out here, as they are also levels of ratings.

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from app.tables import TableError
-from app.tables.cells.dates import read_date
-from app.tables.cells.numbers import read_number
+from ensembles.columns.cells.dates import read_date
+from ensembles.columns.cells.numbers import read_number
 from tests.tables.helpers import prepared, read, table_of
 
 N = 200

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.tables.distinct import Distinct
+from ensembles.columns.distinct import Distinct
 
 
 @pytest.mark.parametrize(

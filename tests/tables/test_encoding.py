@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.tables import Feature, ReadOptions, Schema, TableError
-from app.tables.encoding import TableEncoder
+from ensembles.columns.encoding import TableEncoder
 from tests.tables.helpers import FORMATS, as_json, batches, customers, prepared, read, table_of
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from app.tables.formats import Batches, Source
-from app.tables.names import column_names, frame_name
-from app.tables.table import Reading
+from ensembles.columns.names import column_names, frame_name
+from ensembles.columns.series import table_series
+from ensembles.columns.table import Reading
 
 _BATCH_CELLS = 2_000_000
 
@@ -34,7 +35,7 @@ def read_columnar(source: Source, reading: Reading) -> Batches:
     n_bytes = 0
     for frame in scan.collect_batches(chunk_size=batch_rows) if n_rows else [scan.collect()]:
         frame.columns = list(map(frame_name, names))
-        frame = pl.DataFrame(list(map(_plain, frame)))
+        frame = pl.DataFrame(list(map(table_series, frame)))
         n_bytes += int(frame.estimated_size())
         limits.enforce_size(n_bytes)
         n_rows -= frame.height
@@ -51,23 +52,3 @@ def _depth(dtypes: Iterable[object]) -> int:
         elif isinstance(dtype, pl.Struct):
             depths.append(1 + _depth(field.dtype for field in dtype.fields))
     return max(depths)
-
-
-def _plain(cells: pl.Series) -> pl.Series:
-    """The column in one of the few types that a `Table` holds."""
-    dtype = cells.dtype
-    if dtype in (pl.Int64, pl.Float64, pl.Boolean, pl.String):
-        return cells
-    if dtype.is_integer():
-        whole = cells.cast(pl.Int64, strict=False)
-        return whole if whole.null_count() == cells.null_count() else cells.cast(pl.String)
-    if dtype.is_numeric():
-        # By way of its digits, so that a float32 0.1 is the 0.1 that a CSV of the table holds.
-        return cells.cast(pl.String).cast(pl.Float64)
-    if dtype in (pl.Date, pl.Datetime):
-        return cells.dt.epoch("us").cast(pl.Datetime("us"))
-    if dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
-    if dtype.is_nested() or dtype == pl.Binary:
-        return cells.is_null().replace_strict({False: b"[...]", True: None}, return_dtype=pl.Binary)
-    return cells.cast(pl.String)

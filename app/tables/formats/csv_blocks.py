@@ -14,11 +14,11 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from app.tables.cells.numbers import AMBIGUOUS, ZERO_PADDED
-from app.tables.cells.text import MARKERS, clean, is_gap
-from app.tables.errors import TableError
 from app.tables.formats.layout import too_wide
 from app.tables.formats.text import count_byte, windows
+from ensembles.columns.cells.numbers import AMBIGUOUS, ZERO_PADDED
+from ensembles.columns.cells.text import MARKERS, clean, is_gap
+from ensembles.columns.errors import TableError
 
 NumberType: TypeAlias = type[pl.Int64] | type[pl.Float64]
 

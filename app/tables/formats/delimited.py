@@ -10,9 +10,9 @@ from app.tables.formats import SKIPPED_ROWS, Batches, Source
 from app.tables.formats.csv_blocks import BlockParser, lines_of, records_of
 from app.tables.formats.layout import find_layout
 from app.tables.formats.text import count_byte, line_blocks
-from app.tables.names import frame_name
 from app.tables.options import HEAD_ROWS, Limits
-from app.tables.table import Reading
+from ensembles.columns.names import frame_name
+from ensembles.columns.table import Reading
 
 _SEPARATORS = ",;\t|"
 _HEAD_CELLS = 20_000

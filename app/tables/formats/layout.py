@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
 
-from app.tables.cells.dates import parse_date
-from app.tables.cells.numbers import parse_number
-from app.tables.cells.text import clean, fold, is_gap
-from app.tables.errors import TableError, count_of, listing
-from app.tables.names import column_names, unnamed
 from app.tables.options import ReadOptions
+from ensembles.columns.cells.dates import parse_date
+from ensembles.columns.cells.numbers import parse_number
+from ensembles.columns.cells.text import clean, fold, is_gap
+from ensembles.columns.errors import TableError, count_of, listing
+from ensembles.columns.names import column_names, unnamed
 
 _COLUMNS_JUDGED = 30
 _ROWS_JUDGED = 12

@@ -1,99 +1,21 @@
 """Rows as Python values: from a request, a JSON or JSON Lines file, or a sheet."""
 
-import json
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from datetime import date, datetime
-from functools import partial
+from collections.abc import Sequence
 from itertools import chain
-from operator import itemgetter
 from types import NoneType
 from typing import Any
 
 import polars as pl
 from pydantic_core import from_json
 
-from app.tables.cells.text import fold
-from app.tables.errors import TableError, count_of, listing
 from app.tables.formats import Batches, Source
 from app.tables.formats.text import line_blocks, utf8_pieces
-from app.tables.names import column_names, frame_name
 from app.tables.options import Limits
-from app.tables.table import Reading
-
-# Gathered on demand, so that limits and names are checked before the memory is spent.
-LazyColumns = dict[str, Callable[[], list[Any]]]
-
-
-def check_rows(rows: Sequence[Any], names: Sequence[str] | None) -> None:
-    """Rows are all objects, or all arrays with a cell for each name."""
-    kind = dict if rows and type(rows[0]) is dict else list
-    for number, row in enumerate(rows, 1):
-        if type(row) is not kind:
-            raise TableError(
-                f"Row {number} is not an {'object' if kind is dict else 'array'}; send rows that "
-                "are all objects, or all arrays."
-            )
-        if kind is list and names is None:
-            raise TableError("The rows are arrays; name their cells in `columns`.")
-        if kind is list and names is not None and len(row) != len(names):
-            raise TableError(
-                f"Row {number} has {count_of(len(row), 'cell')} for "
-                f"{count_of(len(names), 'column')} ({listing(names)}); send a cell for each, or "
-                "name the cells in `columns`."
-            )
-
-
-def columns_of(
-    rows: Sequence[Any], names: Sequence[str] | None, watched: Sequence[str] | None = None
-) -> tuple[LazyColumns, list[str]]:
-    """The columns by name, and a warning if only some objects have a key (that is `watched`)."""
-    check_rows(rows, names)
-    if not rows or type(rows[0]) is list:
-        return {name: partial(_pick, rows, at) for at, name in enumerate(names or [])}, []
-    spellings = _spellings(rows)
-    columns: LazyColumns = {name: partial(_gather, rows, keys) for name, keys in spellings.items()}
-    if min(map(len, rows)) == len(columns):
-        return columns, []
-    wanted = None if watched is None else set(map(fold, watched))
-    patchy = [
-        name
-        for name, keys in spellings.items()
-        if (wanted is None or fold(name) in wanted)
-        and any(row.keys().isdisjoint(keys) for row in rows)
-    ]
-    return columns, [patchy_warning(patchy)] if patchy else []
-
-
-def patchy_warning(names: list[str]) -> str:
-    return f"Some rows lack {listing(names)}, which was treated as missing there."
-
-
-def _spellings(rows: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
-    """Each column's keys. Keys that differ only in case are one, unless a row has several."""
-    families = defaultdict(list)
-    for key in dict.fromkeys(chain.from_iterable(rows)):
-        families[fold(key)].append(key)
-    family_of = {key: name for name, keys in families.items() if len(keys) > 1 for key in keys}
-    apart: set[str] = set()
-    for row in rows if family_of else []:
-        uses = Counter(family_of[key] for key in row if key in family_of)
-        apart.update(name for name, count in uses.items() if count > 1)
-    groups = []
-    for name, keys in families.items():
-        groups += [[key] for key in keys] if name in apart else [keys]
-    return dict(zip(column_names(keys[0] for keys in groups), groups, strict=True))
-
-
-def _pick(rows: Sequence[Any], at: int) -> list[Any]:
-    return list(map(itemgetter(at), rows))
-
-
-def _gather(rows: Sequence[dict[str, Any]], keys: list[str]) -> list[Any]:
-    if len(keys) == 1:
-        return [row.get(keys[0]) for row in rows]
-    wanted = set(keys)
-    return [row[found.pop()] if (found := row.keys() & wanted) else None for row in rows]
+from ensembles.columns.errors import TableError
+from ensembles.columns.names import column_names, frame_name
+from ensembles.columns.rows import columns_of
+from ensembles.columns.series import series_of
+from ensembles.columns.table import Reading
 
 
 def frame_of(
@@ -110,37 +32,11 @@ def frame_of(
         kinds = set(map(type, cells)) - {NoneType}
         if kinds == {str}:
             text_columns[name] = None
-        series[frame_name(name)] = _series(cells, kinds, limits)
+        if kinds & {list, dict}:
+            limits.enforce("max_nesting", _depth(cells), "levels of nesting in a cell")
+        series[frame_name(name)] = series_of(cells, kinds)
     reading.text_columns = list(text_columns)
     return pl.DataFrame(series)
-
-
-def _series(cells: list[Any], kinds: set[type], limits: Limits) -> pl.Series:
-    if kinds & {list, dict}:
-        limits.enforce("max_nesting", _depth(cells), "levels of nesting in a cell")
-        return pl.Series([cell if cell is None else json.dumps(cell).encode() for cell in cells])
-    if kinds == {int}:
-        whole = pl.Series(cells, dtype=pl.Int64, strict=False)
-        if whole.null_count() == cells.count(None):
-            return whole
-    elif kinds <= {int, float}:
-        numbers = pl.Series(cells, dtype=pl.Float64, strict=False)
-        if numbers.null_count() == cells.count(None):
-            return numbers
-    elif kinds == {bool}:
-        return pl.Series(cells, dtype=pl.Boolean)
-    elif kinds == {str}:
-        return pl.Series(cells, dtype=pl.String)
-    return pl.Series([None if cell is None else as_text(cell) for cell in cells], dtype=pl.String)
-
-
-def as_text(cell: object) -> str:
-    """A cell among cells of other types, spelled so that it keeps its meaning."""
-    if isinstance(cell, bool):
-        return json.dumps(cell)
-    if isinstance(cell, float) and (text := repr(cell))[-4:-3] == ".":
-        return text + "0"  # 1.234 would read both ways.
-    return cell.isoformat() if isinstance(cell, date | datetime) else str(cell)
 
 
 def _depth(cells: list[Any]) -> int:

@@ -7,9 +7,9 @@ from functools import partial
 import chardet
 import numpy as np
 
-from app.tables.errors import TableError
 from app.tables.formats import Source
 from ensembles.arrays import Array
+from ensembles.columns.errors import TableError
 
 BLOCK_BYTES = 4 * 2**20
 _SAMPLE_BYTES = 2**17

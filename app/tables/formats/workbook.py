@@ -7,14 +7,15 @@ from typing import Any
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from app.tables.cells.text import clean
-from app.tables.errors import TableError, listing, quote
 from app.tables.formats import SKIPPED_ROWS, Batches, Source
 from app.tables.formats.layout import find_layout, too_wide
-from app.tables.formats.records import as_text, frame_of
-from app.tables.names import match_names
+from app.tables.formats.records import frame_of
 from app.tables.options import HEAD_ROWS
-from app.tables.table import Reading
+from ensembles.columns.cells.text import clean
+from ensembles.columns.errors import TableError, listing, quote
+from ensembles.columns.names import match_names
+from ensembles.columns.series import as_text
+from ensembles.columns.table import Reading
 
 _CELL_ADDRESS = re.compile(rb"""r\s*=\s*["']([A-Za-z]{0,7})([0-9]{1,12})["']""")
 # The parser holds a sheet as a full grid, where a cell takes the room of this many numbers.

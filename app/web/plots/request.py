@@ -10,8 +10,8 @@ from app.api.analysis import Diagnostics, get_diagnostics
 from app.errors import InputError, NotFoundError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from app.tables.errors import listing
-from app.tables.names import find_column
+from ensembles.columns.errors import listing
+from ensembles.columns.names import find_column
 
 
 class PlotOptions(BaseModel):

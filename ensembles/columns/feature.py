@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from app.tables.cells import MISSING
-from app.tables.cells.dates import DatePart, date_part, orders_that_read, read_date
-from app.tables.cells.levels import LevelReader
-from app.tables.cells.numbers import Thousands, parse_number, read_number
-from app.tables.cells.text import clean
-from app.tables.distinct import Distinct
-from app.tables.errors import quote
-from app.tables.options import ColumnType, DateOrder
 from ensembles.arrays import Floats
+from ensembles.columns.cells import MISSING
+from ensembles.columns.cells.dates import DatePart, date_part, orders_that_read, read_date
+from ensembles.columns.cells.levels import LevelReader
+from ensembles.columns.cells.numbers import Thousands, parse_number, read_number
+from ensembles.columns.cells.text import clean
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.errors import quote
+from ensembles.columns.types import ColumnType, DateOrder
 
 
 class Feature(BaseModel, frozen=True):
@@ -46,7 +46,7 @@ class Feature(BaseModel, frozen=True):
 
     @cached_property
     def read(self) -> Callable[[object], float]:
-        """The meaning of one cell; see `app.tables.cells`."""
+        """The meaning of one cell; see `ensembles.columns.cells`."""
         if self.type == "number":
             return partial(read_number, thousands=self.thousands, unit=self.unit)
         if self.type == "date":

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.tables.cells import MISSING, UNREADABLE
-from app.tables.feature import Feature
-from app.tables.findings import Findings
-from app.tables.formats.records import check_rows, columns_of, patchy_warning
-from app.tables.names import column_names, match_names
-from app.tables.notation import date_order, decimal_mark
-from app.tables.table import Table
 from ensembles.arrays import Floats
+from ensembles.columns.cells import MISSING, UNREADABLE
+from ensembles.columns.feature import Feature
+from ensembles.columns.findings import Findings
+from ensembles.columns.names import column_names, match_names
+from ensembles.columns.notation import date_order, decimal_mark
+from ensembles.columns.rows import check_rows, columns_of, patchy_warning
+from ensembles.columns.table import Table
 
 _NUMBER_TYPES = frozenset([int, float])
 

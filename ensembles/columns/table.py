@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from app.tables.cells.numbers import AMBIGUOUS, parse_number
-from app.tables.cells.text import clean
-from app.tables.options import DateOrder
 from ensembles.arrays import Ints
+from ensembles.columns.cells.numbers import AMBIGUOUS, parse_number
+from ensembles.columns.cells.text import clean
+from ensembles.columns.types import DateOrder
 
 _GLANCED_CELLS = 8
 _EVIDENCE_CELLS = 100

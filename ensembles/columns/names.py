@@ -4,8 +4,8 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from app.tables.cells.text import clean, fold
-from app.tables.errors import TableError, listing, quote
+from ensembles.columns.cells.text import clean, fold
+from ensembles.columns.errors import TableError, listing, quote
 
 _LONGEST_COMPARED = 100
 

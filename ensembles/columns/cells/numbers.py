@@ -4,8 +4,8 @@ import re
 import unicodedata
 from typing import Literal, NamedTuple, TypeAlias
 
-from app.tables.cells import MISSING, UNREADABLE
-from app.tables.cells.text import clean, is_gap
+from ensembles.columns.cells import MISSING, UNREADABLE
+from ensembles.columns.cells.text import clean, is_gap
 
 # The mark that groups thousands in a number that reads both ways. With "" neither does.
 Thousands: TypeAlias = Literal[",", ".", ""]

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from app.tables.cells import MISSING, UNREADABLE, UNSEEN
-from app.tables.cells.numbers import parse_number
-from app.tables.cells.text import fold_level, level_of
+from ensembles.columns.cells import MISSING, UNREADABLE, UNSEEN
+from ensembles.columns.cells.numbers import parse_number
+from ensembles.columns.cells.text import fold_level, level_of
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _EXACT_BELOW = 2**53

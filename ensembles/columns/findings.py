@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from app.tables.cells import MISSING, UNSEEN
-from app.tables.cells.text import level_of
-from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
-from app.tables.feature import Feature
-from app.tables.names import match_names, with_nearest
-from app.tables.table import Table
 from ensembles.arrays import Floats
+from ensembles.columns.cells import MISSING, UNSEEN
+from ensembles.columns.cells.text import level_of
+from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
+from ensembles.columns.feature import Feature
+from ensembles.columns.names import match_names, with_nearest
+from ensembles.columns.table import Table
 
 _MOST_UNSEEN = 1_000
 _MOST_NAMED = 5

@@ -7,22 +7,30 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, model_validator
 
-from app.tables.cells.levels import LevelReader
-from app.tables.distinct import Distinct
-from app.tables.encoding import RowEncoder, TableEncoder
-from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
-from app.tables.feature import Feature
-from app.tables.names import find_column
-from app.tables.options import ReadOptions, Task
-from app.tables.table import Table
-from app.tables.target import Label
 from ensembles.arrays import Floats
+from ensembles.columns.cells.levels import LevelReader
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.encoding import RowEncoder, TableEncoder
+from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
+from ensembles.columns.feature import Feature
+from ensembles.columns.names import find_column
+from ensembles.columns.table import Table
+from ensembles.columns.types import Label, Notation, Task
 
 
 class Schema(BaseModel, frozen=True):
     target_feature: Feature
     classes: list[Label] | None  # None for regression.
     features: list[Feature]
+    positive_class: Label | None = None  # Of two classes, by default the second.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_positive_class(cls, fields: Any) -> Any:
+        classes = fields.get("classes") if isinstance(fields, dict) else None
+        if isinstance(classes, list) and len(classes) == 2 and fields.get("positive_class") is None:
+            return fields | {"positive_class": classes[1]}
+        return fields
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -31,6 +39,9 @@ class Schema(BaseModel, frozen=True):
             raise ValueError("features need distinct names, and dates need parts")
         if self.classes is not None and len(set(self.classes)) < max(len(self.classes), 2):
             raise ValueError("there must be two or more classes, all different")
+        pair = self.classes if self.classes and len(self.classes) == 2 else [None]
+        if self.positive_class not in pair:
+            raise ValueError("the positive class must be one of two classes")
         return self
 
     @property
@@ -40,6 +51,13 @@ class Schema(BaseModel, frozen=True):
     @property
     def task(self) -> Task:
         return "regression" if self.classes is None else "classification"
+
+    @cached_property
+    def positive_index(self) -> int | None:
+        """The positive class's place in `classes`. None unless there are two classes."""
+        if self.classes is None or self.positive_class is None:
+            return None
+        return self.classes.index(self.positive_class)
 
     @cached_property
     def matrix_names(self) -> list[str]:
@@ -65,7 +83,7 @@ class Schema(BaseModel, frozen=True):
         rows: Sequence[Any],
         columns: Sequence[str] | None = None,
         allow_missing: bool = False,
-        options: ReadOptions | None = None,
+        options: Notation | None = None,
     ) -> tuple[Floats, list[str]]:
         """The matrix and warnings for JSON rows: objects, or arrays in the order of `columns`."""
         encoder = self._row_encoder

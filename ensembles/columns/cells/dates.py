@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from app.tables.cells import MISSING, UNREADABLE
-from app.tables.cells.text import clean, is_gap, level_of
-from app.tables.options import DateOrder
 from ensembles.arrays import Array, Floats
+from ensembles.columns.cells import MISSING, UNREADABLE
+from ensembles.columns.cells.text import clean, is_gap, level_of
+from ensembles.columns.types import DateOrder
 
 DatePart: TypeAlias = Literal["year", "month", "day", "weekday", "hour"]
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from app.tables.cells import MISSING
 from ensembles.arrays import Floats, Ints
+from ensembles.columns.cells import MISSING
 
 
 class Distinct:

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from app.tables.categories import find_levels
-from app.tables.cells.dates import DATE_PARTS, date_part, orders_that_read, parse_date
-from app.tables.cells.numbers import ZERO_PADDED, parse_number
-from app.tables.cells.text import clean, is_gap
-from app.tables.distinct import Distinct
-from app.tables.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
-from app.tables.feature import Feature
-from app.tables.notation import date_order, thousands_mark
-from app.tables.options import ColumnType
-from app.tables.table import Table
 from ensembles.arrays import Floats, Ints
+from ensembles.columns.categories import find_levels
+from ensembles.columns.cells.dates import DATE_PARTS, date_part, orders_that_read, parse_date
+from ensembles.columns.cells.numbers import ZERO_PADDED, parse_number
+from ensembles.columns.cells.text import clean, is_gap
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
+from ensembles.columns.feature import Feature
+from ensembles.columns.notation import date_order, thousands_mark
+from ensembles.columns.table import Table
+from ensembles.columns.types import ColumnType
 
 FEW_VALUES = 20
 _SAMPLE_CELLS = 100

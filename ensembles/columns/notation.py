@@ -4,11 +4,11 @@ from collections import Counter
 
 import polars as pl
 
-from app.tables.cells.dates import orders_that_read
-from app.tables.cells.numbers import AMBIGUOUS, Thousands
-from app.tables.errors import CellError, TableError, quote
-from app.tables.options import DateOrder
-from app.tables.table import Table, proven_marks
+from ensembles.columns.cells.dates import orders_that_read
+from ensembles.columns.cells.numbers import AMBIGUOUS, Thousands
+from ensembles.columns.errors import CellError, TableError, quote
+from ensembles.columns.table import Table, proven_marks
+from ensembles.columns.types import DateOrder
 
 
 def decimal_mark(table: Table, cells: pl.Series) -> str | None:

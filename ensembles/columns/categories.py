@@ -4,10 +4,11 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from app.tables.cells.text import fold_level, level_of
-from app.tables.distinct import Distinct
-from app.tables.errors import listing, quote
-from ensembles.model.nodes import MAX_LEVELS
+from ensembles.columns.cells.text import fold_level, level_of
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.errors import listing, quote
+
+MAX_LEVELS = 65_534  # What a tree can tell apart.
 
 # A spelling joins one that is this many times as common; a lone stray needs less.
 _RARE_RATIO = 10
