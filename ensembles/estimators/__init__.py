@@ -18,7 +18,7 @@ from ensembles.methods import (
     voting,
 )
 from ensembles.methods.scikit import linear, naive_bayes
-from ensembles.model.coded import Coded
+from ensembles.model.output_codes import OutputCodeModel
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -73,15 +73,15 @@ class OutputCodeClassifier(Classifier, output_codes.OutputCodes):
     @property
     def code_book_(self) -> Array:
         """[class, column]: 0, 1, or -1 where a column ignores a class."""
-        return self._model_as(Coded).code
+        return self._model_as(OutputCodeModel).code
 
     @property
     def min_distance_(self) -> int:
-        return self._model_as(Coded).min_distance
+        return self._model_as(OutputCodeModel).min_distance
 
     @property
     def corrects_(self) -> int:
-        return self._model_as(Coded).corrects
+        return self._model_as(OutputCodeModel).corrects
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -12,8 +12,8 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.folds import sample_rows
-from ensembles.model.ballots import cast
-from ensembles.model.outputs import linked
+from ensembles.model.links import apply_link
+from ensembles.model.vote_transforms import transform_votes
 
 # From weights to a loss that is summed over the rows, and its gradient.
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
@@ -70,8 +70,12 @@ def blended(predictions: Sequence[Floats], weights: Floats) -> Floats:
         return predictions[int(weights.argmax())]
     if n_outputs == 1:
         return np.asarray(np.average(predictions, axis=0, weights=weights))
-    terms = [w * cast(said, "log_odds") for said, w in zip(predictions, weights, strict=True) if w]
-    return linked(np.ascontiguousarray(np.sum(terms, axis=0).T), 1.0, "logit", n_outputs)
+    terms = [
+        w * transform_votes(said, "log_odds")
+        for said, w in zip(predictions, weights, strict=True)
+        if w
+    ]
+    return apply_link(np.ascontiguousarray(np.sum(terms, axis=0).T), 1.0, "logit", n_outputs)
 
 
 def unbiased_predictions(pool: Pool, units: Ints) -> Floats:
@@ -110,10 +114,10 @@ def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
 def _log_loss(trials: Sequence[Scored]) -> Objective:
     y, weight = trials[0].y, trials[0].weight / trials[0].weight.mean()
     n_classes = trials[0].predictions.shape[1]
-    terms = np.array([cast(trial.predictions, "log_odds").T for trial in trials])
+    terms = np.array([transform_votes(trial.predictions, "log_odds").T for trial in trials])
 
     def objective(weights: Floats) -> tuple[float, Floats]:
-        said = linked(np.tensordot(weights, terms, 1), 1.0, "logit", n_classes)
+        said = apply_link(np.tensordot(weights, terms, 1), 1.0, "logit", n_classes)
         value = loss(Scored(y, said, weight)) * len(y)
         said[np.arange(len(y)), y] -= 1
         return value, np.tensordot(terms, said.T[-terms.shape[1] :] * weight)

@@ -12,7 +12,7 @@ from ensembles.data import Data
 from ensembles.evaluation.estimates import Estimate
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.folds import sample_rows
-from ensembles.model.outputs import softmax
+from ensembles.model.links import softmax
 
 _FACTORS = (0.8, 0.65, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1)
 _LEAST_GAIN = 0.05  # of the log loss; less may be the luck of the rows

@@ -22,8 +22,8 @@ from ensembles.methods.base import Method
 from ensembles.methods.params import Labels
 from ensembles.methods.voting import VotingRegression
 from ensembles.model.base import Model
-from ensembles.model.coded import Coded
 from ensembles.model.ensemble import Ensemble
+from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.tree_ensemble import TreeEnsemble
 
 MARGIN_ROWS = 10_000
@@ -180,7 +180,7 @@ def _committee(
 
 
 def _code(model: Model) -> dict[str, Any] | None:
-    if not isinstance(model, Coded):
+    if not isinstance(model, OutputCodeModel):
         return None
     return {
         "matrix": model.code.tolist(),

@@ -7,7 +7,7 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.errors import ParameterError
 from ensembles.explaining.sampled_shapley import sampled_shapley
-from ensembles.explaining.tree_shap import Forest, tree_shap
+from ensembles.explaining.tree_shap import ExplainedTrees, tree_shap
 from ensembles.model.base import Model
 from ensembles.model.committee import Committee
 from ensembles.model.ensemble import Ensemble
@@ -31,7 +31,7 @@ def is_exact(model: Model) -> bool:
     if isinstance(model, Committee):
         return (
             model.link != "median"
-            and model.ballot in ("value", "soft")
+            and model.vote_transform in ("value", "soft")
             and all(
                 isinstance(member, Ensemble) and member.link != "logit" and is_exact(member)
                 for member in model.members
@@ -40,7 +40,7 @@ def is_exact(model: Model) -> bool:
     return (
         isinstance(model, TreeEnsemble)
         and model.link != "median"
-        and not len(model.trees.mix_columns)
+        and not len(model.trees.oblique_columns)
     )
 
 
@@ -81,8 +81,8 @@ def _explain_trees(
 ) -> Explanation:
     scores = model.scores(X, rounds)
     n_rounds, each = rounds or model.n_rounds, model.trees_per_round
-    forest = Forest(model.trees, n_rounds * each, each, players)
-    means, contributions = tree_shap(forest, model.coding, X, n_threads)
+    explained = ExplainedTrees(model.trees, n_rounds * each, each, players)
+    means, contributions = tree_shap(explained, model.binning, X, n_threads)
     factor = model.factors[n_rounds - 1]
     base_values = (model.base + means) * factor
     contributions *= factor

@@ -18,9 +18,9 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.compiled import helper, kernel, routine
-from ensembles.model.coding import encode
-from ensembles.model.nodes import LEAF, Coding, Trees
-from ensembles.model.steps import goes_right
+from ensembles.model.binning import bin_matrix
+from ensembles.model.nodes import LEAF, BinnedTrees, Binning
+from ensembles.model.split_rules import goes_right
 from ensembles.run import Run
 
 BLOCK_ROWS = 256
@@ -43,10 +43,10 @@ BRANCH = np.dtype(
 )
 
 
-class Forest(NamedTuple):
+class ExplainedTrees(NamedTuple):
     """What is explained: tree t adds to the outputs from t % `trees_per_round` on."""
 
-    trees: Trees
+    trees: BinnedTrees
     n_trees: int
     trees_per_round: int
     players: Ints  # [column]: the feature that it belongs to
@@ -60,29 +60,31 @@ class _Path(NamedTuple):
     total: Floats  # [level, point, row]: value times product, over the leaves done so far
 
 
-def tree_shap(forest: Forest, coding: Coding, X: Floats, n_threads: int) -> tuple[Floats, Floats]:
+def tree_shap(
+    explained: ExplainedTrees, binning: Binning, X: Floats, n_threads: int
+) -> tuple[Floats, Floats]:
     """The trees' expected sum [output], and the contributions [row, output, player]."""
-    most_nodes = int(np.diff(forest.trees.roots).max())
-    depth = _depth(forest.trees, forest.n_trees, np.empty(most_nodes, np.int64))
-    rules = _quadrature((min(depth, int(forest.players.max()) + 1) + 1) // 2)
+    most_nodes = int(np.diff(explained.trees.roots).max())
+    depth = _depth(explained.trees, explained.n_trees, np.empty(most_nodes, np.int64))
+    rules = _quadrature((min(depth, int(explained.players.max()) + 1) + 1) // 2)
     n_rows = int(np.clip(PATH_CELLS // ((depth + 1) * len(rules)), 1, BLOCK_ROWS))
     blocks = np.array_split(X, max(1, -(-len(X) // n_rows)))
-    shared = forest, coding, rules, depth, most_nodes
+    shared = explained, binning, rules, depth, most_nodes
     means, contributions = zip(*Run(n_threads).map(_explain_block, shared, blocks), strict=True)
     return means[0], np.concatenate(contributions)
 
 
 def _explain_block(
-    shared: tuple[Forest, Coding, Floats, int, int], X: Floats, _: Run
+    shared: tuple[ExplainedTrees, Binning, Floats, int, int], X: Floats, _: Run
 ) -> tuple[Floats, Floats]:
-    forest, coding, rules, depth, most_nodes = shared
-    n_outputs = forest.trees_per_round * forest.trees.values.shape[1]
+    explained, binning, rules, depth, most_nodes = shared
+    n_outputs = explained.trees_per_round * explained.trees.values.shape[1]
     means = np.zeros(n_outputs)
-    contributions = np.zeros((n_outputs, forest.players.max() + 1, len(X)))
+    contributions = np.zeros((n_outputs, explained.players.max() + 1, len(X)))
     levels = depth + 1, len(rules), len(X)
     path = _Path(np.ones((depth + 1, len(X))), np.empty(levels), np.zeros(levels))
     branches = np.zeros(most_nodes, BRANCH)
-    _explain(forest, encode(X, coding), rules, branches, path, means, contributions)
+    _explain(explained, bin_matrix(X, binning), rules, branches, path, means, contributions)
     return means, contributions.transpose(2, 0, 1)
 
 
@@ -97,7 +99,7 @@ def _quadrature(most_points: int) -> Floats:
 
 
 @kernel
-def _depth(trees: Trees, n_trees: int, depths: Ints) -> int:
+def _depth(trees: BinnedTrees, n_trees: int, depths: Ints) -> int:
     deepest = 0
     for tree in range(n_trees):
         root = trees.roots[tree]
@@ -112,7 +114,7 @@ def _depth(trees: Trees, n_trees: int, depths: Ints) -> int:
 
 @kernel
 def _explain(
-    forest: Forest,
+    explained: ExplainedTrees,
     codes: Array,
     rules: Floats,
     branches: Array,
@@ -120,30 +122,30 @@ def _explain(
     means: Floats,
     contributions: Floats,
 ) -> None:
-    trees = forest.trees
-    for tree in range(forest.n_trees):
-        n_points = (_trace(forest, tree, branches) + 1) // 2
+    trees = explained.trees
+    for tree in range(explained.n_trees):
+        n_points = (_trace(explained, tree, branches) + 1) // 2
         points, weights = rules[n_points, 0, :n_points], rules[n_points, 1]
         for point in range(n_points):
             _fill(path.product[0, point], weights[point])
         for part in range(trees.values.shape[1]):
-            output = tree % forest.trees_per_round + part
+            output = tree % explained.trees_per_round + part
             _average_leaves(trees, tree, part, branches)
             means[output] += branches[0].mean
             _walk(trees, trees.roots[tree], codes, points, branches, path, contributions[output])
 
 
 @routine
-def _trace(forest: Forest, tree: int, branches: Array) -> int:
+def _trace(explained: ExplainedTrees, tree: int, branches: Array) -> int:
     """Describe a tree's branches, and return the most distinct features on one path."""
-    trees, root = forest.trees, forest.trees.roots[tree]
+    trees, root = explained.trees, explained.trees.roots[tree]
     branches[0].z = 1.0
     most_players = 0
     for at in range(trees.roots[tree + 1] - root):
         node = trees.nodes[root + at]
         if node.kind == LEAF:
             continue
-        player, earlier = forest.players[node.column], at
+        player, earlier = explained.players[node.column], at
         while earlier and branches[earlier].player != player:
             earlier = branches[earlier].parent
         both = np.float64(trees.cover[node.child]) + trees.cover[node.child + 1]
@@ -159,7 +161,7 @@ def _trace(forest: Forest, tree: int, branches: Array) -> int:
 
 
 @routine
-def _average_leaves(trees: Trees, tree: int, part: int, branches: Array) -> None:
+def _average_leaves(trees: BinnedTrees, tree: int, part: int, branches: Array) -> None:
     root = trees.roots[tree]
     for at in range(trees.roots[tree + 1] - root - 1, -1, -1):
         node, branch = trees.nodes[root + at], branches[at]
@@ -174,7 +176,7 @@ def _average_leaves(trees: Trees, tree: int, part: int, branches: Array) -> None
 
 @routine
 def _walk(
-    trees: Trees,
+    trees: BinnedTrees,
     root: int,
     codes: Array,
     points: Floats,
@@ -202,7 +204,7 @@ def _walk(
 
 @helper
 def _test_rows(
-    trees: Trees, root: int, at: int, codes: Array, branches: Array, passes: Floats
+    trees: BinnedTrees, root: int, at: int, codes: Array, branches: Array, passes: Floats
 ) -> None:
     branch = branches[at]
     split = root + branch.parent

@@ -15,7 +15,7 @@ from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, fr
 from ensembles.methods.tally import Answers, standing
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.outputs import RunningMedians
+from ensembles.model.links import RunningMedians
 from ensembles.run import Run
 
 _DEPTH = 10

@@ -23,8 +23,8 @@ from ensembles.methods.tree_shape import (
     TreeShape,
     refuse_changed,
 )
-from ensembles.model.ballots import Ballot
 from ensembles.model.base import Model
+from ensembles.model.vote_transforms import VoteTransform
 from ensembles.run import Run
 from ensembles.trees.draws import bootstrap
 from ensembles.trees.rules import TreeRules
@@ -60,12 +60,12 @@ class Bagged(TreeShape):
         # Small nodes tie often. Ties that always fell to one column would make the trees alike.
         return replace(super().rules(data), shuffle=self.bootstrap)
 
-    def ballot(self) -> Ballot:
+    def vote_transform(self) -> VoteTransform:
         return "value"
 
     def train(self, data: Data, run: Run) -> Model:
         data = self.weighted(data)
-        learner = new_learner(data, self.ballot(), run, self.learner(data))
+        learner = new_learner(data, self.vote_transform(), run, self.learner(data))
         votes, members, rounds = VoteCount(data), [], []
         spread = replace(run, n_threads=1) if data.is_tiny else run
         for batch in spread.map(_fit_batch, _Shared(self, data), self._batches(data)):
@@ -122,7 +122,7 @@ class _Shared:
 def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_Fitted]:
     method, data = shared.method, shared.data
     if not hasattr(shared.own, "learner"):
-        shared.own.learner = new_learner(data, method.ballot(), run, method.learner(data))
+        shared.own.learner = new_learner(data, method.vote_transform(), run, method.learner(data))
     learner: Learner = shared.own.learner
     fitted = []
     for seed in seeds:
@@ -139,7 +139,7 @@ class BaggedClasses(ClassTreeShape, Bagged):
         Field(description="Average the members' probabilities, or count their votes."),
     ] = "soft"
 
-    def ballot(self) -> Ballot:
+    def vote_transform(self) -> VoteTransform:
         return self.voting
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ensembles.arrays import Array
 from ensembles.errors import ParameterError
-from ensembles.model.coded import IGNORED, min_distance
+from ensembles.model.output_codes import IGNORED, min_distance
 
 # Random codes are drawn this often, and the one whose rows lie farthest apart is kept.
 N_DRAWS = 30

@@ -13,12 +13,12 @@ from ensembles.data import Data
 from ensembles.methods.base import Method
 from ensembles.methods.members import lighten
 from ensembles.methods.tally import Answers
-from ensembles.model.ballots import Ballot, cast
 from ensembles.model.committee import Committee
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.joining import join_trees
-from ensembles.model.steps import raw_values
+from ensembles.model.split_rules import raw_values
 from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.model.vote_transforms import VoteTransform, transform_votes
 from ensembles.run import Run
 from ensembles.trees.grower import EVERY_ROW, Grower, Grown
 from ensembles.trees.routing import route
@@ -31,8 +31,8 @@ class Member(NamedTuple):
 
 
 class Learner(ABC):
-    def __init__(self, data: Data, ballot: Ballot, run: Run) -> None:
-        self.data, self.ballot, self.run = data, ballot, run
+    def __init__(self, data: Data, vote_transform: VoteTransform, run: Run) -> None:
+        self.data, self.vote_transform, self.run = data, vote_transform, run
 
     def threads(self) -> AbstractContextManager[None]:
         """Hold the run's threads ready for all the members, which come one after another."""
@@ -52,15 +52,19 @@ class Learner(ABC):
 
 
 class TreeLearner(Learner):
-    def __init__(self, data: Data, ballot: Ballot, run: Run, rules: TreeRules) -> None:
-        super().__init__(data, ballot, run)
+    def __init__(
+        self, data: Data, vote_transform: VoteTransform, run: Run, rules: TreeRules
+    ) -> None:
+        super().__init__(data, vote_transform, run)
         # A stump is the one tree that reads no column on its own more than once.
         self._bins = data.matrix.bins(run.n_threads, by_column=rules.max_depth != 1)
         self._rules = rules
         # Pure leaves, which are most of a full tree's, share their class's row of values.
-        n_classes = 0 if ballot == "value" else data.n_classes
-        self._shared = cast(np.eye(n_classes), ballot) if n_classes else np.empty((0, 1))
-        self._n_one_hot = n_classes if n_classes > 2 and ballot != "log_odds" else 0
+        n_classes = 0 if vote_transform == "value" else data.n_classes
+        self._shared = (
+            transform_votes(np.eye(n_classes), vote_transform) if n_classes else np.empty((0, 1))
+        )
+        self._n_one_hot = n_classes if n_classes > 2 and vote_transform != "log_odds" else 0
         self.grower = Grower(self._bins, rules, n_classes, data.X if rules.n_combined else None)
 
     @contextmanager
@@ -73,10 +77,12 @@ class TreeLearner(Learner):
         y, sample = self.data.target, weight if sampled else EVERY_ROW
         if not len(self._shared):
             return self.finish(self.grower.grow_means(y, weight, sample, seed))
-        is_hard = self.ballot in ("hard", "sign")
+        is_hard = self.vote_transform in ("hard", "sign")
         grown = self.grower.grow_classes(y, weight, sample, seed, hard=is_hard)
         shares = grown.tree.values
-        return self.finish(grown, cast(shares, self.ballot) if len(shares) else self._shared[:0])
+        return self.finish(
+            grown, transform_votes(shares, self.vote_transform) if len(shares) else self._shared[:0]
+        )
 
     def finish(self, grown: Grown, values: Floats | None = None) -> tuple[Member, Answers]:
         """`values` take the place of the tree's own."""
@@ -95,12 +101,12 @@ class TreeLearner(Learner):
 
     def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
         gains = np.array([member.importances for member in members])
-        if self.ballot != "value" or fields["link"] == "median":
+        if self.vote_transform != "value" or fields["link"] == "median":
             gains = _shares(gains)  # these trees' gains are not in the units of one loss
         return TreeEnsemble(
             n_features=self.data.n_features,
             n_classes=self.data.n_classes,
-            coding=self._bins.coding,
+            binning=self._bins.binning,
             trees=join_trees([member.learned for member in members], votes, self._shared),
             importances=_shares((gains * votes[:, None]).sum(axis=0)),
             **fields,
@@ -108,8 +114,8 @@ class TreeLearner(Learner):
 
 
 class OtherLearner(Learner):
-    def __init__(self, data: Data, ballot: Ballot, run: Run, method: Method) -> None:
-        super().__init__(data, ballot, Run(run.n_threads, checkpoint=run.checkpoint))
+    def __init__(self, data: Data, vote_transform: VoteTransform, run: Run, method: Method) -> None:
+        super().__init__(data, vote_transform, Run(run.n_threads, checkpoint=run.checkpoint))
         self._method = method
 
     def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
@@ -121,7 +127,7 @@ class OtherLearner(Learner):
 
     def answer(self, member: Member, other: Data) -> Answers:
         predictions = member.learned.predict(other.X, n_threads=self.run.n_threads)
-        values = np.ascontiguousarray(cast(predictions, self.ballot))
+        values = np.ascontiguousarray(transform_votes(predictions, self.vote_transform))
         return Answers(values, np.arange(other.n_rows, dtype=np.uint32))
 
     def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
@@ -130,15 +136,17 @@ class OtherLearner(Learner):
             n_classes=self.data.n_classes,
             members=tuple(member.learned for member in members),
             member_votes=votes,
-            ballot=self.ballot,
+            vote_transform=self.vote_transform,
             **fields,
         )
 
 
-def new_learner(data: Data, ballot: Ballot, run: Run, kind: TreeRules | Method) -> Learner:
+def new_learner(
+    data: Data, vote_transform: VoteTransform, run: Run, kind: TreeRules | Method
+) -> Learner:
     if isinstance(kind, TreeRules):
-        return TreeLearner(data, ballot, run, kind)
-    return OtherLearner(data, ballot, run, kind)
+        return TreeLearner(data, vote_transform, run, kind)
+    return OtherLearner(data, vote_transform, run, kind)
 
 
 def _shares(gains: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.compiled import kernel, reordered
 from ensembles.data import Data
-from ensembles.model.outputs import Link, score_width
+from ensembles.model.links import Link, score_width
 
 _LEAST_SHARE = 1e-15
 _FACTORS = 16

@@ -10,9 +10,9 @@ from ensembles.errors import ParameterError
 from ensembles.methods.base import Method
 from ensembles.methods.tally import standing
 from ensembles.model.additive import NEVER, Additive
-from ensembles.model.ballots import cast
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
+from ensembles.model.vote_transforms import transform_votes
 from ensembles.run import Run
 
 
@@ -61,4 +61,6 @@ def lighten(model: Model) -> Model:
 
 def error_of(predictions: Floats, data: Data) -> float:
     """The weighted share of wrong rows, or the RMSE."""
-    return standing(np.ascontiguousarray(cast(predictions, "soft").T), data, data.weight, 0.5).error
+    return standing(
+        np.ascontiguousarray(transform_votes(predictions, "soft").T), data, data.weight, 0.5
+    ).error

@@ -14,7 +14,7 @@ from ensembles.methods.learners import Member, TreeLearner
 from ensembles.methods.losses import Loss, RobustLoss
 from ensembles.methods.tally import standing
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.outputs import linked
+from ensembles.model.links import apply_link
 from ensembles.run import Run
 from ensembles.trees.grower import EVERY_ROW
 from ensembles.trees.rules import TreeRules
@@ -107,7 +107,7 @@ class NewtonBooster(Booster):
             link=link,
             base=self._base,
             factors=np.array(self.factors[:n_rounds]),
-            fitted=linked(self.scores, self.factors[-1], link, self.data.n_classes)
+            fitted=apply_link(self.scores, self.factors[-1], link, self.data.n_classes)
             if is_whole
             else None,
         )

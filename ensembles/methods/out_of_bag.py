@@ -10,7 +10,7 @@ from ensembles.compiled import helper, kernel, reordered
 from ensembles.data import Data
 from ensembles.methods.tally import Answers, miss_of
 from ensembles.model.ensemble import OutOfBag
-from ensembles.model.outputs import Link, linked, score_width
+from ensembles.model.links import Link, apply_link, score_width
 
 _SAMPLE_ROWS = 2000
 _HALF = 0.5
@@ -58,12 +58,12 @@ class VoteCount:
 
     def fitted(self) -> Floats:
         sums, share = self._counts.sums[_ALL], 1 / len(self._sample_votes)
-        return linked(sums, share, self.link, self._data.n_classes)
+        return apply_link(sums, share, self.link, self._data.n_classes)
 
     def out_of_bag(self) -> OutOfBag:
         counts = self._counts
         means = counts.sums[_UNSEEN] / np.maximum(counts.n_unseen, 1)
-        predictions = linked(means, 1.0, self.link, self._data.n_classes)
+        predictions = apply_link(means, 1.0, self.link, self._data.n_classes)
         predictions[counts.n_unseen == 0] = np.nan
         return OutOfBag(predictions, counts.sample, np.array(self._sample_votes))
 

@@ -17,7 +17,7 @@ from ensembles.methods.members import error_of, learn, report, settled
 from ensembles.methods.tally import standing
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model
-from ensembles.model.coded import IGNORED, Coded, Decoding
+from ensembles.model.output_codes import IGNORED, Decoding, OutputCodeModel
 from ensembles.run import Run
 
 EXHAUSTIVE_BY_DEFAULT = 7  # classes
@@ -62,10 +62,10 @@ class OutputCodes(Classification):
         method._check_code(n_classes)
         return method
 
-    def train(self, data: Data, run: Run) -> Coded:
+    def train(self, data: Data, run: Run) -> OutputCodeModel:
         data = self.weighted(data)
         code = self._code(data.n_classes)
-        model = Coded(
+        model = OutputCodeModel(
             n_features=data.n_features,
             n_classes=data.n_classes,
             code=code,

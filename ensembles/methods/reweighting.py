@@ -15,8 +15,8 @@ from ensembles.methods.boosting import Booster, Boosting, LearningRate
 from ensembles.methods.learners import Member, new_learner
 from ensembles.methods.tally import Answers
 from ensembles.methods.tree_shape import AnyLearner, Count
-from ensembles.model.ballots import Ballot
 from ensembles.model.ensemble import Ensemble
+from ensembles.model.vote_transforms import VoteTransform
 from ensembles.run import Run
 
 _MOST_DRAWS = 25  # per round, when resampled members keep failing
@@ -66,9 +66,11 @@ class Trial(NamedTuple):
 
 
 class Reweighter(Booster):
-    def __init__(self, method: AdaBoost, data: Data, run: Run, ballot: Ballot) -> None:
+    def __init__(
+        self, method: AdaBoost, data: Data, run: Run, vote_transform: VoteTransform
+    ) -> None:
         self.data, self._resamples = data, method.sampling == "resample"
-        self.learner = new_learner(data, ballot, run, method.learner(data))
+        self.learner = new_learner(data, vote_transform, run, method.learner(data))
         self.members: list[Member] = []
         self.votes: list[float] = []
         self.weight = data.weight / data.weight.sum()

@@ -12,10 +12,10 @@ from ensembles.errors import ParameterError
 from ensembles.methods.base import Classification, history_of
 from ensembles.methods.members import error_of, learn, report
 from ensembles.methods.panel import Panel
-from ensembles.model.ballots import Ballot, cast
 from ensembles.model.base import Model
-from ensembles.model.outputs import linked, score_width
+from ensembles.model.links import apply_link, score_width
 from ensembles.model.vote import Vote
+from ensembles.model.vote_transforms import VoteTransform, transform_votes
 from ensembles.run import Run
 
 
@@ -26,7 +26,7 @@ class VotingRegression(Panel):
         Field(description="Each member's weight in the vote; null counts all alike."),
     ] = None
 
-    def ballot(self) -> Ballot:
+    def vote_transform(self) -> VoteTransform:
         return "value"
 
     def settle(self, data: Data) -> Self:
@@ -41,7 +41,7 @@ class VotingRegression(Panel):
         """The vote of members that are already trained."""
         names = tuple(name for name, _ in self.named_members(data))
         votes = np.array(self.weights or [1] * len(names), np.float64)
-        adds_up = self.ballot() == "log_odds"
+        adds_up = self.vote_transform() == "log_odds"
         return Vote(
             n_features=data.n_features,
             n_classes=data.n_classes,
@@ -50,7 +50,7 @@ class VotingRegression(Panel):
             factors=(votes.sum() if adds_up else 1) / votes.cumsum(),
             members=tuple(members),
             member_votes=votes,
-            ballot=self.ballot(),
+            vote_transform=self.vote_transform(),
             names=names,
         )
 
@@ -62,8 +62,10 @@ class VotingRegression(Panel):
         for index, (member, answers) in enumerate(run.map(learn, data, methods)):
             model.members += (member,)
             vote = model.votes[index]
-            sums += vote * cast(answers, self.ballot()).T
-            model.fitted = so_far = linked(sums, model.factors[index], model.link, data.n_classes)
+            sums += vote * transform_votes(answers, self.vote_transform()).T
+            model.fitted = so_far = apply_link(
+                sums, model.factors[index], model.link, data.n_classes
+            )
             errors = {"error": error_of(answers, data), "train_error": error_of(so_far, data)}
             rounds.append(report(run, (index + 1) / len(methods), alpha=vote, **errors))
         model.history = history_of(rounds)
@@ -77,5 +79,5 @@ class VotingClassification(VotingRegression, Classification):
         Field(description="Average the members' probabilities, count votes, or add log-odds."),
     ] = "soft"
 
-    def ballot(self) -> Ballot:
+    def vote_transform(self) -> VoteTransform:
         return self.voting

@@ -13,16 +13,16 @@ from ensembles.arrays import Floats, Ints
 from ensembles.compiled import kernel
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
+from ensembles.model.links import softmax
 from ensembles.model.nodes import MAX_LEVELS
-from ensembles.model.outputs import softmax
-from ensembles.model.steps import raw_values
+from ensembles.model.split_rules import raw_values
 
-GAP, SLOPE, SQUARE = range(3)
+MISSING, SLOPE, SQUARE = range(3)
 NEVER = -1e300  # the intercept of a class that had no rows
 FARTHEST = 1e100  # standardised values stop here, so that their squares stay finite
 
 
-class Layout(NamedTuple):
+class TermLayout(NamedTuple):
     """How each column is read."""
 
     centers: Floats
@@ -41,13 +41,15 @@ class Additive(Model):
 
     kind = "additive"
 
-    layout: Layout
+    layout: TermLayout
     intercept: Floats  # [output]
     terms: Floats  # [term, output]
 
     @classmethod
     def constant(cls, n_features: int, n_classes: int, intercept: Floats) -> Self:
-        layout = Layout(np.zeros(n_features), np.ones(n_features), np.zeros(n_features, np.int64))
+        layout = TermLayout(
+            np.zeros(n_features), np.ones(n_features), np.zeros(n_features, np.int64)
+        )
         terms = np.zeros((layout.starts[-1], len(intercept)))
         return cls(
             n_features=n_features,
@@ -75,7 +77,7 @@ class Additive(Model):
 
     @classmethod
     def from_parts(cls, parts: Parts, n_features: int, n_classes: int) -> Self:
-        layout = Layout(
+        layout = TermLayout(
             take(parts, "centers", np.float64, n_features),
             take(parts, "scales", np.float64, n_features),
             take(parts, "n_levels", np.int64, n_features),
@@ -107,7 +109,7 @@ def _add_terms(
                     factor = terms[start + SLOPE, output] + z * terms[start + SQUARE, output]
                     scores[row, output] += z * factor
             else:
-                term = start + 1 + int(value) if 0 <= value < levels else start + GAP
+                term = start + 1 + int(value) if 0 <= value < levels else start + MISSING
                 for output in range(scores.shape[1]):
                     scores[row, output] += terms[term, output]
             start += 1 + (levels if levels else SQUARE)

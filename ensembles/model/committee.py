@@ -6,10 +6,10 @@ from typing import NamedTuple, Self, get_args
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.model.ballots import Ballot, cast
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, require_members, take
 from ensembles.model.ensemble import Ensemble
+from ensembles.model.vote_transforms import VoteTransform, transform_votes
 
 
 class _Block(NamedTuple):
@@ -23,7 +23,7 @@ class Committee(Ensemble):
 
     members: tuple[Model, ...]
     member_votes: Floats
-    ballot: Ballot
+    vote_transform: VoteTransform
 
     @property
     def votes(self) -> Floats:
@@ -34,14 +34,14 @@ class Committee(Ensemble):
 
     def _add(self, block: _Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
         for index in range(first, last):
-            terms = cast(self.members[index].predict(block.X), self.ballot).T
+            terms = transform_votes(self.members[index].predict(block.X), self.vote_transform).T
             output = (index - first) * len(terms) % len(sums)
             sums[output : output + len(terms)] += votes[index] * terms
 
     def parts(self) -> Parts:
         header, arrays, _ = super().parts()
         return Parts(
-            {**header, "ballot": self.ballot}, {**arrays, "votes": self.votes}, self.members
+            {**header, "ballot": self.vote_transform}, {**arrays, "votes": self.votes}, self.members
         )
 
     @classmethod
@@ -50,7 +50,12 @@ class Committee(Ensemble):
         votes = take(parts, "votes", np.float64, len(fields["factors"]))
         require(len(parts.members) == len(votes), "members are absent")
         require_members(parts.members, n_features, n_classes)
-        require(parts.header.get("ballot") in get_args(Ballot), "the ballot is unknown")
+        require(
+            parts.header.get("ballot") in get_args(VoteTransform), "the vote_transform is unknown"
+        )
         return cls(
-            **fields, members=parts.members, member_votes=votes, ballot=parts.header["ballot"]
+            **fields,
+            members=parts.members,
+            member_votes=votes,
+            vote_transform=parts.header["ballot"],
         )

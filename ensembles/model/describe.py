@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ensembles.model.additive import GAP, SLOPE, SQUARE, Additive
+from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
 from ensembles.model.base import Model
-from ensembles.model.coded import Coded
 from ensembles.model.committee import Committee
+from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.tree_text import Names, TreeReader, listing
@@ -47,13 +47,16 @@ def describe_tree(
 def _reader(model: Model, index: int, names: Names) -> TreeReader | None:
     if isinstance(model, TreeEnsemble):
         return TreeReader(model, index, names)
-    if isinstance(model, Committee | Stack | Coded) and model.members[index].n_rounds == 1:
+    if (
+        isinstance(model, Committee | Stack | OutputCodeModel)
+        and model.members[index].n_rounds == 1
+    ):
         return _reader(model.members[index], 0, _member_names(model, names))
     return None
 
 
 def _member_names(model: Model, names: Names) -> Names:
-    return names._replace(classes=(0, 1)) if isinstance(model, Coded) else names
+    return names._replace(classes=(0, 1)) if isinstance(model, OutputCodeModel) else names
 
 
 def _rule(model: Model, index: int, names: Names) -> str:
@@ -61,13 +64,13 @@ def _rule(model: Model, index: int, names: Names) -> str:
         return TreeReader(model, index, names).rule()
     if isinstance(model, Additive):
         return _additive_rule(model, names)
-    if not isinstance(model, Committee | Stack | Coded):
+    if not isinstance(model, Committee | Stack | OutputCodeModel):
         return "a scikit-learn estimator"
     member = model.members[index]
     rule = f"{member.n_rounds} rounds"
     if member.n_rounds == 1:
         rule = _rule(member, 0, _member_names(model, names))
-    if isinstance(model, Coded):
+    if isinstance(model, OutputCodeModel):
         ones, zeros = (_pick(names.classes, model.code[:, index] == bit) for bit in (1, 0))
         return f"{listing(ones)} (1) against {listing(zeros)} (0): {rule}"
     return f"{model.names[index]}: {rule}" if isinstance(model, Vote | Stack) else rule
@@ -81,7 +84,7 @@ def _additive_rule(model: Additive, names: Names) -> str:
         return "the same answer for every row"
     strengths = np.maximum.reduceat(sizes, starts)
     slopes = sizes[starts + SLOPE]
-    strengths[is_number] = np.where(slopes > 0, slopes, sizes[starts + GAP])[is_number]
+    strengths[is_number] = np.where(slopes > 0, slopes, sizes[starts + MISSING])[is_number]
     strongest = np.argsort(-strengths, kind="stable")[:_SHOWN_TERMS]
     columns = ", ".join(str(names.features[column]) for column in strongest if strengths[column])
     form = "quadratic" if model.terms[starts[is_number] + SQUARE].any() else "linear"

@@ -10,7 +10,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
-from ensembles.model.outputs import Link, RunningMedians, linked, score_width, weighted_medians
+from ensembles.model.links import Link, RunningMedians, apply_link, score_width, weighted_medians
 from ensembles.model.threads import share_out
 
 # A block of rows should fit the cache, yet be worth reading every tree for. Were its rows a power
@@ -94,7 +94,7 @@ class Ensemble(Model):
         nothing = np.zeros_like(self.base)
         for index in range(first, self.n_rounds):
             sums = _joined([self._sums(block, index, index + 1, nothing) for block in blocks])
-            yield linked(sums, 1.0, self.link, self.n_classes)
+            yield apply_link(sums, 1.0, self.link, self.n_classes)
 
     def staged(self, X: Floats) -> Iterator[Floats]:
         if self.link == "median":
@@ -103,7 +103,7 @@ class Ensemble(Model):
                 yield medians.add(values[:, 0], vote)[:, None]
             return
         for scores in self.staged_scores(X):
-            yield linked(scores.T, 1.0, self.link, self.n_classes)
+            yield apply_link(scores.T, 1.0, self.link, self.n_classes)
 
     def staged_scores(self, X: Floats) -> Iterator[Floats]:
         """`scores` after each round."""
@@ -126,7 +126,7 @@ class Ensemble(Model):
             values = self._sums(block, 0, count, np.zeros(count))
             return weighted_medians(values.T.copy(), self.votes[:count])[:, None]
         sums = self._sums(block, 0, count, self.base)
-        return linked(sums, self.factors[count - 1], self.link, self.n_classes)
+        return apply_link(sums, self.factors[count - 1], self.link, self.n_classes)
 
     def _sums(self, block: Any, first: int, last: int, start: Floats) -> Floats:
         sums = self._new_sums(start, block.n_rows)

@@ -20,9 +20,9 @@ from ensembles.errors import ModelFileError
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import damaged, require
-from ensembles.model.coded import Coded
 from ensembles.model.committee import Committee
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
+from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote import Vote
@@ -32,7 +32,7 @@ DOCUMENT = "stumpery"
 CHECKSUM = "sha256"
 _ENTRY_BYTES = 200  # the most that an array adds to the header, beside its name
 
-_MODELS: tuple[type[Model], ...] = (TreeEnsemble, Additive, Committee, Vote, Coded, Stack)
+_MODELS: tuple[type[Model], ...] = (TreeEnsemble, Additive, Committee, Vote, OutputCodeModel, Stack)
 KINDS = {model.kind: model for model in _MODELS}
 
 

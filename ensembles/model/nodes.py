@@ -19,14 +19,14 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 
-NODE = np.dtype([("child", "u4"), ("column", "u2"), ("cut", "u1"), ("kind", "u1")])
+NODE = np.dtype([("child", "u4"), ("column", "u2"), ("threshold_bin", "u1"), ("kind", "u1")])
 
 # The kinds of node. The first two are also what a scorer subtracts from a bin code, so that the
 # missing code 0 either stays lowest or wraps around to highest.
 NUMBER = 0  # missing values go left
 NUMBER_MISSING_RIGHT = 1
 CATEGORY = 2  # `detail` is the first word of its set of levels
-COMBINATION = 3  # `detail` is a row of `mix_columns` and `mix_weights`
+OBLIQUE = 3  # `detail` is a row of `oblique_columns` and `oblique_weights`
 LEAF = 4  # `child` is a row of `values`
 
 MISSING_CODE = 0  # a number's code is 1 + the edges below it, and a category's is 1 + its level
@@ -36,21 +36,21 @@ MAX_LISTED = 127
 MAX_COLUMNS = 65_535
 
 
-class Coding(NamedTuple):
+class Binning(NamedTuple):
     """How the cells of a matrix become bin codes."""
 
     edges: Floats  # [column, MAX_BINS], ascending and padded with at least one infinity
     n_levels: Array  # int64 [column], 0 for a number; other levels count as missing
 
 
-class Trees(NamedTuple):
+class BinnedTrees(NamedTuple):
     roots: Array  # int64 [tree + 1]: tree t holds the nodes from roots[t] to roots[t + 1]
     votes: Floats  # [tree]: what the tree's values are multiplied by
     nodes: Array  # NODE [node]
     cover: Array  # float32 [node]: the share of the tree's training weight that came here
     detail: Array  # uint32 [node], or empty where only numbers are split
     level_sets: Array  # uint64 words
-    mix_columns: Array  # uint16 [combination, term]
-    mix_weights: Floats  # [combination, term + 1]: the coefficients, then the threshold
+    oblique_columns: Array  # uint16 [combination, term]
+    oblique_weights: Floats  # [combination, term + 1]: the coefficients, then the threshold
     centers: Floats  # [column]: subtracted before combining, and so what a gap counts as
     values: Floats  # [value, width]; leaves may share a row

@@ -9,7 +9,7 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, require_members, take_names
-from ensembles.model.outputs import score_width
+from ensembles.model.links import score_width
 
 # Added to probabilities before their logarithm, as a forest's are often exactly 0.
 SMOOTHING = 1e-2

@@ -6,31 +6,31 @@ from ensembles.model.base import Parts
 from ensembles.model.checks import require, take
 from ensembles.model.nodes import (
     CATEGORY,
-    COMBINATION,
     LEAF,
     MAX_BINS,
     MAX_LEVELS,
     NODE,
-    Coding,
+    OBLIQUE,
+    Binning,
     Trees,
 )
 
 NO_EDGE = np.finfo(np.float64).max  # stands for the padding, since a file holds no infinities
 
 
-def read_coding(parts: Parts, n_features: int) -> Coding:
+def read_binning(parts: Parts, n_features: int) -> Binning:
     edges = take(parts, "edges", np.float64, n_features, MAX_BINS)
     n_levels = take(parts, "n_levels", np.int64, n_features)
     in_order = (edges[:, :-1] <= edges[:, 1:]).all() and (edges[:, -1] == NO_EDGE).all()
     require(in_order, "the bin edges are out of order")
     require(((n_levels >= 0) & (n_levels <= MAX_LEVELS)).all(), "a count of levels is wrong")
-    return Coding(np.where(edges == NO_EDGE, np.inf, edges), n_levels)
+    return Binning(np.where(edges == NO_EDGE, np.inf, edges), n_levels)
 
 
-def read_trees(parts: Parts, coding: Coding, n_trees: int, width: int) -> Trees:
+def read_trees(parts: Parts, binning: Binning, n_trees: int, width: int) -> Trees:
     nodes = take(parts, "nodes", np.uint64, None).view(NODE)
-    mix_columns = take(parts, "mix_columns", np.uint16, None, None)
-    n_mixes, n_terms = mix_columns.shape
+    oblique_columns = take(parts, "oblique_columns", np.uint16, None, None)
+    n_mixes, n_terms = oblique_columns.shape
     trees = Trees(
         roots=take(parts, "roots", np.int64, n_trees + 1),
         votes=take(parts, "votes", np.float64, n_trees),
@@ -38,13 +38,13 @@ def read_trees(parts: Parts, coding: Coding, n_trees: int, width: int) -> Trees:
         cover=take(parts, "cover", np.float32, len(nodes)),
         detail=take(parts, "detail", np.uint32, None),
         level_sets=take(parts, "level_sets", np.uint64, None),
-        mix_columns=mix_columns,
-        mix_weights=take(parts, "mix_weights", np.float64, n_mixes, n_terms + 1),
-        centers=take(parts, "centers", np.float64, len(coding.n_levels) if n_mixes else None),
+        oblique_columns=oblique_columns,
+        oblique_weights=take(parts, "oblique_weights", np.float64, n_mixes, n_terms + 1),
+        centers=take(parts, "centers", np.float64, len(binning.n_levels) if n_mixes else None),
         values=take(parts, "values", np.float64, None, width),
     )
     _check_shape(trees)
-    _check_splits(trees, coding)
+    _check_splits(trees, binning)
     return trees
 
 
@@ -65,25 +65,25 @@ def _check_shape(trees: Trees) -> None:
     require((trees.cover > 0).all(), "a node is empty")
 
 
-def _check_splits(trees: Trees, coding: Coding) -> None:
-    kinds, columns, n_features = trees.nodes["kind"], trees.nodes["column"], len(coding.n_levels)
+def _check_splits(trees: Trees, binning: Binning) -> None:
+    kinds, columns, n_features = trees.nodes["kind"], trees.nodes["column"], len(binning.n_levels)
     require(kinds.max() <= LEAF, "a node is of no known kind")
-    highest_column = max(columns.max(), trees.mix_columns.max(initial=0))
+    highest_column = max(columns.max(), trees.oblique_columns.max(initial=0))
     require(highest_column < n_features, "a column is unknown")
-    on_levels = (coding.n_levels > 0)[columns]
-    misfits = (kinds < CATEGORY) & (on_levels | (trees.nodes["cut"] == 0))
+    on_levels = (binning.n_levels > 0)[columns]
+    misfits = (kinds < CATEGORY) & (on_levels | (trees.nodes["threshold_bin"] == 0))
     require(not (misfits | ((kinds == CATEGORY) & ~on_levels)).any(), "a split misfits its column")
-    by_levels, by_mix = np.flatnonzero(kinds == CATEGORY), np.flatnonzero(kinds == COMBINATION)
+    by_levels, by_mix = np.flatnonzero(kinds == CATEGORY), np.flatnonzero(kinds == OBLIQUE)
     has_detail = len(by_levels) or len(by_mix) or len(trees.level_sets)
     require(
         len(trees.detail) in (len(kinds), len(kinds) if has_detail else 0), "details are absent"
     )
-    cuts = trees.nodes["cut"][by_levels].astype(np.int64)
+    cuts = trees.nodes["threshold_bin"][by_levels].astype(np.int64)
     n_words = np.where(
-        cuts, np.maximum(cuts // 2, 1), coding.n_levels[columns[by_levels]] // 64 + 1
+        cuts, np.maximum(cuts // 2, 1), binning.n_levels[columns[by_levels]] // 64 + 1
     )
     require(
         (trees.detail[by_levels] + n_words <= len(trees.level_sets)).all(),
         "a set of levels is absent",
     )
-    require((trees.detail[by_mix] < len(trees.mix_columns)).all(), "a combination is absent")
+    require((trees.detail[by_mix] < len(trees.oblique_columns)).all(), "a combination is absent")

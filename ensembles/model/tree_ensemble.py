@@ -8,14 +8,14 @@ import numpy as np
 
 from ensembles.arrays import Floats
 from ensembles.model.base import Parts
+from ensembles.model.binning import UsedEdges, bin_matrix, find_used_edges
 from ensembles.model.checks import require, take
-from ensembles.model.coding import Needs, encode, find_needs
-from ensembles.model.crowns import TILE_ROWS
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, Coding, Trees
-from ensembles.model.scoring import Block, Scorer
-from ensembles.model.steps import raw_values
-from ensembles.model.tree_checks import NO_EDGE, read_coding, read_trees
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, BinnedTrees, Binning
+from ensembles.model.scoring.scorer import Block, Scorer
+from ensembles.model.scoring.top_levels import TILE_ROWS
+from ensembles.model.split_rules import raw_values
+from ensembles.model.tree_checks import NO_EDGE, read_binning, read_trees
 
 _NO_RAW = raw_values(None)
 
@@ -24,8 +24,8 @@ _NO_RAW = raw_values(None)
 class TreeEnsemble(Ensemble):
     kind = "trees"
 
-    coding: Coding
-    trees: Trees
+    binning: Binning
+    trees: BinnedTrees
     importances: Floats  # [column]: shares of the gain of all splits
 
     @property
@@ -39,23 +39,25 @@ class TreeEnsemble(Ensemble):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._scorer.nbytes + sum(array.nbytes for array in self._needs)
+        return (
+            super().nbytes + self._scorer.nbytes + sum(array.nbytes for array in self._used_edges)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """The scorer is quicker to make again than to store or send."""
         return {name: value for name, value in vars(self).items() if name != "_scorer"}
 
     @cached_property
-    def _needs(self) -> Needs:
-        return find_needs(self.trees.nodes, self.coding)
+    def _used_edges(self) -> UsedEdges:
+        return find_used_edges(self.trees.nodes, self.binning)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self.trees, self.coding.n_levels)
+        return Scorer(self.trees, self.binning.n_levels)
 
     def _prepare(self, X: Floats) -> Block:
-        raw = raw_values(X) if len(self.trees.mix_columns) else _NO_RAW
-        return self._scorer.block(encode(X, self.coding, self._needs), raw)
+        raw = raw_values(X) if len(self.trees.oblique_columns) else _NO_RAW
+        return self._scorer.block(bin_matrix(X, self.binning, self._used_edges), raw)
 
     def _new_sums(self, start: Floats, n_rows: int) -> Floats:
         is_by_row = self.trees.values.shape[1] > 1
@@ -69,8 +71,8 @@ class TreeEnsemble(Ensemble):
         header, arrays, _ = super().parts()
         arrays |= self.trees._asdict() | {"nodes": self.trees.nodes.view(np.uint64)}
         arrays |= {
-            "edges": np.minimum(self.coding.edges, NO_EDGE),
-            "n_levels": self.coding.n_levels,
+            "edges": np.minimum(self.binning.edges, NO_EDGE),
+            "n_levels": self.binning.n_levels,
         }
         arrays["importances"] = self.importances
         return Parts(header | {"trees_per_round": self.trees_per_round}, arrays)
@@ -81,23 +83,23 @@ class TreeEnsemble(Ensemble):
         width, each = len(fields["base"]), parts.header.get("trees_per_round")
         require(each in (1, width), "the trees of a round do not fit the classes")
         each = 1 if each == 1 else width
-        coding = read_coding(parts, n_features)
-        trees = read_trees(parts, coding, len(fields["factors"]) * each, width // each)
+        binning = read_binning(parts, n_features)
+        trees = read_trees(parts, binning, len(fields["factors"]) * each, width // each)
         importances = take(parts, "importances", np.float64, n_features)
-        return cls(**fields, coding=coding, trees=trees, importances=importances)
+        return cls(**fields, binning=binning, trees=trees, importances=importances)
 
 
 def warm_up() -> None:
     """Compile or load the scoring kernels. A stump on a category, with three classes, needs all."""
-    stump = Trees(
+    stump = BinnedTrees(
         roots=np.array([0, 3]),
         votes=np.ones(1),
         nodes=np.array([(1, 0, 0, CATEGORY), (0, 0, 0, LEAF), (1, 0, 0, LEAF)], NODE),
         cover=np.ones(3, np.float32),
         detail=np.zeros(3, np.uint32),
         level_sets=np.ones(1, np.uint64),
-        mix_columns=np.empty((0, 0), np.uint16),
-        mix_weights=np.empty((0, 1)),
+        oblique_columns=np.empty((0, 0), np.uint16),
+        oblique_weights=np.empty((0, 1)),
         centers=np.empty(0),
         values=np.eye(3),
     )
@@ -107,7 +109,7 @@ def warm_up() -> None:
         link="probability",
         base=np.zeros(3),
         factors=np.ones(1),
-        coding=Coding(np.full((1, MAX_BINS), np.inf), np.ones(1, np.int64)),
+        binning=Binning(np.full((1, MAX_BINS), np.inf), np.ones(1, np.int64)),
         trees=stump,
         importances=np.ones(1),
     )

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, NUMBER
-from ensembles.model.steps import level_sides
+from ensembles.model.nodes import CATEGORY, LEAF, NUMBER, OBLIQUE
+from ensembles.model.split_rules import level_sides
 from ensembles.model.tree_ensemble import TreeEnsemble
 
 _RULE_DEPTH = 2
@@ -32,7 +32,7 @@ class _Split(NamedTuple):
     condition: str
     left: int
     right: int
-    gaps_go_left: bool
+    missing_goes_left: bool
 
 
 def listing(items: Sequence[Any]) -> str:
@@ -78,7 +78,7 @@ class TreeReader:
             n_levels += len(split.fields.get("levels", ()))
             node |= split.fields
             node["condition"] = split.condition
-            node["missing"] = "left" if split.gaps_go_left else "right"
+            node["missing"] = "left" if split.missing_goes_left else "right"
             node["left"] = node["right"] = None
             if len(queue) + 2 <= max_nodes and n_levels <= _TREE_LEVELS:
                 node["left"], node["right"] = len(queue), len(queue) + 1
@@ -129,9 +129,9 @@ class TreeReader:
             return None
         if kind == CATEGORY:
             return self._category(at, column, cut, left)
-        if kind == COMBINATION:
+        if kind == OBLIQUE:
             return self._combination(at, left)
-        name, edge = self._names.features[column], self._model.coding.edges.item(column, cut - 1)
+        name, edge = self._names.features[column], self._model.binning.edges.item(column, cut - 1)
         threshold = edge if math.isfinite(edge) else None
         condition = f"{name} is not missing" if threshold is None else f"{name} <= {_exact(edge)}"
         fields = {"feature": name, "threshold": threshold}
@@ -139,7 +139,7 @@ class TreeReader:
 
     def _category(self, at: int, column: int, cut: int, left: int) -> _Split:
         """List the levels of the side that has fewer, and call that side the left."""
-        name, n_levels = self._names.features[column], self._model.coding.n_levels.item(column)
+        name, n_levels = self._names.features[column], self._model.binning.n_levels.item(column)
         bits = level_sides(self._trees.level_sets[self._trees.detail[at] :], cut, n_levels)
         side = int(2 * np.count_nonzero(bits[1:]) < n_levels)
         labels = self._names.levels[column] or range(n_levels)
@@ -151,8 +151,8 @@ class TreeReader:
 
     def _combination(self, at: int, left: int) -> _Split:
         mix = self._trees.detail[at]
-        *weights, threshold = self._trees.mix_weights[mix].tolist()
-        columns = self._trees.mix_columns[mix].tolist()
+        *weights, threshold = self._trees.oblique_weights[mix].tolist()
+        columns = self._trees.oblique_columns[mix].tolist()
         terms = [
             {
                 "feature": self._names.features[column],

@@ -13,8 +13,8 @@ from ensembles.arrays import Array, Bools, Floats
 from ensembles.compiled import helper, kernel, unsigned
 from ensembles.intrinsics import element
 from ensembles.lanes import SLACK
-from ensembles.model.coding import encode
-from ensembles.model.nodes import MAX_BINS, Coding
+from ensembles.model.binning import bin_matrix
+from ensembles.model.nodes import MAX_BINS, Binning
 from ensembles.run import Run
 from ensembles.trees.edges import find_edges
 
@@ -46,7 +46,7 @@ class Codes(NamedTuple):
 
 class Bins(NamedTuple):
     codes: Codes
-    coding: Coding
+    binning: Binning
     extremes: Floats  # [column, 2, code]: the lowest and the highest value in each bin
 
     def take(self, rows: Array) -> "Bins":
@@ -67,7 +67,7 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
         n_levels[column] = np.fmax.reduce(X[:, column], initial=0) + 1
     bins = Bins(
         _lay_out(n_rows, n_levels),
-        Coding(np.full((n_columns, MAX_BINS), np.inf), n_levels),
+        Binning(np.full((n_columns, MAX_BINS), np.inf), n_levels),
         np.zeros((n_columns, 2, MAX_BINS + 1)),
     )
     run = Run(n_threads if X.size > _CELLS_PER_THREAD else 1)
@@ -111,7 +111,9 @@ def _find_edges(shared: tuple[Floats, Bins], columns: Array, _: Run) -> None:
 def _encode_rows(shared: tuple[Floats, Bins, int], starts: Array, _: Run) -> None:
     X, bins, block_rows = shared
     for start in starts:
-        _store_codes(encode(X[start : start + block_rows], bins.coding), int(start), bins.codes)
+        _store_codes(
+            bin_matrix(X[start : start + block_rows], bins.binning), int(start), bins.codes
+        )
 
 
 @kernel

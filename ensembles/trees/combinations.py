@@ -4,16 +4,16 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper
-from ensembles.model.nodes import MAX_BINS, Trees
-from ensembles.model.steps import combine
+from ensembles.model.nodes import MAX_BINS, BinnedTrees
+from ensembles.model.split_rules import oblique_value
 from ensembles.trees.draws import below, uniform
 from ensembles.trees.layout import Direct, Table
 
 
 @helper
-def draw_combination(mix: int, table: Table, tree: Trees, state: Record) -> None:
+def draw_combination(mix: int, table: Table, tree: BinnedTrees, state: Record) -> None:
     """Write distinct columns and their coefficients to row `mix` of the tree's combinations."""
-    columns, numbers = tree.mix_columns[mix], table.number_columns
+    columns, numbers = tree.oblique_columns[mix], table.number_columns
     for term in range(len(columns)):
         is_new = False
         while not is_new:
@@ -21,18 +21,18 @@ def draw_combination(mix: int, table: Table, tree: Trees, state: Record) -> None
             is_new = True
             for earlier in range(term):
                 is_new &= columns[earlier] != columns[term]
-        tree.mix_weights[mix, term] = (2 * uniform(state) - 1) / table.spreads[columns[term]]
+        tree.oblique_weights[mix, term] = (2 * uniform(state) - 1) / table.spreads[columns[term]]
 
 
 @helper
 def code_combination(
-    mix: int, rows: Array, raw: Floats, tree: Trees, direct: Direct, codes: Array
+    mix: int, rows: Array, raw: Floats, tree: BinnedTrees, direct: Direct, codes: Array
 ) -> None:
     """Give the rows codes in bins of equal width over the node's own range."""
-    columns, weights, values = tree.mix_columns[mix], tree.mix_weights[mix], direct.values
+    columns, weights, values = tree.oblique_columns[mix], tree.oblique_weights[mix], direct.values
     lowest, highest = np.inf, -np.inf
     for i in range(len(rows)):
-        values[i] = combine(columns, weights, tree.centers, raw, rows[i])
+        values[i] = oblique_value(columns, weights, tree.centers, raw, rows[i])
         lowest, highest = min(lowest, values[i]), max(highest, values[i])
     scale = (MAX_BINS - 1) / (highest - lowest)
     for i in range(len(rows)):
@@ -42,17 +42,26 @@ def code_combination(
 
 @helper
 def keep_combination(
-    candidate: int, mix: int, last_code: int, codes: Array, rows: Array, raw: Floats, tree: Trees
+    candidate: int,
+    mix: int,
+    last_code: int,
+    codes: Array,
+    rows: Array,
+    raw: Floats,
+    tree: BinnedTrees,
 ) -> None:
     """Copy a candidate to row `mix` of the combinations, with a threshold amid the two sides."""
-    columns, weights = tree.mix_columns[candidate], tree.mix_weights[candidate]
+    columns, weights = tree.oblique_columns[candidate], tree.oblique_weights[candidate]
     left, right = -np.inf, np.inf
     for i in range(len(rows)):
-        value = combine(columns, weights, tree.centers, raw, rows[i])
+        value = oblique_value(columns, weights, tree.centers, raw, rows[i])
         is_left = codes[i] <= last_code
         left = max(left, value if is_left else -np.inf)
         right = min(right, np.inf if is_left else value)
     for term in range(len(columns)):
-        tree.mix_columns[mix, term], tree.mix_weights[mix, term] = columns[term], weights[term]
+        tree.oblique_columns[mix, term], tree.oblique_weights[mix, term] = (
+            columns[term],
+            weights[term],
+        )
     middle = left / 2 + right / 2
-    tree.mix_weights[mix, -1] = middle if middle < right else left
+    tree.oblique_weights[mix, -1] = middle if middle < right else left

@@ -2,7 +2,7 @@
 
 from ensembles.arrays import Array, Record
 from ensembles.compiled import helper
-from ensembles.model.coding import edges_below
+from ensembles.model.binning import edges_below
 from ensembles.model.nodes import MAX_BINS, MISSING_CODE
 from ensembles.trees.draws import below, uniform
 from ensembles.trees.gains import first_cut

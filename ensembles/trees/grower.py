@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.model.nodes import NODE, Trees
+from ensembles.model.nodes import NODE, BinnedTrees
 from ensembles.trees import workspace
 from ensembles.trees.bins import Bins
 from ensembles.trees.board import DISMISSED
@@ -25,7 +25,7 @@ EVERY_ROW = np.empty(0)
 
 
 class Grown(NamedTuple):
-    tree: Trees
+    tree: BinnedTrees
     importances: Floats  # [column]: the gains of its splits, in the units of the loss
     picks: Array  # uint32 [row]: the row of values that each row of the table gets
 
@@ -149,16 +149,18 @@ def _centered(y: Floats) -> Floats:
     return offsets
 
 
-def _cut_out(tree: Trees, n_nodes: int, n_words: int, n_mixes: int, n_values: int) -> Trees:
-    return Trees(
+def _cut_out(
+    tree: BinnedTrees, n_nodes: int, n_words: int, n_mixes: int, n_values: int
+) -> BinnedTrees:
+    return BinnedTrees(
         np.array([0, n_nodes]),
         tree.votes,
         tree.nodes.view(np.uint64)[:n_nodes].copy().view(NODE),
         tree.cover[:n_nodes].copy(),
         tree.detail[: n_nodes if n_words or n_mixes else 0].copy(),
         tree.level_sets[:n_words].copy(),
-        tree.mix_columns[:n_mixes].copy(),
-        tree.mix_weights[:n_mixes].copy(),
+        tree.oblique_columns[:n_mixes].copy(),
+        tree.oblique_weights[:n_mixes].copy(),
         tree.centers,
         tree.values[:n_values].copy(),
     )

@@ -7,7 +7,7 @@ smaller sibling first: its rows are still in cache, and few histograms are kept 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, signed, unsigned
 from ensembles.intrinsics import choose
-from ensembles.model.nodes import COMBINATION, LEAF
+from ensembles.model.nodes import LEAF, OBLIQUE
 from ensembles.trees.chance import UNKNOWN, chance_gain
 from ensembles.trees.layout import NO_SLOT, TIE, Desk, Direct, Growth, Kept, Order, Table
 from ensembles.trees.search import find_split
@@ -86,7 +86,7 @@ def _add_up(stats: Array, rows: Array) -> tuple[int, int]:
 def _make_leaf(index: int, growth: Growth) -> None:
     index = unsigned(index)
     node = growth.tree.nodes[index]
-    node.child, node.column, node.cut, node.kind = 0, 0, 0, LEAF
+    node.child, node.column, node.threshold_bin, node.kind = 0, 0, 0, LEAF
     growth.tree.detail[index] = 0
     growth.tree.cover[index] = growth.buds[index].mass / growth.buds[0].mass
 
@@ -170,9 +170,9 @@ def _split(index: int, growth: Growth) -> tuple[int, int]:
 @helper
 def _credit(index: int, gain: float, growth: Growth) -> None:
     tree = growth.tree
-    if tree.nodes[index].kind == COMBINATION:
-        for column in tree.mix_columns[tree.detail[index]]:
-            growth.importances[column] += gain / tree.mix_columns.shape[1]
+    if tree.nodes[index].kind == OBLIQUE:
+        for column in tree.oblique_columns[tree.detail[index]]:
+            growth.importances[column] += gain / tree.oblique_columns.shape[1]
     else:
         growth.importances[tree.nodes[index].column] += gain
 

@@ -22,7 +22,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper
-from ensembles.model.nodes import Trees
+from ensembles.model.nodes import BinnedTrees
 from ensembles.trees.bins import Codes
 from ensembles.trees.partition import Room
 
@@ -161,5 +161,5 @@ class Growth(NamedTuple):
     open_nodes: Array  # uint32: a heap or a stack of nodes with a split waiting; later the leaves
     drafts: Array  # uint64 [draft, word]: the level sets of splits that may yet be beaten
     stack: Array  # uint32: see `routing`
-    tree: Trees
+    tree: BinnedTrees
     importances: Floats  # [column]: the sum of its splits' gains

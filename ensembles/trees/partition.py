@@ -6,8 +6,8 @@ from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, signed, unsigned
 from ensembles.intrinsics import count_bits
 from ensembles.lanes import SLACK, as_bits, compress, load, store, store_first
-from ensembles.model.nodes import CATEGORY, COMBINATION, Trees
-from ensembles.model.steps import combination_goes_right, level_goes_right
+from ensembles.model.nodes import CATEGORY, OBLIQUE, BinnedTrees
+from ensembles.model.split_rules import level_goes_right, oblique_goes_right
 from ensembles.trees.bins import Codes, gather_codes
 
 ROW_STEP = 2 * SLACK  # the rows in a vector
@@ -22,7 +22,7 @@ class Room(NamedTuple):
 
 @helper
 def partition(
-    tree: Trees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, room: Room
+    tree: BinnedTrees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, room: Room
 ) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
     n_left = len(rows) - mark_sides(tree, index, cut, codes, raw, rows, room)
@@ -32,7 +32,7 @@ def partition(
 
 @helper
 def mark_sides(
-    tree: Trees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, room: Room
+    tree: BinnedTrees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, room: Room
 ) -> int:
     """Copy the rows to the room with their sides, and count those that go right.
 
@@ -66,14 +66,14 @@ def _low_bits(count: int) -> int:
 
 @helper
 def _find_sides(
-    tree: Trees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, sides: Array
+    tree: BinnedTrees, index: int, cut: int, codes: Codes, raw: Floats, rows: Array, sides: Array
 ) -> tuple[int, int]:
     """Fill `sides`. A row goes right if its entry less the first result is above the second."""
     node = tree.nodes[index]
     kind = signed(node.kind)
-    if kind == COMBINATION:
+    if kind == OBLIQUE:
         for i in range(len(rows)):
-            sides[i] = combination_goes_right(tree, index, raw, rows[i])
+            sides[i] = oblique_goes_right(tree, index, raw, rows[i])
         return 0, 0
     gather_codes(codes, node.column, rows, sides, 0)
     if kind != CATEGORY:

@@ -4,14 +4,14 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import kernel, routine, signed, unsigned
-from ensembles.model.nodes import LEAF, Trees
+from ensembles.model.nodes import LEAF, BinnedTrees
 from ensembles.trees.bins import Codes
 from ensembles.trees.leaves import mark_rows
 from ensembles.trees.partition import Room, partition
 from ensembles.trees.workspace import new_room, new_rows, new_stack
 
 
-def route(tree: Trees, codes: Codes, raw: Floats) -> Array:
+def route(tree: BinnedTrees, codes: Codes, raw: Floats) -> Array:
     """The row of the tree's values that each row of another table arrives at."""
     n_rows = codes.wide.shape[1]
     rows, picks = new_rows(n_rows), np.empty(n_rows, np.uint32)
@@ -22,14 +22,26 @@ def route(tree: Trees, codes: Codes, raw: Floats) -> Array:
 
 @kernel
 def _route(
-    tree: Trees, codes: Codes, raw: Floats, rows: Array, room: Room, stack: Array, picks: Array
+    tree: BinnedTrees,
+    codes: Codes,
+    raw: Floats,
+    rows: Array,
+    room: Room,
+    stack: Array,
+    picks: Array,
 ) -> None:
     send_down(tree, codes, raw, rows, room, stack, picks)
 
 
 @routine
 def send_down(
-    tree: Trees, codes: Codes, raw: Floats, rows: Array, room: Room, stack: Array, picks: Array
+    tree: BinnedTrees,
+    codes: Codes,
+    raw: Floats,
+    rows: Array,
+    room: Room,
+    stack: Array,
+    picks: Array,
 ) -> None:
     """The `stack` holds nodes that wait, each with the start and the stop of its rows."""
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(rows)
@@ -41,7 +53,9 @@ def send_down(
         if node.kind == LEAF:
             mark_rows(rows[start:stop], node.child, picks)
             continue
-        middle = start + partition(tree, top[0], node.cut, codes, raw, rows[start:stop], room)
+        middle = start + partition(
+            tree, top[0], node.threshold_bin, codes, raw, rows[start:stop], room
+        )
         for side, first, last in ((1, middle, stop), (0, start, middle)):
             top = stack[unsigned(n_waiting)]
             top[0], top[1], top[2] = node.child + side, first, last

@@ -3,8 +3,8 @@
 from ensembles.arrays import Array, Floats, Record
 from ensembles.compiled import helper, unsigned
 from ensembles.intrinsics import choose
-from ensembles.model.coding import edges_below
-from ensembles.model.nodes import CATEGORY, COMBINATION, MAX_BINS, MISSING_CODE
+from ensembles.model.binning import edges_below
+from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, OBLIQUE
 from ensembles.trees.cuts import beats
 from ensembles.trees.direct import gather_stats
 from ensembles.trees.draws import below, draw_column
@@ -70,19 +70,19 @@ def _write_split(index: int, split: Record, table: Table, growth: Growth) -> Non
     node.column = column
     if table.codes.columns[column].is_category:
         node.kind, tree.detail[index] = CATEGORY, state.n_words
-        node.cut = bud.cut = split.cut
+        node.threshold_bin = bud.cut = split.cut
         if state.n_words + split.n_words <= len(tree.level_sets):
             for word in range(split.n_words):
                 tree.level_sets[state.n_words + word] = growth.drafts[split.draft, word]
         state.n_words += split.n_words
     elif growth.rules[0].splitter == COMBINATIONS:
-        node.kind, tree.detail[index] = COMBINATION, state.n_mixes
-        node.column = tree.mix_columns[state.n_mixes, 0]
+        node.kind, tree.detail[index] = OBLIQUE, state.n_mixes
+        node.column = tree.oblique_columns[state.n_mixes, 0]
         state.n_mixes += 1
     else:
         node.kind = split.missing_right
         bud.cut = MAX_BINS if split.next_code == MISSING_CODE else split.last_code
-        node.cut = _middle_cut(split, table.edges[column], table.extremes[column])
+        node.threshold_bin = _middle_cut(split, table.edges[column], table.extremes[column])
 
 
 @helper

@@ -5,8 +5,8 @@ from numpy.typing import DTypeLike
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.lanes import SLACK
-from ensembles.model.nodes import MAX_BINS, NODE, Trees
-from ensembles.model.steps import raw_values
+from ensembles.model.nodes import MAX_BINS, NODE, BinnedTrees
+from ensembles.model.split_rules import raw_values
 from ensembles.trees import layout
 from ensembles.trees.bins import Bins
 from ensembles.trees.board import LINE
@@ -46,7 +46,7 @@ def new_rules(asked: TreeRules, bins: Bins, n_rows: int, n_classes: int) -> Arra
     own["count_bits"], own["largest_step"] = n_rows.bit_length(), asked.largest_step
     own["asked_l2"], own["min_hessian"] = asked.l2, asked.min_hessian
     own["min_share"], own["level_smoothing"] = asked.min_weight_share, asked.level_smoothing
-    own["level_toll"] = asked.level_toll if bins.coding.n_levels.max() >= FREE_LEVELS else 0
+    own["level_toll"] = asked.level_toll if bins.binning.n_levels.max() >= FREE_LEVELS else 0
     own["shuffle"] = asked.shuffle or own["n_candidates"] < len(n_codes)
     _choose_paths(own, bins)
     return rules
@@ -69,12 +69,12 @@ def _choose_paths(own: Record, bins: Bins) -> None:
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:
     """The table, and the columns' centers. Only combinations need `X`."""
-    numbers = np.flatnonzero(bins.coding.n_levels == 0)
+    numbers = np.flatnonzero(bins.binning.n_levels == 0)
     centers = spreads = np.empty(0)
     if X is not None:
         centers, spreads = np.array([_center_and_spread(column) for column in X.T]).T.copy()
     raw = raw_values(X)
-    return Table(bins.codes, bins.coding.edges, bins.extremes, raw, numbers, spreads), centers
+    return Table(bins.codes, bins.binning.edges, bins.extremes, raw, numbers, spreads), centers
 
 
 def _center_and_spread(column: Floats) -> tuple[float, float]:
@@ -93,15 +93,15 @@ def new_growth(
     n_rows, columns = bins.codes.wide.shape[1], bins.codes.columns
     n_leaves, n_terms = int(rules["max_leaves"][0]), asked.n_combined
     n_mixes = 2 * n_leaves + 1 + _BATCH if n_terms else 0
-    tree = Trees(
+    tree = BinnedTrees(
         roots=np.zeros(2, np.int64),
         votes=np.ones(1),
         nodes=np.empty(2 * n_leaves, NODE),
         cover=np.empty(2 * n_leaves, np.float32),
         detail=np.empty(2 * n_leaves, np.uint32),
         level_sets=np.empty(2 * n_leaves, np.uint64),
-        mix_columns=np.empty((n_mixes, n_terms), np.uint16),
-        mix_weights=np.empty((n_mixes, n_terms + 1)),
+        oblique_columns=np.empty((n_mixes, n_terms), np.uint16),
+        oblique_weights=np.empty((n_mixes, n_terms + 1)),
         centers=centers,
         values=np.empty((min(n_leaves, _FIRST_SHARES) if n_classes else n_leaves, n_classes or 1)),
     )
@@ -121,7 +121,7 @@ def new_growth(
     )
 
 
-def with_room(tree: Trees, n_words: int, n_values: int) -> Trees:
+def with_room(tree: BinnedTrees, n_words: int, n_values: int) -> BinnedTrees:
     """Room for the most level sets and class shares of any tree would be vast, so it is added."""
     return tree._replace(
         level_sets=np.empty(max(4 * n_words, len(tree.level_sets)), np.uint64),

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ensembles.data import Data
 from ensembles.methods.tree import TreeRegression
-from ensembles.model.coding import encode
+from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import MAX_BINS
 from ensembles.trees.bins import make_bins
 from tests.engine import twins
@@ -24,8 +24,8 @@ SHAPES = {
 
 
 def bin_column(values):
-    coding = make_bins(values[:, None], np.zeros(1, bool)).coding
-    return coding.edges[np.isfinite(coding.edges)], encode(values[:, None], coding)[0]
+    binning = make_bins(values[:, None], np.zeros(1, bool)).binning
+    return binning.edges[np.isfinite(binning.edges)], bin_matrix(values[:, None], binning)[0]
 
 
 @for_all(100, values=st.lists(st.floats(allow_infinity=False), min_size=1, max_size=40))
@@ -67,16 +67,16 @@ def test_edges_print_as_short_decimals():
 @for_all(5, seed=seeds)
 def test_any_cell_in_any_layout_gets_the_code_of_a_plain_search(layout, seed):
     data = table(seed, 60, 0, (*KINDS, "wide_levels"))
-    coding = data.matrix.bins().coding
+    binning = data.matrix.bins().binning
     odd = np.array([-np.inf, -1, -0.0, 0.5, 5, 255, 701, 1e300, np.inf])
-    on_edges = coding.edges[:, :20].T
+    on_edges = binning.edges[:, :20].T
     X = np.vstack([data.X, on_edges, np.nextafter(on_edges, 9), np.tile(odd[:, None], 8)])
     X = layout(X)
     expected = [
         [twins.code_of(value, edges, n_levels) for value in values]
-        for values, edges, n_levels in zip(X.T, *coding, strict=True)
+        for values, edges, n_levels in zip(X.T, *binning, strict=True)
     ]
-    assert encode(X, coding).tolist() == expected
+    assert bin_matrix(X, binning).tolist() == expected
 
 
 @pytest.mark.parametrize("n_levels", [1, 64, 254, 255, 256, 257, 1000])

@@ -15,7 +15,7 @@ from ensembles.trees.bins import make_bins
 
 
 def edges_of(values):
-    edges = make_bins(values[:, None], np.zeros(1, bool)).coding.edges[0]
+    edges = make_bins(values[:, None], np.zeros(1, bool)).binning.edges[0]
     return edges[np.isfinite(edges)]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ensembles.compiled import kernel
-from ensembles.model.nodes import NODE, NUMBER, NUMBER_MISSING_RIGHT, Trees
-from ensembles.model.steps import raw_values
+from ensembles.model.nodes import NODE, NUMBER, NUMBER_MISSING_RIGHT, BinnedTrees
+from ensembles.model.split_rules import raw_values
 from ensembles.trees import workspace
 from ensembles.trees.partition import partition
 from ensembles.trees.ranking import rank_by_counting, rank_by_marking, rank_by_sorting
@@ -37,7 +37,7 @@ def test_the_three_rankings_count_what_is_smaller(length, n_codes):
 
 @kernel
 def _partition(tree, codes, raw, rows, room):
-    return partition(tree, 0, tree.nodes[0].cut, codes, raw, rows, room)
+    return partition(tree, 0, tree.nodes[0].threshold_bin, codes, raw, rows, room)
 
 
 @lengths
@@ -49,11 +49,11 @@ def test_a_partition_keeps_the_order_of_each_side_and_the_rows_around_it(length,
     for cut in (1, 6, 255):
         nodes, detail = np.array([(1, 0, cut, kind)], NODE), np.zeros(1, np.uint32)
         unused = np.empty(0)
-        tree = Trees(unused, unused, nodes, unused, detail, sets, *mixes, unused, unused)
+        tree = BinnedTrees(unused, unused, nodes, unused, detail, sets, *mixes, unused, unused)
         before = np.random.default_rng(cut).permutation(700).astype(np.uint32)
         rows, room = before.copy(), workspace.new_room(length)
         n_left = _partition(tree, bins.codes, raw_values(None), rows[3 : 3 + length], room)
         head, own, tail = np.split(before, [3, 3 + length])
-        right = np.where(np.isnan(values), kind, values > bins.coding.edges[0, cut - 1])[own] == 1
+        right = np.where(np.isnan(values), kind, values > bins.binning.edges[0, cut - 1])[own] == 1
         assert n_left == (~right).sum()
         assert np.array_equal(rows, np.r_[head, own[~right], own[right], tail])

@@ -20,14 +20,14 @@ from ensembles.methods.gradient_boosting import (
     GradientBoostingRegression,
 )
 from ensembles.model import file
-from ensembles.model.ballots import cast
 from ensembles.model.base import Model
-from ensembles.model.coding import encode, find_needs
+from ensembles.model.binning import bin_matrix, find_used_edges
 from ensembles.model.joining import join_trees
-from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, Coding, Trees
-from ensembles.model.outputs import RunningMedians, softmax, weighted_medians
+from ensembles.model.links import RunningMedians, softmax, weighted_medians
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, BinnedTrees, Binning
 from ensembles.model.threads import share_out
 from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.model.vote_transforms import transform_votes
 from tests.engine import twins
 from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
 
@@ -59,7 +59,7 @@ def trained(case):
     data = table(0, 500, n_classes, kinds)
     model, random = train(method, data), np.random.default_rng(1)
     odd = np.tile([[np.nan], [-1], [1.5], [3], [999], [1e30]], (5, data.n_features))
-    on_edges = np.minimum(model.coding.edges[:, :20].T, 1e30)
+    on_edges = np.minimum(model.binning.edges[:, :20].T, 1e30)
     return model, random.permuted(np.vstack([data.X[:150], odd, on_edges]), axis=0)
 
 
@@ -116,7 +116,7 @@ def random_forest(seed, n_levels, n_splits, width):
         cover = random.choice(np.float32([1, 1, 1, 1, 1, 0.1, 1e-3]), len(nodes))
         mixes = np.empty((0, 0), np.uint16), np.empty((0, 1)), np.empty(0)
         values = random.random((5, width))
-        trees.append(Trees(None, None, nodes, cover, detail, np.uint64(sets), *mixes, values))
+        trees.append(BinnedTrees(None, None, nodes, cover, detail, np.uint64(sets), *mixes, values))
     edges = np.tile([*range(MAX_BINS - 1), np.inf], (2, 1))
     model = TreeEnsemble(
         n_features=2,
@@ -124,7 +124,7 @@ def random_forest(seed, n_levels, n_splits, width):
         link="probability" if width > 1 else "identity",
         base=np.zeros(width),
         factors=np.ones(3),
-        coding=Coding(edges, np.array([0, n_levels])),
+        binning=Binning(edges, np.array([0, n_levels])),
         trees=join_trees(trees, random.random(3), np.eye(width)),
         importances=np.ones(2),
     )
@@ -147,11 +147,11 @@ def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
 def test_a_column_with_few_cuts_gets_codes_on_the_same_side_of_each(n_cuts):
     cuts = np.array([255, 1, 2, 254, 17, 16, 100, 128, 40][:n_cuts])
     nodes = np.array([(0, 1, cut, cut % 2) for cut in cuts] + [(0, 0, 7, LEAF)], NODE)
-    coding = Coding(np.tile([*range(MAX_BINS - 1), np.inf], (2, 1)), np.zeros(2, np.int64))
+    binning = Binning(np.tile([*range(MAX_BINS - 1), np.inf], (2, 1)), np.zeros(2, np.int64))
     values = [np.nan, -np.inf, np.inf, *np.arange(-1, 256, 0.5)]
-    needs = find_needs(nodes, coding)
-    codes = encode(np.c_[values, values], coding, needs)[1]
-    exact = np.array([twins.code_of(value, coding.edges[1], 0) for value in values])
+    needs = find_used_edges(nodes, binning)
+    codes = bin_matrix(np.c_[values, values], binning, needs)[1]
+    exact = np.array([twins.code_of(value, binning.edges[1], 0) for value in values])
     assert needs.columns.tolist() == [1]
     assert np.array_equal(codes[:, None] > [0, *cuts], exact[:, None] > [0, *cuts])
 
@@ -201,7 +201,7 @@ def test_scores_of_any_size_become_probabilities(seed, n_classes, scale):
 
 
 @pytest.mark.parametrize(
-    ("ballot", "shares", "terms"),
+    ("vote_transform", "shares", "terms"),
     [
         ("soft", [0.2, 0.8], [0.8]),
         ("hard", [0.5, 0.5], [0]),
@@ -211,5 +211,5 @@ def test_scores_of_any_size_become_probabilities(seed, n_classes, scale):
         ("log_odds", [1 / 7, 2 / 7, 4 / 7], [-np.log(2), 0, np.log(2)]),
     ],
 )
-def test_a_ballot_turns_shares_into_terms(ballot, shares, terms):
-    assert_close(cast(np.array([shares]), ballot), [terms])
+def test_a_vote_transform_turns_shares_into_terms(vote_transform, shares, terms):
+    assert_close(transform_votes(np.array([shares]), vote_transform), [terms])

@@ -3,7 +3,7 @@ import pytest
 
 from ensembles.data import Data
 from ensembles.methods.forest import ForestClassification, ForestRegression
-from ensembles.model.nodes import COMBINATION
+from ensembles.model.nodes import OBLIQUE
 from tests.engine import twins
 from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
 
@@ -83,10 +83,10 @@ def test_combinations_mix_distinct_standardised_numbers_with_even_coefficients()
     data = table(0, 100, 0, ("smooth", "smooth", "gaps", "ties"))
     data = Data.of(data.X * [1e-6, 1, 1e3, 1e9], data.y, 0)
     trees = stumps(data, 300, splitter="combinations", n_combined=3, max_features=1).trees
-    assert (trees.nodes["kind"][trees.roots[:-1]] == COMBINATION).all()
-    assert all(len(set(columns)) == 3 for columns in trees.mix_columns)
+    assert (trees.nodes["kind"][trees.roots[:-1]] == OBLIQUE).all()
+    assert all(len(set(columns)) == 3 for columns in trees.oblique_columns)
     assert_close(trees.centers, np.nanmean(data.X, axis=0))
-    coefficients = trees.mix_weights[:, :-1] * np.nanstd(data.X, axis=0)[trees.mix_columns]
+    coefficients = trees.oblique_weights[:, :-1] * np.nanstd(data.X, axis=0)[trees.oblique_columns]
     quartiles = np.quantile(coefficients, [0, 0.25, 0.5, 0.75, 1])
     np.testing.assert_allclose(quartiles, [-1, -0.5, 0, 0.5, 1], atol=0.1)
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, NUMBER_MISSING_RIGHT
+from ensembles.model.nodes import CATEGORY, LEAF, NUMBER_MISSING_RIGHT, OBLIQUE
 
 
 def code_of(value, edges, n_levels):
@@ -15,21 +15,21 @@ def code_of(value, edges, n_levels):
 
 def threshold(model, index):
     node = model.trees.nodes[index]
-    return model.coding.edges[node["column"], int(node["cut"]) - 1]
+    return model.binning.edges[node["column"], int(node["threshold_bin"]) - 1]
 
 
 def goes_right(model, index, X):
     trees, node = model.trees, model.trees.nodes[index]
     values = X[:, node["column"]]
-    if node["kind"] == COMBINATION:
+    if node["kind"] == OBLIQUE:
         mix = trees.detail[index]
-        columns, (*weights, limit) = trees.mix_columns[mix], trees.mix_weights[mix]
+        columns, (*weights, limit) = trees.oblique_columns[mix], trees.oblique_weights[mix]
         offsets = np.nan_to_num(X[:, columns] - trees.centers[columns])
         return sum(w * offset for w, offset in zip(weights, offsets.T, strict=True)) > limit
     if node["kind"] == CATEGORY:
-        words, n_levels = trees.level_sets[trees.detail[index] :], model.coding.n_levels
+        words, n_levels = trees.level_sets[trees.detail[index] :], model.binning.n_levels
         codes = [code_of(value, None, n_levels[node["column"]]) for value in values]
-        if cut := int(node["cut"]):
+        if cut := int(node["threshold_bin"]):
             return np.isin(codes, words[: cut // 2].tolist()) != cut % 2
         return np.array([int(words[code // 64]) >> code % 64 & 1 for code in codes], bool)
     gap_side = node["kind"] == NUMBER_MISSING_RIGHT

@@ -11,7 +11,7 @@ from ensembles.errors import ParameterError
 from ensembles.evaluation.training import train
 from ensembles.explaining.explain import explain
 from ensembles.explaining.sampled_shapley import reference_rows
-from ensembles.model.coding import encode
+from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import CATEGORY, LEAF, MISSING_CODE, NUMBER_MISSING_RIGHT
 
 
@@ -65,7 +65,7 @@ def expected_leaf(trees, index, codes, is_known):
 
 
 def brute_force(model, row, players):
-    trees, codes = model.trees, encode(row[None], model.coding)[:, 0]
+    trees, codes = model.trees, bin_matrix(row[None], model.binning)[:, 0]
 
     def worth(known):
         is_known = [player in known for player in players]

@@ -9,7 +9,7 @@ from sklearn.multiclass import OneVsRestClassifier
 import ensembles as e
 from ensembles.errors import ParameterError, TrainingError
 from ensembles.methods import code_matrices
-from ensembles.model.coded import min_distance
+from ensembles.model.output_codes import min_distance
 
 QUADRANTS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 5)
 

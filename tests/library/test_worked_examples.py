@@ -6,13 +6,15 @@ from sklearn.tree import DecisionTreeClassifier
 
 import ensembles as e
 from ensembles.model.additive import Additive
-from ensembles.model.coded import Coded
+from ensembles.model.output_codes import OutputCodeModel
 
 
 def test_a_code_of_distance_four_corrects_one_error():
     code = np.array([list(word) for word in ["1111111", "0000111", "0011001", "0101010"]], np.int8)
     members = [Additive.constant(1, 2, np.eye(2)[int(bit)]) for bit in "0111111"]
-    model = Coded(n_features=1, n_classes=4, code=code, decoding="hamming", members=members)
+    model = OutputCodeModel(
+        n_features=1, n_classes=4, code=code, decoding="hamming", members=members
+    )
     row = np.zeros((1, 1))
     distances = sum(model.distances(one.predict(row), at) for at, one in enumerate(members))
     assert (model.min_distance, model.corrects) == (4, 1)

@@ -14,7 +14,7 @@ from ensembles.errors import ModelFileError
 from ensembles.methods.base import Method
 from ensembles.methods.members import prior
 from ensembles.model.base import Model, Parts
-from ensembles.model.outputs import softmax
+from ensembles.model.links import softmax
 from ensembles.run import Run
 
 _MOST_REPEATS = 4  # of a row, on average

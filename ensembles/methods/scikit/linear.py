@@ -11,7 +11,7 @@ from ensembles.data import Data
 from ensembles.methods.base import Classification
 from ensembles.methods.scikit.blas import one_blas_thread
 from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
-from ensembles.model.additive import SLOPE, Additive, Layout
+from ensembles.model.additive import SLOPE, Additive, TermLayout
 
 # Flags make the matrix sparse once they outnumber the numbers by this many.
 DENSE_FLAGS = 32
@@ -60,7 +60,7 @@ class LinearRegression(AdditiveMethod):
         model.terms[terms, 0] = fit.coef_ * size
 
 
-def _design(data: Data, layout: Layout) -> tuple[Any, Ints]:
+def _design(data: Data, layout: TermLayout) -> tuple[Any, Ints]:
     """The matrix to fit, and the model's term for each of its columns."""
     from scipy import sparse
 

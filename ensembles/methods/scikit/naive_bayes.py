@@ -13,7 +13,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.methods.base import Classification
 from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
-from ensembles.model.additive import GAP, SLOPE, SQUARE, Additive
+from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -36,7 +36,7 @@ class NaiveBayes(AdditiveMethod, Classification):
                 shares = np.zeros((2, data.n_classes))
                 self._count(shares, (~gaps[:, column]).astype(np.int64), data)
                 model.intercept += shares[1]
-                model.terms[starts[column] + GAP] = shares[0] - shares[1]
+                model.terms[starts[column] + MISSING] = shares[0] - shares[1]
         numbers = varies(data.X)
         numbers = numbers[~data.categorical[numbers]]
         values = standardised(data.X, model.layout)
@@ -66,6 +66,6 @@ class NaiveBayes(AdditiveMethod, Classification):
         variances[:, fit.classes_] = fit.var_.T + self.var_smoothing
         constants = -(means**2 / variances + np.log(variances)) / 2
         model.intercept += constants.sum(axis=0)
-        model.terms[starts + GAP] -= constants
+        model.terms[starts + MISSING] -= constants
         model.terms[starts + SLOPE] = means / variances
         model.terms[starts + SQUARE] = -0.5 / variances

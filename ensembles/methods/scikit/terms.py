@@ -9,7 +9,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.methods.base import Method, history_of
 from ensembles.methods.members import error_of, prior, report
-from ensembles.model.additive import FARTHEST, Additive, Layout
+from ensembles.model.additive import FARTHEST, Additive, TermLayout
 from ensembles.run import Run
 
 
@@ -36,7 +36,7 @@ class AdditiveMethod(Method):
         """Fit the terms and the intercept of a model that so far holds the prior."""
 
 
-def standardised(X: Floats, layout: Layout) -> Floats:
+def standardised(X: Floats, layout: TermLayout) -> Floats:
     """The numbers as the model reads them, with NaN for gaps."""
     with np.errstate(over="ignore"):
         values: Floats = X - layout.centers
@@ -54,14 +54,14 @@ def varies(X: Floats) -> Ints:
     return np.flatnonzero(np.fmin.reduce(X) < np.fmax.reduce(X))
 
 
-def _layout(data: Data) -> Layout:
+def _layout(data: Data) -> TermLayout:
     highest = np.nan_to_num(np.fmax.reduce(data.X))
     n_levels = np.where(data.categorical, highest + 1, 0).astype(np.int64)
     centers, scales = highest.copy(), np.ones(data.n_features)
     for column in varies(data.X):
         if not data.categorical[column]:
             centers[column], scales[column] = _moments(data.X[:, column], data.weight)
-    return Layout(centers, scales, n_levels)
+    return TermLayout(centers, scales, n_levels)
 
 
 def _moments(values: Floats, weight: Floats) -> tuple[float, float]:

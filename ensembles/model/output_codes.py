@@ -9,7 +9,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, require_members, take
-from ensembles.model.outputs import softmax
+from ensembles.model.links import softmax
 
 IGNORED = -1  # in a code: this class takes no part in this column
 Decoding: TypeAlias = Literal["probability", "hamming"]
@@ -30,7 +30,7 @@ def min_distance(code: Array) -> int:
 
 
 @dataclass(kw_only=True, eq=False)
-class Coded(Model):
+class OutputCodeModel(Model):
     """A round is one column of the code and the member that learned it."""
 
     kind = "output_codes"

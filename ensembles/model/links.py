@@ -16,7 +16,7 @@ def score_width(n_classes: int) -> int:
     return n_classes if n_classes > 2 else 1
 
 
-def linked(sums: Floats, factor: float, link: Link, n_classes: int) -> Floats:
+def apply_link(sums: Floats, factor: float, link: Link, n_classes: int) -> Floats:
     """Predictions [row, output] from `sums` [width, row] times `factor`."""
     predictions = np.empty((sums.shape[1], max(n_classes, 1)))
     _link(sums, factor, link == "logit", predictions)
@@ -27,7 +27,7 @@ def softmax(scores: Floats) -> Floats:
     """Probabilities from a score for every class, both as [row, class]."""
     n_classes = scores.shape[1]
     sums = np.diff(scores) if n_classes == 2 else scores
-    return linked(np.ascontiguousarray(sums.T), 1.0, "logit", n_classes)
+    return apply_link(np.ascontiguousarray(sums.T), 1.0, "logit", n_classes)
 
 
 @kernel

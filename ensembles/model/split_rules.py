@@ -7,7 +7,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, signed, unsigned
 from ensembles.intrinsics import choose
-from ensembles.model.nodes import CATEGORY, Trees
+from ensembles.model.nodes import CATEGORY, BinnedTrees
 
 
 @helper
@@ -27,15 +27,15 @@ def level_goes_right(level_sets: Array, first_word: int, cut: int, code: int) ->
 
 
 @helper
-def goes_right(trees: Trees, index: int, code: int) -> Any:
+def goes_right(trees: BinnedTrees, index: int, code: int) -> Any:
     """The side of a bin code at a node that splits a number or a category."""
     node = trees.nodes[index]
-    by_number = number_goes_right(code, node.cut, node.kind)
+    by_number = number_goes_right(code, node.threshold_bin, node.kind)
     if len(trees.level_sets) == 0:
         return by_number
     is_category = node.kind == CATEGORY
-    if choose(is_category, node.cut, 0):
-        return level_goes_right(trees.level_sets, trees.detail[index], node.cut, code)
+    if choose(is_category, node.threshold_bin, 0):
+        return level_goes_right(trees.level_sets, trees.detail[index], node.threshold_bin, code)
     # Both answers are worked out, since a branch on the node's kind would be mispredicted.
     first_word, level = choose(is_category, trees.detail[index], 0), choose(is_category, code, 0)
     by_level = level_goes_right(trees.level_sets, first_word, 0, level)
@@ -43,7 +43,7 @@ def goes_right(trees: Trees, index: int, code: int) -> Any:
 
 
 @helper
-def combine(columns: Array, weights: Floats, centers: Floats, X: Floats, row: int) -> float:
+def oblique_value(columns: Array, weights: Floats, centers: Floats, X: Floats, row: int) -> float:
     """A row's value of a linear combination. A gap counts as its column's center."""
     total = 0.0
     for term in range(len(columns)):
@@ -53,10 +53,10 @@ def combine(columns: Array, weights: Floats, centers: Floats, X: Floats, row: in
 
 
 @helper
-def combination_goes_right(trees: Trees, index: int, X: Floats, row: int) -> Any:
+def oblique_goes_right(trees: BinnedTrees, index: int, X: Floats, row: int) -> Any:
     mix = trees.detail[index]
-    weights = trees.mix_weights[mix]
-    return combine(trees.mix_columns[mix], weights, trees.centers, X, row) > weights[-1]
+    weights = trees.oblique_weights[mix]
+    return oblique_value(trees.oblique_columns[mix], weights, trees.centers, X, row) > weights[-1]
 
 
 def level_sides(level_set: Array, cut: int, n_levels: int) -> Array:

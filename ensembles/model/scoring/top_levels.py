@@ -20,16 +20,16 @@ from ensembles.arrays import Array, Record
 from ensembles.compiled import helper, kernel, signed
 from ensembles.intrinsics import instruction, prefetch
 from ensembles.lanes import load, store
-from ensembles.model.forks import FORK, Forks
-from ensembles.model.nodes import CATEGORY, COMBINATION, LEAF, Trees
+from ensembles.model.nodes import CATEGORY, LEAF, OBLIQUE, BinnedTrees
+from ensembles.model.scoring.packed_nodes import PACKED_NODE, PackedNodes
 
 MOVE = np.dtype([("plane", "u4"), ("at", "u1"), ("to", "u1"), ("mask", "u1"), ("cut", "u1")])
-CROWN = np.dtype(
-    [(name, "u4") for name in ("root", "first_fork", "first_move", "first_exit", "is_whole")]
+TREE_TOP = np.dtype(
+    [(name, "u4") for name in ("root", "first_split", "first_move", "first_exit", "is_whole")]
 )
 TILE_ROWS = 256  # whose exits stay in four vector registers
 
-_FORKS_PER_LINE = 64 // FORK.itemsize
+_SPLITS_PER_LINE = 64 // PACKED_NODE.itemsize
 _MOST_EXITS = 256
 _VECTOR_ROWS = TILE_ROWS // 4
 _MOST_PLANES = 32  # of one column
@@ -38,59 +38,61 @@ _MOST_WHOLE_SPLITS = 96
 _LEAST_COVER = 1 / 128  # for each move
 
 
-class Crowns(NamedTuple):
-    trees: Array  # CROWN [tree + 1]
+class TopLevels(NamedTuple):
+    trees: Array  # TREE_TOP [tree + 1]
     moves: Array  # MOVE [move]
     ends: Array  # uint32 [exit]: where it leads
 
 
-def find_crowns(trees: Trees, forks: Forks, ends: Array, n_levels: Array) -> tuple[Crowns, Array]:
-    """The crowns, and their planes as column * _MOST_PLANES + which of the column's it is."""
+def find_top_levels(
+    trees: BinnedTrees, packed: PackedNodes, ends: Array, n_levels: Array
+) -> tuple[TopLevels, Array]:
+    """The tops, and their planes as column * _MOST_PLANES + which of the column's it is."""
     n_splits = np.diff(trees.roots) // 2
     n_planes = np.where(n_levels < 8 * _MOST_PLANES, n_levels // 8 + 1, 0)
     most_moves = np.minimum(n_splits * max(n_planes.max(), 1), _MOST_MOVES)
-    crowns = Crowns(
-        np.zeros(len(trees.roots), CROWN),
+    tops = TopLevels(
+        np.zeros(len(trees.roots), TREE_TOP),
         np.empty(most_moves.sum() + _MOST_PLANES, MOVE),
         np.empty(np.minimum(n_splits + 1, _MOST_EXITS).sum(), np.uint32),
     )
-    _choose_crowns(trees, forks, ends, n_planes, crowns)
-    n_moves, n_exits = crowns.trees[["first_move", "first_exit"]][-1]
-    moves = crowns.moves[:n_moves].view(np.uint64).copy().view(MOVE)
+    _choose_top_levels(trees, packed, ends, n_planes, tops)
+    n_moves, n_exits = tops.trees[["first_move", "first_exit"]][-1]
+    moves = tops.moves[:n_moves].view(np.uint64).copy().view(MOVE)
     is_used = np.zeros(len(n_levels) * _MOST_PLANES, bool)
     is_used[moves["plane"]] = True
     moves["plane"] = is_used.cumsum(dtype=np.uint32)[moves["plane"]] - 1
-    return Crowns(crowns.trees, moves, crowns.ends[:n_exits].copy()), np.flatnonzero(is_used)
+    return TopLevels(tops.trees, moves, tops.ends[:n_exits].copy()), np.flatnonzero(is_used)
 
 
 @kernel
-def _choose_crowns(
-    trees: Trees, forks: Forks, ends: Array, n_planes: Array, crowns: Crowns
+def _choose_top_levels(
+    trees: BinnedTrees, packed: PackedNodes, ends: Array, n_planes: Array, tops: TopLevels
 ) -> None:
     for tree in range(len(trees.votes)):
-        own, following = crowns.trees[tree], crowns.trees[tree + 1]
+        own, following = tops.trees[tree], tops.trees[tree + 1]
         root, n_splits = trees.roots[tree], (trees.roots[tree + 1] - trees.roots[tree]) // 2
-        moves, exits = crowns.moves[own.first_move :], crowns.ends[own.first_exit :]
+        moves, exits = tops.moves[own.first_move :], tops.ends[own.first_exit :]
         exits[0], n_moves, n_exits = root, 0, 1
         # The bar falls by halves, so that the splits that most rows reach come first.
         bar = 1.0
         while bar > _LEAST_COVER:
             bar = bar / 2 if n_splits > _MOST_WHOLE_SPLITS else 0.0
             n_moves, n_exits = _extend(
-                trees, forks, ends, n_planes, bar, moves, n_moves, exits, n_exits
+                trees, packed, ends, n_planes, bar, moves, n_moves, exits, n_exits
             )
         for at in range(n_exits):
             exits[at] = ends[exits[at]]
         own.root, own.is_whole = ends[root], n_exits > n_splits
-        following.first_fork = own.first_fork + n_splits
+        following.first_split = own.first_split + n_splits
         following.first_move = own.first_move + n_moves
         following.first_exit = own.first_exit + n_exits
 
 
 @helper
 def _extend(
-    trees: Trees,
-    forks: Forks,
+    trees: BinnedTrees,
+    packed: PackedNodes,
     ends: Array,
     n_planes: Array,
     bar: float,
@@ -104,8 +106,8 @@ def _extend(
     while at < n_exits < _MOST_EXITS:
         node, cover, count = trees.nodes[exits[at]], trees.cover[exits[at]], -1
         if node.kind != LEAF and cover >= bar:
-            fork = forks.forks[ends[exits[at]]]
-            count = _write_tests(node, fork, forks.level_sets, n_planes, moves[n_moves:])
+            split = packed.splits[ends[exits[at]]]
+            count = _write_tests(node, split, packed.level_sets, n_planes, moves[n_moves:])
         if count < 0 or cover < bar * count or n_moves + count > _MOST_MOVES:
             at += 1
             continue
@@ -117,18 +119,22 @@ def _extend(
 
 
 @helper
-def _write_tests(node: Record, fork: Record, sets: Array, n_planes: Array, moves: Array) -> int:
+def _write_tests(node: Record, split: Record, sets: Array, n_planes: Array, moves: Array) -> int:
     """Write what a split's moves test and count them, or give -1 if it cannot be swept."""
     first_plane = node.column * _MOST_PLANES
     if node.kind < CATEGORY:
         move = moves[0]
-        move.plane, move.mask, move.cut = first_plane + node.kind, 255, node.cut - node.kind
+        move.plane, move.mask, move.cut = (
+            first_plane + node.kind,
+            255,
+            node.threshold_bin - node.kind,
+        )
         return 1
-    if node.kind == COMBINATION or not n_planes[node.column]:
+    if node.kind == OBLIQUE or not n_planes[node.column]:
         return -1
     count = 0
     for plane in range(n_planes[node.column]):
-        move, word = moves[count], sets[fork.detail + plane // 8]
+        move, word = moves[count], sets[split.detail + plane // 8]
         move.plane, move.mask, move.cut = first_plane + plane, word >> (plane % 8 * 8), 0
         count += move.mask != 0
     return count
@@ -156,25 +162,25 @@ def _fill_tiles(planes: Array, n_levels: Array, codes: Array, tiles: Array) -> N
 
 
 @helper
-def sweep(crowns: Crowns, tree: int, tiles: Array, exits: Array, forks: Array) -> None:
+def sweep(tops: TopLevels, tree: int, tiles: Array, exits: Array, splits: Array) -> None:
     """Leave each row's exit in `exits`, which has room for whole tiles.
 
     Memory would be idle meanwhile, so it fetches the tree's forks for the walk that follows.
     """
-    own, following = crowns.trees[tree], crowns.trees[tree + 1]
-    ahead = signed(own.first_fork)
+    own, following = tops.trees[tree], tops.trees[tree + 1]
+    ahead = signed(own.first_split)
     for tile in range(len(tiles)):
         first, planes = tile * TILE_ROWS, tiles[tile]
         store(exits, first, 0)
         a = b = c = d = load(exits, first)
-        for move in crowns.moves[own.first_move : following.first_move]:
+        for move in tops.moves[own.first_move : following.first_move]:
             plane, test = move.plane * TILE_ROWS, (move.at, move.to, move.mask, move.cut)
             a = _moved(a, load(planes, plane), test)
             b = _moved(b, load(planes, plane + _VECTOR_ROWS), test)
             c = _moved(c, load(planes, plane + 2 * _VECTOR_ROWS), test)
             d = _moved(d, load(planes, plane + 3 * _VECTOR_ROWS), test)
-            prefetch(forks, ahead)
-            ahead = min(ahead + _FORKS_PER_LINE, following.first_fork)
+            prefetch(splits, ahead)
+            ahead = min(ahead + _SPLITS_PER_LINE, following.first_split)
         for part, vector in enumerate((a, b, c, d)):
             store(exits, first + part * _VECTOR_ROWS, vector)
 

@@ -8,13 +8,13 @@ from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, kernel, unsigned
 from ensembles.intrinsics import count_bits, prefetch
 from ensembles.lanes import SLACK, Lanes, as_bits, load, load_apart
-from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, Coding
+from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, Binning
 
 _TILE_ROWS = 256  # of a wide table, whose cache lines serve several columns in turn
 _CELLS_AHEAD = 16
 
 
-class Needs(NamedTuple):
+class UsedEdges(NamedTuple):
     """The columns that some trees split, and for those with few cuts, which cuts they are.
 
     Codes between the same two cuts go the same way everywhere, so the lowest may stand for all.
@@ -26,23 +26,25 @@ class Needs(NamedTuple):
     codes: Array  # uint16 [the same, SLACK + 1]: by the edges below a value; 0 if cuts are more
 
 
-def find_needs(nodes: Array, coding: Coding) -> Needs:
-    is_cut = np.zeros((len(coding.edges), MAX_BINS + 1), np.bool_)
+def find_used_edges(nodes: Array, binning: Binning) -> UsedEdges:
+    is_cut = np.zeros((len(binning.edges), MAX_BINS + 1), np.bool_)
     _mark_cuts(nodes, is_cut)
-    needs = _all_of(np.flatnonzero(is_cut.any(axis=1)))
-    _list_few(is_cut, coding.edges, *needs)
-    return needs
+    used = _all_of(np.flatnonzero(is_cut.any(axis=1)))
+    _list_few(is_cut, binning.edges, *used)
+    return used
 
 
-def _all_of(columns: Array) -> Needs:
+def _all_of(columns: Array) -> UsedEdges:
     count = len(columns)
-    return Needs(columns, np.full((count, SLACK), np.inf), np.zeros((count, SLACK + 1), np.uint16))
+    return UsedEdges(
+        columns, np.full((count, SLACK), np.inf), np.zeros((count, SLACK + 1), np.uint16)
+    )
 
 
 @kernel
 def _mark_cuts(nodes: Array, is_cut: Array) -> None:
     for node in nodes:
-        is_cut[node.column, node.cut] |= node.kind <= CATEGORY
+        is_cut[node.column, node.threshold_bin] |= node.kind <= CATEGORY
 
 
 @kernel
@@ -58,8 +60,8 @@ def _list_few(
         codes[at, 0] = count <= SLACK
 
 
-def encode(X: Floats, coding: Coding, needs: Needs | None = None) -> Array:
-    """The codes of a matrix as uint16 [column, row], exact only as far as `needs` asks."""
+def bin_matrix(X: Floats, binning: Binning, used: UsedEdges | None = None) -> Array:
+    """The codes of a matrix as uint16 [column, row], exact only as far as `used` asks."""
     n_rows, n_columns = X.shape
     codes = np.zeros((n_columns, n_rows), np.uint16)
     # One flat, read-only form of every layout keeps the kernel to one compiled version.
@@ -67,12 +69,14 @@ def encode(X: Floats, coding: Coding, needs: Needs | None = None) -> Array:
     cells = X.ravel() if is_by_row else X.T.ravel()
     cells.setflags(write=False)
     row_step, column_step = (n_columns, 1) if is_by_row else (1, n_rows)
-    _encode(cells, row_step, column_step, *coding, *(needs or _all_of(np.arange(n_columns))), codes)
+    _bin_matrix(
+        cells, row_step, column_step, *binning, *(used or _all_of(np.arange(n_columns))), codes
+    )
     return codes
 
 
 @kernel
-def _encode(
+def _bin_matrix(
     cells: Floats,
     step: int,
     column_step: int,

@@ -5,7 +5,7 @@ over all rows (see `crowns.py`), and the rest is *walked* by thousands of rows i
 overlap; a few rows walk many trees in step instead. Either way the values are added in the order
 of the trees, so a row's answer does not depend on its batch.
 
-A *walker* is one word: the fork where it stands, its row, and its slot among the leaves found.
+A *walker* is one word: the split where it stands, its row, and its slot among the leaves found.
 """
 
 from typing import Any, NamedTuple
@@ -14,17 +14,23 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.compiled import helper, kernel, routine, unsigned
-from ensembles.model.crowns import TILE_ROWS, Crowns, find_crowns, plane_tiles, sweep
-from ensembles.model.forks import (
+from ensembles.model.nodes import BinnedTrees
+from ensembles.model.scoring.packed_nodes import (
     ALL_NUMBERS,
     ALL_SETS,
     AT_LEAF,
     VARIOUS,
-    Forks,
-    find_forks,
-    fork_goes_right,
+    PackedNodes,
+    pack_nodes,
+    packed_goes_right,
 )
-from ensembles.model.nodes import Trees
+from ensembles.model.scoring.top_levels import (
+    TILE_ROWS,
+    TopLevels,
+    find_top_levels,
+    plane_tiles,
+    sweep,
+)
 
 _ROW_SHIFT, _SLOT_SHIFT = unsigned(32), unsigned(48)
 _NEXT_ROW = unsigned(1 << 32 | 1 << 48)  # and the next slot
@@ -44,12 +50,12 @@ class Block(NamedTuple):
 class Scorer:
     """The arrays that scoring derives from checked trees."""
 
-    def __init__(self, trees: Trees, n_levels: Array) -> None:
+    def __init__(self, trees: BinnedTrees, n_levels: Array) -> None:
         self._values, self._n_levels = trees.values, n_levels
-        self._forks, ends = find_forks(trees, n_levels)
-        self._crowns, self._planes = find_crowns(trees, self._forks, ends, n_levels)
+        self._packed, ends = pack_nodes(trees, n_levels)
+        self._tops, self._planes = find_top_levels(trees, self._packed, ends, n_levels)
         # A tile costs the same however few its rows. Measured: from so many on, it beats walking.
-        self._least_swept_rows = 6 + len(self._crowns.moves) // len(trees.votes) // 10
+        self._least_swept_rows = 6 + len(self._tops.moves) // len(trees.votes) // 10
         # Leaves of one class share the first values, which are 1 for it and 0 for the others.
         first = trees.values[: trees.values.shape[1]]
         is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
@@ -57,7 +63,7 @@ class Scorer:
 
     @property
     def nbytes(self) -> int:
-        own = self._forks.forks, self._forks.level_sets, *self._crowns, self._planes
+        own = self._packed.splits, self._packed.level_sets, *self._tops, self._planes
         return sum(array.nbytes for array in own)
 
     def block(self, codes: Array, raw: Floats) -> Block:
@@ -71,8 +77,8 @@ class Scorer:
         n_rows, codes, tiles, raw = block
         if n_rows:
             _add_trees(
-                tuple(self._forks),  # numba takes a microsecond to recognise named tuples
-                tuple(self._crowns),
+                tuple(self._packed),  # numba takes a microsecond to recognise named tuples
+                tuple(self._tops),
                 self._values,
                 self._n_one_hot,
                 codes,
@@ -88,8 +94,8 @@ class Scorer:
 
 @kernel
 def _add_trees(
-    fork_fields: tuple[Any, ...],
-    crown_fields: tuple[Any, ...],
+    packed_fields: tuple[Any, ...],
+    top_fields: tuple[Any, ...],
     values: Floats,
     n_one_hot: int,
     codes: Array,
@@ -101,16 +107,16 @@ def _add_trees(
     sums: Floats,
     scratch: Array,
 ) -> None:
-    forks, crowns = Forks(*fork_fields), Crowns(*crown_fields)
+    packed, tops = PackedNodes(*packed_fields), TopLevels(*top_fields)
     n_rows, tree, output = codes.shape[1], first, 0
     leaves = scratch[0].view(np.uint32)
     while tree < last:
-        if len(tiles) and crowns.trees[tree].is_whole and values.shape[1] == 1:
-            _add_whole(forks, crowns, tree, tiles, values, votes[tree], sums[output], scratch)
+        if len(tiles) and tops.trees[tree].is_whole and values.shape[1] == 1:
+            _add_whole(packed, tops, tree, tiles, values, votes[tree], sums[output], scratch)
             tree, output = tree + 1, _next_output(output, sums)
             continue
         count = min(last - tree, scratch.shape[1] // n_rows)
-        _walk(forks, crowns, tree, count, codes, tiles, raw, scratch)
+        _walk(packed, tops, tree, count, codes, tiles, raw, scratch)
         for walked in range(count):
             own = leaves[walked * n_rows : (walked + 1) * n_rows]
             if values.shape[1] == 1:
@@ -127,8 +133,8 @@ def _next_output(output: int, sums: Floats) -> int:
 
 @helper
 def _add_whole(
-    forks: Forks,
-    crowns: Crowns,
+    packed: PackedNodes,
+    tops: TopLevels,
     tree: int,
     tiles: Array,
     values: Floats,
@@ -138,8 +144,8 @@ def _add_whole(
 ) -> None:
     """Add a tree that is all crown."""
     exits, terms = scratch[0].view(np.uint8), scratch[1].view(np.float64)
-    sweep(crowns, tree, tiles, exits, forks.forks)
-    ends = crowns.ends[crowns.trees[tree].first_exit : crowns.trees[tree + 1].first_exit]
+    sweep(tops, tree, tiles, exits, packed.splits)
+    ends = tops.ends[tops.trees[tree].first_exit : tops.trees[tree + 1].first_exit]
     for at in range(len(ends)):
         terms[at] = vote * values[np.uint32(ends[at] - AT_LEAF), 0]
     for row in range(len(sums)):
@@ -148,8 +154,8 @@ def _add_whole(
 
 @helper
 def _walk(
-    forks: Forks,
-    crowns: Crowns,
+    packed: PackedNodes,
+    tops: TopLevels,
     first: int,
     count: int,
     codes: Array,
@@ -163,32 +169,32 @@ def _walk(
     for tree in range(first, first + count):
         place = unsigned((tree - first) * n_rows) << _SLOT_SHIFT
         if len(tiles):
-            sweep(crowns, tree, tiles, exits, forks.forks)
-            ends = crowns.ends[crowns.trees[tree].first_exit :]
+            sweep(tops, tree, tiles, exits, packed.splits)
+            ends = tops.ends[tops.trees[tree].first_exit :]
             for row in range(n_rows):
                 n_walking = _arrive(place, ends[exits[row]], leaves, walkers, n_walking)
                 place += _NEXT_ROW
         else:
             for _ in range(n_rows):
-                n_walking = _arrive(place, crowns.trees[tree].root, leaves, walkers, n_walking)
+                n_walking = _arrive(place, tops.trees[tree].root, leaves, walkers, n_walking)
                 place += _NEXT_ROW
-    _finish(forks, codes, raw, leaves, walkers[:n_walking])
+    _finish(packed, codes, raw, leaves, walkers[:n_walking])
 
 
 @routine
-def _finish(forks: Forks, codes: Array, raw: Floats, leaves: Array, walkers: Array) -> None:
+def _finish(packed: PackedNodes, codes: Array, raw: Floats, leaves: Array, walkers: Array) -> None:
     """Each variety gets a loop of its own, short enough to keep all it needs in registers."""
-    if forks.variety == ALL_NUMBERS:
-        _step_on(forks, ALL_NUMBERS, codes, raw, leaves, walkers)
-    elif forks.variety == ALL_SETS:
-        _step_on(forks, ALL_SETS, codes, raw, leaves, walkers)
+    if packed.variety == ALL_NUMBERS:
+        _step_on(packed, ALL_NUMBERS, codes, raw, leaves, walkers)
+    elif packed.variety == ALL_SETS:
+        _step_on(packed, ALL_SETS, codes, raw, leaves, walkers)
     else:
-        _step_on(forks, VARIOUS, codes, raw, leaves, walkers)
+        _step_on(packed, VARIOUS, codes, raw, leaves, walkers)
 
 
 @helper
 def _step_on(
-    forks: Forks, variety: int, codes: Array, raw: Floats, leaves: Array, walkers: Array
+    packed: PackedNodes, variety: int, codes: Array, raw: Floats, leaves: Array, walkers: Array
 ) -> None:
     """Move every walker down a level, again and again. Those that reach a leaf drop out."""
     n_walking = unsigned(len(walkers))
@@ -196,8 +202,8 @@ def _step_on(
         count, n_walking = n_walking, unsigned(0)
         for i in range(count):
             walker = walkers[i]
-            fork, row = forks.forks[np.uint32(walker)], np.uint16(walker >> _ROW_SHIFT)
-            end = fork.ends[unsigned(fork_goes_right(forks, variety, fork, codes, raw, row))]
+            split, row = packed.splits[np.uint32(walker)], np.uint16(walker >> _ROW_SHIFT)
+            end = split.ends[unsigned(packed_goes_right(packed, variety, split, codes, raw, row))]
             n_walking = _arrive(walker & _PLACE, end, leaves, walkers, n_walking)
 
 

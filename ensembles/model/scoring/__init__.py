@@ -1,0 +1,1 @@
+"""The layouts that scoring derives from a model's trees, and the kernels that run on them."""
