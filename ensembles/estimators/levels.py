@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, unsigned
 from ensembles.errors import EnsembleError
+from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.model.nodes import MAX_LEVELS
 
 NUMBERS = "fiub"  # kinds of numpy type

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints
-from ensembles.compiled import helper, kernel, routine
+from ensembles.jit.decorators import helper, kernel, routine
 from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import LEAF, BinnedTrees, Binning
 from ensembles.model.split_rules import goes_right

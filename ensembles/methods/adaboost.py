@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import Field
 
 from ensembles.arrays import Array, Floats, Rows
-from ensembles.compiled import kernel, reordered, unsigned
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
+from ensembles.jit.decorators import kernel, reordered, unsigned
 from ensembles.methods.boosting import Booster
 from ensembles.methods.losses import LogLoss
 from ensembles.methods.newton import NewtonBooster

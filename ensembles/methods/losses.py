@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.compiled import kernel, reordered
 from ensembles.data import Data
+from ensembles.jit.decorators import kernel, reordered
 from ensembles.model.links import Link, score_width
 
 _LEAST_SHARE = 1e-15

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, reordered
 from ensembles.data import Data
+from ensembles.jit.decorators import helper, kernel, reordered
 from ensembles.methods.tally import Answers, miss_of
 from ensembles.model.ensemble import OutOfBag
 from ensembles.model.links import Link, apply_link, score_width

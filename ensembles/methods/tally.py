@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, reordered, unsigned
 from ensembles.data import Data
+from ensembles.jit.decorators import helper, kernel, reordered, unsigned
 
 _BLOCK_ROWS = 1024
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ensembles.arrays import Floats, Ints
-from ensembles.compiled import kernel
+from ensembles.jit.decorators import kernel
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
 from ensembles.model.links import softmax

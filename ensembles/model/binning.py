@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, unsigned
-from ensembles.intrinsics import count_bits, prefetch
-from ensembles.lanes import SLACK, Lanes, as_bits, load, load_apart
+from ensembles.jit.decorators import helper, kernel, unsigned
+from ensembles.jit.intrinsics import count_bits, prefetch
+from ensembles.jit.simd import VECTOR_WIDTH, Vector, as_bits, load, load_strided
 from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, Binning
 
 _TILE_ROWS = 256  # of a wide table, whose cache lines serve several columns in turn
@@ -17,13 +17,15 @@ _CELLS_AHEAD = 16
 class UsedEdges(NamedTuple):
     """The columns that some trees split, and for those with few cuts, which cuts they are.
 
-    Codes between the same two cuts go the same way everywhere, so the lowest may stand for all.
+    Codes between the same two cuts go the same way broadcast, so the lowest may stand for all.
     Most columns of a wide table are cut only a few times, and one comparison then finds it.
     """
 
     columns: Array  # int64
-    edges: Floats  # [of those columns, SLACK]: the edges of its cuts, padded with infinity
-    codes: Array  # uint16 [the same, SLACK + 1]: by the edges below a value; 0 if cuts are more
+    edges: Floats  # [of those columns, VECTOR_WIDTH]: the edges of its cuts, padded with infinity
+    codes: (
+        Array  # uint16 [the same, VECTOR_WIDTH + 1]: by the edges below a value; 0 if cuts are more
+    )
 
 
 def find_used_edges(nodes: Array, binning: Binning) -> UsedEdges:
@@ -37,7 +39,9 @@ def find_used_edges(nodes: Array, binning: Binning) -> UsedEdges:
 def _all_of(columns: Array) -> UsedEdges:
     count = len(columns)
     return UsedEdges(
-        columns, np.full((count, SLACK), np.inf), np.zeros((count, SLACK + 1), np.uint16)
+        columns,
+        np.full((count, VECTOR_WIDTH), np.inf),
+        np.zeros((count, VECTOR_WIDTH + 1), np.uint16),
     )
 
 
@@ -54,10 +58,10 @@ def _list_few(
     for at, column in enumerate(columns):
         count = 0
         for cut in range(1, MAX_BINS + 1):
-            if is_cut[column, cut] and count < SLACK:
+            if is_cut[column, cut] and count < VECTOR_WIDTH:
                 edges[at, count], codes[at, count + 1] = all_edges[column, cut - 1], cut + 1
             count += is_cut[column, cut]
-        codes[at, 0] = count <= SLACK
+        codes[at, 0] = count <= VECTOR_WIDTH
 
 
 def bin_matrix(X: Floats, binning: Binning, used: UsedEdges | None = None) -> Array:
@@ -96,7 +100,7 @@ def _bin_matrix(
                     known = 0 <= level < n_levels[column] and level == np.floor(level)
                     own[row] = int(level) + 1 if known else MISSING_CODE
             elif few_codes[at, 0]:
-                cuts, standing_for = load(few_edges, at * SLACK), few_codes[at]
+                cuts, standing_for = load(few_edges, at * VECTOR_WIDTH), few_codes[at]
                 for row in range(len(own)):
                     value = _cell(cells, first + row * step)
                     below = unsigned(count_bits(as_bits(cuts < value)))
@@ -121,18 +125,18 @@ def edges_below(edges: Floats, value: float) -> int:
 
 
 @helper
-def _signposts(edges: Floats) -> tuple[Lanes, Lanes]:
+def _signposts(edges: Floats) -> tuple[Vector, Vector]:
     """Every sixteenth edge. There are fifteen, so the two vectors share the middle one."""
-    return load_apart(edges, 15, 16), load_apart(edges, 127, 16)
+    return load_strided(edges, 15, 16), load_strided(edges, 127, 16)
 
 
 @helper
-def _search(edges: Floats, signposts: tuple[Lanes, Lanes], value: float) -> int:
+def _search(edges: Floats, signposts: tuple[Vector, Vector], value: float) -> int:
     """Two steps that each compare fifteen edges at once, where a binary search would take eight."""
     start = 16 * _count_below(signposts[0], signposts[1], value)
     return start + _count_below(load(edges, start), load(edges, start + 7), value)
 
 
 @helper
-def _count_below(lower: Lanes, upper: Lanes, value: float) -> int:
+def _count_below(lower: Vector, upper: Vector, value: float) -> int:
     return int(count_bits(as_bits(lower < value) | as_bits(upper < value) << 7))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import kernel
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import kernel
+from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, LEAF, NODE, OBLIQUE, BinnedTrees
 
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.compiled import helper, kernel, reordered
+from ensembles.jit.decorators import helper, kernel, reordered
 
 Link: TypeAlias = Literal["identity", "probability", "logit", "median"]
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, signed, unsigned
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, BinnedTrees
 
 

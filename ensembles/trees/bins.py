@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Bools, Floats
-from ensembles.compiled import helper, kernel, unsigned
-from ensembles.intrinsics import element
-from ensembles.lanes import SLACK
+from ensembles.jit.decorators import helper, kernel, unsigned
+from ensembles.jit.intrinsics import element
+from ensembles.jit.simd import VECTOR_WIDTH
 from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import MAX_BINS, Binning
 from ensembles.run import Run
@@ -76,7 +76,7 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
     starts = np.array_split(np.arange(0, n_rows, block_rows), run.n_threads)
     list(run.map(_encode_rows, (X, bins, block_rows), starts))
     columns = bins.codes.columns
-    columns["n_cells"] = -(-columns["n_codes"] // SLACK) * SLACK
+    columns["n_cells"] = -(-columns["n_codes"] // VECTOR_WIDTH) * VECTOR_WIDTH
     columns["first_cell"] = np.cumsum(columns["n_cells"]) - columns["n_cells"]
     return bins
 

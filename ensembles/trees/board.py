@@ -7,8 +7,8 @@ has no core holds nobody up.
 """
 
 from ensembles.arrays import Array
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import atomic_add, atomic_read, atomic_swap_if, yield_thread
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import atomic_add, atomic_read, compare_and_swap, yield_thread
 
 # The board has a row of one cache line for the job, and one for each of its parts.
 NUMBER, KIND, FIRST_NODE, SECOND_NODE, N_CHANGED, DISMISSED = range(6)
@@ -41,7 +41,7 @@ def next_job(board: Array, last: int) -> int:
 @helper
 def claim(board: Array, part: int, job: int) -> bool:
     at = (1 + part) * LINE + _CLAIMED
-    return bool(atomic_read(board, at) < job and atomic_swap_if(board, at, job - 1, job))
+    return bool(atomic_read(board, at) < job and compare_and_swap(board, at, job - 1, job))
 
 
 @helper

@@ -5,7 +5,7 @@ levels say nothing. Left alone, a column of shop codes would beat every column t
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, routine
+from ensembles.jit.decorators import helper, routine
 
 FREE_LEVELS = 8  # a number column gains as much by chance, from its many thresholds
 UNKNOWN = -1.0

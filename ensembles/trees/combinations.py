@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper
+from ensembles.jit.decorators import helper
 from ensembles.model.nodes import MAX_BINS, BinnedTrees
 from ensembles.model.split_rules import oblique_value
 from ensembles.trees.draws import below, uniform

@@ -5,9 +5,9 @@ with the gaps first and again with them last. A category's are put in order by `
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import choose, lowest_bit
-from ensembles.lanes import SLACK, as_bits, load
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import choose, lowest_bit
+from ensembles.jit.simd import VECTOR_WIDTH, as_bits, load
 from ensembles.model.nodes import MISSING_CODE
 from ensembles.trees.chance import share_kept
 from ensembles.trees.gains import first_cut, score_cuts
@@ -88,7 +88,7 @@ def set_sides(
 @helper
 def _find(values: Array, start: int, stop: int, least: float) -> int:
     """The first place from `start` on with so high a value, or `stop`."""
-    for place in range(start, stop, SLACK):
+    for place in range(start, stop, VECTOR_WIDTH):
         found = as_bits(load(values, place) >= least)
         if found:
             return min(place + int(lowest_bit(found)), stop)

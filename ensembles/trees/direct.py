@@ -5,9 +5,9 @@ the codes 200 17 90 17 254 fill the cells 3 0 2 0 4, and their cuts take one vec
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import choose, lowest_bit
-from ensembles.lanes import SLACK, as_bits, lane_count, load, store
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import choose, lowest_bit
+from ensembles.jit.simd import VECTOR_WIDTH, as_bits, lane_count, load, store
 from ensembles.model.nodes import MISSING_CODE
 from ensembles.trees.bins import Codes, first_code, narrow_codes
 from ensembles.trees.filling import Lane, add_stats, fill_lanes
@@ -21,7 +21,7 @@ _CELLS_PER_ROW = 8  # with more sums than this to a row, scoring them all costs 
 @helper
 def reads_in_place(n_rows: int, width: int, rules: Record) -> bool:
     """Whether a node is too large to rank any column, and so can fill straight from the table."""
-    is_large = n_rows > max(min(rules.most_codes, _MOST_COUNTED), SLACK)
+    is_large = n_rows > max(min(rules.most_codes, _MOST_COUNTED), VECTOR_WIDTH)
     return bool(is_large and rules.most_codes * width <= n_rows * _CELLS_PER_ROW)
 
 
@@ -74,7 +74,7 @@ def place_rows(trial: Record, n_rows: int, n_codes: int, width: int, direct: Dir
     """Decide each row's cell. `has_gaps` comes to say whether the first cell is for gaps."""
     codes, start, ranks = direct.codes, trial.codes, trial.codes + room_for(n_rows, direct.codes)
     trial.places, trial.has_gaps, n_cells = ranks, 0, n_rows
-    if n_rows <= SLACK or n_rows <= min(n_codes, _MOST_COUNTED):
+    if n_rows <= VECTOR_WIDTH or n_rows <= min(n_codes, _MOST_COUNTED):
         rank_by_counting(codes, start, n_rows, codes, ranks)
         for place in range(0, n_rows, lane_count(codes)):
             gaps = as_bits(load(codes, start + place) <= MISSING_CODE)
@@ -85,7 +85,7 @@ def place_rows(trial: Record, n_rows: int, n_codes: int, width: int, direct: Dir
         trial.has_gaps = seen[0, 0] & 1
     else:
         trial.places, trial.has_gaps, n_cells = start, 1, n_codes
-    trial.n_cells = (n_cells + SLACK - 1) & -SLACK
+    trial.n_cells = (n_cells + VECTOR_WIDTH - 1) & -VECTOR_WIDTH
 
 
 @helper
@@ -135,7 +135,7 @@ def fill_in_place(
 
 @helper
 def clear_cells(last: Record, width: int, direct: Direct) -> None:
-    for cell in range(0, (last.first_cell + last.n_cells) * width, SLACK):
+    for cell in range(0, (last.first_cell + last.n_cells) * width, VECTOR_WIDTH):
         store(direct.cells, cell, 0)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper, kernel, signed, unsigned
+from ensembles.jit.decorators import helper, kernel, signed, unsigned
 
 _MARKED_COLUMNS = 63
 _BLOCK_DRAWS = 1024

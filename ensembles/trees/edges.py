@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, signed, unsigned
+from ensembles.jit.decorators import helper, kernel, signed, unsigned
 from ensembles.model.nodes import MAX_BINS
 
 _COMMON_SHARE = 1 / 48  # of the rows

@@ -1,7 +1,7 @@
 """Extra trees' candidates (Geurts et al. 2006): one random split of each column."""
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper
+from ensembles.jit.decorators import helper
 from ensembles.model.binning import edges_below
 from ensembles.model.nodes import MAX_BINS, MISSING_CODE
 from ensembles.trees.draws import below, uniform

@@ -5,12 +5,12 @@ row is added to the lanes that it lies left of. It finds the split that the tria
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, signed, unsigned
-from ensembles.intrinsics import choose, element
-from ensembles.lanes import (
-    Lanes,
+from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.jit.intrinsics import choose, element
+from ensembles.jit.simd import (
+    Vector,
     as_bits,
-    everywhere,
+    broadcast,
     highest_of,
     lane_numbers,
     lowest_of,
@@ -36,7 +36,7 @@ def search_few(
     rules, state, split = growth.rules[0], growth.state[0], direct.leaders[0]
     rows, limits = growth.rows[bud.start : bud.stop], limits_of(rules.min_rows, totals, rules)
     n_due = 1 if len(rows) == 2 else rules.n_candidates  # two rows can part in only one way
-    best = everywhere(NO_GAIN), everywhere(0), everywhere(0), everywhere(0)
+    best = broadcast(NO_GAIN), broadcast(0), broadcast(0), broadcast(0)
     highest, best_column = NO_GAIN, 0
     for turn in range(len(direct.draws)):
         column = draw_column(turn, direct.draws, rules, state)
@@ -69,12 +69,12 @@ def search_few(
 
 
 @helper
-def _gather(codes: Codes, column: int, rows: Array, each: Array) -> Lanes:
+def _gather(codes: Codes, column: int, rows: Array, each: Array) -> Vector:
     """The rows' codes. The spare lanes repeat the first row's, which `each` also gets."""
     narrow, step = narrow_codes(codes, len(rows))
     first = first_code(codes, column, step)
     each[0] = element(narrow, first + step * rows[0])
-    found = everywhere(each[0])
+    found = broadcast(each[0])
     for i in range(1, len(rows)):
         found = where(lane_numbers() != i, found, element(narrow, first + step * rows[i]))
     return found
@@ -82,11 +82,11 @@ def _gather(codes: Codes, column: int, rows: Array, each: Array) -> Lanes:
 
 @helper
 def _add_up(
-    keys: Lanes, n_rows: int, equal: bool, stats: Array, each: Array
-) -> tuple[Lanes, Lanes]:
+    keys: Vector, n_rows: int, equal: bool, stats: Array, each: Array
+) -> tuple[Vector, Vector]:
     """For each lane, the sums of the rows with an equal key, or else with one that is no higher."""
     store(each, 0, keys)
-    gradient = mass = everywhere(0)
+    gradient = mass = broadcast(0)
     for i in range(n_rows):
         is_other = keys != each[i] if equal else keys < each[i]
         gradient = where(is_other, gradient, gradient + stats[2 * i])
@@ -95,23 +95,23 @@ def _add_up(
 
 
 @helper
-def _either(is_first: bool, first: tuple[Lanes, ...], second: tuple[Lanes, ...]) -> Lanes:
+def _either(is_first: bool, first: tuple[Vector, ...], second: tuple[Vector, ...]) -> Vector:
     """A choice without a branch, which would be mispredicted."""
-    mask = everywhere(signed(is_first)) > 0
+    mask = broadcast(signed(is_first)) > 0
     gains, keys = where(mask, first[0], second[0]), where(mask, first[1], second[1])
     return gains, keys, where(mask, first[2], second[2]), where(mask, first[3], second[3])
 
 
 @helper
 def _describe(
-    split: Record, best: Lanes, totals: Totals, codes: Codes, levels: Array, drafts: Array
+    split: Record, best: Vector, totals: Totals, codes: Codes, levels: Array, drafts: Array
 ) -> None:
     """Of the column's best cuts, write the one with the lowest key."""
     gains, keys, gradient, mass = best
     split.gain, layout = highest_of(gains), codes.columns[unsigned(split.column)]
     last = lowest_of(where(gains >= split.gain * (1 - TIE), keys, LARGEST))
-    left_gradient = lowest_of(where(keys != last, everywhere(LARGEST), gradient))
-    left_mass = lowest_of(where(keys != last, everywhere(LARGEST), mass))
+    left_gradient = lowest_of(where(keys != last, broadcast(LARGEST), gradient))
+    left_mass = lowest_of(where(keys != last, broadcast(LARGEST), mass))
     gaps_last = as_bits(keys >= _GAPS_LAST) != 0
     has_gaps = not layout.is_category and as_bits(keys & PLACES <= MISSING_CODE) != 0
     set_sides(split, left_gradient, left_mass, has_gaps, gaps_last, totals)
@@ -126,5 +126,5 @@ def _describe(
 
 
 @helper
-def _key_after(key: int, keys: Lanes) -> int:
+def _key_after(key: int, keys: Vector) -> int:
     return int(lowest_of(where(keys > key, keys, LARGEST)))

@@ -7,8 +7,8 @@ The columns come as a tuple of eight lanes, since that lives in registers and an
 from typing import NamedTuple
 
 from ensembles.arrays import Array
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import add_pair, element, prefetch
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import add_pair, element, prefetch
 from ensembles.trees.bins import LANES
 
 FETCH_AHEAD = 96  # rows; a list of rows needs that much slack after it

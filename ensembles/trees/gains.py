@@ -6,17 +6,17 @@ An empty cell repeats the cut before it, which costs less than skipping it would
 import math
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, routine, unsigned
-from ensembles.lanes import (
-    SLACK,
-    Lanes,
+from ensembles.jit.decorators import helper, routine, unsigned
+from ensembles.jit.simd import (
+    VECTOR_WIDTH,
+    Vector,
     as_floats,
-    everywhere,
+    broadcast,
+    broadcast_last,
     highest_of,
-    last_everywhere,
     load,
     load_pairs,
-    running_sums,
+    prefix_sums,
     store,
     where,
 )
@@ -46,8 +46,8 @@ def score_cuts(
         _add_up_pairs(cells, trial, missing_right, gaps, desk)
     # The gaps on their own make one cut, which belongs to the scan that sends them right.
     least_rows = max(rules.min_rows, 1 + (gaps & rules.count_mask) * (1 - missing_right))
-    limits, l2, highest = limits_of(least_rows, totals, rules), rules.l2, everywhere(NO_GAIN)
-    for place in range(out, out + trial.n_cells, SLACK):
+    limits, l2, highest = limits_of(least_rows, totals, rules), rules.l2, broadcast(NO_GAIN)
+    for place in range(out, out + trial.n_cells, VECTOR_WIDTH):
         mass = load(desk.left_mass, place)
         if totals.by_class:
             gains = load(desk.gains, place)
@@ -69,7 +69,7 @@ def limits_of(least_rows: int, totals: Totals, rules: Record) -> tuple[int, ...]
 
 
 @helper
-def allowed_gains(gains: Lanes, left: Lanes, limits: tuple[int, ...]) -> Lanes:
+def allowed_gains(gains: Vector, left: Vector, limits: tuple[int, ...]) -> Vector:
     count_mask, least_rows, most_rows, least_mass, most_mass = limits
     rows = left & count_mask
     has_rows = (rows >= least_rows) & (rows <= most_rows)
@@ -79,22 +79,22 @@ def allowed_gains(gains: Lanes, left: Lanes, limits: tuple[int, ...]) -> Lanes:
 @helper
 def _add_up_pairs(cells: Array, trial: Record, missing_right: int, gaps: int, desk: Desk) -> None:
     start, out = 2 * trial.first_cell, first_cut(trial, missing_right)
-    gradient = everywhere(-cells[unsigned(start)] * missing_right)
-    mass = everywhere(-gaps * missing_right)
-    for place in range(0, trial.n_cells, SLACK):
+    gradient = broadcast(-cells[unsigned(start)] * missing_right)
+    mass = broadcast(-gaps * missing_right)
+    for place in range(0, trial.n_cells, VECTOR_WIDTH):
         gradients, masses = load_pairs(cells, start + 2 * place)
-        gradients, masses = running_sums(gradients), running_sums(masses)
+        gradients, masses = prefix_sums(gradients), prefix_sums(masses)
         store(desk.left_gradient, out + place, gradient + gradients)
         store(desk.left_mass, out + place, mass + masses)
-        gradient, mass = gradient + last_everywhere(gradients), mass + last_everywhere(masses)
+        gradient, mass = gradient + broadcast_last(gradients), mass + broadcast_last(masses)
 
 
 @helper
-def pair_gains(gradient: Lanes, mass: Lanes, totals: Totals, l2: float) -> Lanes:
+def pair_gains(gradient: Vector, mass: Vector, totals: Totals, l2: float) -> Vector:
     """With sums g and h on each side, a pair gains gl^2/hl + gr^2/hr - g^2/h, and Gini is that for
     each class. Written as one fraction, it neither cancels large terms nor divides twice.
     """
-    left, right = as_floats(mass) + l2, as_floats(everywhere(totals.mass) - mass) + l2
+    left, right = as_floats(mass) + l2, as_floats(broadcast(totals.mass) - mass) + l2
     contrast = as_floats(gradient) * right + as_floats(gradient - totals.gradient) * left
     return contrast * contrast * totals.gain_scale / (left * right) - totals.l2_toll
 
@@ -111,9 +111,9 @@ def _add_up_classes(
 ) -> None:
     """Write the left masses, and the gains in Gini or entropy."""
     start, n_cells = trial.first_cell * totals.width, trial.n_cells
-    out, mass = first_cut(trial, missing_right), everywhere(-gaps * missing_right)
-    for place in range(0, n_cells, SLACK):
-        mass = last_everywhere(mass) + running_sums(class_masses(cells, trial, place, totals))
+    out, mass = first_cut(trial, missing_right), broadcast(-gaps * missing_right)
+    for place in range(0, n_cells, VECTOR_WIDTH):
+        mass = broadcast_last(mass) + prefix_sums(class_masses(cells, trial, place, totals))
         store(desk.left_mass, out + place, mass)
         store(desk.gains, out + place, 0.0)
     if rules.entropy:
@@ -123,22 +123,22 @@ def _add_up_classes(
         return
     for label in range(totals.width):
         run, total = start + label * n_cells, desk.classes[unsigned(label)]
-        own = everywhere(-cells[unsigned(run)] * missing_right)
-        for place in range(0, n_cells if total else 0, SLACK):
-            own = last_everywhere(own) + running_sums(load(cells, run + place))
+        own = broadcast(-cells[unsigned(run)] * missing_right)
+        for place in range(0, n_cells if total else 0, VECTOR_WIDTH):
+            own = broadcast_last(own) + prefix_sums(load(cells, run + place))
             left = as_floats(load(desk.left_mass, out + place))
             contrast = as_floats(own) * totals.mass - left * total
             store(desk.gains, out + place, load(desk.gains, out + place) + contrast * contrast)
-    for place in range(out, out + n_cells, SLACK):
+    for place in range(out, out + n_cells, VECTOR_WIDTH):
         left = load(desk.left_mass, place)
-        sizes = as_floats(left) * as_floats(everywhere(totals.mass) - left) * totals.mass
+        sizes = as_floats(left) * as_floats(broadcast(totals.mass) - left) * totals.mass
         store(desk.gains, place, load(desk.gains, place) / sizes)
 
 
 @helper
-def class_masses(cells: Array, trial: Record, place: int, totals: Totals) -> Lanes:
+def class_masses(cells: Array, trial: Record, place: int, totals: Totals) -> Vector:
     """The masses of eight cells in class form."""
-    masses, start = everywhere(0), trial.first_cell * totals.width + place
+    masses, start = broadcast(0), trial.first_cell * totals.width + place
     for label in range(totals.width):
         masses = masses + load(cells, start + label * trial.n_cells)
     return masses

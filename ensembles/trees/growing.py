@@ -5,8 +5,8 @@ smaller sibling first: its rows are still in cache, and few histograms are kept 
 """
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper, signed, unsigned
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import LEAF, OBLIQUE
 from ensembles.trees.chance import UNKNOWN, chance_gain
 from ensembles.trees.layout import NO_SLOT, TIE, Desk, Direct, Growth, Kept, Order, Table

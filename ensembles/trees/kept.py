@@ -3,8 +3,8 @@
 import numpy as np
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, routine
-from ensembles.lanes import SLACK, everywhere, load, store, sum_of
+from ensembles.jit.decorators import helper, routine
+from ensembles.jit.simd import VECTOR_WIDTH, broadcast, load, store, sum_of
 from ensembles.trees.bins import Codes
 from ensembles.trees.cuts import offer_cuts, score_trial
 from ensembles.trees.filling import Lane, fill_group, fill_lanes
@@ -27,7 +27,7 @@ def fill_columns(
     """Add rows to the histograms of neighbouring columns of one group."""
     for column in columns[: len(columns) * afresh]:
         cells = histogram[_cells_of(codes.columns[column], rules)]
-        for place in range(0, len(cells), SLACK):
+        for place in range(0, len(cells), VECTOR_WIDTH):
             store(cells, place, 0)
 
     def lane(index: int) -> Lane:
@@ -56,7 +56,7 @@ def add_histogram(
 ) -> None:
     for column in columns:
         own = _cells_of(codes.columns[column], rules)
-        for place in range(own.start, own.stop, SLACK):
+        for place in range(own.start, own.stop, VECTOR_WIDTH):
             store(histogram, place, load(histogram, place) + load(other, place))
 
 
@@ -122,13 +122,13 @@ def _cells_of(layout: Record, rules: Record) -> slice:
 @helper
 def _add_up_classes(cells: Array, n_cells: int, classes: Array) -> None:
     for label in range(len(classes)):
-        masses = everywhere(0)
-        for place in range(label * n_cells, (label + 1) * n_cells, SLACK):
+        masses = broadcast(0)
+        for place in range(label * n_cells, (label + 1) * n_cells, VECTOR_WIDTH):
             masses = masses + load(cells, place)
         classes[label] = sum_of(masses)
 
 
 @helper
 def _subtract(cells: Array, sibling: Array) -> None:
-    for place in range(0, len(cells), SLACK):
+    for place in range(0, len(cells), VECTOR_WIDTH):
         store(cells, place, load(cells, place) - load(sibling, place))

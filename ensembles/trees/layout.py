@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper
+from ensembles.jit.decorators import helper
 from ensembles.model.nodes import BinnedTrees
 from ensembles.trees.bins import Codes
 from ensembles.trees.partition import Room

@@ -1,8 +1,8 @@
 """What the leaves of a grown tree say, and which leaf each row is in."""
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import LEAF
 from ensembles.trees.layout import Growth
 

@@ -4,11 +4,11 @@ Ordering levels by what they predict finds the best subset for a pair of sums (F
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, routine, unsigned
-from ensembles.intrinsics import count_bits
-from ensembles.lanes import (
-    SLACK,
-    Lanes,
+from ensembles.jit.decorators import helper, routine, unsigned
+from ensembles.jit.intrinsics import count_bits
+from ensembles.jit.simd import (
+    VECTOR_WIDTH,
+    Vector,
     as_bits,
     as_floats,
     bits_of_floats,
@@ -40,7 +40,7 @@ def set_keys(cells: Array, trial: Record, totals: Totals, rules: Record, desk: D
             heaviest = label if desk.classes[label] > desk.classes[heaviest] else heaviest
         total = desk.classes[heaviest]
     trial.n_levels = 0
-    for place in range(0, trial.n_cells, SLACK):
+    for place in range(0, trial.n_cells, VECTOR_WIDTH):
         if totals.by_class:
             own = load(cells, start + heaviest * trial.n_cells + place)
             mass = class_masses(cells, trial, place, totals)
@@ -52,7 +52,7 @@ def set_keys(cells: Array, trial: Record, totals: Totals, rules: Record, desk: D
 
 
 @helper
-def level_keys(own: Lanes, mass: Lanes, total: int, totals: Totals, rules: Record) -> Lanes:
+def level_keys(own: Vector, mass: Vector, total: int, totals: Totals, rules: Record) -> Vector:
     """Integers that rise with own / mass, and leave their last bits free."""
     # A rare level is drawn toward the node's mean, as if it had some more, average rows.
     prior = rules.level_smoothing / (totals.mass & rules.count_mask)

@@ -1,7 +1,7 @@
 """One tree from start to finish, in one call: on a small table, Python would take half the time."""
 
 from ensembles.arrays import Array
-from ensembles.compiled import helper, kernel
+from ensembles.jit.decorators import helper, kernel
 from ensembles.trees.board import N_CHANGED
 from ensembles.trees.growing import grow
 from ensembles.trees.layout import (

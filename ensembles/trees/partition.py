@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, signed, unsigned
-from ensembles.intrinsics import count_bits
-from ensembles.lanes import SLACK, as_bits, compress, load, store, store_first
+from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.jit.intrinsics import count_bits
+from ensembles.jit.simd import VECTOR_WIDTH, as_bits, compress, load, store, store_first
 from ensembles.model.nodes import CATEGORY, OBLIQUE, BinnedTrees
 from ensembles.model.split_rules import level_goes_right, oblique_goes_right
 from ensembles.trees.bins import Codes, gather_codes
 
-ROW_STEP = 2 * SLACK  # the rows in a vector
+ROW_STEP = 2 * VECTOR_WIDTH  # the rows in a vector
 
 
 class Room(NamedTuple):

@@ -1,9 +1,9 @@
 """Three ways to number values from 0 in rising order, each the quickest somewhere."""
 
 from ensembles.arrays import Array
-from ensembles.compiled import helper, routine, unsigned
-from ensembles.intrinsics import count_bits
-from ensembles.lanes import lane_count, load, store, where
+from ensembles.jit.decorators import helper, routine, unsigned
+from ensembles.jit.intrinsics import count_bits
+from ensembles.jit.simd import lane_count, load, store, where
 
 
 @helper

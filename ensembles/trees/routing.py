@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import kernel, routine, signed, unsigned
+from ensembles.jit.decorators import kernel, routine, signed, unsigned
 from ensembles.model.nodes import LEAF, BinnedTrees
 from ensembles.trees.bins import Codes
 from ensembles.trees.leaves import mark_rows

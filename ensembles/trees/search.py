@@ -1,8 +1,8 @@
 """The split of one node: choose among its columns' best, and write the winner into the tree."""
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import choose
 from ensembles.model.binning import edges_below
 from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, OBLIQUE
 from ensembles.trees.cuts import beats

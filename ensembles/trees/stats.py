@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, reordered, unsigned
+from ensembles.jit.decorators import helper, reordered, unsigned
 
 _SUM_BITS = 61  # leaves room in an int64 for the sign and for rounding each row up
 _BLOCK_ROWS = 512

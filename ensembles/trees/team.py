@@ -5,7 +5,7 @@ rows far outnumber the cells: each thread then reads only its own, into a histog
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, kernel, routine, unsigned
+from ensembles.jit.decorators import helper, kernel, routine, unsigned
 from ensembles.trees.bins import LANES, Codes
 from ensembles.trees.board import (
     FIRST_NODE,

@@ -7,8 +7,8 @@ to keep a core busy one by one.
 import numpy as np
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, unsigned
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import MAX_BINS
 from ensembles.trees.bins import gather_codes, varies
 from ensembles.trees.chance import FREE_LEVELS, UNKNOWN, chance_gain, share_kept

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.lanes import SLACK
+from ensembles.jit.simd import VECTOR_WIDTH
 from ensembles.model.nodes import MAX_BINS, NODE, BinnedTrees
 from ensembles.model.split_rules import raw_values
 from ensembles.trees import layout
@@ -64,7 +64,7 @@ def _choose_paths(own: Record, bins: Bins) -> None:
     # Only the table's own codes, of one byte, can be read where they lie.
     is_plain = splitter in (layout.BEST, layout.TOP_K) and not len(bins.codes.wide)
     own["most_codes"] = n_codes.max() if is_plain else _NEVER // own["width"]
-    own["most_few"] = SLACK if is_plain and splitter == layout.BEST else 0
+    own["most_few"] = VECTOR_WIDTH if is_plain and splitter == layout.BEST else 0
 
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:
@@ -175,7 +175,7 @@ def new_direct(bins: Bins, n_rows: int, width: int, top_k: int) -> Direct:
     (n_trials, n_cells), n_columns = _batch(bins, width), len(bins.codes.columns)
     return Direct(
         stats=_unset(2 * n_rows),
-        codes=_unset(2 * n_trials * (n_rows + 4 * SLACK), np.uint16),
+        codes=_unset(2 * n_trials * (n_rows + 4 * VECTOR_WIDTH), np.uint16),
         cells=_zeros(n_trials * n_cells * width),
         names=np.zeros(n_cells, np.uint16),
         seen=np.empty((n_cells // 64 + 1, 2), np.int64),

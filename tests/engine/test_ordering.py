@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ensembles.compiled import kernel
+from ensembles.jit.decorators import kernel
 from ensembles.model.nodes import NODE, NUMBER, NUMBER_MISSING_RIGHT, BinnedTrees
 from ensembles.model.split_rules import raw_values
 from ensembles.trees import workspace

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.compiled import helper, kernel, unsigned
-from ensembles.intrinsics import choose
+from ensembles.jit.decorators import helper, kernel, unsigned
+from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, OBLIQUE, BinnedTrees
 from ensembles.model.split_rules import level_goes_right, number_goes_right, oblique_value
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.compiled import helper, kernel, routine, unsigned
+from ensembles.jit.decorators import helper, kernel, routine, unsigned
 from ensembles.model.nodes import BinnedTrees
 from ensembles.model.scoring.packed_nodes import (
     ALL_NUMBERS,

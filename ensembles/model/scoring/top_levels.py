@@ -17,9 +17,9 @@ import numpy as np
 from llvmlite import ir
 
 from ensembles.arrays import Array, Record
-from ensembles.compiled import helper, kernel, signed
-from ensembles.intrinsics import instruction, prefetch
-from ensembles.lanes import load, store
+from ensembles.jit.decorators import helper, kernel, signed
+from ensembles.jit.intrinsics import instruction, prefetch
+from ensembles.jit.simd import load, store
 from ensembles.model.nodes import CATEGORY, LEAF, OBLIQUE, BinnedTrees
 from ensembles.model.scoring.packed_nodes import PACKED_NODE, PackedNodes
 

@@ -106,7 +106,7 @@ def atomic_add(_: Any, array: Any, at: Any, amount: Any) -> Any:
 
 
 @instruction
-def atomic_swap_if(_: Any, array: Any, at: Any, old: Any, new: Any) -> Any:
+def compare_and_swap(_: Any, array: Any, at: Any, old: Any, new: Any) -> Any:
     """Set the element to `new` if it is `old`, and say whether it was."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

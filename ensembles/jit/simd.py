@@ -1,8 +1,11 @@
-"""Vectors of 64 bytes as values in kernels: `load` one, use operators on it, `store` it.
+"""SIMD vectors of 64 bytes as values in kernels: `load` one, use operators on it, `store` it.
 
-The compiler vectorises long loops by itself. These are for the short ones in a small tree node,
-which it would run one element at a time. On a CPU with narrower vectors it splits them up.
-A load or a store always covers a whole vector, so arrays need `SLACK` after their last element.
+    store(out, 0, load(values, 8) * 2.0)    # out[0:8] = values[8:16] * 2.0
+
+LLVM vectorises long loops by itself. These are for the short ones in a small tree node, which it
+would run one element at a time. On a CPU with narrower vectors it splits each into several.
+A lane is one element of a vector. A load or a store always covers a whole vector, so an array
+needs `VECTOR_WIDTH` elements of padding after its last one.
 """
 
 import operator
@@ -13,30 +16,30 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ensembles.intrinsics import address_of, call, instruction
+from ensembles.jit.intrinsics import address_of, call, instruction
 
-Lanes: TypeAlias = Any
+Vector: TypeAlias = Any
 
-SLACK = 8  # elements of 64 bits in a vector
-_BITS = 64 * SLACK
+VECTOR_WIDTH = 8  # elements of 64 bits in a vector
+_BITS = 64 * VECTOR_WIDTH
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
-        super().__init__(f"Lanes({dtype}, {count})")
+        super().__init__(f"Vector({dtype}, {count})")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _LanesType) -> None:
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, kind: _LanesType) -> Any:
+def _spread(context: Any, builder: Any, value: Any, given: Any, kind: _VectorType) -> Any:
     """A vector as it is, or a number in every lane."""
-    if isinstance(given, _LanesType):
+    if isinstance(given, _VectorType):
         return value
     empty = ir.Constant(context.get_value_type(kind), None)
     scalar = context.cast(builder, value, given, kind.dtype)
@@ -49,9 +52,9 @@ def _define(function: Callable[..., Any], name: str) -> None:
     compares = not name[0].isalpha()
 
     def result_type(left: Any, right: Any) -> Any:
-        if not isinstance(left, _LanesType):
+        if not isinstance(left, _VectorType):
             return None
-        return _LanesType(types.boolean, left.count) if compares else left
+        return _VectorType(types.boolean, left.count) if compares else left
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = signature.args[0]
@@ -65,7 +68,7 @@ def _define(function: Callable[..., Any], name: str) -> None:
         return compare(name, args[0], right)
 
     type_callable(function)(lambda _: result_type)
-    lower_builtin(function, _LanesType, types.Any)(emit)
+    lower_builtin(function, _VectorType, types.Any)(emit)
 
 
 for _function, _name in {
@@ -84,8 +87,8 @@ for _function, _name in {
     _define(_function, _name)
 
 
-def _whole(array: Any) -> _LanesType:
-    return _LanesType(array.dtype, _BITS // array.dtype.bitwidth)
+def _whole(array: Any) -> _VectorType:
+    return _VectorType(array.dtype, _BITS // array.dtype.bitwidth)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
@@ -119,23 +122,23 @@ def load_pairs(_: Any, array: Any, at: Any) -> Any:
     result = types.UniTuple(_whole(array), 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(context.get_value_type(array.dtype), 2 * SLACK)
+        vector = ir.VectorType(context.get_value_type(array.dtype), 2 * VECTOR_WIDTH)
         pairs = builder.load(_pointer(context, builder, signature, args, vector), align=1)
-        parts = [_pick(builder, pairs, pairs, range(part, 2 * SLACK, 2)) for part in (0, 1)]
+        parts = [_pick(builder, pairs, pairs, range(part, 2 * VECTOR_WIDTH, 2)) for part in (0, 1)]
         return context.make_tuple(builder, result, parts)
 
     return result(array, types.int64), emit
 
 
 @instruction
-def load_apart(_: Any, array: Any, at: Any, step: Any) -> Any:
+def load_strided(_: Any, array: Any, at: Any, step: Any) -> Any:
     """Eight elements that lie `step` apart."""
-    kind = _LanesType(array.dtype, SLACK)
+    kind = _VectorType(array.dtype, VECTOR_WIDTH)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.Constant(context.get_value_type(kind), None)
         address = address_of(context, builder, signature, args)
-        for lane in range(SLACK):
+        for lane in range(VECTOR_WIDTH):
             vector = builder.insert_element(vector, builder.load(address), ir.IntType(32)(lane))
             address = builder.gep(address, [args[2]])
         return vector
@@ -160,7 +163,7 @@ def store_first(_: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _pointer(context, builder, signature, args, args[2].type)
-        numbers = _LanesType(types.int32, lanes.count)
+        numbers = _VectorType(types.int32, lanes.count)
         limit = _spread(context, builder, args[3], types.int64, numbers)
         mask = builder.icmp_signed("<", limit.type(list(range(lanes.count))), limit)
         name = f"llvm.masked.store.v{lanes.count}i{lanes.dtype.bitwidth}.p0"
@@ -184,9 +187,9 @@ def compress(_: Any, integers: Any, bits: Any) -> Any:
 
 
 @instruction
-def everywhere(_: Any, number: Any) -> Any:
+def broadcast(_: Any, number: Any) -> Any:
     """A number in each of eight lanes."""
-    kind = _LanesType(types.unliteral(number), SLACK)
+    kind = _VectorType(types.unliteral(number), VECTOR_WIDTH)
     return kind(number), lambda context, builder, _, args: _spread(
         context, builder, args[0], number, kind
     )
@@ -194,7 +197,7 @@ def everywhere(_: Any, number: Any) -> Any:
 
 @instruction
 def as_floats(_: Any, integers: Any) -> Any:
-    kind = _LanesType(types.float64, integers.count)
+    kind = _VectorType(types.float64, integers.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         floats, (triple, _, features) = (
@@ -224,7 +227,7 @@ def _convert_by_halves(builder: Any, integers: Any, floats: Any) -> Any:
 
 @instruction
 def bits_of_floats(_: Any, floats: Any) -> Any:
-    kind = _LanesType(types.int64, floats.count)
+    kind = _VectorType(types.int64, floats.count)
     return kind(floats), lambda context, builder, _, args: builder.bitcast(
         args[0], context.get_value_type(kind)
     )
@@ -243,18 +246,20 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 @instruction
 def lane_numbers(_: Any) -> Any:
     """0, 1, ... 7."""
-    kind = _LanesType(types.int64, SLACK)
-    return kind(), lambda context, *_: context.get_value_type(kind)(list(range(SLACK)))
+    kind = _VectorType(types.int64, VECTOR_WIDTH)
+    return kind(), lambda context, *_: context.get_value_type(kind)(list(range(VECTOR_WIDTH)))
 
 
 @instruction
-def running_sums(_: Any, integers: Any) -> Any:
+def prefix_sums(_: Any, integers: Any) -> Any:
     """Each of eight lanes plus all before it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums, zeros = args[0], args[0].type(None)
         for shift in (1, 2, 4):
-            shifted = _pick(builder, zeros, sums, range(SLACK - shift, 2 * SLACK - shift))
+            shifted = _pick(
+                builder, zeros, sums, range(VECTOR_WIDTH - shift, 2 * VECTOR_WIDTH - shift)
+            )
             sums = builder.add(sums, shifted)
         return sums
 
@@ -262,7 +267,7 @@ def running_sums(_: Any, integers: Any) -> Any:
 
 
 @instruction
-def last_everywhere(_: Any, lanes: Any) -> Any:
+def broadcast_last(_: Any, lanes: Any) -> Any:
     return lanes(lanes), lambda context, builder, _, args: _pick(
         builder, args[0], args[0], [lanes.count - 1] * lanes.count
     )

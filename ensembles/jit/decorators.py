@@ -25,7 +25,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _LIBRARY_IMPORT = re.compile(r"^from ensembles\.([\w.]+) import", re.MULTILINE)
 
 

@@ -11,25 +11,25 @@ import pytest
 from hypothesis import strategies as st
 from numba import types
 
-from ensembles import compiled, intrinsics, lanes
-from ensembles.compiled import kernel
+from ensembles.jit import decorators, intrinsics, simd
+from ensembles.jit.decorators import kernel
 from tests.engine.tables import for_all, seeds
 
-WIDTH = lanes.SLACK
+WIDTH = simd.VECTOR_WIDTH
 
 
 @kernel
 def _use_lanes(integers, floats, at, count, out):
-    whole, real = lanes.load(integers, at), lanes.load(floats, at)
-    lanes.store(out, 0, lanes.as_floats((whole * 3 - whole + 1) & 0xFF))
-    lanes.store(out, WIDTH, (real * real - lanes.everywhere(2.0)) / (real + 0.5))
-    is_early = lanes.lane_numbers() < count
-    lanes.store(out, 2 * WIDTH, lanes.where((real > 0.0) & is_early, real, -1.0))
+    whole, real = simd.load(integers, at), simd.load(floats, at)
+    simd.store(out, 0, simd.as_floats((whole * 3 - whole + 1) & 0xFF))
+    simd.store(out, WIDTH, (real * real - simd.broadcast(2.0)) / (real + 0.5))
+    is_early = simd.lane_numbers() < count
+    simd.store(out, 2 * WIDTH, simd.where((real > 0.0) & is_early, real, -1.0))
     return (
-        lanes.sum_of(whole),
-        lanes.lowest_of(whole),
-        lanes.highest_of(real),
-        lanes.as_bits(whole >= 0),
+        simd.sum_of(whole),
+        simd.lowest_of(whole),
+        simd.highest_of(real),
+        simd.as_bits(whole >= 0),
     )
 
 
@@ -49,14 +49,14 @@ def test_vectors_compute_what_numpy_does_at_any_alignment(seed, at, count):
 
 @kernel
 def _move_lanes(integers, floats, at, out):
-    whole, (firsts, seconds) = lanes.load(integers, at), lanes.load_pairs(integers, at)
-    lanes.store(out, 0, firsts)
-    lanes.store(out, WIDTH, seconds)
-    lanes.store(out, 2 * WIDTH, lanes.load_apart(integers, at, 3))
-    lanes.store(out, 3 * WIDTH, lanes.running_sums(whole))
-    lanes.store(out, 4 * WIDTH, lanes.last_everywhere(whole))
-    lanes.store(out, 5 * WIDTH, lanes.bits_of_floats(lanes.load(floats, at)) ^ whole)
-    lanes.store(out, 6 * WIDTH, at)
+    whole, (firsts, seconds) = simd.load(integers, at), simd.load_pairs(integers, at)
+    simd.store(out, 0, firsts)
+    simd.store(out, WIDTH, seconds)
+    simd.store(out, 2 * WIDTH, simd.load_strided(integers, at, 3))
+    simd.store(out, 3 * WIDTH, simd.prefix_sums(whole))
+    simd.store(out, 4 * WIDTH, simd.broadcast_last(whole))
+    simd.store(out, 5 * WIDTH, simd.bits_of_floats(simd.load(floats, at)) ^ whole)
+    simd.store(out, 6 * WIDTH, at)
 
 
 @for_all(seed=seeds, at=st.integers(0, WIDTH))
@@ -72,9 +72,9 @@ def test_lanes_are_gathered_and_moved_as_numpy_does(seed, at):
 
 @kernel
 def _compare(values, limit):
-    own, bits = lanes.load(values, 0), lanes.as_bits
+    own, bits = simd.load(values, 0), simd.as_bits
     orders = bits(own < limit), bits(own <= limit), bits(own > limit), bits(own >= limit)
-    return lanes.lane_count(values), orders, bits(own != limit)
+    return simd.lane_count(values), orders, bits(own != limit)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int64, np.float64])
@@ -87,8 +87,8 @@ def test_lanes_are_compared_by_their_own_type(dtype):
 
 @kernel
 def _keep(values, bits, out):
-    kept = lanes.compress(lanes.load(values, 0), bits)
-    lanes.store_first(out, 1, kept, intrinsics.count_bits(bits))
+    kept = simd.compress(simd.load(values, 0), bits)
+    simd.store_first(out, 1, kept, intrinsics.count_bits(bits))
 
 
 @for_all(bits=st.integers(0, 2**16 - 1) | st.just(2**16 - 1))
@@ -117,7 +117,7 @@ def _count_up(counters, times):
     for _ in range(times):
         intrinsics.atomic_add(counters, 0, 1)
         seen = intrinsics.atomic_read(counters, 1)
-        while not intrinsics.atomic_swap_if(counters, 1, seen, seen + 1):
+        while not intrinsics.compare_and_swap(counters, 1, seen, seen + 1):
             seen = intrinsics.atomic_read(counters, 1)
 
 
@@ -129,7 +129,7 @@ def test_atomic_updates_from_many_threads_lose_nothing():
 
 
 OUTER = """
-from ensembles.compiled import kernel
+from ensembles.jit.decorators import kernel
 from ensembles.middle import inner
 
 @kernel
@@ -138,10 +138,10 @@ def outer():
 
 print(outer(), len(outer.stats.cache_hits))
 """
-INNER = "from ensembles.compiled import helper\n\n@helper\ndef inner():\n    return {}\n"
+INNER = "from ensembles.jit.decorators import helper\n\n@helper\ndef inner():\n    return {}\n"
 TYPED = """
 from collections import namedtuple
-from ensembles.compiled import kernel
+from ensembles.jit.decorators import kernel
 
 {0} = namedtuple("{0}", "value")
 
@@ -158,7 +158,7 @@ def run_outer(tmp_path):
     """Write modules to a package with a cache of its own, and give what `outer` prints."""
     package = tmp_path / "ensembles"
     package.mkdir()
-    shutil.copy(compiled.__file__, package)
+    shutil.copy(decorators.__file__, package)
     (package / "__init__.py").touch()
 
     def run(**modules):
@@ -183,16 +183,16 @@ def test_a_cache_that_names_a_type_since_renamed_is_made_again(run_outer):
 
 @intrinsics.instruction
 def _convert_by_halves(_, integers):
-    kind = lanes._LanesType(types.float64, WIDTH)
-    return kind(integers), lambda context, builder, _, args: lanes._convert_by_halves(
+    kind = simd._VectorType(types.float64, WIDTH)
+    return kind(integers), lambda context, builder, _, args: simd._convert_by_halves(
         builder, args[0], context.get_value_type(kind)
     )
 
 
 @kernel
 def _convert(integers, out):
-    lanes.store(out, 0, lanes.as_floats(lanes.load(integers, 0)))
-    lanes.store(out, WIDTH, _convert_by_halves(lanes.load(integers, 0)))
+    simd.store(out, 0, simd.as_floats(simd.load(integers, 0)))
+    simd.store(out, WIDTH, _convert_by_halves(simd.load(integers, 0)))
 
 
 @for_all(100, integers=st.lists(st.integers(-(2**63), 2**63 - 1), min_size=WIDTH, max_size=WIDTH))
