@@ -1,4 +1,4 @@
-"""Single machine instructions that numba has no words for. They work only inside kernels.
+"""Single machine instructions that numba does not offer. They work only inside kernels.
 
 Arrays must be C-contiguous, and an index counts elements from the start, whatever the shape.
 """

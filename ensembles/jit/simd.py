@@ -14,8 +14,10 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from ensembles.jit.decorators import PLAIN_NUMBA
 from ensembles.jit.intrinsics import address_of, call, instruction
 
 Vector: TypeAlias = Any
@@ -37,7 +39,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, kind: _VectorType) -> Any:
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: _VectorType) -> Any:
     """A vector as it is, or a number in every lane."""
     if isinstance(given, _VectorType):
         return value
@@ -47,7 +49,7 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, kind: _VectorTyp
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), kind.count)(None))
 
 
-def _define(function: Callable[..., Any], name: str) -> None:
+def _define_operator(function: Callable[..., Any], name: str) -> None:
     """An operator with a vector on its left. `name` is LLVM's instruction, or a comparison."""
     compares = not name[0].isalpha()
 
@@ -58,7 +60,7 @@ def _define(function: Callable[..., Any], name: str) -> None:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = signature.args[0]
-        right = _spread(context, builder, args[1], signature.args[1], kind)
+        right = _as_vector(context, builder, args[1], signature.args[1], kind)
         is_float = isinstance(kind.dtype, types.Float)
         if not compares:
             return getattr(builder, "f" * is_float + name)(args[0], right)
@@ -84,10 +86,10 @@ for _function, _name in {
     operator.gt: ">",
     operator.lt: "<",
 }.items():
-    _define(_function, _name)
+    _define_operator(_function, _name)
 
 
-def _whole(array: Any) -> _VectorType:
+def _vector_of(array: Any) -> _VectorType:
     return _VectorType(array.dtype, _BITS // array.dtype.bitwidth)
 
 
@@ -95,7 +97,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Any)
     return builder.bitcast(address_of(context, builder, signature, args), vector.as_pointer())
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     """A vector of these lanes, which count on from the first vector into the second."""
     picks = list(lanes)
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
@@ -104,27 +106,29 @@ def _pick(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
 @instruction
 def lane_count(_: Any, array: Any) -> Any:
     """How many of an array's elements a vector holds."""
-    return types.int64(array), lambda *_: ir.IntType(64)(_whole(array).count)
+    return types.int64(array), lambda *_: ir.IntType(64)(_vector_of(array).count)
 
 
 @instruction
 def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(_whole(array))
+        vector = context.get_value_type(_vector_of(array))
         return builder.load(_pointer(context, builder, signature, args, vector), align=1)
 
-    return _whole(array)(array, types.int64), emit
+    return _vector_of(array)(array, types.int64), emit
 
 
 @instruction
 def load_pairs(_: Any, array: Any, at: Any) -> Any:
     """Eight pairs, as a vector of their first elements and one of their second."""
-    result = types.UniTuple(_whole(array), 2)
+    result = types.UniTuple(_vector_of(array), 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(context.get_value_type(array.dtype), 2 * VECTOR_WIDTH)
         pairs = builder.load(_pointer(context, builder, signature, args, vector), align=1)
-        parts = [_pick(builder, pairs, pairs, range(part, 2 * VECTOR_WIDTH, 2)) for part in (0, 1)]
+        parts = [
+            _shuffle(builder, pairs, pairs, range(part, 2 * VECTOR_WIDTH, 2)) for part in (0, 1)
+        ]
         return context.make_tuple(builder, result, parts)
 
     return result(array, types.int64), emit
@@ -132,7 +136,7 @@ def load_pairs(_: Any, array: Any, at: Any) -> Any:
 
 @instruction
 def load_strided(_: Any, array: Any, at: Any, step: Any) -> Any:
-    """Eight elements that lie `step` apart."""
+    """Eight elements: array[at : at + 8 * step : step]."""
     kind = _VectorType(array.dtype, VECTOR_WIDTH)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -151,7 +155,7 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     """Write a vector, or a number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = _spread(context, builder, args[2], value, _whole(array))
+        vector = _as_vector(context, builder, args[2], value, _vector_of(array))
         builder.store(vector, _pointer(context, builder, signature, args, vector.type), align=1)
 
     return types.void(array, types.int64, value), emit
@@ -159,12 +163,12 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 
 @instruction
 def store_first(_: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
-    """Write only so many lanes, and leave the elements after them alone."""
+    """Write only the first `count` lanes, and leave the elements after them alone."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _pointer(context, builder, signature, args, args[2].type)
         numbers = _VectorType(types.int32, lanes.count)
-        limit = _spread(context, builder, args[3], types.int64, numbers)
+        limit = _as_vector(context, builder, args[3], types.int64, numbers)
         mask = builder.icmp_signed("<", limit.type(list(range(lanes.count))), limit)
         name = f"llvm.masked.store.v{lanes.count}i{lanes.dtype.bitwidth}.p0"
         call(builder, name, ir.VoidType(), args[2], address, ir.IntType(32)(1), mask)
@@ -177,6 +181,9 @@ def compress(_: Any, integers: Any, bits: Any) -> Any:
     """The lanes whose bit is set, moved to the front. The others hold anything."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # LLVM 22 miscompiles its own compress for ARM's SVE, and the kernel then crashes.
+        if PLAIN_NUMBA or not context.codegen().magic_tuple()[0].startswith("x86"):
+            return _compress_lane_by_lane(builder, *args)
         count, vector = integers.count, args[0].type
         mask = builder.trunc(args[1], ir.IntType(count))
         mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), count))
@@ -186,11 +193,22 @@ def compress(_: Any, integers: Any, bits: Any) -> Any:
     return integers(integers, types.int64), emit
 
 
+def _compress_lane_by_lane(builder: Any, vector: Any, bits: Any) -> Any:
+    """Write each lane to the next free place of a buffer, and move on only if its bit is set."""
+    buffer = cgutils.alloca_once_value(builder, vector)
+    elements, place = builder.bitcast(buffer, vector.type.element.as_pointer()), bits.type(0)
+    for lane in range(vector.type.count):
+        value = builder.extract_element(vector, ir.IntType(32)(lane))
+        builder.store(value, builder.gep(elements, [place]))
+        place = builder.add(place, builder.and_(builder.lshr(bits, bits.type(lane)), bits.type(1)))
+    return builder.load(buffer)
+
+
 @instruction
 def broadcast(_: Any, number: Any) -> Any:
     """A number in each of eight lanes."""
     kind = _VectorType(types.unliteral(number), VECTOR_WIDTH)
-    return kind(number), lambda context, builder, _, args: _spread(
+    return kind(number), lambda context, builder, _, args: _as_vector(
         context, builder, args[0], number, kind
     )
 
@@ -212,9 +230,9 @@ def as_floats(_: Any, integers: Any) -> Any:
 
 
 def _convert_by_halves(builder: Any, integers: Any, floats: Any) -> Any:
-    """The same floats, where the CPU would convert one lane at a time.
+    """Convert int64 to float64 in vector instructions, which x86 lacks before AVX-512.
 
-    Each half of an integer becomes the last bits of a power of two, and the powers are taken off.
+    Each 32-bit half becomes the mantissa of a power of two, and the powers are then subtracted.
     """
     raised = builder.xor(integers, integers.type(-(2**63)))
     halves = builder.lshr(raised, raised.type(32)), builder.and_(raised, raised.type(2**32 - 1))
@@ -238,7 +256,9 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     """As in numpy, but only `other` may be a number."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(args[0], args[1], _spread(context, builder, args[2], other, chosen))
+        return builder.select(
+            args[0], args[1], _as_vector(context, builder, args[2], other, chosen)
+        )
 
     return chosen(condition, chosen, other), emit
 
@@ -252,12 +272,12 @@ def lane_numbers(_: Any) -> Any:
 
 @instruction
 def prefix_sums(_: Any, integers: Any) -> Any:
-    """Each of eight lanes plus all before it."""
+    """The cumulative sums of eight lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums, zeros = args[0], args[0].type(None)
         for shift in (1, 2, 4):
-            shifted = _pick(
+            shifted = _shuffle(
                 builder, zeros, sums, range(VECTOR_WIDTH - shift, 2 * VECTOR_WIDTH - shift)
             )
             sums = builder.add(sums, shifted)
@@ -268,7 +288,7 @@ def prefix_sums(_: Any, integers: Any) -> Any:
 
 @instruction
 def broadcast_last(_: Any, lanes: Any) -> Any:
-    return lanes(lanes), lambda context, builder, _, args: _pick(
+    return lanes(lanes), lambda context, builder, _, args: _shuffle(
         builder, args[0], args[0], [lanes.count - 1] * lanes.count
     )
 
@@ -309,5 +329,7 @@ highest_of, lowest_of = _extreme(">"), _extreme("<")
 def _fold(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:
     """Join a vector's halves until one lane is left."""
     while (half := vector.type.count // 2) > 0:
-        vector = join(*(_pick(builder, vector, vector, range(at, at + half)) for at in (0, half)))
+        vector = join(
+            *(_shuffle(builder, vector, vector, range(at, at + half)) for at in (0, half))
+        )
     return builder.extract_element(vector, ir.IntType(32)(0))

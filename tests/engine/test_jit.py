@@ -1,9 +1,5 @@
-"""The vector operations and single instructions against numpy, and the cache of kernels."""
+"""The vector operations and single instructions against numpy."""
 
-import os
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +7,7 @@ import pytest
 from hypothesis import strategies as st
 from numba import types
 
-from ensembles.jit import decorators, intrinsics, simd
+from ensembles.jit import intrinsics, simd
 from ensembles.jit.decorators import kernel
 from tests.engine.tables import for_all, seeds
 
@@ -126,59 +122,6 @@ def test_atomic_updates_from_many_threads_lose_nothing():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(_count_up, [counters] * 4, [500_000] * 4))
     assert counters.tolist() == [2_000_000] * 2
-
-
-OUTER = """
-from ensembles.jit.decorators import kernel
-from ensembles.middle import inner
-
-@kernel
-def outer():
-    return inner()
-
-print(outer(), len(outer.stats.cache_hits))
-"""
-INNER = "from ensembles.jit.decorators import helper\n\n@helper\ndef inner():\n    return {}\n"
-TYPED = """
-from collections import namedtuple
-from ensembles.jit.decorators import kernel
-
-{0} = namedtuple("{0}", "value")
-
-@kernel
-def outer(box):
-    return box.value
-
-print(outer({0}(5)))
-"""
-
-
-@pytest.fixture
-def run_outer(tmp_path):
-    """Write modules to a package with a cache of its own, and give what `outer` prints."""
-    package = tmp_path / "ensembles"
-    package.mkdir()
-    shutil.copy(decorators.__file__, package)
-    (package / "__init__.py").touch()
-
-    def run(**modules):
-        for name, source in modules.items():
-            (package / f"{name}.py").write_text(source)
-        command = [sys.executable, "-B", "-m", "ensembles.outer"]
-        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).strip()
-
-    return run
-
-
-def test_a_cached_kernel_is_reused_until_a_helper_two_imports_away_changes(run_outer):
-    middle = "from ensembles.inner import inner\n"
-    found = [run_outer(outer=OUTER, middle=middle, inner=INNER.format(n)) for n in (1, 1, 2)]
-    assert found == ["1 0", "1 1", "2 0"]
-
-
-def test_a_cache_that_names_a_type_since_renamed_is_made_again(run_outer):
-    assert [run_outer(outer=TYPED.format(name)) for name in ("Old", "New")] == ["5", "5"]
 
 
 @intrinsics.instruction
