@@ -11,8 +11,8 @@ from ensembles.model.nodes import (
     MAX_LEVELS,
     NODE,
     OBLIQUE,
+    BinnedTrees,
     Binning,
-    Trees,
 )
 
 NO_EDGE = np.finfo(np.float64).max  # stands for the padding, since a file holds no infinities
@@ -27,11 +27,11 @@ def read_binning(parts: Parts, n_features: int) -> Binning:
     return Binning(np.where(edges == NO_EDGE, np.inf, edges), n_levels)
 
 
-def read_trees(parts: Parts, binning: Binning, n_trees: int, width: int) -> Trees:
+def read_trees(parts: Parts, binning: Binning, n_trees: int, width: int) -> BinnedTrees:
     nodes = take(parts, "nodes", np.uint64, None).view(NODE)
     oblique_columns = take(parts, "oblique_columns", np.uint16, None, None)
     n_mixes, n_terms = oblique_columns.shape
-    trees = Trees(
+    trees = BinnedTrees(
         roots=take(parts, "roots", np.int64, n_trees + 1),
         votes=take(parts, "votes", np.float64, n_trees),
         nodes=nodes,
@@ -48,7 +48,7 @@ def read_trees(parts: Parts, binning: Binning, n_trees: int, width: int) -> Tree
     return trees
 
 
-def _check_shape(trees: Trees) -> None:
+def _check_shape(trees: BinnedTrees) -> None:
     roots, n_nodes = trees.roots, len(trees.nodes)
     spans_all = roots[0] == 0 and roots[-1] == n_nodes and (roots[:-1] < roots[1:]).all()
     require(spans_all, "the roots are out of order")
@@ -65,7 +65,7 @@ def _check_shape(trees: Trees) -> None:
     require((trees.cover > 0).all(), "a node is empty")
 
 
-def _check_splits(trees: Trees, binning: Binning) -> None:
+def _check_splits(trees: BinnedTrees, binning: Binning) -> None:
     kinds, columns, n_features = trees.nodes["kind"], trees.nodes["column"], len(binning.n_levels)
     require(kinds.max() <= LEAF, "a node is of no known kind")
     highest_column = max(columns.max(), trees.oblique_columns.max(initial=0))
