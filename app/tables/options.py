@@ -20,6 +20,12 @@ class Limits(BaseModel):
     max_classes: int = Field(1_000, gt=1, description="Classes of a target.")
     max_nesting: int = Field(32, gt=0, description="Depth of lists and objects inside a cell.")
 
+    def reserve(self, part: str, n_bytes: int) -> None:
+        """Declare how much memory the named part of the work is about to hold. It may refuse."""
+
+    def checkpoint(self) -> None:
+        """Called between pieces of long work. It raises if the work is no longer wanted."""
+
     def enforce(self, limit: str, amount: int, what: str) -> None:
         """Refuse `amount` if it is past the named limit."""
         most = getattr(self, limit)
