@@ -26,6 +26,7 @@ from ensembles.evaluation.estimates import (
 )
 from ensembles.evaluation.metrics import Scored, loss, summarise
 from ensembles.folds import Fold
+from ensembles.imports import import_lock
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import Labels, build, dump
@@ -82,7 +83,8 @@ def check(params: Mapping[str, Any], data: Data, classes: Labels) -> dict[str, A
 def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> Choice:
     """The best method or blend that can still be trained on all of `data` within the budget."""
     end = time.time() + params["time_budget"] * (1 - SPARE_SHARE)
-    import_module("scipy.optimize")  # slow to load, and the blend would do so once time is up
+    with import_lock:
+        import_module("scipy.optimize")  # slow to load, and the blend would do so once time is up
     plan = plan_folds(data, params["random_state"], FOLDS)
     trials = _trials(params, data, plan, end, run, classes) if plan else []
     if not trials:

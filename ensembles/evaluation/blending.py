@@ -12,6 +12,7 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.folds import sample_rows
+from ensembles.imports import import_lock
 from ensembles.model.links import apply_link
 from ensembles.model.vote_transforms import transform_votes
 
@@ -95,7 +96,8 @@ def unbiased_predictions(pool: Pool, units: Ints) -> Floats:
 
 def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
     """The best weights of these members, and 0 for the other trials."""
-    from scipy.optimize import minimize
+    with import_lock:
+        from scipy.optimize import minimize
 
     chosen = [trials[member] for member in members]
     objective = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)

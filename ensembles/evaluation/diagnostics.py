@@ -25,6 +25,7 @@ from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.objective import Objective
 
 MARGIN_ROWS = 10_000
 MARGIN_BINS = 40
@@ -43,6 +44,7 @@ def diagnose(
     estimate: Estimate,
     data: Data,
     classes: Labels,
+    positive_class: int,
     n_threads: int,
 ) -> dict[str, Any]:
     """JSON values, with None for what does not apply. Importances are by column of the matrix.
@@ -50,12 +52,14 @@ def diagnose(
     The model learned from `own`, and `estimate` speaks of rows of `data`.
     """
     bagged = out_of_bag(model) if rows_are_independent(own) else None
-    scored = estimate.scored(data)
+    objective = method.objective()
+    scored = estimate.scored(data, objective)
     most_rows = REPORTED_TRAINING_ROWS if estimate.source == "training" else REPORTED_ROWS
-    report = evaluate(scored.take(sample_rows(len(scored.y), most_rows)), classes)
+    sample = scored.take(sample_rows(len(scored.y), most_rows))
+    report = evaluate(sample, classes, positive_class=positive_class)
     return {
         "importances": model.importances.tolist() if isinstance(model, TreeEnsemble) else None,
-        "permutation_importances": _permuted(model, estimate, data, n_threads),
+        "permutation_importances": _permuted(model, estimate, data, objective, n_threads),
         "margins": _margins(method, model, own, bagged, estimate, data),
         "bounds": _bounds(model),
         "forest": _strength(model, bagged, own),
@@ -79,7 +83,9 @@ def _is_discrete_adaboost(method: Method) -> bool:
     return isinstance(method, AdaBoostClassification) and method.variant == "discrete"
 
 
-def _permuted(model: Model, estimate: Estimate, data: Data, n_threads: int) -> Any:
+def _permuted(
+    model: Model, estimate: Estimate, data: Data, objective: Objective, n_threads: int
+) -> Any:
     if estimate.source == "training" or data.n_features > MOST_PERMUTED_COLUMNS:
         return None
     n_rows = int(
@@ -97,7 +103,9 @@ def _permuted(model: Model, estimate: Estimate, data: Data, n_threads: int) -> A
         rows = estimate.rows[sample_rows(len(estimate.rows), n_rows)]
         predict = importance.by_judges(estimate.judges, rows, n_threads)
     y, weight = data.y[rows], data.weight[rows]
-    return _with_nulls(importance.permutation_importance(predict, data.X[rows], y, weight))
+    return _with_nulls(
+        importance.permutation_importance(predict, data.X[rows], y, weight, objective)
+    )
 
 
 def _margins(

@@ -17,6 +17,7 @@ from ensembles.methods.boosting import Boosting
 from ensembles.methods.members import own_answers
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
+from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
 Source: TypeAlias = Literal["out_of_bag", "cross_validation", "holdout", "training"]
@@ -58,8 +59,8 @@ class Estimate:
             source, np.concatenate([rows for _, rows in judges]), np.concatenate(said), judges
         )
 
-    def scored(self, data: Data) -> Scored:
-        return Scored(data.y[self.rows], self.predictions, data.weight[self.rows])
+    def scored(self, data: Data, objective: Objective = MEAN) -> Scored:
+        return Scored(data.y[self.rows], self.predictions, data.weight[self.rows], objective)
 
     def units(self, data: Data) -> Ints:
         """Each row's group, or the row itself: what may not both choose and judge."""

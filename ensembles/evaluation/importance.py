@@ -12,9 +12,10 @@ import numpy as np
 
 from ensembles.arrays import Array, Bools, Floats, Ints
 from ensembles.evaluation.estimates import Judge
-from ensembles.evaluation.metrics import Scored, error, squared_error
+from ensembles.evaluation.metrics import Scored, loss, squared_error
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
+from ensembles.objective import MEAN, Objective
 
 # From versions of the same rows [version, row, column] to predictions [version, row, output].
 Predictor: TypeAlias = Callable[[Floats], Floats]
@@ -22,7 +23,9 @@ Predictor: TypeAlias = Callable[[Floats], Floats]
 CELLS_AT_ONCE = 4_000_000
 
 
-def permutation_importance(predict: Predictor, X: Floats, y: Array, weight: Floats) -> Floats:
+def permutation_importance(
+    predict: Predictor, X: Floats, y: Array, weight: Floats, objective: Objective = MEAN
+) -> Floats:
     """One value a column."""
     columns = np.arange(X.shape[1])
     shuffled = X[np.random.default_rng(0).permutation(len(X))]
@@ -30,13 +33,17 @@ def permutation_importance(predict: Predictor, X: Floats, y: Array, weight: Floa
     n_batches = min(len(versions), -(-len(versions) * X.size // CELLS_AT_ONCE))
     losses = np.array(
         [
-            (error if predictions.shape[1] == 1 else squared_error)(Scored(y, predictions, weight))
+            _measure(Scored(y, predictions, weight, objective))
             for batch in np.array_split(versions, n_batches)
             for predictions in predict(np.where(batch[:, None, None] == columns, shuffled, X))
         ]
     )
     rises: Floats = losses[1:] - losses[0]
     return rises
+
+
+def _measure(scored: Scored) -> float:
+    return loss(scored) if scored.is_regression else squared_error(scored)
 
 
 def by_model(model: Model, rounds: int | None = None, n_threads: int = 1) -> Predictor:

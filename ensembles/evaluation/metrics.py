@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
+from ensembles.objective import MEAN, Objective
 
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 
@@ -18,13 +19,14 @@ class Scored(NamedTuple):
     y: Array
     predictions: Floats
     weight: Floats
+    objective: Objective = MEAN
 
     @property
     def is_regression(self) -> bool:
         return bool(self.predictions.shape[1] == 1)
 
     def take(self, rows: Array) -> "Scored":
-        return Scored(self.y[rows], self.predictions[rows], self.weight[rows])
+        return Scored(self.y[rows], self.predictions[rows], self.weight[rows], self.objective)
 
     def mean(self, values: Array) -> float:
         return float((values * self.weight).sum() / self.weight.sum())
@@ -66,12 +68,13 @@ class Sweep(NamedTuple):
 
 
 def summarise(scored: Scored) -> dict[str, float | None]:
-    """`rmse`, `mae` and `r2`; or `accuracy`, `log_loss` and, for two classes, `roc_auc`."""
+    """`rmse`, `mae`, `r2` and the objective's own; or `accuracy`, `log_loss` and `roc_auc`."""
     if scored.is_regression:
         return {
             "rmse": error(scored),
             "mae": scored.mean(np.abs(scored.residuals())),
             "r2": _r2(scored),
+            **_objective_metrics(scored),
         }
     metrics: dict[str, float | None] = {"accuracy": 1 - error(scored), "log_loss": loss(scored)}
     if scored.predictions.shape[1] == 2:
@@ -87,7 +90,10 @@ def error(scored: Scored) -> float:
 
 
 def loss(scored: Scored) -> float:
-    """The log loss, or the RMSE."""
+    """The log loss, the pinball loss of a quantile, or the RMSE."""
+    if (quantile := scored.objective.quantile) is not None:
+        excess = scored.residuals()
+        return scored.mean(np.maximum((1 - quantile) * excess, -quantile * excess))
     if scored.is_regression:
         return error(scored)
     return scored.mean(surprise(scored.of_true_class()))
@@ -109,6 +115,12 @@ def root_mean_square(values: Floats, weight: Floats) -> float:
     # Scaled first, so that the squares of very large or small targets stay finite.
     scale = float(np.abs(values).max())
     return scale * float(np.average((values / scale) ** 2, weights=weight)) ** 0.5 if scale else 0.0
+
+
+def _objective_metrics(scored: Scored) -> dict[str, float]:
+    if scored.objective.quantile is not None:
+        return {"pinball": loss(scored), "coverage": scored.mean(scored.residuals() >= 0)}
+    return {}
 
 
 def _r2(scored: Scored) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.evaluation.metrics import Scored, Sweep, summarise
+from ensembles.methods.losses import weighted_quantile
 
 CURVE_POINTS = 200
 CALIBRATION_BINS = 10
@@ -14,7 +15,7 @@ TABLE_THRESHOLDS = np.arange(1, 20) / 20
 
 
 class Costs(NamedTuple):
-    """What each kind of mistake costs, where the second class is the positive one."""
+    """What each kind of mistake about the positive class costs."""
 
     false_positive: float
     false_negative: float
@@ -25,32 +26,35 @@ def evaluate(
     classes: Sequence[Any] | None = None,
     costs: Costs | None = None,
     threshold: float | None = None,
+    positive_class: int = 1,
 ) -> dict[str, Any]:
     """Metrics and calibration; for classes the confusion matrix and curves; for two, thresholds.
 
-    Curves set each class against the rest. Of two classes, only the second has them, and
-    a `threshold` on its probability decides the confusion matrix and all that is counted from it.
+    Curves set each class against the rest. Of two classes, only the one at the index
+    `positive_class` has them, and a `threshold` on its probability decides the confusion matrix
+    and all that is counted from it.
     """
     report: dict[str, Any] = {
         "n_rows": len(scored.y),
         "metrics": summarise(scored),
-        "calibration": _calibration(scored),
+        "calibration": _calibration(scored, positive_class),
     }
     if scored.is_regression:
         return report
     n_classes = scored.predictions.shape[1]
     labels = list(range(n_classes) if classes is None else classes)
-    confusion = _confusion(scored, threshold)
+    confusion = _confusion(scored, threshold, positive_class)
     if threshold is not None:
         report["metrics"]["accuracy"] = float(confusion.trace() / confusion.sum())
     report |= {
         "classes": labels,
+        "positive_class": labels[positive_class] if n_classes == 2 else None,
         "confusion": confusion.tolist(),
         "per_class": _per_class(confusion, labels),
         "roc": [],
         "precision_recall": [],
     }
-    for index in [1] if n_classes == 2 else range(n_classes):
+    for index in [positive_class] if n_classes == 2 else range(n_classes):
         sweep = Sweep.of(scored, index)
         if sweep.roc_auc() is not None:
             report["roc"].append({"label": labels[index], **_roc(sweep)})
@@ -71,12 +75,15 @@ def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
 
 
-def _confusion(scored: Scored, threshold: float | None) -> Floats:
+def _confusion(scored: Scored, threshold: float | None, positive_class: int) -> Floats:
     """The weight of rows by [true class, predicted class]."""
     n_classes = scored.predictions.shape[1]
-    said = scored.predictions
-    called = said.argmax(axis=1) if threshold is None else said[:, 1] >= threshold
-    cells = scored.y * n_classes + called
+    if threshold is None:
+        predicted = scored.predictions.argmax(axis=1)
+    else:
+        is_positive = scored.predictions[:, positive_class] >= threshold
+        predicted = np.where(is_positive, positive_class, 1 - positive_class)
+    cells = scored.y * n_classes + predicted
     return np.bincount(cells, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 
@@ -120,25 +127,32 @@ def _precision_recall(sweep: Sweep) -> dict[str, Any]:
     }
 
 
-def _calibration(scored: Scored) -> list[dict[str, Any]]:
+def _calibration(scored: Scored, positive_class: int) -> list[dict[str, Any]]:
     """What was predicted beside what happened, in bins of the prediction.
 
-    The prediction is the value, the second class's probability, or else the highest probability.
+    The prediction is the value, the positive class's probability, or else the highest probability.
+    What happened is the mean of the bin's rows, or the quantile that the model estimates.
     """
     n_outputs = scored.predictions.shape[1]
     edges = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
-    if n_outputs <= 2:
-        predicted, observed = scored.predictions[:, -1], scored.y
+    if n_outputs == 1:
+        predicted, observed = scored.predictions[:, 0], scored.y
+    elif n_outputs == 2:
+        predicted, observed = scored.predictions[:, positive_class], scored.y == positive_class
     else:
         predicted = scored.predictions.max(axis=1)
         observed = scored.predictions.argmax(axis=1) == scored.y
     bins = np.searchsorted(np.quantile(predicted, edges) if n_outputs == 1 else edges, predicted)
     weight = np.bincount(bins, scored.weight)
     used = weight > 0
+    happened = np.bincount(bins, scored.weight * observed)[used] / weight[used]
+    if (quantile := scored.objective.quantile) is not None:
+        parts = [scored.take(bins == index) for index in np.flatnonzero(used)]
+        happened = np.array([weighted_quantile(part.y, part.weight, quantile) for part in parts])
     return _records(
         {
             "predicted": np.bincount(bins, scored.weight * predicted)[used] / weight[used],
-            "observed": np.bincount(bins, scored.weight * observed)[used] / weight[used],
+            "observed": happened,
             "weight": weight[used],
         }
     )

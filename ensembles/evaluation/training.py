@@ -35,6 +35,7 @@ from ensembles.methods.boosting import Boosting
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import Labels, build, dump
 from ensembles.model.base import Model
+from ensembles.model.calibration import ProbabilityMap
 from ensembles.run import Run
 
 Validation: TypeAlias = Literal["auto"] | float
@@ -66,6 +67,7 @@ class Trained:
     warnings: list[str]
     diagnostics: dict[str, Any]
     leaderboard: list[dict[str, Any]] | None
+    probability_map: ProbabilityMap | None = None
 
 
 class _Fit(NamedTuple):
@@ -104,11 +106,13 @@ def train(
     validation: Validation = "auto",
     run: Run | None = None,
     classes: Labels = None,
+    positive_class: int = 1,
 ) -> Trained:
     """Train, and estimate how the model will do on new rows.
 
     `validation` "auto" gives a model of every row, a share holds those rows out of it, and 0
-    measures on the training rows.
+    measures on the training rows. Of two classes, the diagnostics speak of the one at the index
+    `positive_class`.
     """
     run = run or Run()
     plan = prepare(algorithm, params, data, validation, classes)
@@ -140,9 +144,11 @@ def train(
         model=model,
         algorithm=algorithm,
         params=dump(method, classes),
-        metrics={"source": estimate.source, **summarise(estimate.scored(data))},
+        metrics={"source": estimate.source, **summarise(estimate.scored(data, method.objective()))},
         warnings=warnings + estimate.warnings,
-        diagnostics=diagnose(method, model, own, estimate, data, classes, run.n_threads),
+        diagnostics=diagnose(
+            method, model, own, estimate, data, classes, positive_class, run.n_threads
+        ),
         leaderboard=leaderboard,
     )
 

@@ -12,6 +12,7 @@ from ensembles.arrays import ALL, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.model.base import Model
+from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
 Rounds = Annotated[int, Field(ge=1, description="The most rounds, one member each.")]
@@ -44,6 +45,21 @@ class Method(ABC):
     def weighted(self, data: Data) -> Data:
         """The rows under the weights that the parameters give them."""
         return data
+
+    def submethods(self) -> list["Method"]:
+        """The methods that the parameters name as members, a stack's final estimator last."""
+        listed = [method for _, method in getattr(self, "estimators", None) or ()]
+        single = [getattr(self, name, None) for name in ("estimator", "final_estimator")]
+        return listed + [method for method in single if method is not None]
+
+    def objective(self) -> Objective:
+        """What the model estimates: what all of its members do, or else the mean."""
+        objectives = {method.objective() for method in self.submethods()}
+        return objectives.pop() if len(objectives) == 1 else MEAN
+
+    def needs_calibration(self) -> bool:
+        """False where the probabilities come from log-odds that were fitted to the labels."""
+        return True
 
     def seeds(self, count: int) -> list[int]:
         """A seed for each round. Asking for more rounds leaves the earlier ones as they were."""

@@ -67,6 +67,9 @@ class Boosting(Method):
             split(data, self.validation_fraction, self.random_state)
         return super().settle(data)
 
+    def needs_calibration(self) -> bool:
+        return False
+
     def train(self, data: Data, run: Run) -> Model:
         if not self.early_stopping:
             return self._boost(self.weighted(data), None, run)

@@ -15,6 +15,7 @@ from ensembles.methods.boosting import Booster, Boosting, LearningRate
 from ensembles.methods.newton import NewtonBooster
 from ensembles.methods.tree_shape import Count, MaxLeafNodes, TreeShape, refuse_changed
 from ensembles.model.ensemble import Ensemble
+from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 from ensembles.trees.rules import TreeRules
 
@@ -109,6 +110,9 @@ class GradientBoostingRegression(GradientBoosting):
         if self.learning_rate >= 2:
             raise ParameterError("learning_rate must be under 2 in regression, or the error grows.")
         return super().settle(data)
+
+    def objective(self) -> Objective:
+        return Objective(quantile=self.alpha) if self.loss == "quantile" else MEAN
 
     def loss_on(self, data: Data) -> losses.Loss:
         return _REGRESSION_LOSSES[self.loss](data, self.alpha)

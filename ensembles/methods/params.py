@@ -90,10 +90,8 @@ def schema(algorithm: str) -> type[BaseModel]:
 
 def total_rounds(method: Method) -> int:
     """The rounds that the parameters ask for, multiplied through nested members."""
-    members = [getattr(method, name, None) for name in ONE_MEMBER]
-    members += [member for _, member in getattr(method, "estimators", None) or ()]
     own = getattr(method, "n_estimators", None) or getattr(method, "n_columns", None) or 1
-    return own * max(1, sum(total_rounds(member) for member in members if member is not None))
+    return own * max(1, sum(map(total_rounds, method.submethods())))
 
 
 def check(cls: type[Method], params: Mapping[str, Any], classes: Labels = None) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from ensembles.methods.panel import DEFAULT_MEMBERS, Panel
 from ensembles.model.base import Model
 from ensembles.model.nodes import MAX_COLUMNS
 from ensembles.model.stack import Inputs, Stack
+from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
 
@@ -80,6 +81,12 @@ class StackingRegression(Panel):
             rounds.append(report(run, done, error=error, train_error=error_of(so_far, data)))
         model.history, model.fitted = history_of(rounds), so_far
         return model
+
+    def objective(self) -> Objective:
+        return self.final_estimator.objective() if self.final_estimator else MEAN
+
+    def needs_calibration(self) -> bool:
+        return bool(self.final_estimator and self.final_estimator.needs_calibration())
 
     def _final(self, data: Data) -> Method:
         linear = DEFAULT_MEMBERS[data.task]["linear"]

@@ -81,3 +81,6 @@ class VotingClassification(VotingRegression, Classification):
 
     def vote_transform(self) -> VoteTransform:
         return self.voting
+
+    def needs_calibration(self) -> bool:
+        return self.voting != "log_odds"

@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from ensembles.evaluation.metrics import Scored, squared_error, summarise
 from ensembles.evaluation.report import Costs, evaluate
+from ensembles.objective import Objective
 
 
 def calibrated(n_classes, n_rows=400):
@@ -18,7 +19,7 @@ def calibrated(n_classes, n_rows=400):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_class_metrics_equal_scikit_learns(n_classes):
-    y, said, weight = scored = calibrated(n_classes)
+    y, said, weight, _ = scored = calibrated(n_classes)
     report, labels, by = evaluate(scored), said.argmax(axis=1), {"sample_weight": weight}
     assert report["metrics"]["accuracy"] == pytest.approx(metrics.accuracy_score(y, labels, **by))
     assert report["metrics"]["log_loss"] == pytest.approx(metrics.log_loss(y, said, **by))
@@ -49,7 +50,7 @@ def test_regression_metrics_equal_scikit_learns_on_any_scale(scale):
 
 
 def test_the_best_threshold_is_the_best_of_all_cuts():
-    y, said, weight = scored = calibrated(2)
+    y, said, weight, _ = scored = calibrated(2)
     calls = [said[:, 1] >= cut for cut in np.unique(said[:, 1])]
     best_f1 = max(metrics.f1_score(y, called, sample_weight=weight) for called in calls)
     assert evaluate(scored)["best_threshold"]["f1"] == pytest.approx(best_f1)
@@ -74,3 +75,25 @@ def test_rows_of_one_class_have_no_curves():
     report = evaluate(Scored(np.zeros(2, int), np.array([[0.9, 0.1], [0.4, 0.6]]), np.ones(2)))
     assert (report["metrics"]["roc_auc"], report["roc"]) == (None, [])
     assert report["metrics"]["accuracy"] == 0.5
+
+
+def test_either_class_can_be_the_positive_one():
+    scored = calibrated(2)
+    swapped = Scored(1 - scored.y, scored.predictions[:, ::-1], scored.weight)
+    first = evaluate(scored, ["fraud", "ok"], Costs(2, 7), 0.3, positive_class=0)
+    second = evaluate(swapped, ["ok", "fraud"], Costs(2, 7), 0.3, positive_class=1)
+    assert first["positive_class"] == first["roc"][0]["label"] == "fraud"
+    for part in ("roc", "precision_recall", "calibration", "thresholds", "best_threshold"):
+        assert first[part] == second[part]
+    assert first["metrics"] == pytest.approx(second["metrics"])
+    assert first["per_class"] == second["per_class"][::-1]
+
+
+def test_a_quantile_is_measured_by_its_own_loss_and_coverage():
+    y, weight = np.random.default_rng(0).exponential(size=(2, 20_000))
+    said = np.full(len(y), np.log(10))
+    report = evaluate(Scored(y, said[:, None], weight, Objective(quantile=0.9)))
+    pinball = metrics.mean_pinball_loss(y, said, alpha=0.9, sample_weight=weight)
+    assert report["metrics"]["pinball"] == pytest.approx(pinball)
+    assert report["metrics"]["coverage"] == pytest.approx(0.9, abs=0.01)
+    assert report["calibration"][0]["observed"] == pytest.approx(said[0], rel=0.05)

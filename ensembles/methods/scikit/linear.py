@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ensembles.arrays import Ints
 from ensembles.data import Data
+from ensembles.imports import import_lock
 from ensembles.methods.base import Classification
 from ensembles.methods.scikit.blas import one_blas_thread
 from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
@@ -26,8 +27,12 @@ class LinearClassification(AdditiveMethod, Classification):
         int, Field(ge=1, le=100_000, description="The most steps of the solver.")
     ] = 500
 
+    def needs_calibration(self) -> bool:
+        return False
+
     def _fill(self, model: Additive, data: Data) -> None:
-        from sklearn.linear_model import LogisticRegression
+        with import_lock:
+            from sklearn.linear_model import LogisticRegression
 
         matrix, terms = _design(data, model.layout)
         if not len(terms):
@@ -48,7 +53,8 @@ class LinearRegression(AdditiveMethod):
     alpha: Annotated[float, Field(ge=0, le=1e12, description="The L2 penalty.")] = 1.0
 
     def _fill(self, model: Additive, data: Data) -> None:
-        from sklearn.linear_model import Ridge
+        with import_lock:
+            from sklearn.linear_model import Ridge
 
         matrix, terms = _design(data, model.layout)
         if not len(terms):
@@ -62,7 +68,8 @@ class LinearRegression(AdditiveMethod):
 
 def _design(data: Data, layout: TermLayout) -> tuple[Any, Ints]:
     """The matrix to fit, and the model's term for each of its columns."""
-    from scipy import sparse
+    with import_lock:
+        from scipy import sparse
 
     starts = layout.starts
     numbers = varies(data.X)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
+from ensembles.imports import import_lock
 from ensembles.methods.base import Classification
 from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
 from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
@@ -47,14 +48,16 @@ class NaiveBayes(AdditiveMethod, Classification):
 
     def _count(self, terms: Floats, levels: Ints, data: Data) -> None:
         """Set the terms of the levels that occur to their log-shares within each class."""
-        from sklearn.naive_bayes import CategoricalNB
+        with import_lock:
+            from sklearn.naive_bayes import CategoricalNB
 
         seen, codes = np.unique(levels, return_inverse=True)
         fit = CategoricalNB(alpha=self.alpha).fit(codes[:, None], data.y, data.weight)
         terms[np.ix_(seen, fit.classes_)] = fit.feature_log_prob_[0].T
 
     def _add_normals(self, model: Additive, starts: Ints, values: Floats, data: Data) -> None:
-        from sklearn.naive_bayes import GaussianNB
+        with import_lock:
+            from sklearn.naive_bayes import GaussianNB
 
         known = ~np.isnan(values[:, 0])
         weight = data.weight[known] / data.weight[known].mean()
