@@ -2,7 +2,9 @@ FROM python:3.13-slim AS build
 # "[cluster]" adds Dask and the PostgreSQL driver.
 ARG EXTRAS=""
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md stumpery_command.py ./
+COPY deploy/zz_stumpery.pth deploy/
+COPY client client
 COPY ensembles ensembles
 COPY app app
 RUN python -m venv /opt/stumpery \

@@ -14,7 +14,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from app.client import Client
+    from stumpery import Client
 
 REFUSED, MISUSED, UNREACHABLE = 1, 2, 3
 
@@ -224,7 +224,7 @@ def _local_errors() -> Iterator[None]:
 def _connect(url: str | None, key: str | None) -> Iterator["Client"]:
     """A client whose errors end the command with a message and an exit code."""
     from app.cli import display
-    from app.client import Client, StumperyError, UnreachableError
+    from stumpery import Client, StumperyError, UnreachableError
 
     try:
         with Client(url, key) as client:

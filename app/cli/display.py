@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from app.client import RefusedError, shapes
+from stumpery import RefusedError, shapes
 
 SHOWN_PREDICTIONS = 40
 _ROUND_FIELDS = (

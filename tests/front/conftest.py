@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from app.client import Client
+from stumpery import Client
 from tests.front.helpers import CHURN, entry_point
 from tests.servers import Server
 from tests.service.helpers import as_csv, endless_rows

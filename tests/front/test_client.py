@@ -5,8 +5,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from app.client import Client, RefusedError, TrainingFailedError, UnreachableError
-from app.client import client as client_module
+from stumpery import Client, RefusedError, TrainingFailedError, UnreachableError
+from stumpery import client as client_module
 from tests.front.helpers import CHURN, NEW_CUSTOMERS, ROW
 from tests.servers import free_port
 from tests.service.helpers import ENDLESS

@@ -19,7 +19,8 @@ def run(start_server, tmp_path_factory):
     """Runs a program beside a copy of examples/, against a new server."""
     server, folder = start_server(), tmp_path_factory.mktemp("clone")
     shutil.copytree(ROOT / "examples", folder / "examples")
-    env = os.environ | {"PATH": PATH, "PYTHONPATH": str(ROOT), "STUMPERY_URL": server.url}
+    env = os.environ | {"PATH": PATH, "STUMPERY_URL": server.url}
+    env["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "client")])
 
     def run(program, code):
         code = code.replace("localhost:8000", f"localhost:{server.port}")

@@ -26,7 +26,8 @@ def imported_packages(*folders):
 
 
 def test_every_import_of_the_product_is_declared():
-    outside = set(imported_packages("app", "ensembles")) - {"app", "ensembles"}
+    own = {"app", "ensembles", "stumpery"}
+    outside = set(imported_packages("app", "ensembles", "client")) - own
     providers = packages_distributions()
     used = names(providers[package][0] for package in outside - sys.stdlib_module_names)
     assert used <= names(PROJECT["dependencies"] + EXTRAS["cluster"] + EXTRAS["postgres"])

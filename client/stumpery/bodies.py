@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import IO, Any, Protocol, TypeAlias, runtime_checkable
 
 from pydantic_core import to_json
 
-from app.client.shapes import Dataset
+from stumpery.shapes import Dataset
 
 
 @runtime_checkable
@@ -30,8 +31,10 @@ def table_body(table: Table, fields: Mapping[str, Any]) -> Iterator[dict[str, An
     if isinstance(table, str | PathLike):
         with Path(table).open("rb") as file:
             yield _form(Path(table).name, file, fields)
-    elif isinstance(table, Frame):
+    elif isinstance(table, Frame) and find_spec("polars"):
         yield _form("frame.parquet", _parquet(table), fields)
+    elif isinstance(table, Frame):  # pandas, where the client is installed alone
+        yield _json(_pandas_rows(table) | dict(fields))
     elif not isinstance(table, Mapping):
         yield _json({**fields, "rows": table})
     elif {"id", "n_rows", "columns"} <= table.keys():
@@ -41,7 +44,7 @@ def table_body(table: Table, fields: Mapping[str, Any]) -> Iterator[dict[str, An
 
 
 def _dump(value: Any) -> bytes:
-    # As text, NaN is read as a gap and an infinity is refused. Null would hide the latter.
+    # As text, NaN is read as missing and an infinity is refused. Null would hide the latter.
     return to_json(value, inf_nan_mode="strings", fallback=lambda array: array.tolist())
 
 
@@ -70,6 +73,11 @@ def _parquet(frame: Any) -> BytesIO:
     buffer = BytesIO()
     frame.write_parquet(buffer)
     return buffer
+
+
+def _pandas_rows(frame: Any) -> dict[str, Any]:
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return {"columns": list(map(str, frame.columns)), "rows": rows}
 
 
 def _cells(column: Any) -> Any:

@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 import httpx
 
-from app.client import shapes
-from app.client.bodies import Table, table_body
-from app.client.errors import RefusedError, TrainingFailedError, UnreachableError
+from stumpery import shapes
+from stumpery.bodies import Table, table_body
+from stumpery.errors import RefusedError, TrainingFailedError, UnreachableError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 PAGE = 1000

@@ -4,7 +4,7 @@ from typing import Self
 
 import httpx
 
-from app.client.shapes import CellError, Model
+from stumpery.shapes import CellError, Model
 
 
 class StumperyError(Exception):

@@ -1,6 +1,6 @@
 """The Python client. It needs only the public HTTP API."""
 
-from app.client.client import Client
-from app.client.errors import RefusedError, StumperyError, TrainingFailedError, UnreachableError
+from stumpery.client import Client
+from stumpery.errors import RefusedError, StumperyError, TrainingFailedError, UnreachableError
 
 __all__ = ["Client", "RefusedError", "StumperyError", "TrainingFailedError", "UnreachableError"]
