@@ -93,13 +93,13 @@ def _evaluate(
     X, warnings = loaded.schema.encode_table(table, fields.allow_missing)
     if n_blank := int(np.isnan(y).sum()):
         warnings.append(f"Left out {count_of(n_blank, 'row')} with no target.")
-    if table.digest == loaded.metadata.dataset:
+    if loaded.origin and table.digest == loaded.origin.dataset:
         warnings.append("The model was trained on this table, so these figures flatter it.")
     usable = ~np.isnan(y) & (weight > 0)
     if not usable.any():
         raise InputError("No row has a target and a weight above 0; send labelled rows.")
     X, y = X[usable], y[usable].astype(np.int64 if loaded.model.n_classes else np.float64)
-    scored = Scored(y, loaded.model.predict(X, fields.rounds), weight[usable])
+    scored = Scored(y, loaded.pipeline.predict(X, fields.rounds), weight[usable])
     costs = report.Costs(**fields.costs.model_dump()) if fields.costs else None
     return Evaluation(
         model_id=loaded.id,
@@ -113,7 +113,7 @@ def _evaluate(
 
 
 def _weights(table: Table, parsed: str | None, loaded: LoadedModel) -> Floats:
-    own = loaded.metadata.recipe.weight
+    own = loaded.origin.recipe.weight if loaded.origin else None
     if name := parsed or (own if own in table.names else None):
         return read_weights(table, find_column(name, table.names, "weight"))
     return np.ones(table.n_rows)

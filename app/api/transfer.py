@@ -55,7 +55,7 @@ def _import(parsed: ParsedBody[ImportRequest], services: Services) -> ModelRecor
             f"The model is over the limit of {limit:,} bytes; raise STUMPERY_MAX_MODEL_BYTES."
         )
     content = parsed.upload.path.read_bytes()
-    _, metadata = read_model(content)
+    _, metadata, origin = read_model(content)
     name, version = parsed.fields.name or metadata.name, parsed.fields.version
     add = services.registry.models.add_trained
-    return add(content, metadata.summary, metadata.dataset, name, version)
+    return add(content, metadata.summary, origin.dataset if origin else None, name, version)

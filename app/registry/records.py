@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from app.tables import Roles
+from app.tables import Roles, Schema
 from ensembles.methods import ALGORITHMS
 
 Status: TypeAlias = Literal["queued", "training", "ready", "failed", "cancelled"]
@@ -70,6 +70,17 @@ class Summary(BaseModel):
     leaderboard: list[dict[str, Any]] | None = Field(None, description="What `auto` tried.")
     warnings: list[str]
     train_seconds: float | None = None
+
+
+def column_summary(schema: Schema) -> dict[str, Any]:
+    """The fields of a `Summary` that a model's columns decide."""
+    return {
+        "task": schema.task,
+        "target": schema.target,
+        "classes": schema.classes,
+        "positive_class": schema.positive_class,
+        "features": [{"name": one.name, "type": one.type} for one in schema.features],
+    }
 
 
 class Identity(BaseModel):

@@ -1,35 +1,49 @@
-"""A model in memory, with its file's metadata."""
+"""A model in memory, with what the service keeps in its file."""
 
 import time
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, ValidationError
 
-from app.registry.records import DATASET_PATTERN, Name, Recipe, Summary
+from app.errors import ConflictError
+from app.registry.records import DATASET_PATTERN, Name, Recipe, Summary, column_summary
 from app.tables import Schema
 from ensembles.errors import ModelFileError
 from ensembles.methods import params
 from ensembles.methods.base import Method
-from ensembles.model import file
 from ensembles.model.base import Model
 from ensembles.model.describe import Names
+from ensembles.model.pipeline import Pipeline
+from ensembles.transforms.preprocessor import Preprocessor
 
 _QUICK_SECONDS = 0.003
 _CELL_SECONDS = 2e-7  # roughly, to encode one
+_UNKNOWN = {"algorithm": "imported", "params": {}, "n_rows": 0, "warnings": []}
 
 
 class Metadata(BaseModel):
-    """The service's part of a model file."""
+    """A pipeline's metadata. A model from outside the service may have little of it."""
 
-    name: Name
+    name: Name | None = None
+    summary: Summary
+    diagnostics: dict[str, Any] = {}
+
+
+class Origin(BaseModel):
+    """A pipeline's provenance, checked against this service's options."""
+
     dataset: Annotated[str, Field(pattern=f"^{DATASET_PATTERN}$")]
     recipe: Recipe
-    columns: Schema
-    summary: Summary
-    diagnostics: dict[str, Any]
+
+
+class ModelFile(NamedTuple):
+    pipeline: Pipeline
+    metadata: Metadata
+    origin: Origin | None
 
 
 @dataclass(frozen=True)
@@ -38,19 +52,35 @@ class LoadedModel:
 
     id: str
     version: int
-    model: Model
+    pipeline: Pipeline
     metadata: Metadata
+    origin: Origin | None  # None unless a service trained it
     nbytes: int
     row_seconds: float
 
     @property
+    def model(self) -> Model:
+        return self.pipeline.model
+
+    @property
+    def preprocessor(self) -> Preprocessor:
+        return self.pipeline.preprocessor
+
+    @property
     def schema(self) -> Schema:
-        return self.metadata.columns
+        return self.pipeline.preprocessor.schema
 
     @property
     def names(self) -> Names:
-        schema = self.schema
-        return Names(schema.matrix_names, schema.matrix_levels, schema.classes)
+        return self.pipeline.names
+
+    def require_origin(self) -> Origin:
+        if self.origin is None:
+            raise ConflictError(
+                "This needs the model's training rows, and the model was fitted outside the "
+                "service; train it with POST /train to get them."
+            )
+        return self.origin
 
     def method(self) -> Method:
         """The method that made the model, from its reported parameters."""
@@ -71,26 +101,26 @@ class LoadedModel:
 
 
 def load(model_id: str, version: int, content: bytes) -> LoadedModel:
-    model, metadata = read_model(content)
+    stored = read_model(content)
+    model = stored.pipeline.model
     seconds = min(_time_one_row(model) for _ in range(3))
-    return LoadedModel(model_id, version, model, metadata, max(model.nbytes, len(content)), seconds)
+    return LoadedModel(model_id, version, *stored, max(model.nbytes, len(content)), seconds)
 
 
-def read_model(content: bytes) -> tuple[Model, Metadata]:
+def read_model(content: bytes) -> ModelFile:
     """A model from untrusted bytes, or a `ModelFileError`."""
-    model, stored = file.loads(content)
+    pipeline = Pipeline.from_bytes(content)
+    stored, provenance = pipeline.metadata, pipeline.provenance
     try:
-        metadata = Metadata.model_validate(stored)
-    except ValidationError as error:
+        summary = _UNKNOWN | stored.get("summary", {}) | column_summary(pipeline.schema)
+        orjson.dumps(summary)  # as the catalog will; it refuses integers past 64 bits
+        metadata = Metadata.model_validate(stored | {"summary": summary})
+        origin = Origin.model_validate(provenance._asdict()) if provenance else None
+    except (ValidationError, TypeError) as error:
         raise ModelFileError(
-            "The model file does not describe its columns as this service does; "
-            "use a file from GET /models/{ref}/export."
+            "The model file's name, summary or recipe is malformed; export the model again."
         ) from error
-    schema, summary = metadata.columns, metadata.summary
-    shape = (len(schema.matrix_names), len(schema.classes or ()))
-    if shape != (model.n_features, model.n_classes) or summary.classes != schema.classes:
-        raise ModelFileError("The model file's columns do not fit its model; export it again.")
-    return model, metadata
+    return ModelFile(pipeline, metadata, origin)
 
 
 def _time_one_row(model: Model) -> float:

@@ -18,7 +18,7 @@ def predict(
     loaded: LoadedModel, X: Floats, rounds: int | None = None, threshold: float | None = None
 ) -> Answer:
     check_options(loaded, rounds, threshold)
-    return answer_of(loaded, loaded.model.predict(X, rounds), threshold)
+    return answer_of(loaded, loaded.pipeline.predict(X, rounds), threshold)
 
 
 def answer_of(loaded: LoadedModel, outputs: Floats, threshold: float | None) -> Answer:

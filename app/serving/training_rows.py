@@ -23,8 +23,8 @@ class TrainingRows(NamedTuple):
 
     def fitted(self, loaded: LoadedModel) -> "TrainingRows":
         """Only the rows that the model learned from: none that validation held out."""
-        metadata = loaded.metadata
-        rows = fitted_rows(self.data, metadata.recipe.validation, metadata.summary.params)
+        validation = loaded.require_origin().recipe.validation
+        rows = fitted_rows(self.data, validation, loaded.metadata.summary.params)
         if len(rows) == self.data.n_rows:
             return self
         return TrainingRows(self.data.take(rows), self.positions[rows], self.n_table_rows)
@@ -32,14 +32,15 @@ class TrainingRows(NamedTuple):
 
 def training_rows(loaded: LoadedModel, datasets: Datasets, settings: Settings) -> TrainingRows:
     """Raises `ConflictError` once the rows are gone."""
+    origin = loaded.require_origin()
     try:
-        table = datasets.load(loaded.metadata.dataset)
+        table = datasets.load(origin.dataset)
     except NotFoundError as error:
         raise ConflictError(
             "The model's training rows are not on this server, as its dataset was deleted or the "
             "model was imported; upload the same table to POST /datasets to bring them back."
         ) from error
-    prepared = prepare(table, loaded.metadata.recipe, settings)
+    prepared = prepare(table, origin.recipe, settings)
     if prepared.schema.model_dump() != loaded.schema.model_dump():
         raise ConflictError("The model's dataset no longer gives its columns; train it again.")
     return TrainingRows(prepared.data, prepared.positions, table.n_rows)

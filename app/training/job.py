@@ -1,6 +1,6 @@
 """The work of one training: the same code in a worker process and on a cluster.
 
-Workers import this module, so it stays clear of HTTP, the database and tables.
+Workers import this module, so it stays clear of HTTP, the database and file formats.
 """
 
 import time
@@ -14,7 +14,9 @@ from app.failures import to_service_error
 from ensembles.data import Data
 from ensembles.evaluation.training import train
 from ensembles.model import file
+from ensembles.model.pipeline import Pipeline, Provenance
 from ensembles.run import Run
+from ensembles.transforms.preprocessor import Preprocessor
 
 REPORT_SECONDS = 0.1
 
@@ -24,6 +26,8 @@ class Job:
     """`metadata` is the model file's, with all that is known before training."""
 
     data: Data
+    preprocessor: Preprocessor
+    provenance: Provenance
     metadata: dict[str, Any]
     max_model_bytes: int
 
@@ -74,7 +78,7 @@ def run_job(job: Job, run: Run, send: Callable[[Report], None], path: Path) -> O
 
 
 def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
-    recipe, known = job.metadata["recipe"], job.metadata["summary"]
+    recipe, known = job.provenance.recipe, job.metadata["summary"]
     started = time.perf_counter()
     trained = train(
         recipe["algorithm"], recipe["params"], job.data, recipe["validation"], run, known["classes"]
@@ -88,7 +92,10 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
         "train_seconds": round(time.perf_counter() - started, 4),
     }
     metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
-    content = file.pack(trained.model, metadata)
+    pipeline = Pipeline(
+        job.preprocessor, trained.model, provenance=job.provenance, metadata=metadata
+    )
+    content = pipeline.pack()
     if content.nbytes > job.max_model_bytes:
         raise TooLargeError(
             f"The model takes about {content.nbytes:,} bytes, over the limit of "

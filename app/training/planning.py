@@ -3,12 +3,14 @@
 from typing import Any
 
 from app.errors import InputError
-from app.registry.records import Feature, Recipe, Summary
+from app.registry.records import Recipe, Summary, column_summary
 from app.settings import Settings
 from app.tables import Table, prepare
 from app.training.job import Job
 from ensembles.evaluation import training
 from ensembles.methods import params
+from ensembles.model.pipeline import Provenance
+from ensembles.transforms.preprocessor import Preprocessor
 
 
 def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
@@ -20,21 +22,14 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     )
     summary = Summary(
         algorithm=recipe.algorithm,
-        task=schema.task,
         params=plan.params,
-        target=schema.target,
-        classes=schema.classes,
         n_rows=prepared.n_rows,
-        features=[Feature(name=one.name, type=one.type) for one in schema.features],
         warnings=prepared.warnings,
+        **column_summary(schema),
     )
-    metadata = {
-        "dataset": table.digest,
-        "recipe": recipe.model_dump(mode="json"),
-        "columns": schema.model_dump(mode="json"),
-        "summary": summary.model_dump(),
-    }
-    return Job(prepared.data, metadata, settings.max_model_bytes)
+    provenance = Provenance(table.digest, recipe.model_dump(mode="json"))
+    metadata = {"summary": summary.model_dump()}
+    return Job(prepared.data, Preprocessor(schema), provenance, metadata, settings.max_model_bytes)
 
 
 def _check_rounds(recipe: Recipe, task: str, classes: list[Any] | None, limit: int) -> None:

@@ -56,12 +56,12 @@ class Trainer:
             planning = pool.submit(plan_job, recipe, table, self._settings)
             dataset = self._registry.datasets.add(table, filename, confirm=planning.result).id
         job = planning.result()
-        asked = orjson.dumps([name, dataset, job.metadata["recipe"]], option=orjson.OPT_SORT_KEYS)
+        asked = orjson.dumps([name, dataset, job.provenance.recipe], option=orjson.OPT_SORT_KEYS)
         order = Order(
             model_id=uuid4().hex,
             name=name,
             dataset=dataset,
-            recipe=job.metadata["recipe"],
+            recipe=job.provenance.recipe,
             summary=Summary.model_validate(job.metadata["summary"]),
             idempotency_key=key,
             fingerprint=sha256(asked).hexdigest(),

@@ -1,15 +1,16 @@
 """A model as one safetensors file, with no pickle in it.
 
-The safetensors metadata holds one JSON document: the format version, the caller's metadata and
-the tree of models. A model's arrays are named by its place in that tree, so `0.2/arrays/values`
-belongs to the third member of the root. One more tensor holds the SHA-256 of all the rest.
+The safetensors metadata holds one JSON document: the format version, the caller's metadata, the
+tree of models, and the sections that make a model a `Pipeline`. An array is named by its owner, so
+`0.2/arrays/values` belongs to the third member of the root model, and `provenance/row_hashes` to a
+section. One more tensor holds the SHA-256 of all the rest.
 """
 
 import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -17,6 +18,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ensembles.arrays import Array
 from ensembles.errors import ModelFileError
+from ensembles.model import format_1
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import damaged, require
@@ -27,7 +29,7 @@ from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote import Vote
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DOCUMENT = "stumpery"
 CHECKSUM = "sha256"
 _ENTRY_BYTES = 200  # the most that an array adds to the header, beside its name
@@ -50,9 +52,21 @@ class _Version(BaseModel, strict=True):
     format_version: int
 
 
+class _Section(BaseModel, strict=True):
+    header: dict[str, Any]
+    arrays: list[str]
+
+
 class _Document(_Version):
     metadata: dict[str, Any]
     model: _Entry
+    sections: dict[str, _Section] = {}
+
+
+class Contents(NamedTuple):
+    model: Model
+    metadata: dict[str, Any]
+    sections: dict[str, Parts]
 
 
 class Sealed:
@@ -93,27 +107,49 @@ def dumps(model: Model, metadata: Mapping[str, Any] | None = None) -> bytes:
     return bytes(pack(model, metadata))
 
 
-def pack(model: Model, metadata: Mapping[str, Any] | None = None) -> Sealed:
+def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
+    """The model and its metadata from untrusted bytes, or a `ModelFileError`."""
+    return unpack(content)[:2]
+
+
+def pack(
+    model: Model,
+    metadata: Mapping[str, Any] | None = None,
+    sections: Mapping[str, Parts] | None = None,
+) -> Sealed:
     tensors: dict[str, Array] = {}
-    entry = _flatten(model, "0", tensors)
-    document = {"format_version": FORMAT_VERSION, "metadata": dict(metadata or {}), "model": entry}
+    document = {
+        "format_version": FORMAT_VERSION,
+        "metadata": dict(metadata or {}),
+        "model": _flatten(model, "0", tensors),
+        "sections": {
+            name: {"header": parts.header, "arrays": _store(tensors, name, parts.arrays)}
+            for name, parts in (sections or {}).items()
+        },
+    }
     return Sealed(json.dumps(document), tensors)
 
 
-def loads(content: bytes) -> tuple[Model, dict[str, Any]]:
-    """The model and its metadata from untrusted bytes, or a `ModelFileError`."""
+def unpack(content: bytes) -> Contents:
+    """The inverse of `pack`. The model is checked here, and a section by whoever reads it."""
     text, tensors = unseal(content)
     try:
         document = _Document.model_validate_json(text)
     except ValidationError as error:
         raise damaged("its description is malformed") from error
+    sections = {
+        name: Parts(section.header, _claim(tensors, name, section.arrays))
+        for name, section in document.sections.items()
+    }
+    if document.format_version == 1:
+        sections = format_1.sections_of(document.metadata)
     model = _rebuild(document.model, "0", tensors)
     require(not tensors, "it holds arrays of no model")
-    return model, document.metadata
+    return Contents(model, document.metadata, sections)
 
 
 def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
-    """The inverse of `Sealed`, for a file that is whole and of this format version."""
+    """The inverse of `Sealed`, for a file that is whole and of a known format."""
     try:
         tensors = safetensors.numpy.load(content)
         # safetensors gives the metadata of files on disk only.
@@ -124,9 +160,9 @@ def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
         raise ModelFileError(
             "This is not a whole Stumpery model file; export the model again."
         ) from error
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise ModelFileError(
-            f"The model file has format version {version} and this release reads version "
+            f"The model file has format version {version} and this release reads up to version "
             f"{FORMAT_VERSION}; upgrade Stumpery."
         )
     checksum = tensors.pop(CHECKSUM, np.empty(0))
@@ -144,15 +180,13 @@ def _digest(text: str, tensors: Mapping[str, Array]) -> bytes:
 
 def _flatten(model: Model, place: str, tensors: dict[str, Array]) -> dict[str, Any]:
     header, arrays, members = model.parts()
-    tensors.update({f"{place}/arrays/{name}": array for name, array in arrays.items()})
-    tensors.update({f"{place}/history/{name}": array for name, array in model.history.items()})
     return {
         "kind": model.kind,
         "n_features": int(model.n_features),
         "n_classes": int(model.n_classes),
         "header": header,
-        "arrays": list(arrays),
-        "history": list(model.history),
+        "arrays": _store(tensors, f"{place}/arrays", arrays),
+        "history": _store(tensors, f"{place}/history", model.history),
         "members": [_flatten(one, f"{place}.{at}", tensors) for at, one in enumerate(members)],
     }
 
@@ -167,6 +201,11 @@ def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array]) -> Model:
         fits = values.dtype == np.float64 and values.shape == (model.n_rounds,)
         require(fits, "its history does not fit its rounds")
     return model
+
+
+def _store(tensors: dict[str, Array], folder: str, arrays: Mapping[str, Array]) -> list[str]:
+    tensors.update({f"{folder}/{name}": array for name, array in arrays.items()})
+    return list(arrays)
 
 
 def _claim(tensors: dict[str, Array], folder: str, names: list[str]) -> dict[str, Array]:

@@ -131,8 +131,8 @@ def test_other_files_are_refused(other):
 
 
 def test_a_later_format_asks_for_an_upgrade():
-    with pytest.raises(ModelFileError, match=r"version 2.*upgrade"):
-        file.loads(bytes(file.Sealed('{"format_version": 2}', {})))
+    with pytest.raises(ModelFileError, match=r"version 3.*upgrade"):
+        file.loads(bytes(file.Sealed('{"format_version": 3}', {})))
 
 
 @fuzz(300)

@@ -86,17 +86,20 @@ def places(value, path=()):
 
 def test_crafted_metadata_is_refused_or_harmless(api, exported):
     """Every value of the service's part of the file is replaced, under a valid checksum."""
-    model, metadata = file.loads(exported[1])
-    metadata["diagnostics"] = {}
-    metadata["summary"] |= {"params": {}, "metrics": {}}
+    text, tensors = file.unseal(exported[1])
+    document = json.loads(text)
+    document["metadata"]["diagnostics"] = {}
+    document["metadata"]["summary"] |= {"params": {}, "metrics": {}}
     strange = [None, [], -1, "\0", 10**30, ["a", "a"], {}]
     statuses = set()
-    for at, path in enumerate(places(metadata)):
-        crafted = parent = json.loads(json.dumps(metadata))
+    for at, path in enumerate(one for one in places(document) if one[0] != "model"):
+        crafted = parent = json.loads(json.dumps(document))
         for key in path[:-1]:
             parent = parent[key]
         parent[path[-1]] = strange[at % len(strange)]
-        response = api.post("/models/import", files={"file": file.dumps(model, crafted)})
+        content = bytes(file.Sealed(json.dumps(crafted), tensors))
+        response = api.post("/models/import", files={"file": content})
+        assert response.status_code in (201, 422), (path, response.text)
         statuses.add(response.status_code)
         if response.status_code == 201:
             model_id = response.json()["id"]

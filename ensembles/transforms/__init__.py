@@ -1,0 +1,1 @@
+"""From the user's columns to the matrix that a model takes."""
