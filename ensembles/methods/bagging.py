@@ -15,6 +15,7 @@ from ensembles.methods.base import Rounds, history_of
 from ensembles.methods.learners import Learner, Member, new_learner
 from ensembles.methods.out_of_bag import VoteCount
 from ensembles.methods.tally import Answers
+from ensembles.methods.thinning import Thinning, thinning_threshold
 from ensembles.methods.tree_shape import (
     AnyLearner,
     ClassTreeShape,
@@ -67,11 +68,15 @@ class Bagged(TreeShape):
         data = self.weighted(data)
         learner = new_learner(data, self.vote_transform(), run, self.learner(data))
         votes, members, rounds = VoteCount(data), [], []
+        threshold = thinning_threshold(data) if self.bootstrap else None
+        # Recorded with each round, so that its row weights can be replayed.
+        recorded = {} if threshold is None else {"thinning_threshold": threshold}
+        shared = _Shared(self, data, threshold)
         spread = replace(run, n_threads=1) if data.is_tiny else run
-        for batch in spread.map(_fit_batch, _Shared(self, data), self._batches(data)):
+        for batch in spread.map(_fit_batch, shared, self._batches(data)):
             for member, answers, times_drawn in batch:
                 members.append(member)
-                rounds.append(votes.count(answers, times_drawn))
+                rounds.append(votes.count(answers, times_drawn) | recorded)
                 run.finish_round(rounds[-1], len(rounds) / self.n_estimators)
         return learner.assemble(
             members,
@@ -85,17 +90,26 @@ class Bagged(TreeShape):
         )
 
     def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats:
-        _, weight = self.sample(self.weighted(data), self.seeds(rounds + 1)[-1])
+        data, thresholds = self.weighted(data), model.history.get("thinning_threshold")
+        thinning = None if thresholds is None else Thinning.at(thresholds[0], data)
+        _, weight = self.sample(data, self.seeds(rounds + 1)[-1], thinning)
         shares: Floats = weight[rows] / weight.sum()
         return shares
 
-    def sample(self, data: Data, seed: int) -> tuple[Array, Floats]:
+    def sample(self, data: Data, seed: int, thinning: Thinning | None) -> tuple[Array, Floats]:
         """How often a member draws each row, and the row's weight times that."""
         if not self.bootstrap:
             return np.ones(data.n_rows, np.uint8), data.weight
         asked = self.max_samples or 1.0
         n_draws = asked if isinstance(asked, int) else max(1, round(asked * data.n_rows))
-        return bootstrap(data.weight, n_draws, seed)
+        if thinning is None:
+            return self.draw_rows(data.weight, n_draws, seed)
+        n_draws = min(round(n_draws / thinning.share_kept), data.n_rows)
+        times_drawn, weight = self.draw_rows(data.weight, n_draws, seed)
+        return times_drawn, thinning.apply(weight, seed)
+
+    def draw_rows(self, weight: Floats, n_draws: int, seed: int) -> tuple[Array, Floats]:
+        return bootstrap(weight, n_draws, seed)
 
     def _batches(self, data: Data) -> list[list[int]]:
         seeds = self.seeds(self.n_estimators)
@@ -112,11 +126,13 @@ class _Fitted(NamedTuple):
 class _Shared:
     """What the batches of one training share. A learner's memory serves one batch after another."""
 
-    def __init__(self, method: Bagged, data: Data) -> None:
-        self.method, self.data, self.own = method, data, threading.local()
+    def __init__(self, method: Bagged, data: Data, threshold: float | None) -> None:
+        self.method, self.data, self.threshold = method, data, threshold
+        self.thinning = None if threshold is None else Thinning.at(threshold, data)
+        self.own = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Shared, (self.method, self.data)
+        return _Shared, (self.method, self.data, self.threshold)
 
 
 def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_Fitted]:
@@ -127,7 +143,7 @@ def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_Fitted]
     fitted = []
     for seed in seeds:
         run.checkpoint()
-        times_drawn, weight = method.sample(data, seed)
+        times_drawn, weight = method.sample(data, seed, shared.thinning)
         fitted.append(_Fitted(*learner.fit(weight, seed, sampled=method.bootstrap), times_drawn))
     return fitted
 

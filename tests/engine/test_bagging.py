@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from ensembles.data import Data
 from ensembles.methods.bagging import BaggingClassification, BaggingRegression
@@ -27,7 +28,8 @@ def test_out_of_bag_figures_count_only_the_members_that_never_saw_a_row(method, 
     model = train(method, data)
     sums, counts = np.zeros((120, model.n_outputs)), np.zeros((120, 1))
     for index, said in enumerate(model.each_member(data.X)):
-        out = method.row_weights(model, data, index) == 0
+        out = model.out_of_bag.votes[index] >= 0
+        assert not method.row_weights(model, data, index)[out].any()
         sums[out], counts[out] = sums[out] + said[out], counts[out] + 1
         means, judged = sums / np.where(counts, counts, np.nan), counts[:, 0] > 0
         for name, predictions, rows in [("error", said, out), ("validation_error", means, judged)]:
@@ -89,3 +91,52 @@ def test_the_tally_rounds_a_near_tie_as_the_model_does():
         answers = Answers(np.array([[share]]), np.zeros(2, np.uint32))
         found = votes.count(answers, np.ones(2, np.uint8))
     assert found["train_error"] == votes.fitted().argmax(axis=1).mean()
+
+
+@pytest.mark.parametrize(
+    ("method", "n_classes", "weights"),
+    [
+        (ForestClassification(), 2, (99, 1)),
+        (ForestClassification(class_weight={0: 99, 1: 1}), 2, (1, 1)),
+        (BaggingClassification(max_samples=0.3), 2, (99, 1)),
+        (BaggingRegression(), 0, (99, 1)),
+    ],
+)
+def test_weights_move_the_predictions_of_full_trees(method, n_classes, weights):
+    X, y = np.random.default_rng(0).random((4000, 2)), np.arange(2000) % 2
+    model = train(method, Data.of(X[:2000], y, n_classes, weight=np.take(weights, y)))
+    assert model.predict(X[2000:])[:, -1].mean() == pytest.approx(0.01, abs=0.004)
+    out_of_bag = model.out_of_bag.predictions[:, -1]
+    assert roc_auc_score(y, out_of_bag) == pytest.approx(0.5, abs=0.04)
+
+
+def test_balanced_weights_make_a_rare_class_as_likely_as_a_common_one():
+    X, y = np.random.default_rng(0).random((8000, 2)), np.arange(4000) % 40 == 0
+    model = train(ForestClassification(class_weight="balanced"), Data.of(X[:4000], y, 2))
+    assert model.predict(X[4000:])[:, 1].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_rates_weighted_by_exposure_average_to_the_overall_rate():
+    random = np.random.default_rng(0)
+    X, exposure = random.random((6000, 2)), random.uniform(0.02, 1, 3000)
+    claims = random.poisson(0.3, 3000)  # so short exposures have high rates
+    model = train(BaggingRegression(), Data.of(X[:3000], claims / exposure, 0, weight=exposure))
+    overall = claims.sum() / exposure.sum()
+    assert np.mean(claims / exposure) > 1.8 * overall
+    assert model.predict(X[3000:]).mean() == pytest.approx(overall, rel=0.15)
+
+
+def test_a_few_huge_weights_do_not_starve_the_trees_of_rows():
+    data = table(0, 2000, 0, weighted=False).reweigh(np.append(np.ones(1997), [1e3, 1e6, 1e9]))
+    method = BaggingRegression(n_estimators=1)
+    assert np.mean(method.row_weights(train(method, data), data, 0) > 0) > 0.6
+
+
+def test_a_model_that_records_no_thinning_replays_its_plain_bootstrap():
+    data, method = table(0, 500, 0), BaggingRegression(n_estimators=1)
+    model = train(method, data)
+    del model.history["thinning_threshold"]
+    counts = method.row_weights(model, data, 0) / data.weight
+    counts /= counts[counts > 0].min()
+    assert_close(counts, counts.round())
+    assert counts.round().sum() == 500
