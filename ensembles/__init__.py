@@ -6,6 +6,8 @@ The estimators load on first use, so that serving a model never imports scikit-l
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ensembles.imports import import_lock
+
 if TYPE_CHECKING:
     from ensembles.estimators import *  # noqa: F403
 
@@ -27,4 +29,5 @@ def _is_estimator(name: str) -> bool:
 
 
 def _estimators() -> Any:
-    return import_module("ensembles.estimators")
+    with import_lock:
+        return import_module("ensembles.estimators")

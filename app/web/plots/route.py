@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from app.api.deps import LoadedModelDep, ServicesDep
 from app.web.plots.request import PlotOptions, PlotRequest
+from ensembles.imports import import_lock
 
 router = APIRouter(tags=["Rounds"])
 
@@ -52,7 +53,8 @@ async def get_plot(
 
 def _draw(kind: Kind, plot: PlotRequest, file_format: str) -> bytes:
     # matplotlib is slow to import and large, and many servers never draw.
-    from app.web.plots import boundary, canvas, features, quality, rounds, tree
+    with import_lock:
+        from app.web.plots import boundary, canvas, features, quality, rounds, tree
 
     plots = {
         "rounds": rounds.plot_rounds,
