@@ -108,7 +108,7 @@ def dependence(
     feature = schema.features[index]
     columns = np.flatnonzero(np.equal(schema.matrix_sources, index))
     data = services.training_rows(loaded).data
-    grid, predictions = partial_dependence(loaded.model, data, columns, points)
+    grid, predictions = partial_dependence(loaded.pipeline, data, columns, points)
     values = grid[:, 0].tolist()
     if feature.type == "category":
         values = [feature.levels[int(code)] for code in values]

@@ -98,9 +98,8 @@ def _explain_in_time(
     n_done = 0
     while n_done < len(X) or not batches:
         started, rows = time.thread_time(), X[n_done : 4 * n_done + 4]
-        batches.append(
-            explain(loaded.model, rows, features=sources, reference=reference, rounds=rounds)
-        )
+        raw = explain(loaded.model, rows, features=sources, reference=reference, rounds=rounds)
+        batches.append(raw.calibrated(loaded.pipeline.calibration.probability_map))
         spent = time.thread_time() - started
         # The first batch says nothing of the pace, as it may have had to compile the kernels.
         if (

@@ -14,7 +14,7 @@ from app.failures import to_service_error
 from ensembles.data import Data
 from ensembles.evaluation.training import train
 from ensembles.model import file
-from ensembles.model.pipeline import Pipeline, Provenance
+from ensembles.model.pipeline import Calibration, Pipeline, Provenance
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -81,7 +81,13 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
     recipe, known = job.provenance.recipe, job.metadata["summary"]
     started = time.perf_counter()
     trained = train(
-        recipe["algorithm"], recipe["params"], job.data, recipe["validation"], run, known["classes"]
+        recipe["algorithm"],
+        recipe["params"],
+        job.data,
+        recipe["validation"],
+        run,
+        known["classes"],
+        job.preprocessor.schema.positive_index or 0,
     )
     summary = known | {
         "algorithm": trained.algorithm,
@@ -93,7 +99,11 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
     }
     metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
     pipeline = Pipeline(
-        job.preprocessor, trained.model, provenance=job.provenance, metadata=metadata
+        job.preprocessor,
+        trained.model,
+        Calibration(trained.probability_map),
+        provenance=job.provenance,
+        metadata=metadata,
     )
     content = pipeline.pack()
     if content.nbytes > job.max_model_bytes:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from app.errors import InputError
+from app.errors import InputError, TooLargeError
 from app.registry.records import Recipe, Summary, column_summary
 from app.settings import Settings
 from app.tables import Table, prepare
 from app.training.job import Job
+from ensembles.data import Data
 from ensembles.evaluation import training
+from ensembles.evaluation.model_size import size_over_limit
 from ensembles.methods import params
 from ensembles.model.pipeline import Provenance
 from ensembles.transforms.preprocessor import Preprocessor
@@ -20,6 +22,7 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     plan = training.prepare(
         recipe.algorithm, recipe.params, prepared.data, recipe.validation, schema.classes
     )
+    _check_size(plan, prepared.data, settings.max_model_bytes)
     summary = Summary(
         algorithm=recipe.algorithm,
         params=plan.params,
@@ -30,6 +33,16 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     provenance = Provenance(table.digest, recipe.model_dump(mode="json"))
     metadata = {"summary": summary.model_dump()}
     return Job(prepared.data, Preprocessor(schema), provenance, metadata, settings.max_model_bytes)
+
+
+def _check_size(plan: training.Plan, data: Data, limit: int) -> None:
+    fitted = data.take(plan.held_out.train) if plan.held_out else data
+    if plan.method and (size := size_over_limit(plan.method, fitted, limit)):
+        raise TooLargeError(
+            f"The trees would take about {size:,} bytes, over the limit of {limit:,}; use "
+            "gradient_boosting, raise min_samples_leaf, lower n_estimators or max_depth, or raise "
+            "STUMPERY_MAX_MODEL_BYTES."
+        )
 
 
 def _check_rounds(recipe: Recipe, task: str, classes: list[Any] | None, limit: int) -> None:

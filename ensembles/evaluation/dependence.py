@@ -8,6 +8,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.folds import sample_rows
 from ensembles.model.base import Model
+from ensembles.model.pipeline import Pipeline
 
 AVERAGED_ROWS = 500
 GRID_POINTS = 25
@@ -20,7 +21,11 @@ class Dependence(NamedTuple):
 
 
 def partial_dependence(
-    model: Model, data: Data, columns: Ints, n_points: int = GRID_POINTS, n_threads: int = 1
+    model: Model | Pipeline,
+    data: Data,
+    columns: Ints,
+    n_points: int = GRID_POINTS,
+    n_threads: int = 1,
 ) -> Dependence:
     """The dependence on the feature that fills `columns` of the matrix.
 
@@ -31,7 +36,7 @@ def partial_dependence(
     grid = data.X[np.ix_(_grid_rows(values, bool(data.categorical[columns[0]]), n_points), columns)]
     rows = sample_rows(data.n_rows, AVERAGED_ROWS)
     X, weight = data.X[rows], data.weight[rows]
-    predictions = np.empty((len(grid), model.n_outputs))
+    predictions = np.empty((len(grid), max(data.n_classes, 1)))
     for point, cells in enumerate(grid):
         X[:, columns] = cells
         predictions[point] = np.average(model.predict(X, None, n_threads), axis=0, weights=weight)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.errors import EnsembleError
-from ensembles.evaluation.metrics import Scored, error, root_mean_square
-from ensembles.folds import Fold, folds, try_split
+from ensembles.evaluation.metrics import Scored, error, loss, root_mean_square
+from ensembles.folds import Fold, folds, sample_rows, try_split
 from ensembles.methods.base import Method
 from ensembles.methods.boosting import Boosting
 from ensembles.methods.members import own_answers
@@ -29,6 +30,8 @@ HELD_SHARE = 0.2
 MOST_HELD_ROWS = 50_000
 LEAST_STOPPED_ROWS = 50
 MOST_STOPPED_ROUNDS = 1000
+STOPPING_WINDOWS = 3
+QUANTILE_PATIENCE = 50
 
 
 class OutOfTimeError(Exception):
@@ -106,13 +109,19 @@ def out_of_bag(model: Model) -> Estimate | None:
 
 def with_early_stopping(method: Boosting, params: Mapping[str, Any], data: Data) -> Boosting:
     """Turn early stopping on, with rounds to spare, except where `params` say otherwise."""
-    plan = plan_folds(data, method.random_state) if data.n_rows >= LEAST_STOPPED_ROWS else []
+    plan = (
+        plan_stopping_folds(data, method.random_state) if data.n_rows >= LEAST_STOPPED_ROWS else []
+    )
     # With two groups or times, a fold's training rows cannot be parted again.
     can_stop = bool(plan and try_split(data.take(plan[0].train), method.validation_fraction, 0))
     if not params.get("early_stopping", can_stop):
         return method
-    rounds = params.get("n_estimators", MOST_STOPPED_ROUNDS)
-    return replace(method, early_stopping=True, n_estimators=rounds)
+    defaults = {"n_estimators": MOST_STOPPED_ROUNDS}
+    if method.objective().quantile is not None:
+        # Few rows lie beyond a quantile, so its loss can stall for long and then fall again.
+        defaults["n_iter_no_change"] = QUANTILE_PATIENCE
+    unset: dict[str, Any] = {name: value for name, value in defaults.items() if name not in params}
+    return replace(method, early_stopping=True, **unset)
 
 
 def plan_folds(data: Data, seed: int | None, most_folds: int = 10) -> list[Fold]:
@@ -124,6 +133,19 @@ def plan_folds(data: Data, seed: int | None, most_folds: int = 10) -> list[Fold]
         return folds(data, min(10 if is_tiny else 5, most_folds), seed)
     fold = try_split(data, min(HELD_SHARE, MOST_HELD_ROWS / data.n_rows), seed)
     return [fold] if fold else []
+
+
+def plan_stopping_folds(data: Data, seed: int | None) -> list[Fold]:
+    """`plan_folds`, but with several time windows on a large table too.
+
+    In a single window, a shift in the target's level can stop boosting after a few rounds.
+    """
+    if data.time is None or data.n_rows <= MOST_FOLDED_ROWS:
+        return plan_folds(data, seed)
+    return [
+        Fold(train, test[sample_rows(len(test), MOST_HELD_ROWS // STOPPING_WINDOWS)])
+        for train, test in folds(data, STOPPING_WINDOWS, seed)
+    ]
 
 
 def cross_validate(
@@ -172,18 +194,26 @@ def _with_fixed_rounds(
     )
 
 
-def errors_by_round(judges: Sequence[Judge], data: Data, n_rounds: int, run: Run) -> Floats:
-    """The error on all judged rows after each round. A judge that ended early keeps its last."""
-    curves, weights = [], []
+def curves_by_round(
+    judges: Sequence[Judge], data: Data, objective: Objective, n_rounds: int, run: Run
+) -> dict[str, Floats]:
+    """`validation_error` after each round, and `validation_loss` for an objective of its own.
+
+    Each is over all of the test rows. A fold that ended early keeps its last value.
+    """
+    measures = [error] if objective == MEAN else [error, loss]
+    curves, weights = [], np.array([data.weight[rows].sum() for _, rows in judges])
     for model, rows in judges:
         y, weight, curve = data.y[rows], data.weight[rows], []
-        for _, predictions in zip(range(n_rounds), model.staged(data.X[rows]), strict=False):
+        for predictions in islice(model.staged(data.X[rows]), n_rounds):
             run.checkpoint()
-            curve.append(error(Scored(y, predictions, weight)))
-        curves.append(np.pad(curve, (0, n_rounds - len(curve)), mode="edge"))
-        weights.append(weight.sum())
-    if data.n_classes:
-        return np.asarray(np.average(curves, axis=0, weights=weights))
-    return np.array(
-        [root_mean_square(errors, np.array(weights)) for errors in np.transpose(curves)]
+            scored = Scored(y, predictions, weight, objective)
+            curve.append([measure(scored) for measure in measures])
+        curves.append(np.pad(curve, ((0, n_rounds - len(curve)), (0, 0)), mode="edge"))
+    by_fold = np.transpose(curves)  # [measure, round, fold]
+    means = np.average(by_fold, axis=2, weights=weights)
+    if not data.n_classes:
+        means[0] = [root_mean_square(errors, weights) for errors in by_fold[0]]
+    return dict(
+        zip(("validation_error", "validation_loss"), np.ascontiguousarray(means), strict=False)
     )

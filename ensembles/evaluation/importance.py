@@ -15,6 +15,7 @@ from ensembles.evaluation.estimates import Judge
 from ensembles.evaluation.metrics import Scored, loss, squared_error
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
+from ensembles.model.pipeline import Pipeline
 from ensembles.objective import MEAN, Objective
 
 # From versions of the same rows [version, row, column] to predictions [version, row, output].
@@ -46,11 +47,11 @@ def _measure(scored: Scored) -> float:
     return loss(scored) if scored.is_regression else squared_error(scored)
 
 
-def by_model(model: Model, rounds: int | None = None, n_threads: int = 1) -> Predictor:
+def by_model(model: Model | Pipeline, rounds: int | None = None, n_threads: int = 1) -> Predictor:
     """For rows that are all new to the model."""
 
     def predict(versions: Floats) -> Floats:
-        predictions = model.predict(versions.reshape(-1, model.n_features), rounds, n_threads)
+        predictions = model.predict(versions.reshape(-1, versions.shape[2]), rounds, n_threads)
         return predictions.reshape(*versions.shape[:2], -1)
 
     return predict

@@ -8,21 +8,22 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ensembles.arrays import Ints
+from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.evaluation import auto
-from ensembles.evaluation.calibration import calibrate
+from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
 from ensembles.evaluation.diagnostics import diagnose
 from ensembles.evaluation.estimates import (
     Estimate,
     Judge,
     Validated,
     cross_validate,
-    errors_by_round,
+    curves_by_round,
     on_training_rows,
     out_of_bag,
     plan_folds,
+    plan_stopping_folds,
     rows_are_independent,
     with_early_stopping,
 )
@@ -67,7 +68,12 @@ class Trained:
     warnings: list[str]
     diagnostics: dict[str, Any]
     leaderboard: list[dict[str, Any]] | None
-    probability_map: ProbabilityMap | None = None
+    probability_map: ProbabilityMap | None
+
+    def predict(self, X: Floats) -> Floats:
+        """The model's predictions under its calibration, which is what `metrics` measure."""
+        raw = self.model.predict(X)
+        return raw if self.probability_map is None else self.probability_map.apply(raw)
 
 
 class _Fit(NamedTuple):
@@ -128,7 +134,7 @@ def train(
             fit = fit._replace(estimate=None)
     elif validation == "auto":
         fit = _fit_and_estimate(plan.method, data, run)
-        fit = fit if "confidence" in params else _calibrated(fit, data)
+        fit = fit if "confidence" in params else _with_confidence(fit, data)
         warnings = _stopping_warnings(params, fit.method)
     else:
         fit = _Fit(plan.method, plan.method.train(own, run), None)
@@ -139,17 +145,25 @@ def train(
     if estimate is None:
         estimate = on_training_rows(model, data, run)
         warnings += [_TOO_FEW_ROWS] if validation == "auto" else []
-    _record_validation_error(model, estimate, data, run)
+    _record_validation_curves(method, model, estimate, data, run)
+    probability_map, calibrated = None, estimate
+    if validation == "auto" and data.n_classes and method.needs_calibration():
+        probability_map = _probability_map(method, estimate, data)
+        calibrated = replace(estimate, predictions=probability_map.apply(estimate.predictions))
     return Trained(
         model=model,
         algorithm=algorithm,
         params=dump(method, classes),
-        metrics={"source": estimate.source, **summarise(estimate.scored(data, method.objective()))},
+        metrics={
+            "source": estimate.source,
+            **summarise(calibrated.scored(data, method.objective())),
+        },
         warnings=warnings + estimate.warnings,
         diagnostics=diagnose(
-            method, model, own, estimate, data, classes, positive_class, run.n_threads
+            method, model, own, calibrated, data, classes, positive_class, run.n_threads
         ),
         leaderboard=leaderboard,
+        probability_map=probability_map,
     )
 
 
@@ -180,12 +194,13 @@ def _fit_and_estimate(method: Method, data: Data, run: Run) -> _Fit:
     if isinstance(method, Bagged) and method.bootstrap and rows_are_independent(data):
         model = method.train(data, run)
         return _Fit(method, model, out_of_bag(model))
-    plan = plan_folds(data, method.random_state)
     if isinstance(method, Boosting) and method.early_stopping:
+        plan = plan_stopping_folds(data, method.random_state)
         validated = cross_validate(method, data, plan, run.stage(0, 1 - FINAL_FIT_SHARE))
         return _fit_after(validated, data, run)
     # The model comes first, so that its rounds can be watched from the start.
     model = method.train(data, run.stage(0, FINAL_FIT_SHARE, rounds=True))
+    plan = plan_folds(data, method.random_state)
     estimate = cross_validate(method, data, plan, run.stage(FINAL_FIT_SHARE, 1)).estimate
     return _Fit(method, model, estimate)
 
@@ -195,11 +210,26 @@ def _fit_after(validated: Validated, data: Data, run: Run) -> _Fit:
     return _Fit(validated.method, model, validated.estimate)
 
 
-def _calibrated(fit: _Fit, data: Data) -> _Fit:
+def _with_confidence(fit: _Fit, data: Data) -> _Fit:
     if not isinstance(fit.method, AdaBoostClassification) or fit.estimate is None:
         return fit
-    factor, estimate = calibrate(fit.estimate, data)
+    factor, estimate = fit_confidence(fit.estimate, data)
     return _Fit(replace(fit.method, confidence=factor), softened(fit.model, factor), estimate)
+
+
+def _probability_map(method: Method, estimate: Estimate, data: Data) -> ProbabilityMap:
+    """It is fitted under the class weights, whose effect it would otherwise undo."""
+    scored = estimate.scored(method.weighted(data))
+    if estimate.source == "training":
+        return floor_only_map(scored)
+    return fit_probability_map(scored, may_change_labels=not _members_weight_classes(method))
+
+
+def _members_weight_classes(method: Method) -> bool:
+    return any(
+        getattr(member, "class_weight", None) or _members_weight_classes(member)
+        for member in method.submethods()
+    )
 
 
 def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
@@ -212,9 +242,11 @@ def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
     ]
 
 
-def _record_validation_error(model: Model, estimate: Estimate, data: Data, run: Run) -> None:
+def _record_validation_curves(
+    method: Method, model: Model, estimate: Estimate, data: Data, run: Run
+) -> None:
     if estimate.judges:
-        errors = errors_by_round(estimate.judges, data, model.n_rounds, run)
-        model.history["validation_error"] = errors
+        objective = method.objective()
+        model.history |= curves_by_round(estimate.judges, data, objective, model.n_rounds, run)
     elif out_of_bag(model) and not rows_are_independent(data):
         model.history["validation_error"] = np.full(model.n_rounds, np.nan)

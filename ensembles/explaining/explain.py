@@ -9,6 +9,7 @@ from ensembles.errors import ParameterError
 from ensembles.explaining.sampled_shapley import sampled_shapley
 from ensembles.explaining.tree_shap import ExplainedTrees, tree_shap
 from ensembles.model.base import Model
+from ensembles.model.calibration import ProbabilityMap
 from ensembles.model.committee import Committee
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.tree_ensemble import TreeEnsemble
@@ -24,6 +25,13 @@ class Explanation(NamedTuple):
     scores: Floats  # [row, output]
     scale: Scale
     exact: bool
+
+    def calibrated(self, probability_map: ProbabilityMap | None) -> "Explanation":
+        """The explanation of the probabilities that the map makes of these."""
+        if probability_map is None or self.scale != "probability":
+            return self
+        rescaled = probability_map.rescale(self.base_values, self.contributions, self.scores)
+        return Explanation(*rescaled, self.scale, self.exact)
 
 
 def is_exact(model: Model) -> bool:

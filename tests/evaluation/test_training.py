@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics import mean_pinball_loss
 
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.evaluation import estimates
+from ensembles.evaluation.model_size import size_over_limit
 from ensembles.evaluation.training import fitted_rows, prepare, train
+from ensembles.model import file
 from ensembles.run import Run
 
 FEW = {"n_estimators": 15}
@@ -185,3 +188,39 @@ def test_a_watcher_sees_progress_rise_and_only_the_final_rounds(algorithm):
 def test_bad_requests_are_refused_before_training(algorithm, params, validation, named):
     with pytest.raises(ParameterError, match=named):
         prepare(algorithm, params, classes(), validation, classes=[0, 1])
+
+
+def test_a_quantile_is_estimated_and_followed_by_its_own_loss():
+    X, y = make_friedman1(6000, 6, noise=2, random_state=0)
+    asked = {"loss": "quantile", "alpha": 0.9}
+    trained = train("gradient_boosting", asked, Data.of(X[:600], y[:600], 0), 0.3)
+    said = trained.predict(X[600:])[:, 0]
+    pinball = trained.metrics["pinball"]
+    assert pinball == pytest.approx(mean_pinball_loss(y[600:], said, alpha=0.9), rel=0.2)
+    assert trained.metrics["coverage"] == pytest.approx(np.mean(y[600:] <= said), abs=0.07)
+    assert trained.model.history["validation_loss"][-1] == pytest.approx(pinball)
+    assert trained.diagnostics["evaluation"]["metrics"]["pinball"] == pinball
+
+
+def test_one_unusual_period_does_not_end_boosting_early():
+    random, time = np.random.default_rng(0), np.arange(14_000.0)
+    X = random.random((14_000, 2))
+    y = 10 * X[:, 0] + random.normal(size=14_000) + 8 * ((time > 8600) & (time < 9600))
+    asked = {"loss": "quantile", "alpha": 0.9, "max_leaf_nodes": 4}
+    data = Data.of(X[:12_000], y[:12_000], 0, time=time[:12_000])
+    stopped, whole = (
+        mean_pinball_loss(y[12_000:], trained.predict(X[12_000:])[:, 0], alpha=0.9)
+        for trained in (train("gradient_boosting", asked, data, v) for v in ("auto", 0))
+    )
+    assert stopped < 1.15 * whole
+
+
+def test_a_forest_is_known_to_be_too_large_from_its_first_tree():
+    data, forest = values(2000), {"algorithm": "random_forest", "params": {"n_estimators": 40}}
+    size = len(file.dumps(train(**forest, data=data, validation=0).model))
+    for request in (forest, {"algorithm": "voting", "params": {"estimators": [forest]}}):
+        method = prepare(**request, data=data).method
+        assert size_over_limit(method, data, size // 2) == pytest.approx(size, rel=0.05)
+        assert size_over_limit(method, data, size) is None
+    easy = data.relabel(data.X[:, 0] > 0.5, 2)
+    assert size_over_limit(prepare(**forest, data=easy).method, easy, size // 2) is None

@@ -46,7 +46,8 @@ def plot_boundary(plot: PlotRequest) -> Drawing:
     data, shown = rows.data, sample_rows(rows.data.n_rows, _POINTS)
     across, up, grid, points = _plane(plot, data, columns, shown)
     shape = (len(up.values), len(across.values), -1)
-    member, whole = model.predict_member(grid, n - 1), model.predict(grid, n, joblib.cpu_count())
+    member = model.predict_member(grid, n - 1)
+    whole = loaded.pipeline.predict(grid, n, joblib.cpu_count())
     weights = row_weights(loaded, rows, n - 1, rows.positions[shown])
     weights = data.weight[shown] if weights is None else weights
     rule = _short_rule(describe_round(model, n - 1, loaded.names))

@@ -1,0 +1,53 @@
+"""How large a model's file will be, found out before the model is trained."""
+
+from dataclasses import replace
+
+from ensembles.data import Data
+from ensembles.methods.bagging import Bagged
+from ensembles.methods.base import Method
+from ensembles.methods.panel import Panel
+from ensembles.model import file
+from ensembles.run import Run
+from ensembles.trees.rules import TreeRules
+
+_BYTES_PER_LEAF = 64  # with its split, and beside its values; more than any tree takes
+_DISTINCT_SHARE = 0.64  # of the rows in a bootstrap sample
+
+
+def size_over_limit(method: Method, data: Data, limit: int) -> int | None:
+    """The bytes that the method's bagged trees will take, if they clearly exceed `limit`.
+
+    How deep a tree grows depends on the labels, so the first tree is grown to find out. That is
+    skipped where even the largest possible trees would fit.
+    """
+    forests = _forests(method, data)
+    if sum(_upper_bound(forest, rules, data) for forest, rules in forests) <= limit:
+        return None
+    size = sum(forest.n_estimators * _first_tree_bytes(forest, data) for forest, _ in forests)
+    return size if size > 1.05 * limit else None  # later trees may be a little smaller
+
+
+def _forests(method: Method, data: Data) -> list[tuple[Bagged, TreeRules]]:
+    """The method if it bags trees, or else those members of a vote or a stack that do."""
+    if isinstance(method, Panel):
+        return [found for _, one in method.named_members(data) for found in _forests(one, data)]
+    if isinstance(method, Bagged) and isinstance(rules := method.learner(data), TreeRules):
+        return [(method, rules)]
+    return []
+
+
+def _upper_bound(forest: Bagged, rules: TreeRules, data: Data) -> float:
+    n_rows = data.n_rows * (_DISTINCT_SHARE if forest.bootstrap else 1)
+    by_depth = 2 ** min(rules.max_depth or 32, 32)
+    n_leaves = min(n_rows / rules.min_rows, rules.max_leaves or n_rows, by_depth)
+    leaf_bytes = _BYTES_PER_LEAF + 8 * max(data.n_classes, 1) + 16 * rules.n_combined
+    return forest.n_estimators * n_leaves * leaf_bytes
+
+
+def _first_tree_bytes(forest: Bagged, data: Data) -> int:
+    """A one-tree file, less what the file of a tree with no splits takes too."""
+    one = replace(forest, n_estimators=1)
+    tree, leaf = (
+        one.train(rows, Run()) for rows in (data, data.relabel(0 * data.y, data.n_classes))
+    )
+    return file.pack(tree).nbytes - file.pack(leaf).nbytes
