@@ -19,12 +19,16 @@ def to_service_error(error: Exception) -> ServiceError:
         return TooLargeError("The server ran out of memory; send fewer rows or ask for less.")
     if is_disk_full(error):
         return DiskFullError()
-    # An exception's message may quote a cell, so only its type and its place are logged.
-    trace = "".join(traceback.format_tb(error.__traceback__))
-    log.error("unexpected error", extra={"error": type(error).__name__, "trace": trace})
+    log_unexpected(error)
     return ServiceError(
         f"The server met an unexpected {type(error).__name__}; its log shows where."
     )
+
+
+def log_unexpected(error: Exception) -> None:
+    # An exception's message may quote a cell, so only its type and its place are logged.
+    trace = "".join(traceback.format_tb(error.__traceback__))
+    log.error("unexpected error", extra={"error": type(error).__name__, "trace": trace})
 
 
 def is_disk_full(error: Exception) -> bool:

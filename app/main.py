@@ -23,6 +23,7 @@ from app.api import (
     v2,
 )
 from app.api.fast_path import FastPath
+from app.api.metrics import RowCounter
 from app.api.middleware import RequestMiddleware
 from app.api.openapi import DESCRIPTION, complete_openapi
 from app.api.problems import HANDLERS
@@ -54,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         configure_logs(settings.log_level)
-        app.state.services = Services(settings)
+        app.state.services = Services(settings, observers=[RowCounter()])
         try:
             yield
         finally:

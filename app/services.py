@@ -4,7 +4,7 @@ import gc
 import shutil
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 import joblib
@@ -12,9 +12,9 @@ from anyio import CapacityLimiter, to_thread
 
 from app.errors import ServiceError
 from app.registry.registry import Registry
-from app.serving.batching import MicroBatcher
 from app.serving.cache import ModelCache
 from app.serving.loaded_model import LoadedModel
+from app.serving.predictor import Observer, Predictor
 from app.serving.training_rows import TrainingRows, training_rows
 from app.settings import Settings
 from app.training.executor import Executor
@@ -31,12 +31,12 @@ _CLUSTER_JOBS = 8
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, observers: Sequence[Observer] = ()) -> None:
         executors = _executors(settings)  # first, as a worker is the slowest thing to start
         self.settings = settings
         self.registry = Registry(settings)
         self.cache = ModelCache(self.registry, settings.model_cache_bytes)
-        self.batches = MicroBatcher()
+        self.predictor = Predictor(self.cache, observers)
         self.trainer = Trainer(self.registry, settings, executors)
         self.can_score = False
         self._catalog_fault: str | None = None

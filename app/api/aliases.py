@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from app.api.deps import ServicesDep
 from app.api.openapi import json_body
 from app.registry.records import ALIAS_PATTERN, Alias, Name, Threshold, Version
-from app.serving.predict import check_options
+from app.serving.predictor import check_options
 
 router = APIRouter(tags=["Aliases"])
 

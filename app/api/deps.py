@@ -1,9 +1,8 @@
 """The routes' shared dependencies and parameter types."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
-from fastapi import Depends, Path, Query, Request, Response
+from fastapi import Depends, Path, Query, Request
 
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
@@ -31,13 +30,3 @@ async def _loaded_model(ref: Ref, services: ServicesDep) -> LoadedModel:
 
 
 LoadedModelDep = Annotated[LoadedModel, Depends(_loaded_model)]
-
-
-def dump_json(content: Any) -> bytes:
-    """Takes contiguous numpy arrays too, and writes NaN as null."""
-    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def json_response(content: Any) -> Response:
-    """For answers too large to pass through their pydantic schema."""
-    return Response(dump_json(content), media_type="application/json")

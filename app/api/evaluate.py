@@ -8,12 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
 from app.api.deps import Ref, ServicesDep
-from app.api.predict import PredictOptions
 from app.api.reports import Report
 from app.errors import InputError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from app.serving.predict import check_options
+from app.serving.predictor import Call, PredictOptions
 from app.tables import Table
 from app.tables.preparing import read_weights
 from ensembles.arrays import Floats
@@ -73,19 +72,12 @@ async def evaluate_route(
     services: ServicesDep,
 ) -> Evaluation:
     """Metrics, confusion, curves, calibration, and the best threshold by F1 or by `costs`."""
-    resolved = await services.cache.get(ref)
-    threshold = resolved.threshold_or(parsed.fields.threshold)
-    return await services.analyse(_evaluate, parsed, resolved.loaded, threshold, services)
+    call = await services.predictor.start(ref, parsed.fields)
+    return await services.analyse(_evaluate, parsed, call, services)
 
 
-def _evaluate(
-    parsed: ParsedBody[EvaluateRequest],
-    loaded: LoadedModel,
-    threshold: float | None,
-    services: Services,
-) -> Evaluation:
-    fields = parsed.fields
-    check_options(loaded, fields.rounds, threshold)
+def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Services) -> Evaluation:
+    fields, loaded, threshold = parsed.fields, call.loaded, call.threshold
     if fields.costs and loaded.model.n_classes != 2:
         raise InputError("costs apply only to a model of two classes; leave them out.")
     table = read_table(parsed, services)

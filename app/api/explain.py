@@ -7,14 +7,15 @@ import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import Field
 
+from app.api.answers import join_batches, json_response
 from app.api.bodies import ParsedBody, body_schema, parsed_body
-from app.api.deps import ServicesDep, json_response
-from app.api.predict import EXAMPLE, Predictions, PredictRequest, encode
+from app.api.deps import ServicesDep
+from app.api.predict import EXAMPLE, Predictions, PredictRequest, rows_of
 from app.api.reports import DAMAGED
 from app.errors import ConflictError, TooLargeError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from app.serving.predict import answer_fields, predict
+from app.serving.predictor import Call, Prediction
 from ensembles.arrays import Floats
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
 from ensembles.explaining.sampled_shapley import MOST_REFERENCE_ROWS
@@ -49,44 +50,44 @@ async def explain_route(
     services: ServicesDep,
 ) -> Response:
     """The answer of `/predict`, with each feature's SHAP value for each row and class."""
-    resolved = await services.cache.get(parsed.fields.model)
-    threshold = resolved.threshold_or(parsed.fields.threshold)
-    return await services.analyse(_answer, parsed, resolved.loaded, threshold, services)
+    call = await services.predictor.start(parsed.fields.model, parsed.fields)
+    return await services.analyse(_answer, parsed, call, services)
 
 
-def _answer(
-    parsed: ParsedBody[PredictRequest],
-    loaded: LoadedModel,
-    threshold: float | None,
-    services: Services,
-) -> Response:
-    X, warnings = encode(parsed, loaded, services)
-    features = [feature.name for feature in loaded.schema.features]
-    most_values = services.settings.max_explained_values
-    if len(X) > (most_rows := most_values // (loaded.model.n_outputs * len(features))):
-        raise TooLargeError(
-            f"An answer holds at most {most_values:,} contributions; "
-            f"send up to {most_rows:,} rows at a time, or raise STUMPERY_MAX_EXPLAINED_VALUES."
-        )
-    answer = predict(loaded, X, parsed.fields.rounds, threshold)
+def _answer(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> Response:
+    loaded, scratch = call.loaded, services.registry.files.scratch
+    predictions = _predict(parsed, call, services)
+    X = np.concatenate([prediction.X for prediction in predictions])
     batches = _explain_in_time(
-        loaded, X, parsed.fields.rounds, services.settings.max_analysis_seconds
+        loaded, X, call.options.rounds, services.settings.max_analysis_seconds
     )
     first = batches[0]
-    return json_response(
-        {
-            **answer_fields(loaded, answer),
-            "features": features,
-            "base_values": first.base_values,
-            "contributions": np.ascontiguousarray(
-                np.concatenate([b.contributions for b in batches])
-            ),
-            "scores": np.ascontiguousarray(np.concatenate([b.scores for b in batches])),
-            "scale": first.scale,
-            "exact": first.exact,
-            "warnings": warnings if first.exact else [*warnings, _SAMPLED],
-        }
-    )
+    call.warnings += [] if first.exact else [_SAMPLED]
+    by_row = [prediction.fields() for prediction in predictions]
+    by_row += [{"contributions": one.contributions, "scores": one.scores} for one in batches]
+    explained = {
+        "features": [feature.name for feature in loaded.schema.features],
+        "base_values": first.base_values,
+        "scale": first.scale,
+        "exact": first.exact,
+    }
+    return json_response(call.fields() | explained | join_batches(by_row, scratch), scratch)
+
+
+def _predict(
+    parsed: ParsedBody[PredictRequest], call: Call, services: Services
+) -> list[Prediction]:
+    most_values, predictions = services.settings.max_explained_values, []
+    most_rows = most_values // (call.loaded.model.n_outputs * len(call.loaded.schema.features))
+    rows = rows_of(parsed, call, services)
+    for prediction in services.predictor.predict(call, rows, observed=False):
+        if call.n_rows > most_rows:
+            raise TooLargeError(
+                f"An answer holds at most {most_values:,} contributions; "
+                f"send up to {most_rows:,} rows at a time, or raise STUMPERY_MAX_EXPLAINED_VALUES."
+            )
+        predictions.append(prediction)
+    return predictions
 
 
 def _explain_in_time(

@@ -6,9 +6,10 @@ from fastapi import FastAPI
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from app.api.answers import JSON
 from app.api.bodies import ParsedBody, parse_json
 from app.api.middleware import RequestMiddleware
-from app.api.predict import PredictRequest, json_answer, router
+from app.api.predict import PredictRequest, answer, router
 from app.services import Services
 from app.settings import Settings
 
@@ -36,10 +37,8 @@ class FastPath:
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["route"] = self._route
         parsed = ParsedBody(parse_json(PredictRequest, await _read_body(receive)))
-        body = await json_answer(parsed, self._services)
-        headers = [(b"content-type", _JSON), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        response = await answer(parsed, JSON, self._services)
+        await response(scope, receive, send)
 
 
 def _is_small_json_prediction(scope: Scope) -> bool:

@@ -1,19 +1,22 @@
-"""The answers of /predict that are written as a file: for uploads, and as CSV or Parquet."""
+"""The answers of /predict as CSV or Parquet, and the choice of a media type."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any, BinaryIO
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO, cast
 
-from fastapi.responses import StreamingResponse
+import polars as pl
+from fastapi import Response
 
-from app.api.metrics import PREDICTED_ROWS
-from app.serving.files import CSV, JSON, PARQUET, FileScoring
+from app.api.answers import JSON, parts_response
+from app.resources.spool import Spool
+from app.serving.predictor import Call
+from app.tables.writing import write_csv, write_parquet
 from ensembles.columns.errors import count_of
+
+CSV, PARQUET = "text/csv", "application/vnd.apache.parquet"
 
 FILE_ANSWERS: dict[int | str, dict[str, Any]] = {
     200: {
@@ -28,7 +31,8 @@ _SUFFIXES = {CSV: "csv", PARQUET: "parquet"}
 _MEDIA_TYPES = {JSON: JSON, CSV: CSV, "text/*": CSV} | dict.fromkeys(
     [PARQUET, "application/parquet", "application/x-parquet"], PARQUET
 )
-_HEADER_BYTES = 3_000  # Proxies refuse answers with more than 4 kB of headers.
+_LABEL_LETTERS = 100
+_HEADER_BYTES = 2_500  # Proxies refuse answers with more than 4 kB of headers.
 
 
 def accepted_type(accept: str) -> str:
@@ -41,21 +45,29 @@ def accepted_type(accept: str) -> str:
     return max(filter(qualities.get, qualities), key=qualities.__getitem__, default=JSON)
 
 
-def file_answer(scoring: FileScoring, media_type: str, scratch: Path) -> StreamingResponse:
-    """All is scored before anything is sent, so that a bad last row is a 422 and no cut file."""
-    with ExitStack() as on_failure:
-        file = on_failure.enter_context(TemporaryFile(dir=scratch))
-        scoring.write(media_type, file, scratch)
-        on_failure.pop_all()
-    PREDICTED_ROWS.inc(scoring.n_rows)
-    response = StreamingResponse(_pieces(file), media_type=media_type)
-    headers = response.headers
-    headers["Content-Length"] = str(file.seek(0, os.SEEK_END))
-    if media_type != JSON:
-        headers["Content-Disposition"] = f"attachment; filename=predictions.{_SUFFIXES[media_type]}"
-        headers["Stumpery-Model-Id"] = scoring.loaded.id
-        headers["Stumpery-Warnings"] = _warnings_header(scoring.warnings)
-    return response
+def file_answer(
+    call: Call, frames: Iterator[pl.DataFrame], media_type: str, scratch: Path
+) -> Response:
+    spool = Spool(scratch)
+    if media_type == CSV:
+        write_csv(frames, cast(BinaryIO, spool))
+    else:
+        with TemporaryDirectory(dir=scratch) as folder:
+            write_parquet(frames, cast(BinaryIO, spool), Path(folder))
+    headers = {
+        "Content-Disposition": f"attachment; filename=predictions.{_SUFFIXES[media_type]}",
+        "Stumpery-Model-Id": call.loaded.id,
+        "Stumpery-Warnings": _warnings_header(call.warnings),
+    }
+    if call.threshold is not None:
+        headers["Stumpery-Threshold"] = json.dumps(call.threshold)
+        headers["Stumpery-Positive-Class"] = _label_header(call.loaded.schema.positive_class)
+    return parts_response([spool], media_type, headers)
+
+
+def _label_header(label: object) -> str:
+    """JSON in ASCII, cut short if it is very long."""
+    return json.dumps(label[:_LABEL_LETTERS] if isinstance(label, str) else label)
 
 
 def _warnings_header(warnings: list[str]) -> str:
@@ -68,10 +80,3 @@ def _warnings_header(warnings: list[str]) -> str:
             break
         shown.append(warning)
     return json.dumps(shown)
-
-
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        while piece := file.read(2**20):
-            yield piece

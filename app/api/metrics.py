@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from app.errors import UnavailableError
 from app.registry.records import Status
 from app.services import Services
+from app.serving.predictor import Call, Prediction
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 _REQUESTS = Counter("stumpery_requests", "Requests answered.", ["method", "route", "status"])
@@ -23,7 +24,17 @@ _SECONDS = Histogram(
     ["method", "route"],
     buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, 60, 600),
 )
-PREDICTED_ROWS = Counter("stumpery_predicted_rows", "Rows predicted.")
+_PREDICTED_ROWS = Counter("stumpery_predicted_rows", "Rows predicted.")
+
+
+class RowCounter:
+    """The observer of predictions that counts their rows."""
+
+    def on_batch(self, prediction: Prediction) -> None:
+        pass
+
+    def on_complete(self, call: Call) -> None:
+        _PREDICTED_ROWS.inc(call.n_rows)
 
 
 def count_request(method: str, route: str, status: int, seconds: float) -> None:

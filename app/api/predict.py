@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
+from app.api.answers import JSON, SmallJsonResponse, join_batches, json_response
 from app.api.bodies import (
     ParsedBody,
     TableFields,
@@ -13,31 +14,19 @@ from app.api.bodies import (
     parsed_body,
     read_table,
 )
-from app.api.deps import ServicesDep, dump_json
-from app.api.file_answers import FILE_ANSWERS, accepted_type, file_answer
-from app.api.metrics import PREDICTED_ROWS
+from app.api.deps import ServicesDep
+from app.api.file_answers import CSV, FILE_ANSWERS, PARQUET, accepted_type, file_answer
 from app.errors import InputError
-from app.registry.records import Label, Threshold
+from app.registry.records import Label
 from app.services import Services
-from app.serving.files import CSV, JSON, PARQUET, FileScoring
-from app.serving.loaded_model import LoadedModel
-from app.serving.predict import Answer, answer_fields, answer_of, check_options, predict
+from app.serving.inputs import JsonRows, Rows, TableRows
+from app.serving.predictor import Call, PredictOptions
+from app.serving.table_answers import answer_frames
 from app.tables import read_batches
-from ensembles.arrays import Floats
 
 router = APIRouter(tags=["Train and predict"])
 
 EXAMPLE = {"model": "demo", "rows": [{"months": 4, "plan": "basic"}]}
-
-
-class PredictOptions(BaseModel):
-    allow_missing: bool = Field(False, description="Take absent columns as missing values.")
-    rounds: Annotated[int, Field(ge=1, strict=True)] | None = Field(
-        None, description="Use only the first so many rounds."
-    )
-    threshold: Threshold | None = Field(
-        None, description="Choose the second of two classes from this probability up."
-    )
 
 
 class PredictRequest(TableFields, PredictOptions):
@@ -52,6 +41,8 @@ class Predictions(BaseModel):
     predictions: list[Label]
     classes: list[Label] | None
     probabilities: list[list[float]] | None
+    threshold: float | None = Field(None, description="Only if a threshold decided the answer.")
+    positive_class: Label | None = Field(None, description="The class that `threshold` is for.")
     warnings: list[str]
 
 
@@ -68,75 +59,59 @@ async def predict_route(
     request: Request,
 ) -> Response:
     """One answer a row, in order. Columns match by name, and `null` is a missing value."""
-    media_type = accepted_type(request.headers.get("accept", ""))
-    if media_type == JSON and (parsed.fields.rows is not None or parsed.fields.keep):
-        return Response(await json_answer(parsed, services), media_type=JSON)
-    resolved = await services.cache.get(parsed.fields.model)
-    threshold = resolved.threshold_or(parsed.fields.threshold)
-    return await services.offload(
-        _score_file, parsed, resolved.loaded, threshold, media_type, services
-    )
+    return await answer(parsed, accepted_type(request.headers.get("accept", "")), services)
 
 
-def encode(
-    parsed: ParsedBody[PredictRequest], loaded: LoadedModel, services: Services
-) -> tuple[Floats, list[str]]:
-    """The request's rows as the model's matrix, and any warnings."""
+async def answer(
+    parsed: ParsedBody[PredictRequest], media_type: str, services: Services
+) -> Response:
     fields = parsed.fields
     check_one_table(parsed)
-    if fields.rows is not None:
-        services.settings.enforce_shape(len(fields.rows), len(loaded.schema.features))
-        return loaded.schema.encode_rows(fields.rows, fields.columns, fields.allow_missing, fields)
-    return loaded.schema.encode_table(read_table(parsed, services), fields.allow_missing)
-
-
-async def json_answer(parsed: ParsedBody[PredictRequest], services: Services) -> bytes:
-    fields = parsed.fields
-    if fields.keep:
+    if fields.keep and media_type == JSON:
         raise InputError(
             f"`keep` needs a table as the answer; send the header 'Accept: {CSV}' or "
             f"'Accept: {PARQUET}'."
         )
-    resolved = await services.cache.get(fields.model)
-    loaded, threshold = resolved.loaded, resolved.threshold_or(fields.threshold)
-    if fields.rows is None or not loaded.is_quick(len(fields.rows)):
-        return await services.offload(_score, parsed, loaded, threshold, services)
-    X, warnings = encode(parsed, loaded, services)
-    check_options(loaded, fields.rounds, threshold)
-    outputs = await services.batches.predict(loaded.model, X, fields.rounds)
-    return _as_json(loaded, answer_of(loaded, outputs, threshold), warnings)
+    call = await services.predictor.start(fields.model, fields)
+    if media_type == JSON and fields.rows is not None and call.loaded.is_quick(len(fields.rows)):
+        rows = _json_rows(fields, call, services)
+        prediction = await services.predictor.predict_small(call, rows)
+        return SmallJsonResponse(call.fields() | prediction.fields())
+    return await services.offload(_answer_in_batches, parsed, call, media_type, services)
 
 
-def _score(
-    parsed: ParsedBody[PredictRequest],
-    loaded: LoadedModel,
-    threshold: float | None,
-    services: Services,
-) -> bytes:
-    X, warnings = encode(parsed, loaded, services)
-    return _as_json(loaded, predict(loaded, X, parsed.fields.rounds, threshold), warnings)
-
-
-def _as_json(loaded: LoadedModel, answer: Answer, warnings: list[str]) -> bytes:
-    PREDICTED_ROWS.inc(len(answer.predictions))
-    return dump_json({**answer_fields(loaded, answer), "warnings": warnings})
-
-
-def _score_file(
-    parsed: ParsedBody[PredictRequest],
-    loaded: LoadedModel,
-    threshold: float | None,
-    media_type: str,
-    services: Services,
-) -> Response:
-    fields = parsed.fields
+def rows_of(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> Rows:
+    """The request's rows, from whichever source it gave. Call it off the event loop."""
     check_one_table(parsed)
-    if parsed.upload:
-        batches = read_batches(parsed.upload.path, parsed.filename, fields, services.settings)
-    else:
-        if fields.rows and fields.columns is None and isinstance(fields.rows[0], list):
-            fields.columns = [feature.name for feature in loaded.schema.features]
-        batches = iter([read_table(parsed, services)])
-    keep = fields.keep or []
-    scoring = FileScoring(loaded, batches, keep, fields.allow_missing, fields.rounds, threshold)
-    return file_answer(scoring, media_type, services.registry.files.scratch)
+    if parsed.fields.rows is None:
+        return _table_rows(parsed, call, services)
+    return _json_rows(parsed.fields, call, services)
+
+
+def _json_rows(fields: PredictRequest, call: Call, services: Services) -> JsonRows:
+    assert fields.rows is not None
+    services.settings.enforce_shape(len(fields.rows), len(call.loaded.schema.features))
+    return JsonRows(fields.rows, fields.columns, fields)
+
+
+def _table_rows(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> TableRows:
+    fields, upload = parsed.fields, parsed.upload
+    if upload:
+        return TableRows(read_batches(upload.path, upload.filename, fields, services.settings))
+    if fields.rows and fields.columns is None and isinstance(fields.rows[0], list):
+        fields.columns = [feature.name for feature in call.loaded.schema.features]
+    return TableRows(iter([read_table(parsed, services)]))
+
+
+def _answer_in_batches(
+    parsed: ParsedBody[PredictRequest], call: Call, media_type: str, services: Services
+) -> Response:
+    predictor, scratch = services.predictor, services.registry.files.scratch
+    if media_type == JSON:
+        predictions = predictor.predict(call, rows_of(parsed, call, services))
+        by_row = join_batches((prediction.fields() for prediction in predictions), scratch)
+        return json_response(call.fields() | by_row, scratch)
+    predictions = predictor.predict(call, _table_rows(parsed, call, services))
+    return file_answer(
+        call, answer_frames(predictions, parsed.fields.keep or []), media_type, scratch
+    )

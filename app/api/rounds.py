@@ -6,7 +6,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import LoadedModelDep, Offset, Ref, ServicesDep, json_response
+from app.api.answers import json_response
+from app.api.deps import LoadedModelDep, Offset, Ref, ServicesDep
 from app.errors import ConflictError, NotFoundError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
@@ -61,9 +62,9 @@ async def list_rounds(
         # Live rounds go when training ends, which it may have done in between.
         record = await to_thread.run_sync(registry.models.get, record.id)
         if record.status != "ready":
-            return _page(total, rounds)
+            return await services.offload(_page, total, rounds, services)
     loaded, _ = await services.cache.get(record.id)
-    return await services.offload(_stored_page, loaded, offset, limit)
+    return await services.offload(_stored_page, loaded, offset, limit, services)
 
 
 @router.get("/models/{ref}/rounds/{n}", response_model=RoundDetail)
@@ -80,20 +81,23 @@ async def get_round(
     return await services.analyse(_detail, loaded, n, slice(offset, offset + limit), services)
 
 
-def _page(total: int, rounds: list[dict[str, Any]]) -> Response:
-    return json_response({"total": total, "rounds": [_BLANK_ROUND | one for one in rounds]})
+def _page(total: int, rounds: list[dict[str, Any]], services: Services) -> Response:
+    page = {"total": total, "rounds": [_BLANK_ROUND | one for one in rounds]}
+    return json_response(page, services.registry.files.scratch)
 
 
-def _stored_page(loaded: LoadedModel, offset: int, limit: int) -> Response:
+def _stored_page(loaded: LoadedModel, offset: int, limit: int, services: Services) -> Response:
     model, names = loaded.model, loaded.names
     wanted = range(model.n_rounds)[offset : offset + limit]
-    return _page(model.n_rounds, [describe_round(model, index, names) for index in wanted])
+    return _page(model.n_rounds, [describe_round(model, at, names) for at in wanted], services)
 
 
 def _detail(loaded: LoadedModel, n: int, page: slice, services: Services) -> Response:
     described = describe_round(loaded.model, n - 1, loaded.names, tree=True)
     blank = dict.fromkeys(RoundDetail.model_fields)
-    return json_response(blank | described | _weights(loaded, n, page, services))
+    return json_response(
+        blank | described | _weights(loaded, n, page, services), services.registry.files.scratch
+    )
 
 
 def _weights(loaded: LoadedModel, n: int, page: slice, services: Services) -> dict[str, Any]:

@@ -1,24 +1,26 @@
 """The Open Inference Protocol (KServe V2) over REST, with its binary tensor extension."""
 
+from collections.abc import Iterable
+from pathlib import Path as FilePath
 from typing import Annotated, Any
 from uuid import uuid4
 
-import numpy as np
 from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import BaseModel, Field, ValidationError
 
 from app import __version__
-from app.api.deps import Ref, ServicesDep, dump_json
-from app.api.metrics import PREDICTED_ROWS
+from app.api.answers import JSON, JsonItems, json_parts, parts_response, size_of
+from app.api.deps import Ref, ServicesDep
 from app.api.openapi import json_body
-from app.api.predict import PredictOptions
 from app.api.problems import invalid_fields
 from app.errors import InputError, UnavailableError
-from app.serving.cache import ResolvedModel
+from app.registry.records import Label
+from app.resources.spool import Spool
+from app.services import Services
+from app.serving.inputs import JsonRows
 from app.serving.loaded_model import LoadedModel
-from app.serving.predict import predict
+from app.serving.predictor import Call, Prediction, PredictOptions
 from app.serving.tensors import Datatype, Tensor, datatype_of, read_rows, to_binary
-from app.tables import Limits
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -56,7 +58,10 @@ class InferResponse(BaseModel):
     model_name: str
     model_version: str
     id: str
-    parameters: dict[str, str] = Field(description="`model_id`, and `warnings` if there are any.")
+    parameters: dict[str, Label] = Field(
+        description="`model_id`; `threshold` and `positive_class` if a threshold decided; and "
+        "`warnings` if there are any."
+    )
     outputs: list[Tensor]
 
 
@@ -80,9 +85,12 @@ class ServerMetadata(BaseModel):
     extensions: list[str] = ["binary_tensor_data"]
 
 
-async def _resolved(ref: Ref, request: Request, services: ServicesDep) -> ResolvedModel:
+async def _full_ref(ref: Ref, request: Request) -> str:
     version = request.path_params.get("version")
-    return await services.cache.get(f"{ref}@{version}" if version else ref)
+    return f"{ref}@{version}" if version else ref
+
+
+FullRef = Annotated[str, Depends(_full_ref)]
 
 
 async def _version(
@@ -90,10 +98,9 @@ async def _version(
         str, Path(description="A version or an alias.", openapi_examples={"first": {"value": "1"}})
     ],
 ) -> None:
-    """Declares the parameter that `_resolved` reads on the routes that have it."""
+    """Declares the parameter that `_full_ref` reads on the routes that have it."""
 
 
-ResolvedDep = Annotated[ResolvedModel, Depends(_resolved)]
 _MODEL = "/v2/models/{ref}"
 _VERSIONED = _MODEL + "/versions/{version}"
 _WITH_VERSION = [Depends(_version)]
@@ -124,15 +131,16 @@ async def server_ready(services: ServicesDep) -> dict[str, bool]:
 
 @router.get(f"{_VERSIONED}/ready", name="version_ready", dependencies=_WITH_VERSION)
 @router.get(f"{_MODEL}/ready")
-async def model_ready(ref: Ref, _: ResolvedDep) -> dict[str, str | bool]:
+async def model_ready(ref: Ref, full_ref: FullRef, services: ServicesDep) -> dict[str, str | bool]:
+    await services.cache.get(full_ref)
     return {"name": ref, "ready": True}
 
 
 @router.get(_VERSIONED, name="version_metadata", dependencies=_WITH_VERSION)
 @router.get(_MODEL)
-async def model_metadata(ref: Ref, resolved: ResolvedDep) -> ModelMetadata:
+async def model_metadata(ref: Ref, full_ref: FullRef, services: ServicesDep) -> ModelMetadata:
     """The inputs are the model's columns. One matrix of them, in this order, is taken too."""
-    loaded = resolved.loaded
+    loaded, _ = await services.cache.get(full_ref)
     inputs = [
         TensorMetadata(
             name=one.name, datatype="FP64" if one.type == "number" else "BYTES", shape=[-1]
@@ -145,9 +153,7 @@ async def model_metadata(ref: Ref, resolved: ResolvedDep) -> ModelMetadata:
 
 @router.post(f"{_VERSIONED}/infer", name="infer_version", dependencies=_WITH_VERSION, **_INFER)
 @router.post(f"{_MODEL}/infer", **_INFER)
-async def infer(
-    ref: Ref, resolved: ResolvedDep, request: Request, services: ServicesDep
-) -> Response:
+async def infer(ref: Ref, full_ref: FullRef, request: Request, services: ServicesDep) -> Response:
     """Takes one matrix or a tensor per column, and gives `predict` and `predict_proba`."""
     body = await request.body()
     length = request.headers.get(_JSON_LENGTH, str(len(body)))
@@ -160,41 +166,62 @@ async def infer(
     except ValidationError as error:
         raise invalid_fields(error.errors(include_input=False)) from error
     binary = memoryview(body)[int(length) :]
-    if len(body) <= _SMALL_BODY_BYTES and resolved.loaded.is_quick(parsed.inputs[0].shape[0]):
-        return _infer(ref, resolved, parsed, binary, services.settings)
-    return await services.offload(_infer, ref, resolved, parsed, binary, services.settings)
+    call = await services.predictor.start(full_ref, parsed.parameters or InferParameters())
+    if len(body) <= _SMALL_BODY_BYTES and call.loaded.is_quick(parsed.inputs[0].shape[0]):
+        rows = _rows(parsed, binary, call, services)
+        prediction = await services.predictor.predict_small(call, rows)
+        return _answer(ref, parsed, call, [prediction], services.registry.files.scratch)
+    return await services.offload(_infer_in_batches, ref, parsed, binary, call, services)
 
 
-def _infer(
-    ref: str, resolved: ResolvedModel, parsed: InferRequest, binary: memoryview, limits: Limits
+def _infer_in_batches(
+    ref: str, parsed: InferRequest, binary: memoryview, call: Call, services: Services
 ) -> Response:
-    loaded, options = resolved.loaded, parsed.parameters or InferParameters()
-    rows, columns = read_rows(parsed.inputs, binary, [one.name for one in loaded.schema.features])
-    limits.enforce_shape(len(rows), len(loaded.schema.features))
-    X, warnings = loaded.schema.encode_rows(rows, columns, options.allow_missing)
-    answer = predict(loaded, X, options.rounds, resolved.threshold_or(options.threshold))
-    PREDICTED_ROWS.inc(len(X))
-    values = {"predict": answer.predictions, "predict_proba": answer.probabilities}
-    outputs, blobs = [], []
-    for output, as_binary in _wanted(parsed, loaded, options.binary_data_output):
-        tensor = output.model_dump() | {"shape": [len(X), *output.shape[1:]]}
-        data = values[output.name]
-        assert data is not None
-        if as_binary:
-            blobs.append(to_binary(data, output.datatype))
-            tensor["parameters"] = {"binary_data_size": len(blobs[-1])}
-        else:
-            tensor["data"] = data.ravel() if isinstance(data, np.ndarray) else data
-        outputs.append(tensor)
-    notes = {"model_id": loaded.id} | ({"warnings": " ".join(warnings)} if warnings else {})
-    identity = {"model_name": ref, "model_version": str(loaded.version)}
-    header = dump_json(
-        identity | {"id": parsed.id or uuid4().hex, "parameters": notes, "outputs": outputs}
-    )
-    if not blobs:
-        return Response(header, media_type="application/json")
-    headers = {_JSON_LENGTH: str(len(header))}
-    return Response(b"".join([header, *blobs]), 200, headers, "application/octet-stream")
+    predictions = services.predictor.predict(call, _rows(parsed, binary, call, services))
+    return _answer(ref, parsed, call, predictions, services.registry.files.scratch)
+
+
+def _rows(parsed: InferRequest, binary: memoryview, call: Call, services: Services) -> JsonRows:
+    features = [feature.name for feature in call.loaded.schema.features]
+    rows, columns = read_rows(parsed.inputs, binary, features)
+    services.settings.enforce_shape(len(rows), len(features))
+    return JsonRows(rows, columns)
+
+
+def _answer(
+    ref: str, parsed: InferRequest, call: Call, predictions: Iterable[Prediction], scratch: FilePath
+) -> Response:
+    outputs = [
+        (output, Spool(scratch) if as_binary else JsonItems(scratch))
+        for output, as_binary in _wanted(parsed, call.loaded)
+    ]
+    for prediction in predictions:
+        for output, data in outputs:
+            values = prediction.labels() if output.name == "predict" else prediction.outputs.ravel()
+            if isinstance(data, JsonItems):
+                data.extend(values)
+            else:
+                data.write(to_binary(values, output.datatype))
+    warnings = {"warnings": " ".join(call.warnings)} if call.warnings else {}
+    document = {
+        "model_name": ref,
+        "model_version": str(call.loaded.version),
+        "id": parsed.id or uuid4().hex,
+        "parameters": {"model_id": call.loaded.id} | call.decision() | warnings,
+        "outputs": tuple(_tensor(output, data, call.n_rows) for output, data in outputs),
+    }
+    header = list(json_parts(document, scratch))
+    if blobs := [data for _, data in outputs if not isinstance(data, JsonItems)]:
+        headers = {_JSON_LENGTH: str(size_of(header))}
+        return parts_response([*header, *blobs], "application/octet-stream", headers)
+    return parts_response(header, JSON)
+
+
+def _tensor(output: TensorMetadata, data: Spool, n_rows: int) -> dict[str, Any]:
+    tensor = output.model_dump() | {"shape": [n_rows, *output.shape[1:]]}
+    if isinstance(data, JsonItems):
+        return tensor | {"data": data}
+    return tensor | {"parameters": {"binary_data_size": data.size}}
 
 
 def _outputs(loaded: LoadedModel) -> dict[str, TensorMetadata]:
@@ -205,11 +232,10 @@ def _outputs(loaded: LoadedModel) -> dict[str, TensorMetadata]:
     return {output.name: output for output in outputs}
 
 
-def _wanted(
-    parsed: InferRequest, loaded: LoadedModel, all_binary: bool
-) -> list[tuple[TensorMetadata, bool]]:
+def _wanted(parsed: InferRequest, loaded: LoadedModel) -> list[tuple[TensorMetadata, bool]]:
     """The outputs to give, each with whether it goes as bytes."""
     offered, wanted = _outputs(loaded), []
+    all_binary = bool(parsed.parameters and parsed.parameters.binary_data_output)
     for output in parsed.outputs or [WantedOutput(name=name) for name in offered]:
         if output.name not in offered:
             raise InputError(

@@ -23,10 +23,6 @@ class ResolvedModel(NamedTuple):
     loaded: LoadedModel
     threshold: float | None
 
-    def threshold_or(self, requested: float | None) -> float | None:
-        """The caller's own threshold comes before the alias's."""
-        return self.threshold if requested is None else requested
-
 
 class _Resolution(NamedTuple):
     model_id: str

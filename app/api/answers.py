@@ -1,0 +1,114 @@
+"""Answers of any size, written in short steps and bounded memory.
+
+An answer is complete before any of it is sent, so that a bad last row is a 422 and not a
+truncated body.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import orjson
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from app.resources.spool import IN_MEMORY_BYTES, Spool
+from ensembles.arrays import Array
+
+JSON = "application/json"
+
+Part: TypeAlias = bytes | Spool
+
+_STEP_BYTES = 2**17  # of JSON from one call of orjson, which holds the GIL
+
+
+class SmallJsonResponse(Response):
+    """For a small document. It skips the work of Starlette's constructor."""
+
+    status_code, background = 200, None
+
+    def __init__(self, document: Any) -> None:
+        self.body = _dumps(document)
+        length = b"%d" % len(self.body)
+        self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", length)]
+
+
+class JsonItems(Spool):
+    """The items of a JSON array, added a batch at a time."""
+
+    def extend(self, items: list[Any] | Array) -> None:
+        start, step = 0, 16
+        while start < len(items):
+            text = _dumps(items[start : start + step])
+            self.write((b"," if self.size else b"") + text[1:-1])
+            start += step
+            step = max(1, min(16 * step, step * _STEP_BYTES // len(text)))
+
+
+def join_batches(
+    batches: Iterable[Mapping[str, Any]], scratch: Path
+) -> dict[str, JsonItems | None]:
+    """Each field's items from all batches. A field that is None in a batch stays None."""
+    joined: dict[str, JsonItems | None] = {}
+    for batch in batches:
+        for name, items in batch.items():
+            if name not in joined:
+                joined[name] = None if items is None else JsonItems(scratch)
+            if (array := joined[name]) is not None:
+                array.extend(items)
+    return joined
+
+
+def json_response(document: Mapping[str, Any] | BaseModel, scratch: Path) -> Response:
+    """For a document that may be large. Call it off the event loop."""
+    return parts_response(list(json_parts(dict(document), scratch)), JSON)
+
+
+def json_parts(value: Any, scratch: Path) -> Iterator[Part]:
+    """`JsonItems` may stand inside dicts and tuples. A list or an array is written in steps."""
+    if isinstance(value, dict):
+        yield b"{"
+        for index, (key, item) in enumerate(value.items()):
+            yield b"%s%s:" % (b"," if index else b"", _dumps(key))
+            yield from json_parts(item, scratch)
+        yield b"}"
+    elif isinstance(value, tuple):
+        yield b"["
+        for index, item in enumerate(value):
+            yield b"," if index else b""
+            yield from json_parts(item, scratch)
+        yield b"]"
+    elif isinstance(value, list | np.ndarray):
+        items = JsonItems(scratch)
+        items.extend(value)
+        yield from (b"[", items, b"]")
+    else:
+        yield from (b"[", value, b"]") if isinstance(value, JsonItems) else [_dumps(value)]
+
+
+def parts_response(
+    parts: list[Part], media_type: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    size = size_of(parts)
+    pieces = (p for part in parts for p in ([part] if isinstance(part, bytes) else part.pieces()))
+    if size <= IN_MEMORY_BYTES:
+        return Response(b"".join(pieces), 200, headers, media_type)
+    return StreamingResponse(
+        pieces, 200, {**(headers or {}), "Content-Length": str(size)}, media_type
+    )
+
+
+def size_of(parts: list[Part]) -> int:
+    return sum(len(part) if isinstance(part, bytes) else part.size for part in parts)
+
+
+def _dumps(value: Any) -> bytes:
+    """Takes numpy arrays and pydantic models too, and writes NaN as null."""
+    return orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _plain(value: BaseModel | Array) -> Any:
+    """orjson itself writes only contiguous arrays."""
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else value.tolist()

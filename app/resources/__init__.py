@@ -1,0 +1,1 @@
+"""What requests compete for: memory, threads and temporary files."""

@@ -1,0 +1,154 @@
+"""The one way from rows to predictions, behind JSON, files and tensors.
+
+call = await predictor.start("churn@production", options)
+for prediction in predictor.predict(call, rows):           # in a thread, a batch at a time
+prediction = await predictor.predict_small(call, rows)     # or on the event loop
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, Protocol
+
+from pydantic import BaseModel, Field
+
+from app.errors import InputError
+from app.failures import log_unexpected
+from app.registry.records import Threshold
+from app.serving.batching import MicroBatcher
+from app.serving.cache import ModelCache
+from app.serving.inputs import JsonRows, Rows
+from app.serving.loaded_model import LoadedModel
+from app.tables import Table
+from ensembles.arrays import Floats
+
+
+class PredictOptions(BaseModel):
+    allow_missing: bool = Field(False, description="Take absent columns as missing values.")
+    rounds: Annotated[int, Field(ge=1, strict=True)] | None = Field(
+        None, description="Use only the first so many rounds."
+    )
+    threshold: Threshold | None = Field(
+        None, description="Of two classes, predict the positive class from this probability up."
+    )
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One request to a model. `n_rows` and `warnings` are complete once every row is scored."""
+
+    ref: str  # as the caller gave it, so it names the alias if there was one
+    loaded: LoadedModel
+    options: PredictOptions
+    threshold: float | None
+    n_rows: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+    def decision(self) -> dict[str, Any]:
+        """What an answer says of the threshold that decided it, if one did."""
+        if self.threshold is None:
+            return {}
+        return {"threshold": self.threshold, "positive_class": self.loaded.schema.positive_class}
+
+    def fields(self) -> dict[str, Any]:
+        """The fields of a JSON answer that are not by row."""
+        loaded = self.loaded
+        common = {"model_id": loaded.id, "classes": loaded.schema.classes}
+        return {**common, **self.decision(), "warnings": self.warnings}
+
+
+class Prediction(NamedTuple):
+    """A batch of a call's rows: as they were sent, as the model's matrix, and its outputs."""
+
+    call: Call
+    cells: JsonRows | Table
+    X: Floats
+    outputs: Floats  # [row, class], or [row, 1] for regression
+
+    def labels(self) -> list[Any]:
+        """The predicted class or value of each row."""
+        schema, threshold = self.call.loaded.schema, self.call.threshold
+        classes, positive = schema.classes, schema.positive_index
+        if not classes:
+            values: list[float] = self.outputs[:, 0].tolist()
+            return values
+        if threshold is None or positive is None:
+            return [classes[index] for index in self.outputs.argmax(axis=1).tolist()]
+        pair = classes[1 - positive], classes[positive]
+        return [pair[is_event] for is_event in (self.outputs[:, positive] >= threshold).tolist()]
+
+    def fields(self) -> dict[str, Any]:
+        """The fields of a JSON answer that have an item for each row, or else are None."""
+        probabilities = self.outputs if self.call.loaded.schema.classes else None
+        return {"predictions": self.labels(), "probabilities": probabilities}
+
+
+class Observer(Protocol):
+    """Called on the event loop or in any thread, so it must be quick and thread-safe.
+
+    An observer that raises is logged, and never fails the prediction.
+    """
+
+    def on_batch(self, prediction: Prediction) -> None:
+        """A batch is scored. A later batch of the call may still be refused."""
+
+    def on_complete(self, call: Call) -> None:
+        """Every row of the call is scored."""
+
+
+class Predictor:
+    def __init__(self, cache: ModelCache, observers: Sequence[Observer] = ()) -> None:
+        self.observers = list(observers)
+        self._cache = cache
+        self._batcher = MicroBatcher()
+
+    async def start(self, ref: str, options: PredictOptions) -> Call:
+        """Find the model and check the options.
+
+        The threshold is the caller's, else the alias's, else the model's own.
+        """
+        loaded, threshold = await self._cache.get(ref)
+        if options.threshold is not None:
+            threshold = options.threshold
+        elif threshold is None:
+            threshold = loaded.pipeline.threshold
+        check_options(loaded, options.rounds, threshold)
+        return Call(ref, loaded, options, threshold)
+
+    async def predict_small(self, call: Call, rows: JsonRows) -> Prediction:
+        """On the event loop, in one model call with the other requests of the same iteration."""
+        loaded, options = call.loaded, call.options
+        X, call.warnings = rows.encode(loaded, options.allow_missing)
+        outputs = await self._batcher.predict(loaded.pipeline, X, options.rounds)
+        prediction = Prediction(call, rows, X, outputs)
+        call.n_rows = len(X)
+        self._notify("on_batch", prediction)
+        self._notify("on_complete", call)
+        return prediction
+
+    def predict(self, call: Call, rows: Rows, observed: bool = True) -> Iterator[Prediction]:
+        """At least one batch, each of bounded size. Call it off the event loop."""
+        loaded, options = call.loaded, call.options
+        for cells, X in rows.batches(loaded, options.allow_missing, call.warnings):
+            prediction = Prediction(call, cells, X, loaded.pipeline.predict(X, options.rounds))
+            call.n_rows += len(X)
+            if observed:
+                self._notify("on_batch", prediction)
+            yield prediction
+        if observed:
+            self._notify("on_complete", call)
+
+    def _notify(self, event: str, subject: Prediction | Call) -> None:
+        for observer in self.observers:
+            try:
+                getattr(observer, event)(subject)
+            except Exception as error:
+                log_unexpected(error)
+
+
+def check_options(loaded: LoadedModel, rounds: int | None, threshold: float | None) -> None:
+    if rounds is not None and rounds > loaded.model.n_rounds:
+        raise InputError(
+            f"rounds is {rounds}, but the model has {loaded.model.n_rounds}; ask for no more."
+        )
+    if threshold is not None and loaded.model.n_classes != 2:
+        raise InputError("threshold applies only to a model of two classes; leave it out.")

@@ -1,0 +1,33 @@
+"""Predictions as the rows of a CSV or Parquet answer."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from app.serving.predictor import Prediction
+from app.tables import Table
+from ensembles.columns.names import find_columns
+
+
+def answer_frames(predictions: Iterable[Prediction], keep: list[str]) -> Iterator[pl.DataFrame]:
+    """A frame for each batch of a table: the `keep` columns of the input, then the answers."""
+    for index, prediction in enumerate(predictions):
+        table, columns, kept = prediction.cells, _answer_columns(prediction), {}
+        assert isinstance(table, Table)
+        if index == 0:
+            keep = list(dict.fromkeys(find_columns(keep, table.names, "keep")))
+        for name in keep:
+            cells = table.cells.get(name, pl.Series([None] * table.n_rows))
+            while name in columns or name in kept:
+                name = f"input_{name}"
+            kept[name] = cells.cast(pl.String) if cells.dtype == pl.Binary else cells
+        yield pl.DataFrame(kept | columns)
+
+
+def _answer_columns(prediction: Prediction) -> dict[str, pl.Series]:
+    classes, labels = prediction.call.loaded.schema.classes or [], prediction.labels()
+    is_uniform = len(set(map(type, classes))) <= 1
+    columns = {"prediction": pl.Series(labels if is_uniform else list(map(str, labels)))}
+    for index, label in enumerate(classes):
+        columns[f"probability_{label}"] = pl.Series(prediction.outputs[:, index])
+    return columns
