@@ -22,7 +22,7 @@ def measurements(n_rows: int, params: dict[str, object]) -> Iterator[list[object
         running(dask_scheduler=cluster.address) as server,
     ):
         dataset = json.loads(upload(server, "/datasets", write_csv(table, server)).result)["id"]
-        asked = {"dataset": dataset, "target": "y", "validation": 0}
+        asked = {"dataset": dataset, "target": "y", "algorithm": "random_forest", "validation": 0}
         asked["params"] = params
         seconds = []
         for n_workers in (1, 2):

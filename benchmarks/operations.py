@@ -46,7 +46,10 @@ def start_up(server: Server) -> Rows:
     server.stop()
     started = time.perf_counter()
     server.start(until="/health")
-    asked = {"model": train(server, path, table).result["id"], "rows": test.X[:1].tolist()}
+    asked = {
+        "model": train(server, path, table, algorithm="random_forest").result["id"],
+        "rows": test.X[:1].tolist(),
+    }
     server.api.post("/predict", json=asked).raise_for_status()
     yield "Warm start to a first model and prediction", duration(time.perf_counter() - started)
 
@@ -70,7 +73,7 @@ def under_load(server: Server, quick: bool) -> Rows:
     large, _ = datasets.generated(50_000 if quick else 500_000, 28, 2)
     small_path, large_path = write_csv(small, server), write_csv(large, server)
     for _ in range(2):
-        train(server, small_path, small, name="forest")
+        train(server, small_path, small, name="forest", algorithm="random_forest")
 
     def promote() -> None:
         for version in (1, 2):
@@ -82,7 +85,9 @@ def under_load(server: Server, quick: bool) -> Rows:
     works = {
         "nothing else runs": partial(time.sleep, 1),
         "an alias moves there and back": promote,
-        f"a forest trains on {len(large.y):,} rows": partial(train, server, large_path, large),
+        f"a forest trains on {len(large.y):,} rows": partial(
+            train, server, large_path, large, algorithm="random_forest"
+        ),
         f"a file of {len(large.y):,} rows is scored": partial(
             upload, server, "/predict", large_path, model="forest"
         ),

@@ -92,7 +92,7 @@ def predict_rows(seconds: int, mlserver_program: Path | None) -> Iterator[list[s
     test = test._replace(X=test.X.round(6))
     forest = sides.scikit_learn_forest(table, sides.candidates(table)).fit(table.X, table)
     with running(prefix=SERVER_CORE) as server, ExitStack() as stack:
-        train(server, write_csv(table, server), table, name="forest")
+        train(server, write_csv(table, server), table, name="forest", algorithm="random_forest")
         ours = Endpoint(f"{server.url}/predict", lambda rows: {"model": "forest", "rows": rows})
         folder = server.data_dir.parent
         peers = {"FastAPI and ONNX Runtime": stack.enter_context(onnx_runtime(forest, folder))}
