@@ -15,8 +15,12 @@ from app.settings import Settings
 
 Headers = Mapping[bytes, bytes]
 
+MAY_WRITE = "stumpery.may_write"  # in the scope of a request whose key was checked
+
 _PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
-_POSTS_THAT_READ = re.compile(r"/(predict|explain|models/[^/]+/evaluate|v2/models/.+/infer)")
+_POSTS_THAT_READ = re.compile(
+    r"/(predict|explain|datasets/preview|models/[^/]+/evaluate|v2/models/.+/infer)"
+)
 _HOST = re.compile(rb"(?:\[([^]]+)\]|([^:]+))(?::[0-9]+)?")
 _FORWARDED = (b"forwarded", b"x-forwarded-for", b"x-real-ip")
 
@@ -35,9 +39,11 @@ class Access:
         if not (self._write_keys or self._read_keys):
             _check_local(scope, headers, follows_link=reads and is_public(path))
         elif not (reads and is_public(path)):
-            self._check_key(headers, reads or _POSTS_THAT_READ.fullmatch(path) is not None)
+            reads = reads or _POSTS_THAT_READ.fullmatch(path) is not None
+            scope[MAY_WRITE] = self._check_key(headers, reads)
 
-    def _check_key(self, headers: Headers, reads: bool) -> None:
+    def _check_key(self, headers: Headers, reads: bool) -> bool:
+        """Whether the key may also write."""
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         # Digests are of one length, so the time taken tells nothing of a key, nor of its length.
         digest = sha256(key.strip()).digest()
@@ -51,6 +57,7 @@ class Access:
             raise ForbiddenError(
                 "This key may only read, predict and explain; use one from STUMPERY_API_KEYS."
             )
+        return bool(may_write)
 
 
 def _digests(keys: list[SecretStr]) -> list[bytes]:

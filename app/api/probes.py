@@ -1,10 +1,11 @@
-"""/health, /ready and /metrics."""
+"""/health, /ready, /access and /metrics."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
+from app.api.access import MAY_WRITE
 from app.api.deps import ServicesDep
 from app.api.metrics import render_metrics
 from app.errors import UnavailableError
@@ -14,6 +15,10 @@ router = APIRouter(tags=["Probes"])
 
 class Probe(BaseModel):
     status: str
+
+
+class Permissions(BaseModel):
+    may_write: bool
 
 
 @router.get("/health")
@@ -28,6 +33,12 @@ def ready(services: ServicesDep) -> Probe:
     if fault := services.fault():
         raise UnavailableError(fault)
     return Probe(status="ready")
+
+
+@router.get("/access")
+async def get_access(request: Request) -> Permissions:
+    """Checks the caller's key: a wrong one is a 401, and a read key may not write."""
+    return Permissions(may_write=request.scope.get(MAY_WRITE, True))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -67,6 +67,9 @@ class Report(BaseModel):
     roc: list[Roc] | None = Field(None, description="Each class against the rest.")
     precision_recall: list[PrecisionRecall] | None = None
     thresholds: list[ThresholdMetrics] | None = None
+    frontier: list[ThresholdMetrics] | None = Field(
+        None, description="The thresholds that are the cheapest for some costs, highest first."
+    )
     best_threshold: BestThreshold | None = None
 
 

@@ -1,5 +1,6 @@
 """All that can be said of predictions on labelled rows, as JSON values."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from ensembles.methods.losses import weighted_quantile
 
 CURVE_POINTS = 200
 CALIBRATION_BINS = 10
+MAX_FRONTIER = 1000
 TABLE_THRESHOLDS = np.arange(1, 20) / 20
 
 
@@ -164,11 +166,29 @@ def _thresholds(sweep: Sweep, costs: Costs | None) -> dict[str, Any]:
     between = (sweep.scores[:-1] + sweep.scores[1:]) / 2
     everywhere = _outcomes(sweep, np.concatenate([[1.0], between, [0.0]]), costs)
     best = everywhere["f1"].argmax() if costs is None else everywhere["cost"].argmin()
+    hull = _upper_hull(everywhere["false_positives"], everywhere["true_positives"])
     return {
         "thresholds": _records(_outcomes(sweep, TABLE_THRESHOLDS, costs)),
+        "frontier": _records({name: column[hull] for name, column in everywhere.items()}),
         "best_threshold": {name: float(column[best]) for name, column in everywhere.items()}
         | {"criterion": "f1" if costs is None else "cost"},
     }
+
+
+def _upper_hull(x: Floats, y: Floats) -> list[int]:
+    """The corners of a rising curve's convex hull, by quickhull.
+
+    Any sum of costs for false positives and misses is least at a corner of the ROC curve's hull.
+    """
+    corners, spans = [0, len(x) - 1], deque([(0, len(x) - 1)])
+    while spans and len(corners) < MAX_FRONTIER:
+        first, last = spans.popleft()
+        across, up = x[first : last + 1] - x[first], y[first : last + 1] - y[first]
+        heights = up * across[-1] - across * up[-1]  # above the line from first to last
+        if heights.max() > 0:
+            corners.append(corner := first + int(heights.argmax()))
+            spans += (first, corner), (corner, last)
+    return sorted(corners)
 
 
 def _outcomes(sweep: Sweep, thresholds: Floats, costs: Costs | None) -> dict[str, Floats]:

@@ -56,6 +56,12 @@ def test_the_best_threshold_is_the_best_of_all_cuts():
     assert evaluate(scored)["best_threshold"]["f1"] == pytest.approx(best_f1)
     least = min(weight @ np.where(y, 7 * ~called, 2 * called) for called in calls)
     assert evaluate(scored, costs=Costs(2, 7))["best_threshold"]["cost"] == pytest.approx(least)
+    frontier = evaluate(scored)["frontier"]
+    assert len(frontier) < len(scored.y) / 4
+    for alarm, miss in [(2, 7), (1, 100), (100, 1), (0, 1), (1, 0), (1, 1)]:
+        costs = [alarm * one["false_positives"] + miss * one["false_negatives"] for one in frontier]
+        best = evaluate(scored, costs=Costs(alarm, miss))["best_threshold"]
+        assert min(costs) == pytest.approx(best["cost"])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
