@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ensembles.arrays import Array, Bools, Floats, Ints
 from ensembles.errors import TrainingError
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
-from ensembles.trees.bins import Bins, make_bins
+from ensembles.trees.binning.binned_matrix import Bins, make_bins
 
 _LARGEST_TARGET = 1e100  # so that squared errors and their sums stay finite
 _CELLS_FOR_THREADS = 8000

@@ -8,7 +8,7 @@ from ensembles.methods.base import Method
 from ensembles.methods.panel import Panel
 from ensembles.model import file
 from ensembles.run import Run
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.params import TreeParams
 
 _BYTES_PER_LEAF = 64  # with its split, and beside its values; more than any tree takes
 _DISTINCT_SHARE = 0.64  # of the rows in a bootstrap sample
@@ -27,16 +27,16 @@ def size_over_limit(method: Method, data: Data, limit: int) -> int | None:
     return size if size > 1.05 * limit else None  # later trees may be a little smaller
 
 
-def _forests(method: Method, data: Data) -> list[tuple[Bagged, TreeRules]]:
+def _forests(method: Method, data: Data) -> list[tuple[Bagged, TreeParams]]:
     """The method if it bags trees, or else those members of a vote or a stack that do."""
     if isinstance(method, Panel):
         return [found for _, one in method.named_members(data) for found in _forests(one, data)]
-    if isinstance(method, Bagged) and isinstance(rules := method.learner(data), TreeRules):
+    if isinstance(method, Bagged) and isinstance(rules := method.learner(data), TreeParams):
         return [(method, rules)]
     return []
 
 
-def _upper_bound(forest: Bagged, rules: TreeRules, data: Data) -> float:
+def _upper_bound(forest: Bagged, rules: TreeParams, data: Data) -> float:
     n_rows = data.n_rows * (_DISTINCT_SHARE if forest.bootstrap else 1)
     by_depth = 2 ** min(rules.max_depth or 32, 32)
     n_leaves = min(n_rows / rules.min_rows, rules.max_leaves or n_rows, by_depth)

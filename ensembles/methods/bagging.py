@@ -27,8 +27,8 @@ from ensembles.methods.tree_shape import (
 from ensembles.model.base import Model
 from ensembles.model.vote_transforms import VoteTransform
 from ensembles.run import Run
-from ensembles.trees.draws import bootstrap
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.params import TreeParams
+from ensembles.trees.sampling import bootstrap
 
 # Members go to a thread or a worker in batches, which share the cost of handing over.
 _ROWS_PER_BATCH = 3_000_000
@@ -57,7 +57,7 @@ class Bagged(TreeShape):
             )
         return super().settle(data)
 
-    def rules(self, data: Data) -> TreeRules:
+    def rules(self, data: Data) -> TreeParams:
         # Small nodes tie often. Ties that always fell to one column would make the trees alike.
         return replace(super().rules(data), shuffle=self.bootstrap)
 

@@ -9,14 +9,14 @@ from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.bagging import Bagged, BaggedClasses
 from ensembles.methods.tree_shape import MaxFeatures, refuse_changed
-from ensembles.trees import layout
-from ensembles.trees.rules import TreeRules
+from ensembles.trees import structures
+from ensembles.trees.params import TreeParams
 
 _SPLITTERS = {
-    "inputs": layout.BEST,
-    "combinations": layout.COMBINATIONS,
-    "top_k": layout.TOP_K,
-    "extra": layout.EXTRA,
+    "inputs": structures.BEST,
+    "combinations": structures.COMBINATIONS,
+    "top_k": structures.TOP_K,
+    "extra": structures.EXTRA,
 }
 _MOST_COMBINATIONS = 10_000
 
@@ -51,7 +51,7 @@ class Forest(Bagged):
             )
         return super().settle(data)
 
-    def rules(self, data: Data) -> TreeRules:
+    def rules(self, data: Data) -> TreeParams:
         rules = replace(super().rules(data), splitter=_SPLITTERS[self.splitter], shuffle=True)
         if self.splitter == "top_k":
             return replace(rules, top_k=self.top_k, n_candidates=None)

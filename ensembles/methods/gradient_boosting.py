@@ -17,7 +17,7 @@ from ensembles.methods.tree_shape import Count, MaxLeafNodes, TreeShape, refuse_
 from ensembles.model.ensemble import Ensemble
 from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.params import TreeParams
 
 _LEAF_ROWS = 20
 _LEAST_HESSIAN = 1e-3
@@ -49,7 +49,7 @@ class GradientBoosting(Boosting, TreeShape):
             return replace(self, min_samples_leaf=leaf_rows).settle(data)
         return super().settle(data)
 
-    def rules(self, data: Data) -> TreeRules:
+    def rules(self, data: Data) -> TreeParams:
         unit = float(data.weight.mean())  # so that only the weights' ratios matter
         return replace(
             super().rules(data),

@@ -20,9 +20,9 @@ from ensembles.model.split_rules import raw_values
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote_transforms import VoteTransform, transform_votes
 from ensembles.run import Run
-from ensembles.trees.grower import EVERY_ROW, Grower, Grown
-from ensembles.trees.routing import route
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.grower import EVERY_ROW, Grower, GrownTree
+from ensembles.trees.growing.routing import route
+from ensembles.trees.params import TreeParams
 
 
 class Member(NamedTuple):
@@ -53,7 +53,7 @@ class Learner(ABC):
 
 class TreeLearner(Learner):
     def __init__(
-        self, data: Data, vote_transform: VoteTransform, run: Run, rules: TreeRules
+        self, data: Data, vote_transform: VoteTransform, run: Run, rules: TreeParams
     ) -> None:
         super().__init__(data, vote_transform, run)
         # A stump is the one tree that reads no column on its own more than once.
@@ -69,7 +69,7 @@ class TreeLearner(Learner):
 
     @contextmanager
     def threads(self) -> Iterator[None]:
-        with self.grower.team(self.run.n_threads):
+        with self.grower.threads(self.run.n_threads):
             yield
         del self.grower  # its memory can now serve the model
 
@@ -84,11 +84,11 @@ class TreeLearner(Learner):
             grown, transform_votes(shares, self.vote_transform) if len(shares) else self._shared[:0]
         )
 
-    def finish(self, grown: Grown, values: Floats | None = None) -> tuple[Member, Answers]:
+    def finish(self, grown: GrownTree, values: Floats | None = None) -> tuple[Member, Answers]:
         """`values` take the place of the tree's own."""
         tree = grown.tree if values is None else grown.tree._replace(values=values)
         member = Member(tree, grown.importances)
-        return member, self._answers(member, grown.picks)
+        return member, self._answers(member, grown.leaf_index)
 
     def answer(self, member: Member, other: Data) -> Answers:
         raw = raw_values(other.X if self._rules.n_combined else None)
@@ -142,9 +142,9 @@ class OtherLearner(Learner):
 
 
 def new_learner(
-    data: Data, vote_transform: VoteTransform, run: Run, kind: TreeRules | Method
+    data: Data, vote_transform: VoteTransform, run: Run, kind: TreeParams | Method
 ) -> Learner:
-    if isinstance(kind, TreeRules):
+    if isinstance(kind, TreeParams):
         return TreeLearner(data, vote_transform, run, kind)
     return OtherLearner(data, vote_transform, run, kind)
 

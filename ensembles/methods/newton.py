@@ -17,12 +17,12 @@ from ensembles.model.ensemble import Ensemble
 from ensembles.model.links import apply_link
 from ensembles.run import Run
 from ensembles.trees.grower import EVERY_ROW
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.params import TreeParams
 
 
 class NewtonBooster(Booster):
     def __init__(
-        self, data: Data, run: Run, rules: TreeRules, loss: Loss, rate: float, subsample: float = 1
+        self, data: Data, run: Run, rules: TreeParams, loss: Loss, rate: float, subsample: float = 1
     ) -> None:
         self.data, self.loss, self.rate = data, loss, float(rate)
         self._subsample, rules = subsample, replace(rules, largest_step=loss.largest_step)
@@ -79,7 +79,7 @@ class NewtonBooster(Booster):
             pull, hessian = self.loss.pull[output], self.loss.hessian[output]
             unweighted = pull / self.data.weight if self.loss.has_weights else pull
             own_seed = seed - (output << 40)
-            grown = learner.grower.grow_steps(pull, hessian, unweighted, sample, own_seed)
+            grown = learner.grower.grow_newton(pull, hessian, unweighted, sample, own_seed)
             members[output], answers = learner.finish(grown, self._robust_steps(learner))
             answers.add_to(self.scores[output : output + 1], self.rate)
 

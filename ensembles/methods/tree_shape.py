@@ -10,7 +10,7 @@ from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Classification, Method
 from ensembles.methods.members import settled
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.params import TreeParams
 
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -44,8 +44,8 @@ class TreeShape(Method):
         self.rules(data)
         return super().settle(data)
 
-    def rules(self, data: Data) -> TreeRules:
-        return TreeRules(
+    def rules(self, data: Data) -> TreeParams:
+        return TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
@@ -68,7 +68,7 @@ class TreeShape(Method):
             count = (asked or 1) * n_columns + 1e-9  # a third of 9 is 3, whatever the rounding
         return max(1, int(count))
 
-    def learner(self, data: Data) -> TreeRules | Method:
+    def learner(self, data: Data) -> TreeParams | Method:
         """What learns each round."""
         return self.rules(data)
 
@@ -79,7 +79,7 @@ class ClassTreeShape(Classification, TreeShape):
         Literal["gini", "entropy"], Field(description="The impurity that splits reduce.")
     ] = "gini"
 
-    def rules(self, data: Data) -> TreeRules:
+    def rules(self, data: Data) -> TreeParams:
         return replace(super().rules(data), entropy=self.criterion == "entropy")
 
 
@@ -101,7 +101,7 @@ class AnyLearner(TreeShape):
         refuse_changed(self, [*_TREE_PARAMETERS, "criterion"], "an estimator, which has its own")
         return replace(self, estimator=settled(self.estimator, data, "estimator"))
 
-    def learner(self, data: Data) -> TreeRules | Method:
+    def learner(self, data: Data) -> TreeParams | Method:
         inner = self.estimator
         if isinstance(inner, SingleTree) and inner.weighted(data) is data:
             return inner.rules(data)  # the same trees, on the quicker path

@@ -1,1 +1,5 @@
-"""The one tree learner. `grower.Grower` is its face; `layout` explains how the parts fit."""
+"""The one tree learner, which works on histograms of binned columns.
+
+`grower.Grower` grows trees under `params.TreeParams`. The stages are `binning`, `histograms`,
+`splitting` and `growing`, and `parallel` spreads them over threads. Read `structures` first.
+"""

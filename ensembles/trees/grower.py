@@ -1,4 +1,4 @@
-"""Growing trees from Python."""
+"""The learner's Python interface."""
 
 import threading
 from collections.abc import Iterator
@@ -9,158 +9,168 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.model.nodes import NODE, BinnedTrees
-from ensembles.trees import workspace
-from ensembles.trees.bins import Bins
-from ensembles.trees.board import DISMISSED
-from ensembles.trees.layout import MEANS, SHARES, STEPS, VOTES, Order
-from ensembles.trees.making import make_tree
-from ensembles.trees.rules import TreeRules
-from ensembles.trees.team import assist
+from ensembles.trees import allocation
+from ensembles.trees.binning.binned_matrix import Bins
+from ensembles.trees.growing.build_tree import build_tree
+from ensembles.trees.parallel.node_jobs import run_worker
+from ensembles.trees.parallel.work_queue import STOPPED
+from ensembles.trees.params import TreeParams
+from ensembles.trees.structures import CLASS_SHARES, MEAN, NEWTON_STEP, TOP_CLASS, TreeInputs
 
-_WORK_FOR_A_TEAM = 240_000  # cells times leaves, of which only the first are large
-_CELLS_PER_ASSISTANT = 20_000
-_LARGEST_TEAM = 16  # each member adds to the wait at every node
-_WIDEST_OFFSET = 1e10  # times the width of the middle 90% of the targets
+_MIN_PARALLEL_WORK = 240_000  # rows x columns x leaves, counting only the first 32 leaves
+_VALUES_PER_WORKER = 20_000
+_MAX_THREADS = 16  # each one adds to the wait at every node
+_MAX_OFFSET = 1e10  # times the width of the middle 90% of the targets
 EVERY_ROW = np.empty(0)
 
 
-class Grown(NamedTuple):
+class GrownTree(NamedTuple):
     tree: BinnedTrees
     importances: Floats  # [column]: the gains of its splits, in the units of the loss
-    picks: Array  # uint32 [row]: the row of values that each row of the table gets
+    leaf_index: Array  # uint32 [row]: the row of `tree.values` that each row of the table gets
 
 
 class Grower:
     """Grows one tree after another on the same bins, reusing its memory. One thread calls it.
 
-    `n_classes` is 0 for trees on gradients. `X` is needed only for combination splits. A tree is
-    grown without the rows where its `sample` is 0.
+    `n_classes` is 0 for regression trees. `X` is needed only for oblique splits. A tree is grown
+    without the rows where its `sample` is 0.
     """
 
-    def __init__(self, bins: Bins, rules: TreeRules, n_classes: int, X: Floats | None = None):
+    def __init__(self, bins: Bins, params: TreeParams, n_classes: int, X: Floats | None = None):
         self._bins = bins
         self._n_rows = n_rows = bins.codes.wide.shape[1]
-        own_rules = workspace.new_rules(rules, bins, n_rows, n_classes)
+        record = allocation.new_params(params, bins, n_rows, n_classes)
         self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
         # Only a stump leaves its root's histograms as they were.
-        self._may_amend = rules.max_depth == 1 and not own_rules["by_class"][0]
-        self._amendable: Floats | None = None  # the classes of the last tree, if it was a stump
-        self._table, centers = workspace.new_table(bins, X)
-        self._growth = workspace.new_growth(own_rules, rules, bins, n_classes, centers)
-        self._kept = workspace.new_kept(own_rules, bins, 1)
-        self._direct = workspace.new_direct(bins, n_rows, self._width, rules.top_k)
-        self._desk = workspace.new_desk(bins, self._width)
-        self._assistants: list[threading.Thread] = []
+        self._may_update = params.max_depth == 1 and not record["by_class"][0]
+        self._stump_classes: Floats | None = None  # the classes of the last tree, if it was a stump
+        self._table, centers = allocation.new_table(bins, X)
+        self._growth = allocation.new_growth(record, params, bins, n_classes, centers)
+        self._cache = allocation.new_cache(record, bins, 1)
+        self._on_demand = allocation.new_on_demand(bins, n_rows, self._width, params.top_k)
+        self._scratch = allocation.new_scratch(bins, self._width)
+        self._workers: list[threading.Thread] = []
 
     @contextmanager
-    def team(self, n_threads: int) -> Iterator[None]:
-        """Share the work of each tree among so many threads, where it is large enough."""
-        n_cells = self._n_rows * len(self._bins.codes.columns)
-        n_leaves = min(int(self._growth.rules["max_leaves"][0]), 32)
-        size = min(n_threads, 2 + n_cells // _CELLS_PER_ASSISTANT, _LARGEST_TEAM)
+    def threads(self, n_threads: int) -> Iterator[None]:
+        """Within this context up to `n_threads` grow each tree, if it is large enough to gain."""
+        n_values = self._n_rows * len(self._bins.codes.columns)
+        n_leaves = min(int(self._growth.params["max_leaves"][0]), 32)
+        size = min(n_threads, 2 + n_values // _VALUES_PER_WORKER, _MAX_THREADS)
         try:
-            if size > 1 and n_cells * n_leaves >= _WORK_FOR_A_TEAM and len(self._kept.histograms):
-                self._form_team(size)
+            if (
+                size > 1
+                and n_values * n_leaves >= _MIN_PARALLEL_WORK
+                and len(self._cache.histograms)
+            ):
+                self._start_workers(size)
             yield
         finally:
-            self._dismiss()
+            self._stop_workers()
 
-    def _form_team(self, n_threads: int) -> None:
-        self._dismiss()
-        self._kept = workspace.new_kept(self._growth.rules, self._bins, n_threads)
-        self._amendable = None
+    def _start_workers(self, n_threads: int) -> None:
+        self._stop_workers()
+        self._cache = allocation.new_cache(self._growth.params, self._bins, n_threads)
+        self._stump_classes = None
         for part in range(1, n_threads):
-            desk = workspace.new_desk(self._bins, self._width)
-            shared = part, self._table, self._growth, self._kept, desk
-            assistant = threading.Thread(target=assist, args=shared, daemon=True)
-            assistant.start()
-            self._assistants.append(assistant)
+            scratch = allocation.new_scratch(self._bins, self._width)
+            shared = part, self._table, self._growth, self._cache, scratch
+            worker = threading.Thread(target=run_worker, args=shared, daemon=True)
+            worker.start()
+            self._workers.append(worker)
 
-    def _dismiss(self) -> None:
-        self._kept.board[0, DISMISSED] = 1
-        while self._assistants:
-            self._assistants.pop().join()
+    def _stop_workers(self) -> None:
+        self._cache.queue[0, STOPPED] = 1
+        while self._workers:
+            self._workers.pop().join()
 
     def grow_classes(
         self, classes: Floats, weight: Floats, sample: Floats, seed: int, *, hard: bool
-    ) -> Grown:
-        """Split by the impurity of the weighted classes. See `leaves.find_shares`."""
-        may_amend = self._may_amend and sample is EVERY_ROW
-        amends = may_amend and self._amendable is classes
+    ) -> GrownTree:
+        """Split by Gini or entropy. See `set_class_shares` for `hard`."""
+        may_update = self._may_update and sample is EVERY_ROW
+        is_incremental = may_update and self._stump_classes is classes
         grown = self._grow(
-            VOTES if hard else SHARES, classes, classes, weight, sample, seed, amends
+            TOP_CLASS if hard else CLASS_SHARES,
+            classes,
+            classes,
+            weight,
+            sample,
+            seed,
+            is_incremental,
         )
-        self._amendable = classes if may_amend else None
+        self._stump_classes = classes if may_update else None
         return grown
 
-    def grow_means(self, y: Floats, weight: Floats, sample: Floats, seed: int) -> Grown:
+    def grow_means(self, y: Floats, weight: Floats, sample: Floats, seed: int) -> GrownTree:
         """Split by the squared error around the weighted means."""
         if self._offsets[0] is not y:
             self._offsets = y, _centered(y)
-        return self._grow(MEANS, y, self._offsets[1], weight, sample, seed)
+        return self._grow(MEAN, y, self._offsets[1], weight, sample, seed)
 
-    def grow_steps(
-        self, pull: Floats, hessian: Floats, target: Floats, sample: Floats, seed: int
-    ) -> Grown:
-        """Split by the gain of a Newton step, until the rows agree on `target`."""
-        return self._grow(STEPS, target, pull, hessian, sample, seed)
+    def grow_newton(
+        self, negative_gradient: Floats, hessian: Floats, target: Floats, sample: Floats, seed: int
+    ) -> GrownTree:
+        """Split by the gain of a Newton step. A node whose rows agree on `target` is a leaf."""
+        return self._grow(NEWTON_STEP, target, negative_gradient, hessian, sample, seed)
 
     def leaf_rows(self) -> Iterator[Array]:
         """The rows in each leaf of the last tree."""
         growth = self._growth
-        for bud in growth.buds[growth.open_nodes[: growth.state["n_nodes"][0] // 2 + 1]]:
-            yield growth.rows[bud["start"] : bud["stop"]]
+        for node in growth.node_stats[growth.open_nodes[: growth.state["n_nodes"][0] // 2 + 1]]:
+            yield growth.rows[node["start"] : node["stop"]]
 
     def _grow(
         self,
-        says: int,
+        leaf_kind: int,
         target: Floats,
         gradient: Floats,
         weight: Floats,
         sample: Floats,
         seed: int,
-        amends: bool = False,
-    ) -> Grown:
-        order = Order(says, target, gradient, weight, sample, seed, amends)
-        picks = np.empty(self._n_rows, np.uint32)
+        is_incremental: bool = False,
+    ) -> GrownTree:
+        inputs = TreeInputs(leaf_kind, target, gradient, weight, sample, seed, is_incremental)
+        leaf_index = np.empty(self._n_rows, np.uint32)
         while True:
             growth, tree = self._growth, self._growth.tree
-            n_nodes, n_words, n_mixes, n_values = make_tree(
-                order, self._table, growth, self._kept, self._direct, self._desk, picks
+            n_nodes, n_words, n_oblique, n_values = build_tree(
+                inputs, self._table, growth, self._cache, self._on_demand, self._scratch, leaf_index
             )
             if n_words <= len(tree.level_sets) and n_values <= len(tree.values):
-                own = _cut_out(tree, n_nodes, n_words, n_mixes, n_values)
-                return Grown(own, growth.importances.copy(), picks)
-            self._growth = growth._replace(tree=workspace.with_room(tree, n_words, n_values))
-            self._form_team(1 + len(self._assistants))  # they would read the old tree
-            order = order._replace(amends=False)
+                used = _copy_used_part(tree, n_nodes, n_words, n_oblique, n_values)
+                return GrownTree(used, growth.importances.copy(), leaf_index)
+            self._growth = growth._replace(tree=allocation.with_capacity(tree, n_words, n_values))
+            self._start_workers(1 + len(self._workers))  # they would read the old tree
+            inputs = inputs._replace(is_incremental=False)
 
 
 def _centered(y: Floats) -> Floats:
-    """Targets as gradients, for a tree of means.
+    """The targets minus their median, as the gradients of a squared-error tree.
 
-    Fixed point resolves offsets from a middle value better than the values themselves, and a
-    sentinel such as 1e20 must not use it all up. The leaves' means come from `y` itself.
+    Fixed point resolves these offsets better than the values themselves. They are clipped, so that
+    a sentinel such as 1e20 does not take all its bits. The leaves' means come from `y` itself.
     """
     sample = np.sort(y[:: len(y) // 100 + 1])
     center, tail = sample[len(sample) // 2], len(sample) // 20
-    reach = (sample[-1 - tail] - sample[tail]) * _WIDEST_OFFSET or np.inf
+    reach = (sample[-1 - tail] - sample[tail]) * _MAX_OFFSET or np.inf
     offsets: Floats = np.clip(y - center, -reach, reach)
     return offsets
 
 
-def _cut_out(
-    tree: BinnedTrees, n_nodes: int, n_words: int, n_mixes: int, n_values: int
+def _copy_used_part(
+    tree: BinnedTrees, n_nodes: int, n_words: int, n_oblique: int, n_values: int
 ) -> BinnedTrees:
     return BinnedTrees(
         np.array([0, n_nodes]),
         tree.votes,
         tree.nodes.view(np.uint64)[:n_nodes].copy().view(NODE),
         tree.cover[:n_nodes].copy(),
-        tree.detail[: n_nodes if n_words or n_mixes else 0].copy(),
+        tree.detail[: n_nodes if n_words or n_oblique else 0].copy(),
         tree.level_sets[:n_words].copy(),
-        tree.oblique_columns[:n_mixes].copy(),
-        tree.oblique_weights[:n_mixes].copy(),
+        tree.oblique_columns[:n_oblique].copy(),
+        tree.oblique_weights[:n_oblique].copy(),
         tree.centers,
         tree.values[:n_values].copy(),
     )

@@ -6,7 +6,7 @@ from ensembles.data import Data
 from ensembles.methods.tree import TreeRegression
 from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import MAX_BINS
-from ensembles.trees.bins import make_bins
+from ensembles.trees.binning.binned_matrix import make_bins
 from tests.engine import twins
 from tests.engine.tables import KINDS, assert_close, for_all, seeds, table, train
 
@@ -29,7 +29,7 @@ def bin_column(values):
 
 
 @for_all(100, values=st.lists(st.floats(allow_infinity=False), min_size=1, max_size=40))
-def test_each_of_a_few_values_has_its_own_bin_and_gaps_have_code_zero(values):
+def test_each_of_a_few_values_has_its_own_bin_and_missing_values_have_code_zero(values):
     known = sorted({value for value in values if not np.isnan(value)})
     expected = [0 if np.isnan(value) else 1 + known.index(value) for value in values]
     assert bin_column(np.array(values))[1].tolist() == expected

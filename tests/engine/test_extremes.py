@@ -11,7 +11,7 @@ from ensembles.model import file
 from ensembles.model.describe import describe_round
 from ensembles.model.tree_text import Names
 from ensembles.run import Run
-from ensembles.trees.bins import make_bins
+from ensembles.trees.binning.binned_matrix import make_bins
 
 
 def edges_of(values):

@@ -1,7 +1,7 @@
 """Every node of a grown tree against a search of all splits.
 
 Ties depend on rounding in the twin, so it judges the tree that was grown instead of growing one.
-Large nodes keep their histograms and small ones do not, so tables come in both sizes.
+Large nodes cache their histograms and small ones do not, so tables come in both sizes.
 """
 
 import numpy as np
@@ -142,7 +142,9 @@ def test_a_threshold_is_the_edge_nearest_the_middle_of_the_gap(seed):
 
 @pytest.mark.parametrize("is_category", [False, True])
 @pytest.mark.parametrize(("weight", "heavier"), [([1, 1, 3], 1), ([2, 2, 3], 0)])
-def test_gaps_that_training_never_saw_follow_the_heavier_side(is_category, weight, heavier):
+def test_missing_values_that_training_never_saw_follow_the_heavier_side(
+    is_category, weight, heavier
+):
     data = Data.of([[0], [0], [2]], [0, 0, 1], 0, [is_category], weight)
     unseen = np.array([[np.nan], [1], [9]] if is_category else [[np.nan]])
     assert (grow(data).predict(unseen) == heavier).all()

@@ -1,4 +1,4 @@
-"""Ranking values and parting rows, against numpy."""
+"""Ranking values and partitioning rows, against numpy."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import pytest
 from ensembles.jit.decorators import kernel
 from ensembles.model.nodes import NODE, NUMBER, NUMBER_MISSING_RIGHT, BinnedTrees
 from ensembles.model.split_rules import raw_values
-from ensembles.trees import workspace
-from ensembles.trees.partition import partition
-from ensembles.trees.ranking import rank_by_counting, rank_by_marking, rank_by_sorting
+from ensembles.trees import allocation
+from ensembles.trees.growing.partition import partition
+from ensembles.trees.histograms.ranking import rank_by_counting, rank_by_marking, rank_by_sorting
 from tests.engine.tables import table
 
 lengths = pytest.mark.parametrize("length", [1, 8, 9, 15, 16, 17, 32, 33, 64, 65, 600])
@@ -36,8 +36,8 @@ def test_the_three_rankings_count_what_is_smaller(length, n_codes):
 
 
 @kernel
-def _partition(tree, codes, raw, rows, room):
-    return partition(tree, 0, tree.nodes[0].threshold_bin, codes, raw, rows, room)
+def _partition(tree, codes, raw, rows, buffers):
+    return partition(tree, 0, tree.nodes[0].threshold_bin, codes, raw, rows, buffers)
 
 
 @lengths
@@ -51,8 +51,8 @@ def test_a_partition_keeps_the_order_of_each_side_and_the_rows_around_it(length,
         unused = np.empty(0)
         tree = BinnedTrees(unused, unused, nodes, unused, detail, sets, *mixes, unused, unused)
         before = np.random.default_rng(cut).permutation(700).astype(np.uint32)
-        rows, room = before.copy(), workspace.new_room(length)
-        n_left = _partition(tree, bins.codes, raw_values(None), rows[3 : 3 + length], room)
+        rows, buffers = before.copy(), allocation.new_partition_buffers(length)
+        n_left = _partition(tree, bins.codes, raw_values(None), rows[3 : 3 + length], buffers)
         head, own, tail = np.split(before, [3, 3 + length])
         right = np.where(np.isnan(values), kind, values > bins.binning.edges[0, cut - 1])[own] == 1
         assert n_left == (~right).sum()

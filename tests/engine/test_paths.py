@@ -5,27 +5,27 @@ import pytest
 from hypothesis import strategies as st
 
 from ensembles.data import Data
-from ensembles.trees import workspace
+from ensembles.trees import allocation
 from ensembles.trees.grower import EVERY_ROW, Grower
-from ensembles.trees.layout import BEST, COMBINATIONS, EXTRA, TOP_K
-from ensembles.trees.rules import TreeRules
+from ensembles.trees.params import TreeParams
+from ensembles.trees.structures import BEST, COMBINATIONS, EXTRA, TOP_K
 from tests.engine.tables import KINDS, NUMBERS, for_all, seeds, table
 
 NEVER = 2**50
 MIXED = (*KINDS, "wide_levels")
 PATHS = [
-    {"keep_from": 2},
-    {"keep_from": NEVER, "most_few": 0},
-    {"keep_from": NEVER, "most_codes": NEVER},
+    {"cache_from": 2},
+    {"cache_from": NEVER, "max_small_rows": 0},
+    {"cache_from": NEVER, "max_codes": NEVER},
 ]
 
 
-def new_grower(data, rules, **thresholds):
-    grower = Grower(data.matrix.bins(by_column=True), rules, data.n_classes, data.X)
-    own = grower._growth.rules
+def new_grower(data, params, **thresholds):
+    grower = Grower(data.matrix.bins(by_column=True), params, data.n_classes, data.X)
+    own = grower._growth.params
     for name, value in thresholds.items():
         own[name] = value
-    grower._kept = workspace.new_kept(own, grower._bins, 1)
+    grower._cache = allocation.new_cache(own, grower._bins, 1)
     return grower
 
 
@@ -39,57 +39,57 @@ def grow(grower, data, weight=None, sample=EVERY_ROW):
 def assert_same_splits(found, expected):
     for name in ("nodes", "level_sets", "cover", "values"):
         assert np.array_equal(getattr(found.tree, name), getattr(expected.tree, name))
-    assert np.array_equal(found.picks, expected.picks)
+    assert np.array_equal(found.leaf_index, expected.leaf_index)
 
 
 @pytest.mark.parametrize("n_rows", [2, 8, 9, 32, 33, 64, 65, 256])
 @pytest.mark.parametrize(("n_classes", "kinds"), [(0, KINDS), (2, KINDS), (0, MIXED), (5, NUMBERS)])
 @for_all(4, seed=seeds, min_rows=st.integers(1, 3), weighted=st.booleans())
 def test_every_path_grows_the_same_tree(n_rows, n_classes, kinds, seed, min_rows, weighted):
-    data, rules = table(seed, n_rows, n_classes, kinds, weighted), TreeRules(min_rows=min_rows)
-    expected = grow(new_grower(data, rules), data)
+    data, params = table(seed, n_rows, n_classes, kinds, weighted), TreeParams(min_rows=min_rows)
+    expected = grow(new_grower(data, params), data)
     for path in PATHS:
-        assert_same_splits(grow(new_grower(data, rules, **path), data), expected)
+        assert_same_splits(grow(new_grower(data, params, **path), data), expected)
 
 
 @pytest.mark.parametrize("n_threads", [2, 3, 7])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize("is_sampled", [False, True])
-def test_a_team_that_shares_the_rows_grows_the_same_tree(n_threads, n_classes, is_sampled):
-    data, rules = table(0, 2**14, n_classes, MIXED * 2), TreeRules(max_leaves=12)
+def test_threads_that_share_the_rows_grow_the_same_tree(n_threads, n_classes, is_sampled):
+    data, params = table(0, 2**14, n_classes, MIXED * 2), TreeParams(max_leaves=12)
     sample = np.arange(2.0**14) % 7 if is_sampled else EVERY_ROW
-    grower = new_grower(data, rules, share_rows_from=100)
-    with grower.team(n_threads):
-        assert len(grower._kept.partials) == n_threads - 1
+    grower = new_grower(data, params, row_parallel_from=100)
+    with grower.threads(n_threads):
+        assert len(grower._cache.partials) == n_threads - 1
         found = grow(grower, data, sample=sample)
-    np.testing.assert_equal(found, grow(new_grower(data, rules), data, sample=sample))
+    np.testing.assert_equal(found, grow(new_grower(data, params), data, sample=sample))
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
-def test_a_stump_from_amended_histograms_is_that_from_fresh_ones(n_threads):
-    data, rules = table(0, 16_000, 2, MIXED), TreeRules(max_depth=1)
+def test_a_stump_from_updated_histograms_is_that_from_fresh_ones(n_threads):
+    data, params = table(0, 16_000, 2, MIXED), TreeParams(max_depth=1)
     weight, random = data.weight.copy(), np.random.default_rng(0)
-    grower = new_grower(data, rules, share_rows_from=100)
-    with grower.team(n_threads):
-        assert len(grower._kept.partials) == n_threads - 1
+    grower = new_grower(data, params, row_parallel_from=100)
+    with grower.threads(n_threads):
+        assert len(grower._cache.partials) == n_threads - 1
         for share, factor in [(0, 1), (0.01, 3), (0.3, 1.1), (0, 1), (0.9, 2), (0.2, 0.9)]:
             weight[random.random(data.n_rows) < share] *= factor
-            fresh = grow(new_grower(data, rules), data, weight)
+            fresh = grow(new_grower(data, params), data, weight)
             np.testing.assert_equal(grow(grower, data, weight), fresh)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
-def test_level_sets_and_shares_that_outgrow_their_room_are_given_more(n_threads, monkeypatch):
+def test_level_sets_and_shares_that_outgrow_their_arrays_are_given_more(n_threads, monkeypatch):
     random = np.random.default_rng(0)
     X = random.integers(2000, size=(20_000, 2))
     data = Data.of(X, random.integers(2, size=len(X)), 2, [True, True])
-    rules = TreeRules(max_leaves=6)
-    monkeypatch.setattr(workspace, "_FIRST_SHARES", 1)
-    grower = new_grower(data, rules)
+    params = TreeParams(max_leaves=6)
+    monkeypatch.setattr(allocation, "_INITIAL_IMPURE_LEAVES", 1)
+    grower = new_grower(data, params)
     first_room = grower._growth.tree
-    with grower.team(n_threads):
+    with grower.threads(n_threads):
         cramped, roomy = grow(grower, data), grow(grower, data)
-        assert len(grower._kept.partials) == n_threads - 1
+        assert len(grower._cache.partials) == n_threads - 1
     assert len(cramped.tree.level_sets) > len(first_room.level_sets)
     assert len(cramped.tree.values) > len(first_room.values)
     np.testing.assert_equal(cramped, roomy)
@@ -98,13 +98,13 @@ def test_level_sets_and_shares_that_outgrow_their_room_are_given_more(n_threads,
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 @pytest.mark.parametrize("splitter", [BEST, COMBINATIONS, EXTRA, TOP_K])
 @pytest.mark.parametrize("kinds", [KINDS, MIXED])
-def test_unset_memory_is_not_read_nor_written_past_its_slack(
+def test_unset_memory_is_not_read_nor_written_past_its_padding(
     n_classes, splitter, kinds, monkeypatch
 ):
     data, random, fences = table(0, 1025, n_classes, kinds), np.random.default_rng(0), []
     n_combined, top_k = 2 * (splitter == COMBINATIONS), 3 if splitter == TOP_K else 1
-    rules = TreeRules(splitter=splitter, n_combined=n_combined, top_k=top_k)
-    expected = grow(new_grower(data, rules), data)
+    params = TreeParams(splitter=splitter, n_combined=n_combined, top_k=top_k)
+    expected = grow(new_grower(data, params), data)
 
     def garbage(length, dtype=np.int64):
         size = length * np.dtype(dtype).itemsize
@@ -112,6 +112,6 @@ def test_unset_memory_is_not_read_nor_written_past_its_slack(
         fences.append((block[-256:], block[-256:].copy()))
         return block[:size].view(dtype)
 
-    monkeypatch.setattr(workspace, "_unset", garbage)
-    np.testing.assert_equal(grow(new_grower(data, rules), data), expected)
+    monkeypatch.setattr(allocation, "_empty", garbage)
+    np.testing.assert_equal(grow(new_grower(data, params), data), expected)
     assert fences and all(np.array_equal(*fence) for fence in fences)

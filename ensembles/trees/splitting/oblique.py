@@ -1,4 +1,4 @@
-"""Forest-RC's candidates: random linear combinations of standardised columns, binned per node."""
+"""Oblique splits as in Forest-RC: random linear combinations of standardised columns."""
 
 import numpy as np
 
@@ -6,30 +6,36 @@ from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper
 from ensembles.model.nodes import MAX_BINS, BinnedTrees
 from ensembles.model.split_rules import oblique_value
-from ensembles.trees.draws import below, uniform
-from ensembles.trees.layout import Direct, Table
+from ensembles.trees.sampling import random_below, uniform
+from ensembles.trees.structures import OnDemand, Table
 
 
 @helper
-def draw_combination(mix: int, table: Table, tree: BinnedTrees, state: Record) -> None:
-    """Write distinct columns and their coefficients to row `mix` of the tree's combinations."""
-    columns, numbers = tree.oblique_columns[mix], table.number_columns
+def draw_combination(oblique: int, table: Table, tree: BinnedTrees, state: Record) -> None:
+    """Write distinct random columns and their coefficients to row `oblique` of the tree's."""
+    columns, numbers = tree.oblique_columns[oblique], table.number_columns
     for term in range(len(columns)):
         is_new = False
         while not is_new:
-            columns[term] = numbers[below(state, len(numbers))]
+            columns[term] = numbers[random_below(state, len(numbers))]
             is_new = True
             for earlier in range(term):
                 is_new &= columns[earlier] != columns[term]
-        tree.oblique_weights[mix, term] = (2 * uniform(state) - 1) / table.spreads[columns[term]]
+        tree.oblique_weights[oblique, term] = (2 * uniform(state) - 1) / table.spreads[
+            columns[term]
+        ]
 
 
 @helper
-def code_combination(
-    mix: int, rows: Array, raw: Floats, tree: BinnedTrees, direct: Direct, codes: Array
+def bin_combination(
+    oblique: int, rows: Array, raw: Floats, tree: BinnedTrees, on_demand: OnDemand, codes: Array
 ) -> None:
-    """Give the rows codes in bins of equal width over the node's own range."""
-    columns, weights, values = tree.oblique_columns[mix], tree.oblique_weights[mix], direct.values
+    """Bin the combination's values, in bins of equal width over the node's own range."""
+    columns, weights, values = (
+        tree.oblique_columns[oblique],
+        tree.oblique_weights[oblique],
+        on_demand.values,
+    )
     lowest, highest = np.inf, -np.inf
     for i in range(len(rows)):
         values[i] = oblique_value(columns, weights, tree.centers, raw, rows[i])
@@ -43,14 +49,14 @@ def code_combination(
 @helper
 def keep_combination(
     candidate: int,
-    mix: int,
+    oblique: int,
     last_code: int,
     codes: Array,
     rows: Array,
     raw: Floats,
     tree: BinnedTrees,
 ) -> None:
-    """Copy a candidate to row `mix` of the combinations, with a threshold amid the two sides."""
+    """Copy row `candidate` to row `oblique`, with a threshold midway between the two sides."""
     columns, weights = tree.oblique_columns[candidate], tree.oblique_weights[candidate]
     left, right = -np.inf, np.inf
     for i in range(len(rows)):
@@ -59,9 +65,9 @@ def keep_combination(
         left = max(left, value if is_left else -np.inf)
         right = min(right, np.inf if is_left else value)
     for term in range(len(columns)):
-        tree.oblique_columns[mix, term], tree.oblique_weights[mix, term] = (
+        tree.oblique_columns[oblique, term], tree.oblique_weights[oblique, term] = (
             columns[term],
             weights[term],
         )
     middle = left / 2 + right / 2
-    tree.oblique_weights[mix, -1] = middle if middle < right else left
+    tree.oblique_weights[oblique, -1] = middle if middle < right else left

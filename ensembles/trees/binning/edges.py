@@ -1,8 +1,8 @@
-"""Where the bins of a number column begin and end.
+"""The bin edges of a numeric column.
 
-Up to 255 distinct values get a bin each. Beyond that bins hold equal numbers of rows, but for two
-kinds of forced edge: a very common value, such as 0, has a bin to itself, and a bin never spans a
-wide gap, which would bury a few extreme values among ordinary ones.
+Up to 255 distinct values get a bin each. With more, bins are quantiles, except for two kinds of
+forced edge. A very common value, such as 0, gets a bin of its own. And no bin spans a wide empty
+range, which would merge a few outliers with ordinary values.
 """
 
 import math
@@ -15,7 +15,7 @@ from ensembles.model.nodes import MAX_BINS
 
 _COMMON_SHARE = 1 / 48  # of the rows
 _WIDE_SHARE = 1 / 32  # of the distance from the median plus the width of the middle 98%
-_MOST_FORCED = 160
+_MAX_FORCED = 160
 
 
 def find_edges(values: Floats, edges: Floats, lowest: Floats, highest: Floats) -> int:
@@ -34,9 +34,11 @@ def _find_edges(
 ) -> int:
     n_runs = _find_runs(ordered, bounds)
     common = int(len(ordered) * _COMMON_SHARE) + 1
-    n_forced, wide_share = _MOST_FORCED + 1, _WIDE_SHARE
-    while n_forced > _MOST_FORCED:
-        n_forced, n_loose = _force_edges(ordered, bounds[: n_runs + 1], common, wide_share, forced)
+    n_forced, wide_share = _MAX_FORCED + 1, _WIDE_SHARE
+    while n_forced > _MAX_FORCED:
+        n_forced, n_ordinary = _force_edges(
+            ordered, bounds[: n_runs + 1], common, wide_share, forced
+        )
         wide_share *= 4
     code, filled = 1, 0
     lowest[code] = ordered[0]
@@ -44,12 +46,17 @@ def _find_edges(
         size = bounds[run + 1] - signed(bounds[run])
         filled += size * (size < common)
         spare = MAX_BINS - code
-        is_full = filled * (spare - n_forced + 1) >= n_loose and spare > n_forced
+        is_full = filled * (spare - n_forced + 1) >= n_ordinary and spare > n_forced
         if forced[run] or is_full or n_runs - 1 - run <= spare:
             below, above = ordered[bounds[run]], ordered[bounds[run + 1]]
             edges[code - 1] = _midway(below, above)
             highest[code], lowest[code + 1] = below, above
-            code, n_forced, n_loose, filled = code + 1, n_forced - forced[run], n_loose - filled, 0
+            code, n_forced, n_ordinary, filled = (
+                code + 1,
+                n_forced - forced[run],
+                n_ordinary - filled,
+                0,
+            )
     highest[code] = ordered[-1]
     return code
 
@@ -72,7 +79,7 @@ def _force_edges(
     """Mark the runs that must end a bin. Count them, and the rows outside the common runs."""
     tail, median = len(ordered) // 100, ordered[len(ordered) // 2] / 4  # quarters cannot overflow
     width = ordered[-1 - tail] / 4 - ordered[tail] / 4
-    n_forced, n_loose = 0, len(ordered)
+    n_forced, n_ordinary = 0, len(ordered)
     for run in range(len(bounds) - 2):
         size = bounds[run + 1] - signed(bounds[run])
         below, above = ordered[bounds[run]] / 4, ordered[bounds[run + 1]] / 4
@@ -82,9 +89,9 @@ def _force_edges(
         by_common = max(size, bounds[run + 2] - signed(bounds[run + 1])) >= common
         forced[run] = is_wide | by_common
         n_forced += forced[run]
-        n_loose -= size * (size >= common)
+        n_ordinary -= size * (size >= common)
     last_size = len(ordered) - signed(bounds[-2])
-    return n_forced, int(n_loose - last_size * (last_size >= common))
+    return n_forced, int(n_ordinary - last_size * (last_size >= common))
 
 
 @helper

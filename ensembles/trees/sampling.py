@@ -1,4 +1,4 @@
-"""Random draws inside kernels, by SplitMix64: its whole state is one counter."""
+"""Random numbers inside kernels, by SplitMix64, whose whole state is one counter."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def _bits_at(counter: int) -> Any:
 
 @helper
 def uniform_at(counter: int) -> float:
-    """The number in [0, 1) that belongs to a counter."""
+    """The random number in [0, 1) for this value of the counter."""
     return float(signed(_bits_at(counter) >> unsigned(11))) * 2.0**-53
 
 
@@ -32,30 +32,30 @@ def uniform(state: Record) -> float:
 
 
 @helper
-def below(state: Record, limit: int) -> int:
-    """A whole number under `limit`, which is at most 2^31."""
+def random_below(state: Record, limit: int) -> int:
+    """A random integer in [0, limit), where `limit` is at most 2^31."""
     state.random += 1
     return int(signed(_bits_at(state.random) >> unsigned(32)) * limit >> 32)
 
 
 @helper
 def column_bit(column: int) -> int:
-    """A column's bit among a bud's `constants`, which have room for the first columns only."""
+    """A column's bit in a node's `constant_columns`, or 0 if it is past the first 63."""
     return 1 << column if column < _MARKED_COLUMNS else 0
 
 
 @helper
-def draw_column(turn: int, draws: Array, rules: Record, state: Record) -> int:
-    """A node's next column. None comes twice before all have come."""
-    place = unsigned(turn if turn < len(draws) else turn % len(draws))
-    if rules.shuffle:
-        other = place + unsigned(below(state, len(draws) - signed(place)))
-        draws[place], draws[other] = draws[other], draws[place]
-    return int(draws[place])
+def draw_column(turn: int, column_order: Array, params: Record, state: Record) -> int:
+    """The next column that a node tries. None is repeated until all have been tried."""
+    place = unsigned(turn if turn < len(column_order) else turn % len(column_order))
+    if params.shuffle:
+        other = place + unsigned(random_below(state, len(column_order) - signed(place)))
+        column_order[place], column_order[other] = column_order[other], column_order[place]
+    return int(column_order[place])
 
 
 def bootstrap(weight: Floats, n_draws: int, seed: int) -> tuple[Array, Floats]:
-    """How often each row comes up in so many draws with replacement, and its weight times that.
+    """How often each row is drawn, with replacement, and its weight times that count.
 
     There are no more draws than rows, so a byte holds any count that will ever occur.
     """

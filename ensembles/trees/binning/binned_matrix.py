@@ -1,8 +1,8 @@
 """The training matrix as bin codes.
 
-Columns lie in groups of up to eight, one byte each, so one 64-bit read gives a row's codes for a
-whole group, and the group's histograms fit the fastest cache. A category of more than 255 levels
-is a group of its own, with two bytes a cell.
+Columns are stored in groups of up to eight, one byte a value. One 64-bit read then gives a row's
+codes for a whole group, and the group's histograms fit the L1 cache. A category of more than 255
+levels is *wide*: it is a group of its own, with two bytes a value.
 """
 
 from typing import NamedTuple
@@ -16,43 +16,43 @@ from ensembles.jit.simd import VECTOR_WIDTH
 from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import MAX_BINS, Binning
 from ensembles.run import Run
-from ensembles.trees.edges import find_edges
+from ensembles.trees.binning.edges import find_edges
 
-LANES = 8
+GROUP_WIDTH = 8
 COLUMN = np.dtype(
     [
         ("group", "i8"),
-        ("lane", "i8"),
-        ("n_codes", "i8"),  # with the missing code
-        ("n_cells", "i8"),  # as many, rounded up to whole vectors
-        ("first_cell", "i8"),  # in a histogram of all columns
+        ("position", "i8"),  # in its group
+        ("n_codes", "i8"),  # including the code of missing values
+        ("n_bins", "i8"),  # n_codes, rounded up to whole vectors
+        ("first_bin", "i8"),  # in a histogram of all columns
         ("is_category", "i8"),
         ("n_words", "i8"),  # in a set of a category's codes
     ]
 )
-_CELLS_PER_THREAD = 50_000
-_BLOCK_CELLS = 100_000
+_MIN_PARALLEL_VALUES = 50_000
+_BLOCK_VALUES = 100_000
 _NO_COLUMNS = np.empty((0, 0), np.uint8)
-_ROWS_APART = 64  # rows that lie closer than this share the cache lines of `by_column`
+_ROWS_APART = 64  # rows closer together than this share the cache lines of `by_column`
 
 
-class Codes(NamedTuple):
-    narrow: Array  # uint8 [group, row * LANES + lane]
-    by_column: Array  # uint8 [column, row]: the narrow codes again, to read one alone; or empty
+class BinCodes(NamedTuple):
+    narrow: Array  # uint8 [group, row * GROUP_WIDTH + position]
+    by_column: Array  # uint8 [column, row]: a column-major copy of `narrow`, or empty
     wide: Array  # uint16 [group - len(narrow), row]
     columns: Array  # COLUMN [column]
-    members: Array  # int64 [group, lane]: the group's columns, then -1
+    group_columns: Array  # int64 [group, position]: the group's columns, then -1
 
 
 class Bins(NamedTuple):
-    codes: Codes
+    codes: BinCodes
     binning: Binning
     extremes: Floats  # [column, 2, code]: the lowest and the highest value in each bin
 
     def take(self, rows: Array) -> "Bins":
         narrow = self.codes.narrow.view(np.uint64).take(rows, axis=1).view(np.uint8)
         wide = self.codes.wide.take(rows, axis=1)
-        return self._replace(codes=Codes(narrow, _NO_COLUMNS, wide, *self.codes[3:]))
+        return self._replace(codes=BinCodes(narrow, _NO_COLUMNS, wide, *self.codes[3:]))
 
     def with_columns(self) -> "Bins":
         by_column = np.empty((len(self.codes.columns), self.codes.wide.shape[1]), np.uint8)
@@ -66,38 +66,38 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
     for column in np.flatnonzero(categorical):
         n_levels[column] = np.fmax.reduce(X[:, column], initial=0) + 1
     bins = Bins(
-        _lay_out(n_rows, n_levels),
+        _allocate_codes(n_rows, n_levels),
         Binning(np.full((n_columns, MAX_BINS), np.inf), n_levels),
         np.zeros((n_columns, 2, MAX_BINS + 1)),
     )
-    run = Run(n_threads if X.size > _CELLS_PER_THREAD else 1)
+    run = Run(n_threads if X.size > _MIN_PARALLEL_VALUES else 1)
     list(run.map(_find_edges, (X, bins), np.array_split(np.arange(n_columns), run.n_threads)))
-    block_rows = max(_BLOCK_CELLS // n_columns, 64)
+    block_rows = max(_BLOCK_VALUES // n_columns, 64)
     starts = np.array_split(np.arange(0, n_rows, block_rows), run.n_threads)
-    list(run.map(_encode_rows, (X, bins, block_rows), starts))
+    list(run.map(_bin_rows, (X, bins, block_rows), starts))
     columns = bins.codes.columns
-    columns["n_cells"] = -(-columns["n_codes"] // VECTOR_WIDTH) * VECTOR_WIDTH
-    columns["first_cell"] = np.cumsum(columns["n_cells"]) - columns["n_cells"]
+    columns["n_bins"] = -(-columns["n_codes"] // VECTOR_WIDTH) * VECTOR_WIDTH
+    columns["first_bin"] = np.cumsum(columns["n_bins"]) - columns["n_bins"]
     return bins
 
 
-def _lay_out(n_rows: int, n_levels: Array) -> Codes:
+def _allocate_codes(n_rows: int, n_levels: Array) -> BinCodes:
     narrow, wide = np.flatnonzero(n_levels <= MAX_BINS), np.flatnonzero(n_levels > MAX_BINS)
-    n_narrow = -(-len(narrow) // LANES)
+    n_narrow = -(-len(narrow) // GROUP_WIDTH)
     groups = [*(np.array_split(narrow, n_narrow) if n_narrow else []), *wide[:, None]]
     columns = np.zeros(len(n_levels), COLUMN)
     columns["is_category"], columns["n_words"] = n_levels > 0, n_levels // 64 + 1
-    members = np.full((len(groups), LANES), -1)
-    for group, own in enumerate(groups):
-        members[group, : len(own)] = own
-        columns["group"][own] = group
-        columns["lane"][own] = np.arange(len(own))
-    return Codes(
-        np.zeros((n_narrow, n_rows * LANES), np.uint8),
+    group_columns = np.full((len(groups), GROUP_WIDTH), -1)
+    for group, in_group in enumerate(groups):
+        group_columns[group, : len(in_group)] = in_group
+        columns["group"][in_group] = group
+        columns["position"][in_group] = np.arange(len(in_group))
+    return BinCodes(
+        np.zeros((n_narrow, n_rows * GROUP_WIDTH), np.uint8),
         _NO_COLUMNS,
         np.empty((len(wide), n_rows), np.uint16),
         columns,
-        members,
+        group_columns,
     )
 
 
@@ -108,7 +108,7 @@ def _find_edges(shared: tuple[Floats, Bins], columns: Array, _: Run) -> None:
         codes.columns["n_codes"][column] = n_bins + 1
 
 
-def _encode_rows(shared: tuple[Floats, Bins, int], starts: Array, _: Run) -> None:
+def _bin_rows(shared: tuple[Floats, Bins, int], starts: Array, _: Run) -> None:
     X, bins, block_rows = shared
     for start in starts:
         _store_codes(
@@ -117,55 +117,59 @@ def _encode_rows(shared: tuple[Floats, Bins, int], starts: Array, _: Run) -> Non
 
 
 @kernel
-def _store_codes(encoded: Array, start: int, codes: Codes) -> None:
-    for column, own in enumerate(encoded):
-        group, lane = codes.columns[column].group, codes.columns[column].lane
+def _store_codes(encoded: Array, start: int, codes: BinCodes) -> None:
+    for column, column_codes in enumerate(encoded):
+        group, position = codes.columns[column].group, codes.columns[column].position
         if is_wide(codes, column):
             wide = codes.wide[group - len(codes.narrow), start:]
-            for row in range(len(own)):
-                wide[row] = own[row]
+            for row in range(len(column_codes)):
+                wide[row] = column_codes[row]
         else:
-            narrow = codes.narrow[group, start * LANES + lane :]
-            for row in range(len(own)):
-                narrow[row * LANES] = own[row]
+            narrow = codes.narrow[group, start * GROUP_WIDTH + position :]
+            for row in range(len(column_codes)):
+                narrow[row * GROUP_WIDTH] = column_codes[row]
 
 
 @kernel
-def _copy_columns(codes: Codes, by_column: Array) -> None:
-    for column, own in enumerate(by_column):
+def _copy_columns(codes: BinCodes, by_column: Array) -> None:
+    for column, column_codes in enumerate(by_column):
         if not is_wide(codes, column):
-            narrow = codes.narrow[codes.columns[column].group, codes.columns[column].lane :]
-            for row in range(len(own)):
-                own[row] = narrow[row * LANES]
+            narrow = codes.narrow[codes.columns[column].group, codes.columns[column].position :]
+            for row in range(len(column_codes)):
+                column_codes[row] = narrow[row * GROUP_WIDTH]
 
 
 @helper
-def narrow_codes(codes: Codes, n_rows: int) -> tuple[Array, int]:
-    """Where the narrow columns of so many rows are best read, and the step between rows there."""
+def narrow_codes(codes: BinCodes, n_rows: int) -> tuple[Array, int]:
+    """The one-byte array that is quickest to read for `n_rows` rows, and its row stride."""
     if n_rows * _ROWS_APART > codes.wide.shape[1] and len(codes.by_column):
         return codes.by_column, 1
-    return codes.narrow, LANES
+    return codes.narrow, GROUP_WIDTH
 
 
 @helper
-def first_code(codes: Codes, column: int, step: int) -> int:
-    """Where a column starts in what `narrow_codes` gave."""
-    layout, n_rows = codes.columns[unsigned(column)], codes.wide.shape[1]
-    return int(column * n_rows if step == 1 else layout.group * n_rows * LANES + layout.lane)
+def first_code(codes: BinCodes, column: int, step: int) -> int:
+    """The index of a column's first row in the array that `narrow_codes` gave."""
+    column_info, n_rows = codes.columns[unsigned(column)], codes.wide.shape[1]
+    return int(
+        column * n_rows
+        if step == 1
+        else column_info.group * n_rows * GROUP_WIDTH + column_info.position
+    )
 
 
 @helper
-def is_wide(codes: Codes, column: int) -> bool:
+def is_wide(codes: BinCodes, column: int) -> bool:
     return bool(codes.columns[unsigned(column)].group >= len(codes.narrow))
 
 
 @helper
-def wide_code(codes: Codes, column: int, row: int) -> int:
+def wide_code(codes: BinCodes, column: int, row: int) -> int:
     return int(codes.wide[codes.columns[column].group - len(codes.narrow), row])
 
 
 @helper
-def gather_codes(codes: Codes, column: int, rows: Array, out: Array, start: int) -> None:
+def gather_codes(codes: BinCodes, column: int, rows: Array, out: Array, start: int) -> None:
     """Copy one column's codes of `rows` to `out`, from `start` on."""
     if is_wide(codes, column):
         for i in range(len(rows)):
@@ -178,8 +182,8 @@ def gather_codes(codes: Codes, column: int, rows: Array, out: Array, start: int)
 
 
 @helper
-def varies(codes: Codes, column: int, rows: Array) -> bool:
-    """Whether the rows differ in a column."""
+def varies(codes: BinCodes, column: int, rows: Array) -> bool:
+    """Whether the rows have more than one code in a column."""
     if is_wide(codes, column):
         for row in rows:
             if wide_code(codes, column, row) != wide_code(codes, column, rows[0]):

@@ -1,4 +1,4 @@
-"""Three ways to number values from 0 in rising order, each the quickest somewhere."""
+"""Three ways to rank values from 0 upward, each the quickest for some size of input."""
 
 from ensembles.arrays import Array
 from ensembles.jit.decorators import helper, routine, unsigned
@@ -10,10 +10,10 @@ from ensembles.jit.simd import lane_count, load, store, where
 def rank_by_counting(values: Array, start: int, length: int, ranks: Array, out: int) -> None:
     """Count the smaller values for each one. That is quadratic, but has no branch to mispredict."""
     for place in range(0, length, lane_count(values)):
-        own = load(values, start + place)
-        counts = own & 0
+        vector = load(values, start + place)
+        counts = vector & 0
         for other in range(start, start + length):
-            counts = where(own > values[unsigned(other)], counts + 1, counts)
+            counts = where(vector > values[unsigned(other)], counts + 1, counts)
         store(ranks, out + place, counts)
 
 
@@ -31,14 +31,14 @@ def rank_by_marking(codes: Array, seen: Array, ranks: Array) -> int:
     for word in range(len(seen)):
         seen[word, 1], count = count, count + count_bits(seen[word, 0])
     for i in range(len(codes)):
-        word, below = unsigned(codes[i] >> 6), (1 << (codes[i] & 63)) - 1
-        ranks[i] = seen[word, 1] + count_bits(seen[word, 0] & below)
+        word, lower_bits = unsigned(codes[i] >> 6), (1 << (codes[i] & 63)) - 1
+        ranks[i] = seen[word, 1] + count_bits(seen[word, 0] & lower_bits)
     return count
 
 
 @routine
-def rank_by_sorting(keys: Array, place_mask: int, ranks: Array) -> None:
-    """Shell sort, which needs no memory, on keys that carry their place under `place_mask`."""
+def rank_by_sorting(keys: Array, index_mask: int, ranks: Array) -> None:
+    """Shell sort, which needs no memory. Each key holds its own index in the `index_mask` bits."""
     gap = 1
     while gap < len(keys) // 9:
         gap = 3 * gap + 1
@@ -51,4 +51,4 @@ def rank_by_sorting(keys: Array, place_mask: int, ranks: Array) -> None:
             keys[unsigned(place)] = key
         gap //= 3
     for rank in range(len(keys)):
-        ranks[keys[rank] & place_mask] = rank
+        ranks[keys[rank] & index_mask] = rank

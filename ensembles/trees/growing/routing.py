@@ -5,45 +5,53 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import kernel, routine, signed, unsigned
 from ensembles.model.nodes import LEAF, BinnedTrees
-from ensembles.trees.bins import Codes
-from ensembles.trees.leaves import mark_rows
-from ensembles.trees.partition import Room, partition
-from ensembles.trees.workspace import new_room, new_rows, new_stack
+from ensembles.trees.allocation import new_partition_buffers, new_rows, new_stack
+from ensembles.trees.binning.binned_matrix import BinCodes
+from ensembles.trees.growing.leaves import mark_rows
+from ensembles.trees.growing.partition import PartitionBuffers, partition
 
 
-def route(tree: BinnedTrees, codes: Codes, raw: Floats) -> Array:
+def route(tree: BinnedTrees, codes: BinCodes, raw: Floats) -> Array:
     """The row of the tree's values that each row of another table arrives at."""
     n_rows = codes.wide.shape[1]
-    rows, picks = new_rows(n_rows), np.empty(n_rows, np.uint32)
+    rows, leaf_index = new_rows(n_rows), np.empty(n_rows, np.uint32)
     rows[:] = np.arange(n_rows)
-    _route(tree, codes, raw, rows, new_room(n_rows), new_stack(len(tree.nodes)), picks)
-    return picks
+    _route(
+        tree,
+        codes,
+        raw,
+        rows,
+        new_partition_buffers(n_rows),
+        new_stack(len(tree.nodes)),
+        leaf_index,
+    )
+    return leaf_index
 
 
 @kernel
 def _route(
     tree: BinnedTrees,
-    codes: Codes,
+    codes: BinCodes,
     raw: Floats,
     rows: Array,
-    room: Room,
+    buffers: PartitionBuffers,
     stack: Array,
-    picks: Array,
+    leaf_index: Array,
 ) -> None:
-    send_down(tree, codes, raw, rows, room, stack, picks)
+    route_rows(tree, codes, raw, rows, buffers, stack, leaf_index)
 
 
 @routine
-def send_down(
+def route_rows(
     tree: BinnedTrees,
-    codes: Codes,
+    codes: BinCodes,
     raw: Floats,
     rows: Array,
-    room: Room,
+    buffers: PartitionBuffers,
     stack: Array,
-    picks: Array,
+    leaf_index: Array,
 ) -> None:
-    """The `stack` holds nodes that wait, each with the start and the stop of its rows."""
+    """Partition the rows down the tree. `stack` holds (node, start, stop) of nodes to visit."""
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(rows)
     n_waiting = 1
     while n_waiting:
@@ -51,10 +59,10 @@ def send_down(
         top = stack[unsigned(n_waiting)]
         node, start, stop = tree.nodes[top[0]], signed(top[1]), signed(top[2])
         if node.kind == LEAF:
-            mark_rows(rows[start:stop], node.child, picks)
+            mark_rows(rows[start:stop], node.child, leaf_index)
             continue
         middle = start + partition(
-            tree, top[0], node.threshold_bin, codes, raw, rows[start:stop], room
+            tree, top[0], node.threshold_bin, codes, raw, rows[start:stop], buffers
         )
         for side, first, last in ((1, middle, stop), (0, start, middle)):
             top = stack[unsigned(n_waiting)]

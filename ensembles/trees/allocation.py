@@ -1,0 +1,245 @@
+"""Allocating the arrays of `structures`. They fit the largest tree: untouched pages are free."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ensembles.arrays import Array, Floats, Record
+from ensembles.jit.simd import VECTOR_WIDTH
+from ensembles.model.nodes import MAX_BINS, NODE, BinnedTrees
+from ensembles.model.split_rules import raw_values
+from ensembles.trees import structures
+from ensembles.trees.binning.binned_matrix import Bins
+from ensembles.trees.growing.partition import PartitionBuffers
+from ensembles.trees.histograms.accumulation import PREFETCH_ROWS
+from ensembles.trees.parallel.work_queue import CACHE_LINE
+from ensembles.trees.params import TreeParams
+from ensembles.trees.splitting.cardinality_penalty import FREE_LEVELS
+from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, Table
+
+_NEVER = 2**62
+_MIN_CACHED_COLUMN_SHARE = 0.4  # of the columns, as candidates
+_MIN_CACHED_ROWS = 200
+_CACHED_ROWS_PER_SUM = 0.6
+_MAX_CACHE_BYTES = 2**29
+_MAX_SLOTS = 2**15 - 1
+_ROW_PARALLEL_ROWS_PER_SUM = 8  # from here a histogram per thread is worth adding them up
+_MIN_ROW_PARALLEL_ROWS = 2000
+_FILL_COST_IN_BINS = 100  # filling a column costs as much as searching so many bins
+_SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
+_INITIAL_IMPURE_LEAVES = 2**14
+_MAX_BATCH = 8  # candidates
+_MAX_BATCHED_SUMS = 2**18  # in one histogram
+
+
+def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -> Array:
+    n_codes = bins.codes.columns["n_codes"]
+    params = np.zeros(1, structures.PARAMS)
+    record = params[0]
+    depth = min(requested.max_depth or n_rows, n_rows)
+    record["max_depth"], record["best_first"] = depth, requested.max_leaves is not None
+    record["max_leaves"] = min(requested.max_leaves or n_rows, n_rows, 2 ** min(depth, 32))
+    record["min_rows"], record["count_mask"] = (
+        min(requested.min_rows, n_rows),
+        2 ** n_rows.bit_length() - 1,
+    )
+    record["by_class"], record["width"] = n_classes > 2 or requested.entropy, max(n_classes, 2)
+    record["has_classes"] = n_classes > 0
+    record["entropy"], record["splitter"] = requested.entropy, requested.splitter
+    record["n_candidates"] = requested.n_candidates or len(n_codes)
+    record["count_bits"], record["largest_step"] = n_rows.bit_length(), requested.largest_step
+    record["l2"], record["min_hessian"] = requested.l2, requested.min_hessian
+    record["min_share"], record["level_smoothing"] = (
+        requested.min_weight_share,
+        requested.level_smoothing,
+    )
+    record["cardinality_penalty"] = (
+        requested.cardinality_penalty if bins.binning.n_levels.max() >= FREE_LEVELS else 0
+    )
+    record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
+    _choose_paths(record, bins)
+    return params
+
+
+def _choose_paths(record: Record, bins: Bins) -> None:
+    """Set the node sizes at which one way of searching takes over from another."""
+    n_codes, splitter = bins.codes.columns["n_codes"], record["splitter"]
+    share, n_sums = record["n_candidates"] / len(n_codes), n_codes.mean() * record["width"]
+    # Caching pays once a node's rows outweigh the bins that it must clear, subtract and scan.
+    worthwhile = splitter == structures.BEST and share >= _MIN_CACHED_COLUMN_SHARE
+    min_rows = max(n_sums * _CACHED_ROWS_PER_SUM, _MIN_CACHED_ROWS)
+    record["cache_from"] = min_rows / share**2 if worthwhile else _NEVER
+    record["row_parallel_from"] = max(n_sums * _ROW_PARALLEL_ROWS_PER_SUM, _MIN_ROW_PARALLEL_ROWS)
+    # Only one-byte codes that the splitter does not alter can be read straight from the table.
+    is_plain = splitter in (structures.BEST, structures.TOP_K) and not len(bins.codes.wide)
+    record["max_codes"] = n_codes.max() if is_plain else _NEVER // record["width"]
+    record["max_small_rows"] = VECTOR_WIDTH if is_plain and splitter == structures.BEST else 0
+
+
+def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:
+    """The table and its columns' means. Only oblique splits need `X` and the means."""
+    numbers = np.flatnonzero(bins.binning.n_levels == 0)
+    centers = spreads = np.empty(0)
+    if X is not None:
+        centers, spreads = np.array([_center_and_spread(column) for column in X.T]).T.copy()
+    raw = raw_values(X)
+    return Table(bins.codes, bins.binning.edges, bins.extremes, raw, numbers, spreads), centers
+
+
+def _center_and_spread(column: Floats) -> tuple[float, float]:
+    known = column[~np.isnan(column)]
+    size = float(np.abs(known).max(initial=0))
+    if not size:
+        return 0.0, 1.0
+    known /= size  # so that no square overflows
+    spread = max(float(known.std()) * size, 1e-300) if np.ptp(known) else size
+    return float(known.mean()) * size, spread
+
+
+def new_growth(
+    params: Array, requested: TreeParams, bins: Bins, n_classes: int, centers: Floats
+) -> Growth:
+    n_rows, columns = bins.codes.wide.shape[1], bins.codes.columns
+    n_leaves, n_terms = int(params["max_leaves"][0]), requested.n_combined
+    n_oblique = 2 * n_leaves + 1 + _MAX_BATCH if n_terms else 0
+    tree = BinnedTrees(
+        roots=np.zeros(2, np.int64),
+        votes=np.ones(1),
+        nodes=np.empty(2 * n_leaves, NODE),
+        cover=np.empty(2 * n_leaves, np.float32),
+        detail=np.empty(2 * n_leaves, np.uint32),
+        level_sets=np.empty(2 * n_leaves, np.uint64),
+        oblique_columns=np.empty((n_oblique, n_terms), np.uint16),
+        oblique_weights=np.empty((n_oblique, n_terms + 1)),
+        centers=centers,
+        values=np.empty(
+            (min(n_leaves, _INITIAL_IMPURE_LEAVES) if n_classes else n_leaves, n_classes or 1)
+        ),
+    )
+    return Growth(
+        params=params,
+        state=np.zeros(1, structures.STATE),
+        stats=_empty(2 * n_rows),
+        changes=_empty(2 * n_rows if params["max_depth"][0] == 1 else 0),
+        rows=new_rows(n_rows),
+        buffers=new_partition_buffers(n_rows),
+        node_stats=_empty(2 * n_leaves * structures.NODE_STATS.itemsize // 8).view(
+            structures.NODE_STATS
+        ),
+        open_nodes=np.empty(n_leaves + 1, np.uint32),
+        pending_sets=np.empty(
+            (2 * len(columns) + requested.top_k, columns["n_words"].max()), np.uint64
+        ),
+        stack=new_stack(n_leaves + 1),
+        tree=tree,
+        importances=np.zeros(len(columns)),
+    )
+
+
+def with_capacity(tree: BinnedTrees, n_words: int, n_values: int) -> BinnedTrees:
+    """Larger arrays for level sets and class shares, whose worst case is too large to allocate."""
+    return tree._replace(
+        level_sets=np.empty(max(4 * n_words, len(tree.level_sets)), np.uint64),
+        values=np.empty((max(2 * n_values, len(tree.values)), tree.values.shape[1])),
+    )
+
+
+def new_stack(size: int) -> Array:
+    return np.empty((size, 3), np.uint32)
+
+
+def new_rows(n_rows: int) -> Array:
+    return _empty(n_rows + PREFETCH_ROWS, np.uint32)[:n_rows]
+
+
+def new_partition_buffers(n_rows: int) -> PartitionBuffers:
+    return PartitionBuffers(_empty(n_rows, np.uint16), new_rows(n_rows))
+
+
+def new_cache(params: Array, bins: Bins, n_threads: int) -> HistogramCache:
+    record, columns, n_rows = params[0], bins.codes.columns, bins.codes.wide.shape[1]
+    size = int(columns["n_bins"].sum() * record["width"])
+    wanted = (
+        record["max_leaves"]
+        if record["best_first"]
+        else min(record["max_depth"], n_rows.bit_length())
+    )
+    n_slots = min(wanted + 1, _MAX_SLOTS, _MAX_CACHE_BYTES // (8 * size))
+    n_slots = n_slots if n_rows >= record["cache_from"] else 0
+    return HistogramCache(
+        histograms=_empty(n_slots * size).reshape(n_slots, size),
+        free_slots=np.empty(n_slots, np.int64),
+        splits=_splits(0, 2 * len(columns)).reshape(2, -1),
+        queue=_zeros((1 + n_threads) * CACHE_LINE).reshape(-1, CACHE_LINE),
+        column_parts=_divide_columns(bins, n_threads),
+        partials=_empty((n_threads - 1) * size).reshape(n_threads - 1, size),
+    )
+
+
+def _divide_columns(bins: Bins, n_threads: int) -> Array:
+    """Where each thread's columns start, so that all have about the same work."""
+    columns = bins.codes.group_columns.ravel()
+    costs = np.where(columns < 0, 0, bins.codes.columns["n_bins"][columns] + _FILL_COST_IN_BINS)
+    middles = costs.cumsum() - costs / 2
+    starts: Array = middles.searchsorted(np.linspace(0, costs.sum(), n_threads + 1))
+    return starts
+
+
+def _splits(first_set: int, count: int) -> Array:
+    splits = np.zeros(count, structures.SPLIT)
+    splits["pending_set"] = np.arange(first_set, first_set + count)
+    return splits
+
+
+def new_on_demand(bins: Bins, n_rows: int, width: int, top_k: int) -> OnDemand:
+    (batch_size, n_bins), n_columns = _batch(bins, width), len(bins.codes.columns)
+    return OnDemand(
+        stats=_empty(2 * n_rows),
+        codes=_empty(2 * batch_size * (n_rows + 4 * VECTOR_WIDTH), np.uint16),
+        histograms=_zeros(batch_size * n_bins * width),
+        bin_codes=np.zeros(n_bins, np.uint16),
+        seen=np.empty((n_bins // 64 + 1, 2), np.int64),
+        values=np.empty(n_rows),
+        class_hessians=np.zeros(width, np.int64),
+        class_indices=np.empty(width, np.int64),
+        column_order=np.empty(n_columns, np.int64),
+        best_splits=_splits(2 * n_columns, top_k),
+    )
+
+
+def new_scratch(bins: Bins, width: int) -> Scratch:
+    batch_size, n_bins = _batch(bins, width)
+    size = batch_size * n_bins
+    return Scratch(
+        candidates=np.zeros(batch_size, structures.CANDIDATE),
+        left_gradient=_empty(2 * size),
+        left_hessian=_empty(2 * size),
+        gains=_empty(2 * size, np.float64),
+        keys=_empty(size),
+        ranks=_empty(size),
+        ordered=_empty(size * width),
+        levels=np.empty(n_bins, np.int64),
+        every_code=np.arange(n_bins).astype(np.uint16),
+        classes=_zeros(width + 1),
+        left_classes=_zeros(width + 1),
+    )
+
+
+def _batch(bins: Bins, width: int) -> tuple[int, int]:
+    """The most candidates in a batch, and the most bins in one histogram."""
+    n_bins = max(int(bins.codes.columns["n_bins"].max()), MAX_BINS + 1)
+    return _MAX_BATCH if n_bins * width <= _MAX_BATCHED_SUMS else 1, n_bins
+
+
+def _zeros(length: int) -> Array:
+    return _aligned(np.zeros(8 * length + _SPARE_BYTES, np.uint8)).view(np.int64)
+
+
+def _empty(length: int, dtype: DTypeLike = np.int64) -> Array:
+    size = length * np.dtype(dtype).itemsize
+    return _aligned(np.empty(size + _SPARE_BYTES, np.uint8)).view(dtype)
+
+
+def _aligned(block: Array) -> Array:
+    """The part that starts on a cache line, and has padding after it for a last vector."""
+    start: int = -block.__array_interface__["data"][0] % 64
+    return block[start : start + len(block) - _SPARE_BYTES]

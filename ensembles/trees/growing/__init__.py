@@ -1,0 +1,1 @@
+"""Growing: the order of the splits, partitioning rows, and the leaves' values."""

@@ -1,0 +1,1 @@
+"""Histograms: the sums of gradients and hessians in each bin of a node's columns."""

@@ -1,0 +1,158 @@
+"""The histogram cache, for the subtraction trick.
+
+A large node keeps histograms of all columns in a slot. When it is split, only the smaller child's
+are built from rows. The larger child takes over the slot, and subtracts its sibling's from it.
+"""
+
+import numpy as np
+
+from ensembles.arrays import Array, Record
+from ensembles.jit.decorators import helper, routine
+from ensembles.jit.simd import VECTOR_WIDTH, broadcast, load, store, sum_of
+from ensembles.trees.binning.binned_matrix import BinCodes
+from ensembles.trees.histograms.accumulation import ColumnDescriptor, fill_any_columns, fill_group
+from ensembles.trees.splitting.categorical import order_levels, set_keys
+from ensembles.trees.splitting.gains import bin_hessian
+from ensembles.trees.splitting.thresholds import keep_best_splits, score_candidate
+from ensembles.trees.structures import NO_GAIN, HistogramCache, Scratch, new_totals
+
+
+@routine
+def fill_columns(
+    histogram: Array,
+    clear_first: bool,
+    columns: Array,
+    codes: BinCodes,
+    rows: Array,
+    stats: Array,
+    by_row: bool,
+    params: Record,
+) -> None:
+    """Add rows to the histograms of adjacent columns of one group."""
+    for column in columns[: len(columns) * clear_first]:
+        column_histogram = histogram[_column_slice(codes.columns[column], params)]
+        for place in range(0, len(column_histogram), VECTOR_WIDTH):
+            store(column_histogram, place, 0)
+
+    def describe(index: int) -> ColumnDescriptor:
+        column_info = codes.columns[columns[min(index, len(columns) - 1)]]
+        return ColumnDescriptor(
+            column_info.position, column_info.first_bin * params.width, column_info.n_bins
+        )
+
+    descriptors = (
+        describe(0),
+        describe(1),
+        describe(2),
+        describe(3),
+        describe(4),
+        describe(5),
+        describe(6),
+        describe(7),
+    )
+    first, n_columns, by_class = codes.columns[columns[0]], len(columns), params.by_class != 0
+    if first.group >= len(codes.narrow):
+        wide = codes.wide[first.group - len(codes.narrow)]
+        fill_any_columns(histogram, descriptors, 1, wide, 1, rows, stats, by_row, by_class)
+        return
+    words = codes.narrow[first.group].view(np.int64)
+    # Each of these calls is compiled for its own constants.
+    if by_class:
+        fill_group(histogram, descriptors, n_columns, words, rows, stats, True, True)
+    elif by_row:
+        fill_group(histogram, descriptors, n_columns, words, rows, stats, True, False)
+    else:
+        fill_group(histogram, descriptors, n_columns, words, rows, stats, False, False)
+
+
+@helper
+def add_histogram(
+    histogram: Array, other: Array, columns: Array, codes: BinCodes, params: Record
+) -> None:
+    for column in columns:
+        span = _column_slice(codes.columns[column], params)
+        for place in range(span.start, span.stop, VECTOR_WIDTH):
+            store(histogram, place, load(histogram, place) + load(other, place))
+
+
+@helper
+def search_columns(
+    columns: Array,
+    siblings: tuple[Record, Record],
+    codes: BinCodes,
+    params: Record,
+    cache: HistogramCache,
+    scratch: Scratch,
+    pending_sets: Array,
+) -> None:
+    """Find each column's best split, for two siblings or for the root given twice.
+
+    The first sibling's histograms are complete. The second's slot still holds the parent's.
+    """
+    for column in columns:
+        column_info = codes.columns[column]
+        for sibling in range(1 + (siblings[0].slot != siblings[1].slot)):
+            node, best = siblings[sibling], cache.splits[sibling, column : column + 1]
+            histogram = cache.histograms[node.slot][_column_slice(column_info, params)]
+            if sibling:
+                _subtract(
+                    histogram,
+                    cache.histograms[siblings[0].slot][_column_slice(column_info, params)],
+                )
+            best[0].gain = NO_GAIN
+            if node.stop - node.start >= 2 * params.min_rows and not node.is_pure:
+                _search_column(
+                    histogram, column, column_info, node, params, scratch, best, pending_sets
+                )
+
+
+@helper
+def _search_column(
+    histogram: Array,
+    column: int,
+    column_info: Record,
+    node: Record,
+    params: Record,
+    scratch: Scratch,
+    best: Array,
+    pending_sets: Array,
+) -> None:
+    totals = new_totals(params.by_class != 0, params.width, node.gradient, node, params)
+    if params.by_class:
+        _add_up_classes(histogram, column_info.n_bins, scratch.classes[: params.width])
+    candidate = scratch.candidates[0]
+    candidate.column, candidate.is_category, candidate.n_levels = column, column_info.is_category, 0
+    candidate.first_bin, candidate.n_bins = 0, column_info.n_bins
+    candidate.has_missing = (
+        not column_info.is_category and bin_hessian(histogram, candidate, 0, totals) != 0
+    )
+    if column_info.is_category:
+        set_keys(histogram, candidate, totals, params, scratch)
+        order_levels(histogram, candidate, totals, scratch)
+    score_candidate(histogram, candidate, node.noise_gain, totals, params, scratch)
+    if candidate.gain >= 0:
+        keep_best_splits(
+            candidate, scratch.every_code, column_info.n_words, totals, scratch, best, pending_sets
+        )
+
+
+@helper
+def _column_slice(column_info: Record, params: Record) -> slice:
+    """A column's part of a histogram of all columns."""
+    start = column_info.first_bin * params.width
+    return slice(start, start + column_info.n_bins * params.width)
+
+
+@helper
+def _add_up_classes(histogram: Array, n_bins: int, classes: Array) -> None:
+    for label in range(len(classes)):
+        hessians = broadcast(0)
+        for place in range(label * n_bins, (label + 1) * n_bins, VECTOR_WIDTH):
+            hessians = hessians + load(histogram, place)
+        classes[label] = sum_of(hessians)
+
+
+@helper
+def _subtract(histogram: Array, sibling: Array) -> None:
+    for place in range(0, len(histogram), VECTOR_WIDTH):
+        store(histogram, place, load(histogram, place) - load(sibling, place))

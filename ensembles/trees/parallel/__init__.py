@@ -1,0 +1,1 @@
+"""Threading inside one tree. `ensembles.threads` runs whole trees side by side."""

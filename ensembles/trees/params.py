@@ -1,0 +1,25 @@
+"""The parameters of the tree learner."""
+
+import math
+from dataclasses import dataclass
+
+from ensembles.trees.structures import BEST
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeParams:
+    max_depth: int | None = None
+    max_leaves: int | None = None  # with a limit, the tree grows leaf-wise (best first)
+    min_rows: int = 1  # in a leaf
+    min_weight_share: float = 0.0  # of the tree's weight, in a leaf
+    entropy: bool = False
+    splitter: int = BEST
+    n_candidates: int | None = None  # the columns tried at each node; None is all
+    shuffle: bool = False  # try the columns in a random order, even if all are tried
+    top_k: int = 1  # the split is drawn among this many best
+    n_combined: int = 0  # the columns in an oblique split
+    l2: float = 0.0
+    min_hessian: float = 0.0  # in a leaf
+    largest_step: float = math.inf  # a leaf's largest absolute Newton step
+    level_smoothing: float = 0.0  # rows of the node's mean added to each level, to sort levels
+    cardinality_penalty: float = 1.0  # see `splitting.cardinality_penalty`

@@ -1,0 +1,1 @@
+"""Split search: the best split of one node."""

@@ -1,0 +1,136 @@
+"""The best thresholds of one candidate column.
+
+Every split is a threshold in some order of the bins. A numeric column's bins are scanned in rising
+order, once with missing values on the right and once on the left. `categorical` sorts a category's.
+"""
+
+from ensembles.arrays import Array, Record
+from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.intrinsics import choose, lowest_bit
+from ensembles.jit.simd import VECTOR_WIDTH, as_bits, load
+from ensembles.model.nodes import MISSING_CODE
+from ensembles.trees.splitting.cardinality_penalty import penalty_factor
+from ensembles.trees.splitting.categorical import write_level_set
+from ensembles.trees.splitting.gains import first_threshold, score_thresholds
+from ensembles.trees.structures import NO_GAIN, TIE, NodeSums, Scratch
+
+
+@helper
+def beats(gain: float, other: float) -> bool:
+    return gain > other + abs(other) * TIE
+
+
+@helper
+def score_candidate(
+    histogram: Array,
+    candidate: Record,
+    noise_gain: float,
+    totals: NodeSums,
+    params: Record,
+    scratch: Scratch,
+) -> None:
+    """Set the candidate's highest gain. A category's levels must already be sorted."""
+    scanned = scratch.ordered if candidate.is_category else histogram
+    best, best_side = NO_GAIN, 0
+    for missing_right in range(candidate.has_missing, -1, -1):
+        highest = score_thresholds(scanned, candidate, missing_right, totals, params, scratch)
+        best_side = choose(beats(highest, best), missing_right, best_side)
+        best = max(best, highest)
+    candidate.gain, candidate.missing_right = best, best_side
+    candidate.penalty_factor = penalty_factor(best, candidate.n_levels, noise_gain, params)
+
+
+@helper
+def keep_best_splits(
+    candidate: Record,
+    bin_codes: Array,
+    n_words: int,
+    totals: NodeSums,
+    scratch: Scratch,
+    best_splits: Array,
+    pending_sets: Array,
+) -> None:
+    """Keep this column's best splits if they beat the node's best so far.
+
+    `bin_codes` has the code of each histogram bin, and `n_words` is the size of a bitset of levels.
+    """
+    is_single = len(best_splits) == 1
+    least = candidate.gain * (1 - TIE) if is_single else 0.0
+    if candidate.is_category:
+        for place in range(candidate.n_bins):
+            scratch.levels[unsigned(scratch.ranks[unsigned(candidate.first_bin + place)])] = (
+                bin_codes[place]
+            )
+    for missing_right in range(
+        candidate.missing_right if is_single else candidate.has_missing, -1, -1
+    ):
+        first = first_threshold(candidate, missing_right)
+        stop = first + candidate.n_bins
+        threshold = _find(scratch.gains, first, stop, least)
+        while threshold < stop:
+            hessian, gain = (
+                scratch.left_hessian[unsigned(threshold)],
+                scratch.gains[unsigned(threshold)] * candidate.penalty_factor,
+            )
+            after = _find(
+                scratch.left_hessian, threshold, stop, hessian + 1
+            )  # the next bin with rows
+            if is_single or beats(gain, best_splits[-1].gain):
+                split = _insert_split(best_splits, gain)
+                split.column, gradient = (
+                    candidate.column,
+                    scratch.left_gradient[unsigned(threshold)],
+                )
+                set_sides(
+                    split, gradient, hessian, candidate.has_missing != 0, missing_right != 0, totals
+                )
+                if candidate.is_category:
+                    words, levels = (
+                        pending_sets[split.pending_set][:n_words],
+                        scratch.levels[: candidate.n_levels],
+                    )
+                    write_level_set(words, levels, threshold - first + 1, split)
+                else:
+                    split.last_code = bin_codes[unsigned(threshold - first)]
+                    split.next_code = bin_codes[after - first] if after < stop else MISSING_CODE
+            if is_single:
+                return
+            threshold = _find(scratch.gains, after, stop, least)
+
+
+@helper
+def set_sides(
+    split: Record,
+    gradient: int,
+    hessian: int,
+    has_missing: bool,
+    missing_right: bool,
+    totals: NodeSums,
+) -> None:
+    """Set the left sums. If the node has no missing values, later ones go to the heavier side."""
+    split.left_gradient, split.left_hessian = gradient, hessian
+    split.missing_right = choose(
+        has_missing, missing_right, 2.0 * hessian * (1 + TIE) < totals.hessian
+    )
+
+
+@helper
+def _find(values: Array, start: int, stop: int, least: float) -> int:
+    """The first index from `start` whose value is at least `least`, or else `stop`."""
+    for place in range(start, stop, VECTOR_WIDTH):
+        found = as_bits(load(values, place) >= least)
+        if found:
+            return min(place + int(lowest_bit(found)), stop)
+    return stop
+
+
+@helper
+def _insert_split(best_splits: Array, gain: float) -> Record:
+    """The record for a new split of this gain. It reuses the dropped split's level set."""
+    rank = len(best_splits) - 1
+    pending_set = best_splits[rank].pending_set
+    while rank > 0 and beats(gain, best_splits[rank - 1].gain):
+        best_splits[rank] = best_splits[rank - 1]
+        rank -= 1
+    best_splits[rank].gain, best_splits[rank].pending_set = gain, pending_set
+    return best_splits[rank]
