@@ -1,6 +1,6 @@
 """From a table and its columns' roles to training data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from app.tables.options import Limits, Roles
 from app.tables.screening import copy_warnings, leak_warnings, text_reason, value_reason
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
-from ensembles.columns.cells.dates import DATE_PARTS
+from ensembles.columns.cells.dates import DATE_PARTS, DAY
 from ensembles.columns.cells.text import level_of
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import (
@@ -21,13 +21,15 @@ from ensembles.columns.errors import (
     quote,
 )
 from ensembles.columns.feature import Feature
-from ensembles.columns.inference import Column, read_category, read_column, read_measure
+from ensembles.columns.inference import Column, guess_type, read_category, read_column, read_measure
 from ensembles.columns.names import find_column, find_columns
 from ensembles.columns.positive_class import choose_positive_class
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
 from ensembles.columns.types import ColumnType
 from ensembles.data import Data
+
+_CYCLE_DAYS = {"month": 330, "day": 27}
 
 
 @dataclass(frozen=True)
@@ -42,22 +44,31 @@ class Prepared:
         return len(self.positions)
 
 
-def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
-    """The same table and roles always give the same result."""
+def prepare(table: Table, roles: Roles, limits: Limits, trained: Schema | None = None) -> Prepared:
+    """The training data and its schema. With `trained`, the data as that model read it."""
     roles = _with_table_names(roles, table.names)
+    if trained:
+        roles = roles.model_copy(update={"task": trained.task})
     warnings = list(table.reading.warnings)
-    target = _target(table, roles, limits)
+    target = _target(table, roles, limits, trained)
     weight = read_weights(table, roles.weight) if roles.weight else None
     positions = _usable_rows(target, weight, warnings)
     if len(positions) < table.n_rows:
         # Rows that do not train must not shape classes and levels either.
         table = table.take(positions)
-        target = _target(table, roles, limits) if weight is not None else target.take(positions)
+        target = (
+            target.take(positions) if weight is None else _target(table, roles, limits, trained)
+        )
     _check_classes(target)
+    if trained and target.classes != trained.classes:
+        raise TableError("The model's dataset no longer gives its classes; train it again.")
     y, n_classes = target.column.values, len(target.classes or [])
-    features, X = _read_features(table, roles, warnings)
     weight = None if weight is None else weight[positions]
-    schema = Schema(
+    if trained:
+        features, X = trained.features, _read_as_trained(table, roles, trained.features)
+    else:
+        features, X = _read_features(table, roles, warnings)
+    schema = trained or Schema(
         target_feature=target.column.feature,
         classes=target.classes,
         features=features,
@@ -95,7 +106,10 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
     return roles.model_copy(update={"ignore": ignore, "column_types": types, **single})
 
 
-def _target(table: Table, roles: Roles, limits: Limits) -> Target:
+def _target(table: Table, roles: Roles, limits: Limits, trained: Schema | None) -> Target:
+    if trained and trained.classes is None:
+        feature = trained.target_feature
+        return Target(Column(feature, feature.read_column(table.cells[feature.name])), None)
     declared = roles.column_types.get(roles.target)
     return read_target(table, roles.target, roles.task, declared, limits)
 
@@ -142,7 +156,7 @@ def _read_features(table: Table, roles: Roles, warnings: list[str]) -> tuple[lis
     # Filled a column at a time, so that no second copy is held. Unused room is never touched.
     room = sum(
         1
-        if table.cells[name].dtype.is_numeric() and name not in roles.column_types
+        if table.cells[name].dtype == pl.Float64 and name not in roles.column_types
         else len(DATE_PARTS)
         for name in names
     )
@@ -152,6 +166,8 @@ def _read_features(table: Table, roles: Roles, warnings: list[str]) -> tuple[lis
 
     def keep(column: Column) -> None:
         nonlocal width
+        if column.feature.name == roles.time and column.feature.type == "date":
+            column = _without_unfinished_cycles(column)
         features.append(column.feature)
         warnings.extend(column.warnings)
         for values in column.feature.expand(column.values):
@@ -169,15 +185,43 @@ def _read_features(table: Table, roles: Roles, warnings: list[str]) -> tuple[lis
             keep(column)
     if not features:
         last = max(reversed(names), key=lambda name: table.cells[name].n_unique() > 1)
+        if screen_column(table, last)[0] is None:
+            raise TableError(
+                f"No column is left to predict {quote(roles.target)} from, as {quote(last)} was "
+                f"left out ({left_out[last]}); send columns of numbers, dates or categories, or "
+                "name it in `column_types` to store its values in the model as categories."
+            )
         warnings.append(f"{last} was kept as the only column, although {left_out.pop(last)}.")
         keep(read_column(table, last))
     warnings += [f"{name} was left out: {reason}." for name, reason in left_out.items()]
     return features, X[:, :width]
 
 
+def _without_unfinished_cycles(column: Column) -> Column:
+    """In less than one cycle, a part only marks time, and would take next January for the past."""
+    span = np.fmax.reduce(column.values) - np.fmin.reduce(column.values)
+    parts = [part for part in column.feature.parts if not span < _CYCLE_DAYS.get(part, 0) * DAY]
+    return replace(column, feature=column.feature.changed(parts=parts))
+
+
+def _read_as_trained(table: Table, roles: Roles, features: list[Feature]) -> Floats:
+    columns = []
+    for feature in features:
+        cells = table.cells[feature.name]
+        values = feature.read_column(cells)
+        if feature.type == "category" and np.isinf(values).any():
+            # Training joins some rare spellings that prediction does not.
+            again = read_category(feature.name, Distinct(cells), feature.name in roles.column_types)
+            values = again.values if again.feature.levels == feature.levels else values
+        columns += feature.expand(np.where(np.isinf(values), np.nan, values))
+    return np.array(columns).T
+
+
 def _feature_names(table: Table, roles: Roles) -> list[str]:
-    helpers = {roles.weight, roles.group, roles.time} - roles.column_types.keys()
-    excluded = {roles.target, *roles.ignore, *helpers}
+    unused = {roles.weight, roles.group}
+    if roles.time and guess_type(table.cells[roles.time]) != "date":
+        unused.add(roles.time)  # A date has weekdays and seasons; a step number only counts up.
+    excluded = {roles.target, *roles.ignore, *(unused - roles.column_types.keys())}
     if names := [name for name in table.names if name not in excluded]:
         return names
     raise TableError(

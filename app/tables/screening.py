@@ -10,7 +10,8 @@ from ensembles.arrays import Bools, Floats
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import listing
 from ensembles.columns.feature import Feature
-from ensembles.columns.inference import Column, sample_of
+from ensembles.columns.free_text import is_free_text
+from ensembles.columns.inference import Column
 
 # In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
 _ID_NAME = re.compile(
@@ -31,11 +32,13 @@ _DIFFERENT = "every row has a different value"
 def text_reason(distinct: Distinct) -> str | None:
     """Why a column that is neither numbers nor dates should be left out."""
     cells = distinct.cells
-    if cells.dtype != pl.String or cells.count() < (3 if _ID_NAME.search(cells.name) else 10):
+    if is_free_text(distinct):
+        return "it is free text"
+    if cells.dtype not in (pl.String, pl.Int64) or cells.count() < (
+        3 if _ID_NAME.search(cells.name) else 10
+    ):
         return None
     share = len(distinct.values) / cells.count()
-    if share > 0.5 and np.median([len(text.split()) for text in sample_of(cells)] or [0]) >= 5:
-        return "it is free text"
     if share > _MOSTLY_DIFFERENT:
         return _DIFFERENT if share == 1 else f"nearly {_DIFFERENT}"
     return None

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from app.tables.options import Limits
-from ensembles.arrays import Ints
+from ensembles.arrays import Floats, Ints
 from ensembles.columns.categories import Levels, find_levels
 from ensembles.columns.cells.numbers import Number, parse_number
 from ensembles.columns.cells.text import clean, level_of
@@ -54,7 +54,9 @@ def _quantities(table: Table, name: str) -> Column | None:
     """The column as numbers, unless it looks like classes."""
     cells = table.cells[name]
     if cells.dtype == pl.String and (n_distinct := cells.n_unique()) <= _FEW_TEXT_VALUES:
-        numbers = list(map(parse_number, find_levels(Distinct(cells), declared=False).names))
+        numbers = list(
+            map(parse_number, find_levels(Distinct(cells), declared=False, is_target=True).names)
+        )
         is_repeated = n_distinct <= max(len(cells) // 2, 3)
         if name in table.reading.text_columns and _are_text_labels(numbers, is_repeated):
             return None
@@ -66,8 +68,31 @@ def _quantities(table: Table, name: str) -> Column | None:
     values = column.values[~np.isnan(column.values)]
     if (values != np.floor(values)).any():
         return column
-    n_distinct = len(np.unique(values))
-    return None if n_distinct <= FEW_VALUES and 2 * n_distinct <= len(values) else column
+    found, counts = np.unique(values, return_counts=True)
+    if len(found) > FEW_VALUES or 2 * len(found) > len(values):
+        return column
+    if _look_like_counts(found, counts):
+        raise TableError(
+            f"The target {quote(name)} holds whole numbers from {found[0]:.0f} to {found[-1]:.0f} "
+            "that get rarer as they grow, so they can be counts or classes; set `task` to "
+            "regression or classification."
+        )
+    return None
+
+
+def _look_like_counts(values: Floats, n_rows: Ints) -> bool:
+    """Whether the values start at 0 or 1, and thin out after one peak, as counts of events do."""
+    peak = int(n_rows.argmax())
+    if len(values) < 3 or values[0] not in (0, 1) or values[1] - values[0] > 1:
+        return False
+    steps = np.diff(n_rows)
+    if (steps < 0).all():
+        return bool(2 * n_rows[-1] <= n_rows[0])
+    # Small counts are noisy, so a step the wrong way may be up to two standard errors.
+    against = np.where(np.arange(len(steps)) < peak, -steps, steps)
+    has_one_peak = (against <= 2 * np.sqrt(n_rows[1:] + n_rows[:-1])).all()
+    starts_well = peak == 0 or (values[0] == 0 and len(values) > peak + 3)
+    return bool(has_one_peak and starts_well and 5 * n_rows[-1] <= n_rows[peak])
 
 
 def _are_text_labels(numbers: list[Number | None], is_repeated: bool) -> bool:
@@ -98,6 +123,8 @@ def _read_classes(table: Table, name: str, declared: bool, limits: Limits) -> Ta
 def _labels(cells: pl.Series, levels: Levels, is_text: bool) -> list[Label]:
     """Each level as it was spelled. Where the format has no types, `1` and `true` become JSON."""
     spelled = {level_of(cell): cell for cell in cells.reverse()}
+    if cells.dtype == pl.String:  # The levels 250 and 250.0 each have their own spelling.
+        spelled |= {clean(cell): cell for cell in cells.reverse()}
     labels = [spelled[name] for name in levels.names]
     if cells.dtype == pl.Datetime or any(label in (math.inf, -math.inf) for label in labels):
         return list(levels.names)

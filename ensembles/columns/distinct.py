@@ -18,13 +18,25 @@ class Distinct:
         values = cells.gather(self._keys.arg_unique()).drop_nulls()
         self.values = values if cells.dtype == pl.String else values.sort()
 
+    @property
+    def counts(self) -> Ints:
+        """The number of rows of each value."""
+        return np.bincount(self._places)[: len(self.values)]
+
     def counted(self) -> Iterator[tuple[object, int]]:
         """Each value with its number of rows."""
-        return zip(self.values.to_list(), np.bincount(self._places).tolist(), strict=False)
+        return zip(self.values.to_list(), self.counts.tolist(), strict=True)
 
     def read(self, read: Callable[[object], float]) -> Floats:
         """What `read` gives for each row."""
         return np.array([*map(read, self.values.to_list()), MISSING]).take(self._places)
+
+    @classmethod
+    def read_rest(cls, cells: pl.Series, values: Floats, read: Callable[[object], float]) -> Floats:
+        """Fill in the `values` that a faster reading of the plain cells left open."""
+        if len(rest := np.flatnonzero(~np.isfinite(values))):
+            values[rest] = cls(cells[rest]).read(read)
+        return values
 
     @cached_property
     def _places(self) -> Ints:

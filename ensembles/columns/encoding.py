@@ -15,10 +15,11 @@ import polars as pl
 
 from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE
+from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.feature import Feature
 from ensembles.columns.findings import Findings
 from ensembles.columns.names import column_names, match_names
-from ensembles.columns.notation import date_order, decimal_mark
+from ensembles.columns.notation import as_written_in
 from ensembles.columns.rows import check_rows, columns_of, patchy_warning
 from ensembles.columns.table import Table
 
@@ -35,6 +36,11 @@ class RowEncoder:
         readers = [(index, feature.read, feature.type) for index, feature in enumerate(features)]
         self._numbers = [(index, read) for index, read, kind in readers if kind == "number"]
         self._others = [(index, read) for index, read, kind in readers if kind != "number"]
+        self._rescaled = [
+            (index, feature.reader)
+            for index, feature in enumerate(features)
+            if isinstance(feature.reader, NumberReader) and feature.reader.rescales
+        ]
         self._dates = _date_columns(features)
 
     def encode(
@@ -47,9 +53,14 @@ class RowEncoder:
             cells = self._cells_by_name(rows, columns, allow_missing, findings)
         width = len(self._names)
         values = self._read(cells).reshape(len(rows), width)
+        for index, reader in self._rescaled:
+            if bare := [
+                row for row, c in enumerate(cells[index::width]) if type(c) in _NUMBER_TYPES
+            ]:
+                values[bare, index] = reader.rescale(values[bare, index])
         if np.count_nonzero(np.isinf(values)):
             findings = findings or Findings(self._features)
-            findings.settle(values, lambda row, column: cells[row * width + column])
+            findings.resolve(values, lambda row, column: cells[row * width + column])
         return _expand(self._dates, values), findings.warnings if findings else []
 
     def _cells_as_trained(
@@ -104,7 +115,7 @@ class TableEncoder:
         self._reading = first.reading
         self._sources = self._findings.match(first.names, allow_missing)
         self._features = self._findings.features = [
-            feature if name is None else _as_spelled_in(first, first.cells[name], feature)
+            feature if name is None else as_written_in(first, first.cells[name], feature)
             for feature, name in zip(features, self._sources, strict=True)
         ]
 
@@ -116,7 +127,7 @@ class TableEncoder:
                 values[:, index] = self._features[index].read_column(cells)
                 columns[index] = cells
         if np.isinf(values).any():
-            self._findings.settle(values, lambda row, column: columns[column][row], table)
+            self._findings.resolve(values, lambda row, column: columns[column][row], table)
         return _expand(_date_columns(self._features), values)
 
     def _column(self, table: Table, name: str) -> pl.Series | None:
@@ -131,18 +142,6 @@ class TableEncoder:
     @property
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(self._reading.warnings + self._findings.warnings))
-
-
-def _as_spelled_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
-    """What the table proves about its own notation overrides that of the training table."""
-    if feature.type == "category" or cells.dtype != pl.String:
-        return feature
-    if feature.type == "date":
-        return feature.respelled(None, date_order(table, cells))
-    decimal = decimal_mark(table, cells)
-    if decimal is None and table.reading.separator == "," and feature.thousands == ".":
-        return feature.changed(thousands="")  # Between commas, 1.234 is a plain number.
-    return feature.respelled(decimal, None)
 
 
 def _date_columns(features: Sequence[Feature]) -> list[tuple[int, Feature]]:

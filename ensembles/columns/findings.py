@@ -48,7 +48,7 @@ class Findings:
             self.notes.append(f"Absent columns were treated as missing: {listing(absent)}.")
         return [found.get(name) for name in wanted]
 
-    def settle(
+    def resolve(
         self, values: Floats, cell_at: Callable[[int, int], object], table: Table | None = None
     ) -> None:
         """Raise for the cells marked as unreadable, and make the unseen categories missing."""
@@ -59,7 +59,7 @@ class Findings:
                 CellError(
                     table.row_number(row) if table else row + 1,
                     self.features[column].name,
-                    self.features[column].complaint(cell_at(row, column)),
+                    self.features[column].explain(cell_at(row, column)),
                 )
                 for row, column in faults
             ]

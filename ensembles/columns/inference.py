@@ -3,25 +3,38 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.categories import find_levels
-from ensembles.columns.cells.dates import DATE_PARTS, date_part, orders_that_read, parse_date
-from ensembles.columns.cells.numbers import ZERO_PADDED, parse_number
+from ensembles.columns.cells.dates import (
+    DATE_PARTS,
+    DAY,
+    calendar_years,
+    date_part,
+    orders_that_read,
+    parse_date,
+)
+from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
+from ensembles.columns.cells.numbers import EXACT_BELOW, ZERO_PADDED, parse_number
+from ensembles.columns.cells.scales import SCALE_FACTORS, magnitudes_of
 from ensembles.columns.cells.text import clean, is_gap
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
 from ensembles.columns.feature import Feature
-from ensembles.columns.notation import date_order, thousands_mark
+from ensembles.columns.notation import PLAUSIBLE_YEARS, date_notation, thousands_mark
 from ensembles.columns.table import Table
 from ensembles.columns.types import ColumnType
 
 FEW_VALUES = 20
 _SAMPLE_CELLS = 100
 _DATE_NAME = re.compile(r"(?i)date|datum|day$|_(at|on)$")
+_TIMESTAMP_NAME = re.compile(r"(?i)(^|[^a-z])(date|datetime|timestamp|time)$|_(at|on)$")
+# Scientific notation has one digit before the exponent, so 10E1 is a code. So are very long digits.
+_CODE = re.compile(r"[0-9]{2,}[eE][0-9]+|[0-9]{20,}")
 
 
 @dataclass(frozen=True)
@@ -45,19 +58,25 @@ def read_measure(table: Table, name: str, declared: ColumnType | None = None) ->
             f"Column {quote(name)} holds lists, objects or bytes; flatten it into columns of "
             "single values, or name it in `ignore`."
         )
-    kind = declared or _guess_type(cells)
+    kind = declared or guess_type(cells)
     if kind == "category":
         return None
     feature, warnings = _number(table, cells) if kind == "number" else _date(table, cells)
     values = feature.read_column(cells)
+    if ("", feature.unit) in SCALE_FACTORS:  # The cells with a unit show the scale of the others.
+        has_unit = cells.str.contains("[%:a-zA-Z]").fill_null(False).to_numpy()
+        feature = feature.changed(magnitudes=magnitudes_of(values[has_unit]))
+        if np.isfinite(values[~has_unit]).any():
+            values = feature.read_column(cells)
     if (unreadable := np.isinf(values)).any():
         rows = np.flatnonzero(unreadable)
         if not declared and _is_mixed_category(feature, cells, values, rows):
             return None
         raise _unreadable_error(table, feature, rows)
     if kind == "date":
-        feature = feature.changed(parts=_varying_parts(values))
-    elif not declared and _may_be_dates(name, values):
+        return Column(_with_date_range(feature, values), values, warnings)
+    feature = _with_number_range(feature, values)
+    if not declared and _may_be_dates(name, values):
         warnings.append(
             f"{name} was read as numbers; if they stand for dates, say so in `column_types`."
         )
@@ -68,25 +87,25 @@ def read_category(name: str, distinct: Distinct, declared: bool = False) -> Colu
     levels = find_levels(distinct, declared=declared)
     warnings = levels.warnings
     has_plain = any(not name[-1].isalpha() for name in levels.names)
-    if not declared and has_plain and (kind := _guess_type(distinct.cells)) != "category":
+    if not declared and has_plain and (kind := guess_type(distinct.cells)) != "category":
         warnings.append(
             f"{name} was read as a category, as it mixes {kind}s with other text; `column_types` "
             "changes that."
         )
-    feature = Feature(name=name, type="category", levels=levels.names)
+    feature = Feature(name=name, type="category", levels=levels.names, exact_codes=True)
     return Column(feature, distinct.read(levels.read), warnings)
 
 
 def sample_of(cells: pl.Series) -> list[str]:
-    """Some cleaned cells from all over a text column, without its gaps."""
+    """Some cleaned cells from all over a text column, without the missing ones."""
     cells = cells.drop_nulls()
     sample = map(clean, cells.gather_every(len(cells) // _SAMPLE_CELLS + 1).to_list())
     return [text for text in sample if not is_gap(text)]
 
 
-def _guess_type(cells: pl.Series) -> ColumnType:
+def guess_type(cells: pl.Series) -> ColumnType:
     if cells.dtype.is_numeric():
-        return "number"
+        return _type_of_integers(cells) if cells.dtype == pl.Int64 else "number"
     if cells.dtype != pl.String:
         return "date" if cells.dtype == pl.Datetime else "category"
     sample = Counter(sample_of(cells) or sample_of(cells.unique().sort()))
@@ -100,8 +119,28 @@ def _guess_type(cells: pl.Series) -> ColumnType:
     return "date" if are_most(dates) else "category"
 
 
+def _type_of_integers(cells: pl.Series) -> ColumnType:
+    """Integers too long for a float are codes if they repeat, or if floats would merge them."""
+    largest = max(abs(cast(int, bound or 0)) for bound in (cells.min(), cells.max()))
+    if largest >= EXACT_BELOW:
+        n_distinct = cells.n_unique()
+        would_merge = cells.cast(pl.Float64).n_unique() < 0.99 * n_distinct
+        return "category" if would_merge or 2 * n_distinct <= len(cells) else "number"
+    # pandas writes dates to JSON as milliseconds. These bounds are in 1973 and 2103.
+    if 1e11 < largest < 4.2e12 and (
+        _TIMESTAMP_NAME.search(cells.name) or not (cells % (1000 * DAY)).cast(pl.Boolean).any()
+    ):
+        return "date"
+    return "number"
+
+
 def _are_codes(cells: pl.Series, sample: list[str]) -> bool:
     """Leading zeros mark codes, such as postcodes, if these are few or all as long."""
+    if any(map(_CODE.fullmatch, sample)) and all(text.isalnum() for text in sample):
+        return True
+    if any(len(text) > 15 for text in sample) and all(map(str.isdigit, sample)):
+        whole = cells.str.strip_chars().cast(pl.Int64, strict=False)
+        return not whole.count() or _type_of_integers(whole) == "category"
     is_regular = len(sample) <= FEW_VALUES or len(set(map(len, sample))) == 1
     return is_regular and cells.str.contains(ZERO_PADDED).any()
 
@@ -112,13 +151,18 @@ def _number(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
     thousands, warnings = thousands_mark(table, cells)
     units = Counter(number.unit for number in map(parse_number, sample_of(cells)) if number)
     unit = units.most_common(1)[0][0] if units else ""
-    if unit:
+    if unit == CLOCK:
+        # Among times such as 1:02:10, the cell 59:30 is in minutes.
+        has_hours = cells.str.contains(":.*:").any()
+        is_minutes = has_hours and cells.str.contains(r"^\s*(2[4-9]|[3-5][0-9]):..\s*$").any()
+        unit = MINUTE_CLOCK if is_minutes else CLOCK
+    elif unit:
         warnings.append(f"{cells.name} was read as numbers, without the unit {quote(unit)}.")
     return Feature(name=clean(cells.name), type="number", thousands=thousands, unit=unit), warnings
 
 
 def _date(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
-    return Feature(name=clean(cells.name), type="date", date_order=date_order(table, cells)), []
+    return Feature(name=clean(cells.name), type="date", **date_notation(table, cells)), []
 
 
 def _may_be_dates(name: str, values: Floats) -> bool:
@@ -129,10 +173,19 @@ def _may_be_dates(name: str, values: Floats) -> bool:
     return bool(15_000 < low <= high < 60_000 or 19_000_000 < low <= high < 21_000_000)
 
 
-def _varying_parts(seconds: Floats) -> list[str]:
-    seconds = seconds[~np.isnan(seconds)]
+def _with_number_range(feature: Feature, values: Floats) -> Feature:
+    magnitudes = magnitudes_of(values)
+    is_binary = magnitudes == (1, 1) and not (feature.unit or (values * (values - 1) > 0).any())
+    return feature.changed(magnitudes=magnitudes, takes_booleans=is_binary)
+
+
+def _with_date_range(feature: Feature, seconds: Floats) -> Feature:
+    """Only the parts that vary are kept. Placeholders such as the year 9999 widen no range."""
+    seconds, years = seconds[~np.isnan(seconds)], calendar_years(seconds)
     varying = [part for part in DATE_PARTS if len(seconds) and np.ptp(date_part(seconds, part))]
-    return list(varying or DATE_PARTS[:1])
+    years = years[(PLAUSIBLE_YEARS[0] <= years) & (years <= PLAUSIBLE_YEARS[1])]
+    span = (int(years.min()), int(years.max())) if len(years) else None
+    return feature.changed(parts=varying or DATE_PARTS[:1], years=span)
 
 
 def _is_mixed_category(feature: Feature, cells: pl.Series, values: Floats, rows: Ints) -> bool:
@@ -154,7 +207,7 @@ def _is_mixed_category(feature: Feature, cells: pl.Series, values: Floats, rows:
 def _unreadable_error(table: Table, feature: Feature, rows: Ints) -> TableError:
     cells = table.cells[feature.name]
     errors = [
-        CellError(table.row_number(row), feature.name, feature.complaint(cells[row]))
+        CellError(table.row_number(row), feature.name, feature.explain(cells[row]))
         for row in rows[:MAX_CELL_ERRORS].tolist()
     ]
     remedy = "correct the column, or name it in `column_types` or `ignore`"

@@ -89,7 +89,7 @@ class Schema(BaseModel, frozen=True):
         encoder = self._row_encoder
         if options and (options.decimal or options.date_order):
             encoder = RowEncoder(
-                [f.respelled(options.decimal, options.date_order) for f in self.features]
+                [f.with_notation(options.decimal, options.date_order) for f in self.features]
             )
         return encoder.encode(rows, columns, allow_missing)
 

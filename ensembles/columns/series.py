@@ -2,9 +2,12 @@
 
 import json
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
+
+from ensembles.columns.cells.numbers import EXACT_BELOW
 
 
 def series_of(cells: list[Any], kinds: set[type]) -> pl.Series:
@@ -15,7 +18,7 @@ def series_of(cells: list[Any], kinds: set[type]) -> pl.Series:
         whole = pl.Series(cells, dtype=pl.Int64, strict=False)
         if whole.null_count() == cells.count(None):
             return whole
-    elif kinds <= {int, float}:
+    elif kinds <= {int, float} and not (int in kinds and any(map(_is_long_integer, cells))):
         numbers = pl.Series(cells, dtype=pl.Float64, strict=False)
         if numbers.null_count() == cells.count(None):
             return numbers
@@ -26,12 +29,17 @@ def series_of(cells: list[Any], kinds: set[type]) -> pl.Series:
     return pl.Series([None if cell is None else as_text(cell) for cell in cells], dtype=pl.String)
 
 
+def _is_long_integer(cell: object) -> bool:
+    return type(cell) is int and abs(cell) >= EXACT_BELOW
+
+
 def as_text(cell: object) -> str:
     """A cell among cells of other types, spelled so that it keeps its meaning."""
     if isinstance(cell, bool):
         return json.dumps(cell)
-    if isinstance(cell, float) and (text := repr(cell))[-4:-3] == ".":
-        return text + "0"  # 1.234 would read both ways.
+    if isinstance(cell, float | Decimal):
+        text = str(cell).removesuffix(".0")
+        return text + "0" if text[-4:-3] == "." else text  # 1.234 would read both ways.
     return cell.isoformat() if isinstance(cell, date | datetime) else str(cell)
 
 
@@ -40,16 +48,18 @@ def table_series(cells: pl.Series) -> pl.Series:
     dtype = cells.dtype
     if dtype in (pl.Int64, pl.Float64, pl.Boolean, pl.String):
         return cells
-    if dtype.is_integer():
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
         whole = cells.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == cells.null_count() else cells.cast(pl.String)
     if dtype.is_numeric():
         # By way of its digits, so that a float32 0.1 is the 0.1 that a CSV of the table holds.
         return cells.cast(pl.String).cast(pl.Float64)
     if dtype in (pl.Date, pl.Datetime):
-        return cells.dt.epoch("us").cast(pl.Datetime("us"))
+        return cells.cast(pl.Datetime("us", getattr(dtype, "time_zone", None)))
     if dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
+        return cells.dt.to_string("iso")
+    if dtype == pl.Time:
+        return cells.dt.to_string("%H:%M:%S%.f")
     if dtype.is_nested() or dtype == pl.Binary:
         return cells.is_null().replace_strict({False: b"[...]", True: None}, return_dtype=pl.Binary)
     return cells.cast(pl.String)

@@ -42,7 +42,7 @@ class Reading(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are Int64, Float64, Boolean, Datetime (UTC) or String; nested ones are Binary."""
+    """Columns are Int64, Float64, Boolean, Datetime or String; nested ones are Binary."""
 
     frame: pl.DataFrame
     reading: Reading

@@ -4,7 +4,7 @@ from typing import Literal, Protocol, TypeAlias
 
 ColumnType: TypeAlias = Literal["number", "category", "date"]
 Task: TypeAlias = Literal["classification", "regression"]
-DateOrder: TypeAlias = Literal["day_first", "month_first"]
+DateOrder: TypeAlias = Literal["day_first", "month_first", "year_first"]
 Label: TypeAlias = bool | int | float | str
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from app.tables import TableError
-from ensembles.columns.cells.dates import read_date
-from ensembles.columns.cells.numbers import read_number
+from ensembles.columns.cells.date_reader import DateReader
+from ensembles.columns.cells.number_reader import NumberReader
 from tests.tables.helpers import prepared, read, table_of
 
 N = 200
@@ -47,7 +47,7 @@ def with_column(cells, name="x", **roles):
     }.items(),
 )
 def test_number_spellings(text, value):
-    assert read_number(text) == value
+    assert NumberReader().read(text) == value
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_number_spellings(text, value):
     ],
 )
 def test_date_spellings(text):
-    assert read_date(text) == datetime(2024, 1, 31, 13, 5, tzinfo=UTC).timestamp()
+    assert DateReader().read(text) == datetime(2024, 1, 31, 13, 5, tzinfo=UTC).timestamp()
 
 
 @pytest.mark.parametrize("marker", ["", " ", "?", "NA", "n/a", "NaN", "null", "#DIV/0!", None])
@@ -155,7 +155,12 @@ def test_useless_columns_are_left_out_unless_declared_or_last(name, cells):
     assert result.schema.matrix_names == ["noise"]
     assert result.warnings[0].startswith(f"{name} was left out")
     assert name in with_column(cells, name, column_types={name: "category"}).schema.matrix_names
-    assert prepared(table_of(**{name: cells}, churn=CHURN)).schema.matrix_names == [name]
+    alone = table_of(**{name: cells}, churn=CHURN)
+    if isinstance(cells[0], str):  # As levels, the text would stand in the model's file.
+        with pytest.raises(TableError, match=r"No column is left.*`column_types`"):
+            prepared(alone)
+    else:
+        assert prepared(alone).schema.matrix_names == [name]
 
 
 @pytest.mark.parametrize(
@@ -239,7 +244,7 @@ def test_rows_without_a_target_or_weight_shape_nothing():
     assert "Dropped 1 row with no value for churn." in result.warnings
 
 
-def test_group_and_time_columns_are_no_features():
+def test_a_group_is_no_feature_and_a_time_is_one_if_it_is_a_date():
     table = table_of(
         x=[1, 2, 1, 2],
         who=["ann", "ann ", None, None],
@@ -247,7 +252,9 @@ def test_group_and_time_columns_are_no_features():
         churn=list("ynyn"),
     )
     result = prepared(table, group="WHO", time="when")
-    assert result.schema.matrix_names == ["x"]
+    assert result.schema.matrix_names == ["x", "when.year", "when.weekday"]
+    assert "x" not in prepared(table, time="x").schema.matrix_names
+    assert prepared(table, time="when", ignore=["who", "when"]).schema.matrix_names == ["x"]
     assert result.data.group[0] == result.data.group[1]
     assert len(set(result.data.group)) == 3
     assert (result.data.time / 86_400).tolist() == [1, 0, 2, 2]

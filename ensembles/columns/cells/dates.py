@@ -1,32 +1,40 @@
-"""Dates as people write them, read as seconds since 1970 in UTC, and the features they give."""
+"""Dates as people write them, read as seconds since 1970, and the features that they give.
+
+The formats are listed for `strptime`. dateutil's parser would take `12` or `May` for a date, fill
+absent fields from today's date, and swap day and month without a word.
+"""
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.columns.cells import MISSING, UNREADABLE
-from ensembles.columns.cells.text import clean, is_gap, level_of
+from ensembles.columns.cells.text import clean
 from ensembles.columns.types import DateOrder
 
 DatePart: TypeAlias = Literal["year", "month", "day", "weekday", "hour"]
+Years: TypeAlias = tuple[int, int]  # The first and last year of a column in training.
 
-_DAY = 86_400
-_YEAR = 365.2425 * _DAY
-_SPREADSHEET_DAY_OF_1970 = 25_569
+DAY = 86_400
+YEAR = 365.2425 * DAY
 _LONGEST = 64
+_ISO_START = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)")
 _TIME = re.compile(
-    r"(?:T|,? +)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(?:Z|UTC|GMT)?"
+    r"(?:T|,? +)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT)?"
     r"([+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE,
 )
 _FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(?:st|nd|rd|th)\b")
-_YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1\d{4}|\d{1,2}/\d{1,2}/\d\d|\d\d([-.])\d\d\2\d\d")
-_ORDERS: dict[DateOrder, str] = {"day_first": "%d %m", "month_first": "%m %d"}
+# Three numbers whose order a single cell may not show.
+_UNORDERED = re.compile(
+    r"\d{1,2}([-/.])\d{1,2}\1\d{4}|\d{1,2}/\d{1,2}/\d\d|\d\d([-.])\d\d\2\d\d|\d\d/\d{1,2}/\d"
+)
+_USUAL_ORDERS: dict[DateOrder, str] = {"day_first": "%d %m", "month_first": "%m %d"}
 # By shape, where 9 is a digit and "a" a word. Only the formats of a matching shape are tried.
 _FORMATS = {
     r"9999 99? 99?": ["%Y %m %d"],
@@ -39,83 +47,107 @@ _FORMATS = {
 }
 
 
-def parse_date(text: str, order: DateOrder | None) -> float | None:
-    """Seconds for cleaned text. With no `order`, a date that reads both ways gives None."""
+def parse_date(text: str, order: DateOrder | None, years: Years | None = None) -> datetime | None:
+    """The date in cleaned text, with its zone if it has one. None if it has no single reading.
+
+    A year of two digits takes the century nearest to `years`, or lies in 1969 to 2068.
+    """
     if len(text) > _LONGEST:
         return None
+    if _ISO_START.match(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
     clock = _TIME.search(text)
-    day = _parse_day(text[: clock.start()] if clock else text, order)
-    if day is None:
-        return None
-    if clock is None:
-        return day.replace(tzinfo=UTC).timestamp()
-    hour, rest, half, zone = clock.groups()
+    day = _parse_day(text[: clock.start()] if clock else text, order, years)
+    if day is None or clock is None:
+        return day
+    hour, rest, half, utc, offset = clock.groups()
     hours = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
+    zone = offset or ("Z" if utc else "")
     try:
-        return datetime.fromisoformat(f"{day.date()}T{hours:02}{rest}{zone or 'Z'}").timestamp()
+        return datetime.fromisoformat(f"{day.date()}T{hours:02}{rest}{zone}")
     except ValueError:
         return None
 
 
+def orders_that_read(cell: object, years: Years | None = None) -> list[DateOrder]:
+    """The orders in which a cell is a plausible date, if the order matters to it."""
+    found = _UNORDERED.match(text := clean(str(cell)))
+    readings = _readings(found[0], years) if found else {}
+    return [order for order in readings if parse_date(text, order, years)]
+
+
+def years_outside(year: float, years: Years) -> float:
+    return max(years[0] - year, year - years[1], 0)
+
+
 @lru_cache(maxsize=2**16)
-def _parse_day(text: str, order: DateOrder | None) -> datetime | None:
-    words = " ".join(re.split(r"[-/., ]+", _FILLER.sub("", text.lower()))).replace("sept ", "sep ")
-    readings = set()
-    for spelling in _formats_for(text, words, order):
-        try:
-            readings.add(datetime.strptime(words, spelling))
-        except ValueError:
-            continue
-    return readings.pop() if len(readings) == 1 else None
+def _parse_day(text: str, order: DateOrder | None, years: Years | None) -> datetime | None:
+    if _UNORDERED.fullmatch(text):
+        if order == "year_first" and not text[-4:].isdigit():
+            return _strptime(text, "%y %m %d", years)
+        readings = _readings(text, years)
+        if order in _USUAL_ORDERS:
+            return readings.get(order)
+        # Nobody writes month-first dates with dots.
+        days = {day for name, day in readings.items() if name != "month_first" or "." not in text}
+    elif re.fullmatch(r"[\d.,]+", text) and text.count(".") < 2:  # 2024.01 is a number.
+        return None
+    else:
+        shape = re.sub(r"\d", "9", re.sub(r"[a-z]+", "a", _words(text)))
+        formats = next((found for key, found in _FORMATS.items() if re.fullmatch(key, shape)), [])
+        days = {day for spelling in formats if (day := _strptime(text, spelling, years))}
+    return days.pop() if len(days) == 1 else None
 
 
-def _formats_for(text: str, words: str, order: DateOrder | None) -> list[str]:
-    if _YEAR_LAST.fullmatch(text):
-        year = "%Y" if text[-4:].isdigit() else "%y"
-        order = order or ("day_first" if "." in text else None)  # Nobody dots month-first dates.
-        return [f"{start} {year}" for name, start in _ORDERS.items() if order in (name, None)]
-    if re.fullmatch(r"[\d.,]+", text) and text.count(".") < 2:  # 2024.01 is a number.
-        return []
-    shape = re.sub(r"\d", "9", re.sub(r"[a-z]+", "a", words))
-    return next((formats for key, formats in _FORMATS.items() if re.fullmatch(key, shape)), [])
+def _readings(text: str, years: Years | None) -> dict[DateOrder, datetime]:
+    """Year-first counts only where the first number is no day, or where it fits `years` best."""
+    year = "%Y" if text[-4:].isdigit() else "%y"
+    readings = {
+        order: day
+        for order, start in _USUAL_ORDERS.items()
+        if (day := _strptime(text, f"{start} {year}", years))
+    }
+    if year == "%y" and (day := _strptime(text, "%y %m %d", years)):
+        others = [years_outside(other.year, years) for other in readings.values()] if years else []
+        fits_best = years and others and years_outside(day.year, years) < min(others)
+        if fits_best or day.year % 100 > 31:
+            readings["year_first"] = day
+    return readings
 
 
-def read_date(cell: object, order: DateOrder | None = None) -> float:
-    """A cell of a date column. A number is a spreadsheet's day, 20240131, or Unix time."""
-    if isinstance(cell, datetime):
-        return cell.replace(tzinfo=UTC).timestamp()
-    text = level_of(cell) or ""
-    if is_gap(text):
-        return MISSING
-    if re.fullmatch(r"[1-7][0-9]{4}(\.[0-9]+)?", text):
-        return round((float(text) - _SPREADSHEET_DAY_OF_1970) * _DAY)
-    if re.fullmatch(r"[0-9]{9,13}", text):  # Seconds, or from 12 digits on milliseconds.
-        return int(text) / (1 if len(text) <= 11 else 1000)
-    if re.fullmatch(r"[0-9]{8}", text):
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-    seconds = parse_date(text, order)
-    return UNREADABLE if seconds is None else seconds
+def _words(text: str) -> str:
+    return " ".join(re.split(r"[-/., ]+", _FILLER.sub("", text.lower()))).replace("sept ", "sep ")
 
 
-def orders_that_read(cell: object) -> list[DateOrder]:
-    """The orders in which a cell is a date, if the order matters to it."""
-    text = clean(str(cell))
-    if not _YEAR_LAST.match(text):
-        return []
-    return [order for order in _ORDERS if parse_date(text, order) is not None]
+def _strptime(text: str, spelling: str, years: Years | None) -> datetime | None:
+    try:
+        day = datetime.strptime(_words(text), spelling)
+        if years is None or "%y" not in spelling:
+            return day
+        centuries = range(1800 + day.year % 100, 2200, 100)
+        best, second = sorted(centuries, key=lambda year: (years_outside(year, years), -year))[:2]
+        return day.replace(year=best) if years_outside(second, years) else None
+    except ValueError:
+        return None
 
 
 def _floor(seconds: Floats, unit: str) -> Array:
-    return (seconds // _DAY).astype("datetime64[D]").astype(f"datetime64[{unit}]")
+    return (seconds // DAY).astype("datetime64[D]").astype(f"datetime64[{unit}]")
+
+
+def calendar_years(seconds: Floats) -> Array:
+    """The year of each date that is not missing."""
+    return _floor(seconds[np.isfinite(seconds)], "Y").astype(np.int64) + 1970
 
 
 _PARTS: dict[DatePart, Callable[[Floats], Array]] = {
     # With its fraction, so that a split can fall on any moment and still read as a year.
-    "year": lambda seconds: 1970 + seconds / _YEAR,
+    "year": lambda seconds: 1970 + seconds / YEAR,
     "month": lambda seconds: _floor(seconds, "M").astype(np.int64) % 12 + 1,
     "day": lambda seconds: (_floor(seconds, "D") - _floor(seconds, "M")).astype(np.int64) + 1,
-    "weekday": lambda seconds: (seconds // _DAY + 3) % 7 + 1,
-    "hour": lambda seconds: seconds % _DAY / 3600,
+    "weekday": lambda seconds: (seconds // DAY + 3) % 7 + 1,
+    "hour": lambda seconds: seconds % DAY / 3600,
 }
 DATE_PARTS = list(_PARTS)
 
@@ -127,6 +159,6 @@ def date_part(seconds: Floats, part: DatePart) -> Floats:
 
 def dates_of(years: Floats) -> list[str]:
     """Values of the part `year` as ISO dates, with the time of day where they have one."""
-    seconds = np.round((years - 1970) * _YEAR).astype("datetime64[s]")
+    seconds = np.round((years - 1970) * YEAR).astype("datetime64[s]")
     dates: list[str] = np.datetime_as_string(seconds, unit="auto").tolist()
     return dates

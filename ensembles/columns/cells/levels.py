@@ -1,43 +1,62 @@
 """Finding a cell among the levels of a category."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ensembles.columns.cells import MISSING, UNREADABLE, UNSEEN
-from ensembles.columns.cells.numbers import parse_number
-from ensembles.columns.cells.text import fold_level, level_of
+import polars as pl
 
-_TRUTH = {"true": 1.0, "false": 0.0}
-_EXACT_BELOW = 2**53
+from ensembles.arrays import Floats
+from ensembles.columns.cells import MISSING, UNREADABLE, UNSEEN
+from ensembles.columns.cells.durations import CLOCK
+from ensembles.columns.cells.numbers import EXACT_BELOW, EXPONENT_CODE, parse_number
+from ensembles.columns.cells.text import MAX_CELL_LENGTH, TRUTH_VALUES, clean, fold_level, level_of
+from ensembles.columns.distinct import Distinct
 
 
 class LevelReader:
     """Gives a cell's code: the exact match, else the only loose one."""
 
-    def __init__(self, levels: Sequence[object]) -> None:
+    def __init__(self, levels: Sequence[object], exact_codes: bool = False) -> None:
+        self._exact_codes = exact_codes
         names = [level_of(level) or "" for level in levels]
+        # 250.0 is another spelling of 250, unless both are levels.
+        uses: Counter[str | float] = Counter(names)
+        names = [
+            name if uses[name] == 1 else str(one) for name, one in zip(names, levels, strict=True)
+        ]
         self._exact = {name: float(code) for code, name in enumerate(names)}
-        keys = list(map(_loose_key, names))
+        keys = list(map(self._loose_key, names))
         uses = Counter(keys)
         self._loose = {key: float(code) for code, key in enumerate(keys) if uses[key] == 1}
 
     def read(self, cell: object) -> float:
-        if type(cell) is str and (code := self._exact.get(cell)) is not None:
-            return code
-        if isinstance(cell, list | dict | bytes):
+        if isinstance(cell, str):
+            if (code := self._exact.get(cell)) is not None:
+                return code
+            if len(cell) > MAX_CELL_LENGTH:
+                return UNREADABLE
+            if (code := self._exact.get(clean(cell))) is not None:
+                return code
+        elif isinstance(cell, list | dict | bytes):
             return UNREADABLE
         level = level_of(cell)
         if level in self._exact:
             return self._exact[level]
         if level is None or level == "NA":
             return MISSING
-        return self._loose.get(_loose_key(level), UNSEEN)
+        if type(cell) is int and not self._exact_codes and 2**63 <= abs(cell) < 2**1000:
+            return self.read(float(cell))
+        return self._loose.get(self._loose_key(level), UNSEEN)
 
+    def read_column(self, cells: pl.Series) -> Floats:
+        return Distinct(cells).read(self.read)
 
-def _loose_key(level: str) -> str | float:
-    """Ignores case, a closing full stop, and how a number or a truth value is spelled."""
-    folded = fold_level(level)
-    number = parse_number(folded)
-    if number and not number.unit and abs(number.value) < _EXACT_BELOW:
-        return number.value
-    return _TRUTH.get(folded, folded)
+    def _loose_key(self, level: str) -> str | float:
+        """Ignores case, a closing full stop, and how a number or a truth value is spelled."""
+        folded = fold_level(level)
+        number = parse_number(folded) or parse_number(level)
+        is_number = number and number.unit in ("", CLOCK) and abs(number.value) < EXACT_BELOW
+        if number and is_number and not (self._exact_codes and re.match(EXPONENT_CODE, folded)):
+            return number.value
+        return TRUTH_VALUES.get(folded, folded)

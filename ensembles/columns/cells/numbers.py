@@ -1,11 +1,10 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `(12)`, `$5`, `12 kg`."""
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `(12)`, `$5`, `12 kg`, `1:30`."""
 
 import re
-import unicodedata
 from typing import Literal, NamedTuple, TypeAlias
 
-from ensembles.columns.cells import MISSING, UNREADABLE
-from ensembles.columns.cells.text import clean, is_gap
+from ensembles.columns.cells.durations import CLOCK, parse_duration
+from ensembles.columns.cells.text import normalize
 
 # The mark that groups thousands in a number that reads both ways. With "" neither does.
 Thousands: TypeAlias = Literal[",", ".", ""]
@@ -13,6 +12,9 @@ Thousands: TypeAlias = Literal[",", ".", ""]
 # These patterns serve polars too, so they use no look-around.
 AMBIGUOUS = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
 ZERO_PADDED = r"^\s*0[0-9]+\s*$"
+EXPONENT_CODE = r"^\s*[0-9]+[eE][0-9]+\s*$"
+
+EXACT_BELOW = 2**53  # Larger whole numbers can round to the same float.
 
 _AMBIGUOUS = re.compile(AMBIGUOUS)
 _PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -46,11 +48,14 @@ def parse_number(text: str, thousands: Thousands = ",") -> Number | None:
         return None
     if _PLAIN.fullmatch(text) and not _AMBIGUOUS.match(text):
         return Number(float(text), "", "." if "." in text else "")
-    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    text = normalize("NFKC", text).translate(_TYPOGRAPHY)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     parts = _PARTS.fullmatch(text)
-    if not parts or (parts["sign"] and parts["inner_sign"]):
+    if not parts:
+        seconds = parse_duration(text)
+        return None if seconds is None else Number(seconds, CLOCK, "")
+    if parts["sign"] and parts["inner_sign"]:
         return None
     digits, decimal = _plain_digits(parts["digits"], thousands)
     if not digits:
@@ -68,16 +73,3 @@ def _plain_digits(digits: str, thousands: Thousands) -> tuple[str, str]:
             whole = re.sub(r"[^0-9]", "", match[1])
             return f"{whole}.{match[2] or 0}", decimal if "." in digits or "," in digits else ""
     return "", ""
-
-
-def read_number(cell: object, thousands: Thousands = ",", unit: str = "") -> float:
-    """A cell of a number column, which may carry the column's unit and no other."""
-    if cell is None:
-        return MISSING
-    if isinstance(cell, float):
-        return cell
-    text = clean(str(cell))
-    if is_gap(text):
-        return MISSING
-    number = parse_number(text, thousands)
-    return number.value if number and number.unit in ("", unit) else UNREADABLE

@@ -1,0 +1,67 @@
+"""Numbers whose scale is not written: 0.9 or 90 for 90%, and 60 or 60000 for a minute.
+
+Such a number takes the one scale at which it fits the sizes that the column had in training.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ensembles.arrays import Floats
+from ensembles.columns.cells import UNREADABLE
+from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
+
+# The smallest and largest absolute value other than 0.
+Magnitudes: TypeAlias = tuple[float, float]
+
+# By the cell's unit and the column's: what the cell may have to be multiplied by. The first
+# factor gives the value that a workbook or a Parquet file stores.
+SCALE_FACTORS: dict[tuple[str, str], tuple[float, ...]] = {
+    ("", "%"): (1, 100),
+    ("%", ""): (0.01, 1),
+    ("", CLOCK): (1, 1e-3),  # pandas writes durations to JSON as milliseconds.
+    ("", MINUTE_CLOCK): (1, 1e-3),
+    ("", "days"): (1, 1 / 86_400_000),
+    (CLOCK, ""): (1, 1e3, 1 / 60, 1 / 3600),
+}
+_SAMPLE_ROWS = 50_000
+_FARTHEST = np.log(10)
+_ROUNDING = 1e-9
+
+
+def magnitudes_of(values: Floats) -> Magnitudes | None:
+    """From a sample of a long column, since only the order of magnitude matters."""
+    sizes = np.abs(values[:: len(values) // _SAMPLE_ROWS + 1])
+    largest = float(np.fmax.reduce(sizes, initial=0))
+    sizes[sizes == 0] = np.inf
+    return (float(np.fmin.reduce(sizes)), largest) if 0 < largest < np.inf else None
+
+
+def multiply(value: float, factor: float) -> float:
+    """Without binary rounding noise, so that 0.07 times 100 is 7."""
+    return value if factor == 1 else float(f"{value * factor:.15g}")
+
+
+def rescale(values: Floats, factors: Sequence[float], magnitudes: Magnitudes) -> Floats:
+    """Each value times the factor that clearly fits best.
+
+    Where none does, a value takes the factor that all the clear ones took, or is unreadable.
+    """
+    result = values.copy()
+    rows = np.flatnonzero(np.isfinite(values) & (values != 0))
+    sizes = np.log(np.abs(values[rows]))[:, None] + np.log(factors)
+    smallest, largest = np.log(magnitudes)
+    distances = np.maximum(np.maximum(smallest - sizes, sizes - largest) - _ROUNDING, 0)
+    best, second = np.sort(distances, axis=1).T[:2]
+    chosen, is_clear = distances.argmin(axis=1), (2 * best < second) & (best < _FARTHEST)
+    if len(agreed := np.unique(chosen[is_clear])) == 1:
+        chosen[:] = agreed[0]
+    else:
+        result[rows[~is_clear]] = UNREADABLE
+        rows, chosen = rows[is_clear], chosen[is_clear]
+    for index, factor in enumerate(factors):
+        if factor != 1:
+            scaled = rows[chosen == index]
+            result[scaled] = [multiply(value, factor) for value in values[scaled].tolist()]
+    return result
