@@ -8,7 +8,7 @@ from app.errors import ConflictError, NotFoundError
 from app.registry.datasets import Datasets
 from app.serving.loaded_model import LoadedModel
 from app.settings import Settings
-from app.tables import prepare
+from app.tables import TableError, prepare
 from ensembles.arrays import Array, Floats, Rows
 from ensembles.data import Data
 from ensembles.evaluation.training import fitted_rows
@@ -40,9 +40,12 @@ def training_rows(loaded: LoadedModel, datasets: Datasets, settings: Settings) -
             "The model's training rows are not on this server, as its dataset was deleted or the "
             "model was imported; upload the same table to POST /datasets to bring them back."
         ) from error
-    prepared = prepare(table, origin.recipe, settings)
-    if prepared.schema.model_dump() != loaded.schema.model_dump():
-        raise ConflictError("The model's dataset no longer gives its columns; train it again.")
+    try:
+        prepared = prepare(table, origin.recipe, settings, trained=loaded.schema)
+    except TableError as error:
+        raise ConflictError(
+            "The model's dataset no longer gives its columns; train it again."
+        ) from error
     return TrainingRows(prepared.data, prepared.positions, table.n_rows)
 
 

@@ -109,7 +109,7 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
 def _target(table: Table, roles: Roles, limits: Limits, trained: Schema | None) -> Target:
     if trained and trained.classes is None:
         feature = trained.target_feature
-        return Target(Column(feature, feature.read_column(table.cells[feature.name])), None)
+        return Target(Column(feature, feature.read_column(table.cells[roles.target])), None)
     declared = roles.column_types.get(roles.target)
     return read_target(table, roles.target, roles.task, declared, limits)
 
@@ -207,7 +207,7 @@ def _without_unfinished_cycles(column: Column) -> Column:
 def _read_as_trained(table: Table, roles: Roles, features: list[Feature]) -> Floats:
     columns = []
     for feature in features:
-        cells = table.cells[feature.name]
+        cells = table.cells[find_column(feature.name, table.names, "dataset")]
         values = feature.read_column(cells)
         if feature.type == "category" and np.isinf(values).any():
             # Training joins some rare spellings that prediction does not.

@@ -16,6 +16,7 @@ import polars as pl
 from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE
 from ensembles.columns.cells.number_reader import NumberReader
+from ensembles.columns.cells.text import clean
 from ensembles.columns.feature import Feature
 from ensembles.columns.findings import Findings
 from ensembles.columns.names import column_names, match_names
@@ -44,12 +45,15 @@ class RowEncoder:
         self._dates = _date_columns(features)
 
     def encode(
-        self, rows: Sequence[Any], columns: Sequence[str] | None, allow_missing: bool
+        self,
+        rows: Sequence[Any],
+        columns: Sequence[str] | None,
+        allow_missing: bool,
+        findings: Findings | None = None,
     ) -> tuple[Floats, list[str]]:
-        findings = None
         cells = self._cells_as_trained(rows, columns)
         if cells is None:
-            findings = Findings(self._features)
+            findings = findings or Findings(self._features)
             cells = self._cells_by_name(rows, columns, allow_missing, findings)
         width = len(self._names)
         values = self._read(cells).reshape(len(rows), width)
@@ -105,6 +109,38 @@ class RowEncoder:
         except struct.error:  # A whole number beyond the largest float.
             values[:] = [UNREADABLE if abs(number) >= 2**1023 else number for number in numbers]
         return values
+
+
+class RowBatchEncoder:
+    """Encodes the JSON rows of one request a batch at a time, as if they came at once."""
+
+    def __init__(
+        self, features: Sequence[Feature], columns: Sequence[str] | None, allow_missing: bool
+    ) -> None:
+        self._encoder, self._findings = RowEncoder(features), Findings(features)
+        self._columns, self._allow_missing = columns, allow_missing
+        self._keys: dict[str, None] = {}
+
+    def encode(self, rows: Sequence[Any]) -> Floats:
+        findings = self._findings
+        names = self._columns or [feature.name for feature in findings.features]
+        check_rows(rows, names, findings.first_row)
+        are_objects = bool(rows) and type(rows[0]) is dict
+        self._keys |= dict.fromkeys(chain.from_iterable(rows) if are_objects else names)
+        X, _ = self._encoder.encode(
+            rows, self._columns, are_objects or self._allow_missing, findings
+        )
+        findings.first_row += len(rows)
+        return X
+
+    def finish(self) -> list[str]:
+        """The warnings. Raises for a column that no batch had, unless that is allowed."""
+        findings = self._findings
+        lacking, findings.absent = findings.absent, {}
+        findings.match(list(map(clean, self._keys)), self._allow_missing)
+        if patchy := [name for name in lacking if name not in findings.absent]:
+            findings.notes.append(patchy_warning(patchy))
+        return list(dict.fromkeys(findings.warnings))
 
 
 class TableEncoder:

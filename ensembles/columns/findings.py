@@ -20,15 +20,22 @@ _MOST_NAMED = 5
 class Findings:
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features = features
+        self.absent: dict[str, None] = {}
         self.notes: list[str] = []
+        self.first_row = 1  # The number of the first JSON row at hand.
         self._unseen: dict[str, dict[str | None, None]] = defaultdict(dict)
 
     @property
     def warnings(self) -> list[str]:
-        return self.notes + [
-            f"Unseen categories of {name} were treated as missing: {listing(levels)}."
-            for name, levels in self._unseen.items()
-        ]
+        absent = [f"Absent columns were treated as missing: {listing(self.absent)}."]
+        return (
+            (absent if self.absent else [])
+            + self.notes
+            + [
+                f"Unseen categories of {name} were treated as missing: {listing(levels)}."
+                for name, levels in self._unseen.items()
+            ]
+        )
 
     def match(self, present: Sequence[str], allow_missing: bool) -> list[str | None]:
         """For each feature, the name under which it was sent."""
@@ -44,8 +51,7 @@ class Findings:
                 f"The rows lack the column {named}{more}; send it, or set `allow_missing` to "
                 "treat it as missing."
             )
-        if absent:
-            self.notes.append(f"Absent columns were treated as missing: {listing(absent)}.")
+        self.absent |= dict.fromkeys(absent)
         return [found.get(name) for name in wanted]
 
     def resolve(
@@ -57,7 +63,7 @@ class Findings:
         if faults := np.argwhere(np.isinf(values) & ~unseen)[:MAX_CELL_ERRORS].tolist():
             errors = [
                 CellError(
-                    table.row_number(row) if table else row + 1,
+                    table.row_number(row) if table else self.first_row + row,
                     self.features[column].name,
                     self.features[column].explain(cell_at(row, column)),
                 )

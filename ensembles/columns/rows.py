@@ -15,10 +15,10 @@ from ensembles.columns.names import column_names
 LazyColumns = dict[str, Callable[[], list[Any]]]
 
 
-def check_rows(rows: Sequence[Any], names: Sequence[str] | None) -> None:
+def check_rows(rows: Sequence[Any], names: Sequence[str] | None, first_number: int = 1) -> None:
     """Rows are all objects, or all arrays with a cell for each name."""
     kind = dict if rows and type(rows[0]) is dict else list
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(rows, first_number):
         if type(row) is not kind:
             raise TableError(
                 f"Row {number} is not an {'object' if kind is dict else 'array'}; send rows that "

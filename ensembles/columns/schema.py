@@ -10,7 +10,7 @@ from pydantic import BaseModel, model_validator
 from ensembles.arrays import Floats
 from ensembles.columns.cells.levels import LevelReader
 from ensembles.columns.distinct import Distinct
-from ensembles.columns.encoding import RowEncoder, TableEncoder
+from ensembles.columns.encoding import RowBatchEncoder, RowEncoder, TableEncoder
 from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
 from ensembles.columns.feature import Feature
 from ensembles.columns.names import find_column
@@ -88,10 +88,17 @@ class Schema(BaseModel, frozen=True):
         """The matrix and warnings for JSON rows: objects, or arrays in the order of `columns`."""
         encoder = self._row_encoder
         if options and (options.decimal or options.date_order):
-            encoder = RowEncoder(
-                [f.with_notation(options.decimal, options.date_order) for f in self.features]
-            )
+            encoder = RowEncoder(self._features_for(options))
         return encoder.encode(rows, columns, allow_missing)
+
+    def row_batch_encoder(
+        self, columns: Sequence[str] | None, allow_missing: bool, options: Notation
+    ) -> RowBatchEncoder:
+        """`encode_rows` for more rows than should be in memory at once."""
+        return RowBatchEncoder(self._features_for(options), columns, allow_missing)
+
+    def _features_for(self, options: Notation) -> list[Feature]:
+        return [one.with_notation(options.decimal, options.date_order) for one in self.features]
 
     def encode_table(self, table: Table, allow_missing: bool = False) -> tuple[Floats, list[str]]:
         """The matrix and warnings for a whole table. `TableEncoder` takes one in batches."""

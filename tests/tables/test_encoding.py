@@ -183,3 +183,18 @@ def test_labels_are_matched_like_categories():
     np.testing.assert_array_equal(y, [1, 0, np.nan])
     with pytest.raises(TableError, match="'maybe' is not a known class"):
         SCHEMA.encode_target(table_of(churn=["yes", "maybe"]))
+
+
+def test_rows_in_batches_are_encoded_as_if_at_once():
+    def in_batches(*batches):
+        encoder = SCHEMA.row_batch_encoder(None, False, ReadOptions())
+        return np.vstack(list(map(encoder.encode, batches))), encoder.finish()
+
+    short, odd = {"Plan": "gold", "seen": None}, ROW | {"Plan": "tin"}
+    X, warnings = in_batches([short], [odd])
+    np.testing.assert_array_equal(X, SCHEMA.encode_rows([short, odd])[0])
+    assert warnings == SCHEMA.encode_rows([short, odd])[1]
+    with pytest.raises(TableError, match="lack the column 'amount'"):
+        in_batches([short], [short])
+    with pytest.raises(TableError, match="In row 3 of"):
+        in_batches([ROW, ROW], [ROW | {"amount": "lots"}])
