@@ -90,7 +90,7 @@ def _explain_trees(
     scores = model.scores(X, rounds)
     n_rounds, each = rounds or model.n_rounds, model.trees_per_round
     explained = ExplainedTrees(model.trees, n_rounds * each, each, players)
-    means, contributions = tree_shap(explained, model.binning, X, n_threads)
+    means, contributions = tree_shap(explained, model.scorer.binner, X, n_threads)
     factor = model.factors[n_rounds - 1]
     base_values = (model.base + means) * factor
     contributions *= factor

@@ -18,14 +18,15 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.jit.decorators import helper, kernel, routine
-from ensembles.model.binning import bin_matrix
-from ensembles.model.nodes import LEAF, BinnedTrees, Binning
-from ensembles.model.split_rules import goes_right
+from ensembles.model.nodes import CATEGORY, LEAF
+from ensembles.model.scoring.threshold_bins import ThresholdBinner
+from ensembles.model.split_rules import level_goes_right, number_goes_right
+from ensembles.model.trees import Trees
 from ensembles.run import Run
 
 BLOCK_ROWS = 256
 PATH_CELLS = 2**22
-LEAST_COVER = 1e-300  # gives a share to branches whose weight rounded to nothing
+MIN_COVER = 1e-300  # gives a share to branches whose weight rounded to nothing
 
 # A node, as the end of the branch that leads to it. Positions count from its tree's root.
 BRANCH = np.dtype(
@@ -46,7 +47,7 @@ BRANCH = np.dtype(
 class ExplainedTrees(NamedTuple):
     """What is explained: tree t adds to the outputs from t % `trees_per_round` on."""
 
-    trees: BinnedTrees
+    trees: Trees
     n_trees: int
     trees_per_round: int
     players: Ints  # [column]: the feature that it belongs to
@@ -61,45 +62,45 @@ class _Path(NamedTuple):
 
 
 def tree_shap(
-    explained: ExplainedTrees, binning: Binning, X: Floats, n_threads: int
+    explained: ExplainedTrees, binner: ThresholdBinner, X: Floats, n_threads: int
 ) -> tuple[Floats, Floats]:
     """The trees' expected sum [output], and the contributions [row, output, player]."""
-    most_nodes = int(np.diff(explained.trees.roots).max())
-    depth = _depth(explained.trees, explained.n_trees, np.empty(most_nodes, np.int64))
+    max_nodes = int(np.diff(explained.trees.roots).max())
+    depth = _depth(explained.trees, explained.n_trees, np.empty(max_nodes, np.int64))
     rules = _quadrature((min(depth, int(explained.players.max()) + 1) + 1) // 2)
     n_rows = int(np.clip(PATH_CELLS // ((depth + 1) * len(rules)), 1, BLOCK_ROWS))
     blocks = np.array_split(X, max(1, -(-len(X) // n_rows)))
-    shared = explained, binning, rules, depth, most_nodes
+    shared = explained, binner, rules, depth, max_nodes
     means, contributions = zip(*Run(n_threads).map(_explain_block, shared, blocks), strict=True)
     return means[0], np.concatenate(contributions)
 
 
 def _explain_block(
-    shared: tuple[ExplainedTrees, Binning, Floats, int, int], X: Floats, _: Run
+    shared: tuple[ExplainedTrees, ThresholdBinner, Floats, int, int], X: Floats, _: Run
 ) -> tuple[Floats, Floats]:
-    explained, binning, rules, depth, most_nodes = shared
+    explained, binner, rules, depth, max_nodes = shared
     n_outputs = explained.trees_per_round * explained.trees.values.shape[1]
     means = np.zeros(n_outputs)
     contributions = np.zeros((n_outputs, explained.players.max() + 1, len(X)))
     levels = depth + 1, len(rules), len(X)
     path = _Path(np.ones((depth + 1, len(X))), np.empty(levels), np.zeros(levels))
-    branches = np.zeros(most_nodes, BRANCH)
-    _explain(explained, bin_matrix(X, binning), rules, branches, path, means, contributions)
+    branches = np.zeros(max_nodes, BRANCH)
+    _explain(explained, binner.codes(X), rules, branches, path, means, contributions)
     return means, contributions.transpose(2, 0, 1)
 
 
 @cache
-def _quadrature(most_points: int) -> Floats:
+def _quadrature(max_points: int) -> Floats:
     """The rules on [0, 1] as [number of points, t or weight, point]."""
-    rules = np.zeros((most_points + 1, 2, most_points))
-    for n_points in range(1, most_points + 1):
+    rules = np.zeros((max_points + 1, 2, max_points))
+    for n_points in range(1, max_points + 1):
         points, weights = np.polynomial.legendre.leggauss(n_points)
         rules[n_points, :, :n_points] = (points + 1) / 2, weights / 2
     return rules
 
 
 @kernel
-def _depth(trees: BinnedTrees, n_trees: int, depths: Ints) -> int:
+def _depth(trees: Trees, n_trees: int, depths: Ints) -> int:
     deepest = 0
     for tree in range(n_trees):
         root = trees.roots[tree]
@@ -140,7 +141,7 @@ def _trace(explained: ExplainedTrees, tree: int, branches: Array) -> int:
     """Describe a tree's branches, and return the most distinct features on one path."""
     trees, root = explained.trees, explained.trees.roots[tree]
     branches[0].z = 1.0
-    most_players = 0
+    max_players = 0
     for at in range(trees.roots[tree + 1] - root):
         node = trees.nodes[root + at]
         if node.kind == LEAF:
@@ -154,14 +155,14 @@ def _trace(explained: ExplainedTrees, tree: int, branches: Array) -> int:
             branch.parent, branch.player, branch.earlier = at, player, earlier
             branch.depth = branches[at].depth + 1
             branch.n_players = branches[at].n_players + (earlier == 0)
-            branch.share = (trees.cover[node.child + side] + LEAST_COVER) / (both + 2 * LEAST_COVER)
+            branch.share = (trees.cover[node.child + side] + MIN_COVER) / (both + 2 * MIN_COVER)
             branch.z = branches[earlier].z * branch.share
-            most_players = max(most_players, branch.n_players)
-    return most_players
+            max_players = max(max_players, branch.n_players)
+    return max_players
 
 
 @routine
-def _average_leaves(trees: BinnedTrees, tree: int, part: int, branches: Array) -> None:
+def _average_leaves(trees: Trees, tree: int, part: int, branches: Array) -> None:
     root = trees.roots[tree]
     for at in range(trees.roots[tree + 1] - root - 1, -1, -1):
         node, branch = trees.nodes[root + at], branches[at]
@@ -176,7 +177,7 @@ def _average_leaves(trees: BinnedTrees, tree: int, part: int, branches: Array) -
 
 @routine
 def _walk(
-    trees: BinnedTrees,
+    trees: Trees,
     root: int,
     codes: Array,
     points: Floats,
@@ -204,15 +205,23 @@ def _walk(
 
 @helper
 def _test_rows(
-    trees: BinnedTrees, root: int, at: int, codes: Array, branches: Array, passes: Floats
+    trees: Trees, root: int, at: int, codes: Array, branches: Array, passes: Floats
 ) -> None:
     branch = branches[at]
     split = root + branch.parent
-    is_right = root + at != trees.nodes[split].child
-    cells = codes[trees.nodes[split].column]
+    node, detail = trees.nodes[split], trees.detail[split]
+    is_right, cells = root + at != node.child, codes[node.column]
     before, now = passes[branches[branch.earlier].depth], passes[branch.depth]
-    for row in range(len(now)):
-        now[row] = before[row] * (goes_right(trees, split, cells[row]) == is_right)
+    if node.kind == CATEGORY:
+        for row in range(len(now)):
+            goes_right = level_goes_right(trees.level_sets, detail, node.listing, cells[row])
+            now[row] = before[row] * (goes_right == is_right)
+    else:
+        threshold_bin, kind = detail - trees.threshold_starts[node.column] + 1, node.kind
+        for row in range(len(now)):
+            now[row] = before[row] * (
+                number_goes_right(cells[row], threshold_bin, kind) == is_right
+            )
 
 
 @helper

@@ -19,14 +19,17 @@ def require(condition: object, fault: str) -> None:
         raise damaged(fault)
 
 
-def take(parts: Parts, name: str, dtype: DTypeLike, *shape: int | None) -> Array:
-    """The finite array of this name, type and shape, in which None stands for any length."""
+def take(
+    parts: Parts, name: str, dtype: DTypeLike, *shape: int | None, finite: bool = True
+) -> Array:
+    """The array of this name, type and shape, in which None stands for any length."""
     require(name in parts.arrays, f"{name} is absent")
     array = parts.arrays[name]
     require(array.dtype == dtype and array.ndim == len(shape), f"{name} has the wrong type")
     lengths = zip(shape, array.shape, strict=True)
     require(all(wanted in (None, found) for wanted, found in lengths), f"{name} has the wrong size")
-    require(array.dtype.kind != "f" or np.isfinite(array).all(), f"{name} is not finite")
+    if finite and array.dtype.kind == "f":
+        require(np.isfinite(array).all(), f"{name} is not finite")
     return array
 
 

@@ -2,8 +2,8 @@
 
 The safetensors metadata holds one JSON document: the format version, the caller's metadata, the
 tree of models, and the sections that make a model a `Pipeline`. An array is named by its owner, so
-`0.2/arrays/values` belongs to the third member of the root model, and `provenance/row_hashes` to a
-section. One more tensor holds the SHA-256 of all the rest.
+`0.2/arrays/values` belongs to the third member of the root model, and `calibration/map_intercepts`
+to a section. One more tensor holds the SHA-256 of all the rest.
 """
 
 import hashlib
@@ -141,9 +141,10 @@ def unpack(content: bytes) -> Contents:
         name: Parts(section.header, _claim(tensors, name, section.arrays))
         for name, section in document.sections.items()
     }
-    if document.format_version == 1:
+    is_format_1 = document.format_version == 1
+    if is_format_1:
         sections = format_1.sections_of(document.metadata)
-    model = _rebuild(document.model, "0", tensors)
+    model = _rebuild(document.model, "0", tensors, is_format_1)
     require(not tensors, "it holds arrays of no model")
     return Contents(model, document.metadata, sections)
 
@@ -191,10 +192,14 @@ def _flatten(model: Model, place: str, tensors: dict[str, Array]) -> dict[str, A
     }
 
 
-def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array]) -> Model:
+def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array], is_format_1: bool) -> Model:
     require(entry.kind in KINDS and entry.n_classes != 1, "it holds an unknown kind of model")
-    members = [_rebuild(one, f"{place}.{at}", tensors) for at, one in enumerate(entry.members)]
+    members = [
+        _rebuild(one, f"{place}.{at}", tensors, is_format_1) for at, one in enumerate(entry.members)
+    ]
     parts = Parts(entry.header, _claim(tensors, f"{place}/arrays", entry.arrays), tuple(members))
+    if is_format_1:
+        parts = format_1.model_parts(entry.kind, parts, entry.n_features)
     model = KINDS[entry.kind].from_parts(parts, entry.n_features, entry.n_classes)
     model.history = _claim(tensors, f"{place}/history", entry.history)
     for values in model.history.values():

@@ -6,9 +6,40 @@ the result as it does any file.
 
 from typing import Any
 
+import numpy as np
+
 from ensembles.model.base import Parts
+from ensembles.model.checks import require, take
+from ensembles.model.joining import replace_bins
+from ensembles.model.nodes import CATEGORY, MAX_BINS, NODE
 
 _SERVICE_METADATA = {"name", "dataset", "recipe", "columns", "summary", "diagnostics"}
+_NO_EDGE = np.finfo(np.float64).max  # stood for infinity
+
+
+def model_parts(kind: str, parts: Parts, n_features: int) -> Parts:
+    """One model's parts. Its members have been converted already."""
+    return parts._replace(arrays=_tree_arrays(parts, n_features)) if kind == "trees" else parts
+
+
+def _tree_arrays(parts: Parts, n_features: int) -> dict[str, Any]:
+    """A numeric split named one of 255 bins, and every column had the edges of all of them."""
+    edges = take(parts, "edges", np.float64, n_features, MAX_BINS)
+    nodes = take(parts, "nodes", np.uint64, None).copy().view(NODE)
+    detail = take(parts, "detail", np.uint32, None).copy()
+    if not len(detail):
+        detail = np.zeros(len(nodes), np.uint32)
+    require(len(detail) == len(nodes), "details are absent")
+    require(nodes["column"].max(initial=0) < n_features, "a column is unknown")
+    require(nodes["threshold_bin"][nodes["kind"] < CATEGORY].all(), "a threshold is absent")
+    thresholds, starts = replace_bins(nodes, detail, np.where(edges == _NO_EDGE, np.inf, edges))
+    arrays = {name.replace("mix_", "oblique_"): array for name, array in parts.arrays.items()}
+    return arrays | {
+        "nodes": nodes.view(np.uint64),
+        "detail": detail,
+        "thresholds": thresholds,
+        "threshold_starts": starts,
+    }
 
 
 def sections_of(metadata: dict[str, Any]) -> dict[str, Parts]:

@@ -1,16 +1,8 @@
-"""Trees as plain arrays.
+"""The kinds of node, and a tree as the grower makes it.
 
-All nodes of all trees lie in one array. Children are adjacent and come after their parent, so a
-step is `child + goes_right`. A stump on column 3 and its two leaves:
-
-    nodes   (child 1, column 3, cut 17, NUMBER)  (child 0, LEAF)  (child 1, LEAF)
-    values  [[-0.4], [0.4]]
-
-A row goes left when `x <= edges[column, cut - 1]`; that is, when its bin code is at most `cut`.
-
-At a category, `cut` 0 means a bit for each code, in n_levels // 64 + 1 words, set for those that go
-right. Deep nodes see few of a large category's levels, and list them instead: `cut // 2` words of
-one code each, which go left if `cut` is odd and right if it is even. All others go the other way.
+The grower's `BinnedTrees` are laid out as the `Trees` of a model (see `trees.py`), but for how a
+numeric split is stored: a row goes left when its bin code is at most `threshold_bin`, which is when
+`x <= edges[column, threshold_bin - 1]`. At a category, `threshold_bin` holds the `listing`.
 """
 
 from typing import NamedTuple
@@ -50,7 +42,7 @@ class BinnedTrees(NamedTuple):
     cover: Array  # float32 [node]: the share of the tree's training weight that came here
     detail: Array  # uint32 [node], or empty where only numbers are split
     level_sets: Array  # uint64 words
-    oblique_columns: Array  # uint16 [combination, term]
-    oblique_weights: Floats  # [combination, term + 1]: the coefficients, then the threshold
-    centers: Floats  # [column]: subtracted before combining, and so what a gap counts as
+    oblique_columns: Array  # uint16 [oblique split, term]
+    oblique_weights: Floats  # [oblique split, term + 1]: the coefficients, then the threshold
+    centers: Floats  # [column]: subtracted first, and so what a missing value counts as
     values: Floats  # [value, width]; leaves may share a row

@@ -8,16 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Self
 
-import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Floats
 from ensembles.columns.schema import Schema
 from ensembles.errors import ModelFileError
 from ensembles.model import file
 from ensembles.model.base import Model, Parts
 from ensembles.model.calibration import ProbabilityMap
-from ensembles.model.checks import damaged, require, take
+from ensembles.model.checks import damaged, require
 from ensembles.model.describe import Names
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -43,19 +42,16 @@ class Provenance(NamedTuple):
 
     dataset: str  # the digest of the training table
     recipe: dict[str, Any]
-    row_hashes: Array | None = None  # uint64: recognises training rows without holding them
 
     def parts(self) -> Parts:
-        arrays = {} if self.row_hashes is None else {"row_hashes": self.row_hashes}
-        return Parts({"dataset": self.dataset, "recipe": self.recipe}, arrays)
+        return Parts(self._asdict(), {})
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         dataset, recipe = parts.header.get("dataset"), parts.header.get("recipe")
         if not isinstance(dataset, str) or not isinstance(recipe, dict):
             raise damaged("its provenance is malformed")
-        hashes = take(parts, "row_hashes", np.uint64, None) if parts.arrays else None
-        return cls(dataset, recipe, hashes)
+        return cls(dataset, recipe)
 
 
 class _Decision(BaseModel):

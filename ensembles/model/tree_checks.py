@@ -4,51 +4,36 @@ import numpy as np
 
 from ensembles.model.base import Parts
 from ensembles.model.checks import require, take
-from ensembles.model.nodes import (
-    CATEGORY,
-    LEAF,
-    MAX_BINS,
-    MAX_LEVELS,
-    NODE,
-    OBLIQUE,
-    BinnedTrees,
-    Binning,
-)
-
-NO_EDGE = np.finfo(np.float64).max  # stands for the padding, since a file holds no infinities
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_LEVELS, OBLIQUE
+from ensembles.model.trees import MAX_THRESHOLDS, TREE_NODE, Trees
 
 
-def read_binning(parts: Parts, n_features: int) -> Binning:
-    edges = take(parts, "edges", np.float64, n_features, MAX_BINS)
-    n_levels = take(parts, "n_levels", np.int64, n_features)
-    in_order = (edges[:, :-1] <= edges[:, 1:]).all() and (edges[:, -1] == NO_EDGE).all()
-    require(in_order, "the bin edges are out of order")
-    require(((n_levels >= 0) & (n_levels <= MAX_LEVELS)).all(), "a count of levels is wrong")
-    return Binning(np.where(edges == NO_EDGE, np.inf, edges), n_levels)
-
-
-def read_trees(parts: Parts, binning: Binning, n_trees: int, width: int) -> BinnedTrees:
-    nodes = take(parts, "nodes", np.uint64, None).view(NODE)
+def read_trees(parts: Parts, n_features: int, n_trees: int, width: int) -> Trees:
+    nodes = take(parts, "nodes", np.uint64, None).view(TREE_NODE)
     oblique_columns = take(parts, "oblique_columns", np.uint16, None, None)
-    n_mixes, n_terms = oblique_columns.shape
-    trees = BinnedTrees(
+    n_oblique, n_terms = oblique_columns.shape
+    trees = Trees(
         roots=take(parts, "roots", np.int64, n_trees + 1),
         votes=take(parts, "votes", np.float64, n_trees),
         nodes=nodes,
         cover=take(parts, "cover", np.float32, len(nodes)),
-        detail=take(parts, "detail", np.uint32, None),
+        detail=take(parts, "detail", np.uint32, len(nodes)),
+        thresholds=take(parts, "thresholds", np.float64, None, finite=False),
+        threshold_starts=take(parts, "threshold_starts", np.int64, n_features + 1),
+        n_levels=take(parts, "n_levels", np.int64, n_features),
         level_sets=take(parts, "level_sets", np.uint64, None),
         oblique_columns=oblique_columns,
-        oblique_weights=take(parts, "oblique_weights", np.float64, n_mixes, n_terms + 1),
-        centers=take(parts, "centers", np.float64, len(binning.n_levels) if n_mixes else None),
+        oblique_weights=take(parts, "oblique_weights", np.float64, n_oblique, n_terms + 1),
+        centers=take(parts, "centers", np.float64, n_features if n_oblique else None),
         values=take(parts, "values", np.float64, None, width),
     )
     _check_shape(trees)
-    _check_splits(trees, binning)
+    _check_columns(trees)
+    _check_splits(trees)
     return trees
 
 
-def _check_shape(trees: BinnedTrees) -> None:
+def _check_shape(trees: Trees) -> None:
     roots, n_nodes = trees.roots, len(trees.nodes)
     spans_all = roots[0] == 0 and roots[-1] == n_nodes and (roots[:-1] < roots[1:]).all()
     require(spans_all, "the roots are out of order")
@@ -65,25 +50,35 @@ def _check_shape(trees: BinnedTrees) -> None:
     require((trees.cover > 0).all(), "a node is empty")
 
 
-def _check_splits(trees: BinnedTrees, binning: Binning) -> None:
-    kinds, columns, n_features = trees.nodes["kind"], trees.nodes["column"], len(binning.n_levels)
+def _check_columns(trees: Trees) -> None:
+    n_levels, starts, thresholds = trees.n_levels, trees.threshold_starts, trees.thresholds
+    require(((n_levels >= 0) & (n_levels <= MAX_LEVELS)).all(), "a count of levels is wrong")
+    spans_all = starts[0] == 0 and starts[-1] == len(thresholds) <= MAX_THRESHOLDS
+    require(spans_all and (starts[:-1] <= starts[1:]).all(), "the thresholds fit no columns")
+    require(not np.diff(starts)[n_levels > 0].any(), "a category has thresholds")
+    descents = np.flatnonzero(thresholds[:-1] >= thresholds[1:]) + 1
+    in_order = np.isin(descents, starts).all() and not np.isnan(thresholds).any()
+    require(in_order, "the thresholds are out of order")
+
+
+def _check_splits(trees: Trees) -> None:
+    kinds, columns, listings = (trees.nodes[name] for name in ("kind", "column", "listing"))
     require(kinds.max() <= LEAF, "a node is of no known kind")
     highest_column = max(columns.max(), trees.oblique_columns.max(initial=0))
-    require(highest_column < n_features, "a column is unknown")
-    on_levels = (binning.n_levels > 0)[columns]
-    misfits = (kinds < CATEGORY) & (on_levels | (trees.nodes["threshold_bin"] == 0))
-    require(not (misfits | ((kinds == CATEGORY) & ~on_levels)).any(), "a split misfits its column")
-    by_levels, by_mix = np.flatnonzero(kinds == CATEGORY), np.flatnonzero(kinds == OBLIQUE)
-    has_detail = len(by_levels) or len(by_mix) or len(trees.level_sets)
+    require(highest_column < len(trees.n_levels), "a column is unknown")
+    require(not listings[kinds != CATEGORY].any(), "a node lists levels of no category")
+
+    own = np.flatnonzero(kinds < CATEGORY)
+    first, end = trees.threshold_starts[:-1][columns[own]], trees.threshold_starts[1:][columns[own]]
     require(
-        len(trees.detail) in (len(kinds), len(kinds) if has_detail else 0), "details are absent"
+        ((first <= trees.detail[own]) & (trees.detail[own] < end)).all(), "a threshold is absent"
     )
-    cuts = trees.nodes["threshold_bin"][by_levels].astype(np.int64)
-    n_words = np.where(
-        cuts, np.maximum(cuts // 2, 1), binning.n_levels[columns[by_levels]] // 64 + 1
-    )
-    require(
-        (trees.detail[by_levels] + n_words <= len(trees.level_sets)).all(),
-        "a set of levels is absent",
-    )
-    require((trees.detail[by_mix] < len(trees.oblique_columns)).all(), "a combination is absent")
+
+    own = np.flatnonzero(kinds == CATEGORY)
+    n_levels, listing = trees.n_levels[columns[own]], listings[own].astype(np.int64)
+    n_words = np.where(listing, np.maximum(listing // 2, 1), n_levels // 64 + 1)
+    fits = (n_levels > 0) & (trees.detail[own] + n_words <= len(trees.level_sets))
+    require(fits.all(), "a set of levels is absent")
+
+    fits = trees.detail[kinds == OBLIQUE] < len(trees.oblique_columns)
+    require(fits.all(), "an oblique split is absent")

@@ -124,23 +124,26 @@ class TreeReader:
         return int(index) if self._names.classes is None else self._names.classes[index]
 
     def _split(self, at: int) -> _Split | None:
-        left, column, cut, kind = self._trees.nodes.item(at)
+        left, column, listed, kind = self._trees.nodes.item(at)
         if kind == LEAF:
             return None
         if kind == CATEGORY:
-            return self._category(at, column, cut, left)
+            return self._category(at, column, listed, left)
         if kind == OBLIQUE:
-            return self._combination(at, left)
-        name, edge = self._names.features[column], self._model.binning.edges.item(column, cut - 1)
+            return self._oblique(at, left)
+        name, edge = (
+            self._names.features[column],
+            self._trees.thresholds.item(self._trees.detail[at]),
+        )
         threshold = edge if math.isfinite(edge) else None
-        condition = f"{name} is not missing" if threshold is None else f"{name} <= {_exact(edge)}"
+        condition = f"{name} is not missing" if edge == math.inf else f"{name} <= {_exact(edge)}"
         fields = {"feature": name, "threshold": threshold}
         return _Split(fields, condition, left, left + 1, kind == NUMBER)
 
-    def _category(self, at: int, column: int, cut: int, left: int) -> _Split:
+    def _category(self, at: int, column: int, listed: int, left: int) -> _Split:
         """List the levels of the side that has fewer, and call that side the left."""
-        name, n_levels = self._names.features[column], self._model.binning.n_levels.item(column)
-        bits = level_sides(self._trees.level_sets[self._trees.detail[at] :], cut, n_levels)
+        name, n_levels = self._names.features[column], self._trees.n_levels.item(column)
+        bits = level_sides(self._trees.level_sets[self._trees.detail[at] :], listed, n_levels)
         side = int(2 * np.count_nonzero(bits[1:]) < n_levels)
         labels = self._names.levels[column] or range(n_levels)
         codes = np.flatnonzero(bits[1 : 1 + len(labels)] == side)
@@ -149,10 +152,10 @@ class TreeReader:
         fields = {"feature": name, "threshold": None, "levels": levels}
         return _Split(fields, condition, left + side, left + 1 - side, bits[0] == side)
 
-    def _combination(self, at: int, left: int) -> _Split:
-        mix = self._trees.detail[at]
-        *weights, threshold = self._trees.oblique_weights[mix].tolist()
-        columns = self._trees.oblique_columns[mix].tolist()
+    def _oblique(self, at: int, left: int) -> _Split:
+        split = self._trees.detail[at]
+        *weights, threshold = self._trees.oblique_weights[split].tolist()
+        columns = self._trees.oblique_columns[split].tolist()
         terms = [
             {
                 "feature": self._names.features[column],
@@ -163,7 +166,7 @@ class TreeReader:
         ]
         text = " ".join(f"{t['weight']:+.4g} ({t['feature']} {-t['center']:+.4g})" for t in terms)
         fields = {"feature": text, "threshold": threshold, "terms": terms}
-        # A gap counts as its column's center, so a row of gaps has the value 0.
+        # A missing value counts as its column's center, so a row of them has the value 0.
         return _Split(fields, f"{text} <= {_exact(threshold)}", left, left + 1, threshold >= 0)
 
 

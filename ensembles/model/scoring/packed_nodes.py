@@ -1,8 +1,9 @@
 """A model's splits in the form that is quickest to follow, made when it first scores.
 
-A *split* is a split that names both of its *ends*, so that leaves need no nodes. Its other fields
-are a node's. A branch on its kind must be easy to predict, so where a model has categories, every
-split that can be is spelled out as one kind: a set with a bit for each code.
+A packed node is a split that names both of its *ends*, so that leaves need no nodes. Its other
+fields are a node's, but a numeric split's `detail` is its threshold's bin: the highest code that
+goes left. A branch on a split's kind would be hard to predict, so where a model has categories,
+every split that can be is expanded to one kind: a set with a bit for each code.
 """
 
 from functools import cache
@@ -11,21 +12,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats, Record
+from ensembles.arrays import Array, Bools, Floats, Record
 from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.jit.intrinsics import choose
-from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, OBLIQUE, BinnedTrees
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS
 from ensembles.model.split_rules import level_goes_right, number_goes_right, oblique_value
+from ensembles.model.trees import Trees
 
 PACKED_NODE = np.dtype(
-    [("ends", "u4", 2), ("detail", "u4"), ("column", "u2"), ("cut", "u1"), ("kind", "u1")]
+    [("ends", "u4", 2), ("detail", "u4"), ("column", "u2"), ("listing", "u1"), ("kind", "u1")]
 )
 AT_LEAF = 1 << 31  # an end is the index of a split, or this plus a row of values
 
-# What the splits of a model are.
+# The kinds of split that a model has, each with a loop of its own.
 ALL_NUMBERS, ALL_SETS, VARIOUS = range(3)
 
-_MOST_SPELLED_WORDS = 8  # a list of levels stays one if its set would take more
+_MAX_EXPANDED_WORDS = 8  # a list of levels stays one if its set would take more
 _N_CODES = MAX_BINS + 1
 
 
@@ -46,51 +48,48 @@ def packed_goes_right(
     if variety == ALL_SETS:
         return level_goes_right(packed.level_sets, split.detail, 0, codes[split.column, row])
     if variety == ALL_NUMBERS or split.kind < CATEGORY:
-        return number_goes_right(codes[split.column, row], split.cut, split.kind)
+        return number_goes_right(codes[split.column, row], split.detail, split.kind)
     if split.kind == CATEGORY:
         return level_goes_right(
-            packed.level_sets, split.detail, split.cut, codes[split.column, row]
+            packed.level_sets, split.detail, split.listing, codes[split.column, row]
         )
     weights = packed.oblique_weights[split.detail]
-    return (
-        oblique_value(packed.oblique_columns[split.detail], weights, packed.centers, raw, row)
-        > weights[-1]
-    )
+    columns = packed.oblique_columns[split.detail]
+    return oblique_value(columns, weights, packed.centers, raw, row) > weights[-1]
 
 
-def pack_nodes(trees: BinnedTrees, n_levels: Array) -> tuple[PackedNodes, Array]:
-    """The splits, and the end that stands for each node."""
-    n_words = n_levels // 64 + 1
-    n_words[n_words > _MOST_SPELLED_WORDS] = 0
+def pack_nodes(trees: Trees, is_wide: Bools) -> tuple[PackedNodes, Array]:
+    """The packed splits, and the end that stands for each node."""
+    n_words = trees.n_levels // 64 + 1
+    n_words[n_words > _MAX_EXPANDED_WORDS] = 0
     ends, parents = np.empty((2, len(trees.nodes)), np.uint32)
     splits = np.empty((len(ends) - len(trees.votes)) // 2, PACKED_NODE)
-    n_spelled = _fill_splits(trees, n_words, ends, parents, splits)
+    n_expanded = _fill_splits(trees, n_words, ends, parents, splits)
     sets = trees.level_sets
     if len(sets):
-        sets = np.concatenate([sets, _number_sets(), np.zeros(n_spelled, np.uint64)])
-        _spell_out(splits, n_words, sets, len(trees.level_sets), len(sets) - n_spelled)
+        sets = np.concatenate([sets, _number_sets(), np.zeros(n_expanded, np.uint64)])
+        _expand_to_sets(
+            splits, n_words, is_wide, sets, len(trees.level_sets), len(sets) - n_expanded
+        )
     variety = ALL_SETS if len(sets) else ALL_NUMBERS
-    if len(trees.oblique_columns) or (len(sets) and splits["cut"].any()):
+    if len(trees.oblique_columns) or (len(sets) and (is_wide.any() or splits["listing"].any())):
         variety = VARIOUS
-    return PackedNodes(
-        splits, sets, trees.oblique_columns, trees.oblique_weights, trees.centers, variety
-    ), ends
+    oblique = trees.oblique_columns, trees.oblique_weights, trees.centers
+    return PackedNodes(splits, sets, *oblique, variety), ends
 
 
 @cache
 def _number_sets() -> Array:
-    """The set of each kind of split of a number, and each cut."""
-    kinds, cuts, codes = np.ogrid[:CATEGORY, :_N_CODES, :_N_CODES]
-    is_right = unwrap(number_goes_right)(codes, cuts, kinds)
+    """The set of each kind of numeric split, at each bin of a byte."""
+    kinds, bins, codes = np.ogrid[:CATEGORY, :_N_CODES, :_N_CODES]
+    is_right = unwrap(number_goes_right)(codes, bins, kinds)
     return np.packbits(is_right, bitorder="little").view(np.uint64)
 
 
 @kernel
-def _fill_splits(
-    trees: BinnedTrees, n_words: Array, ends: Array, parents: Array, splits: Array
-) -> int:
+def _fill_splits(trees: Trees, n_words: Array, ends: Array, parents: Array, splits: Array) -> int:
     """Returns the words that the lists of levels will take as sets."""
-    n_splits, n_spelled = 0, 0
+    n_splits, n_expanded = 0, 0
     for index in range(len(ends)):
         node = trees.nodes[index]
         ends[index] = choose(node.kind == LEAF, AT_LEAF + node.child, n_splits)
@@ -99,25 +98,28 @@ def _fill_splits(
     for at in range(n_splits):
         split, node = splits[at], trees.nodes[parents[at]]
         split.ends[0], split.ends[1] = ends[node.child], ends[node.child + 1]
-        split.detail = trees.detail[parents[at]] if len(trees.detail) else 0
-        split.column, split.cut, split.kind = node.column, node.threshold_bin, node.kind
-        n_spelled += n_words[node.column] * ((node.kind == CATEGORY) & (node.threshold_bin != 0))
-    return n_spelled
+        before_column = choose(node.kind < CATEGORY, trees.threshold_starts[node.column] - 1, 0)
+        split.detail = trees.detail[parents[at]] - before_column
+        split.column, split.listing, split.kind = node.column, node.listing, node.kind
+        n_expanded += n_words[node.column] * ((node.kind == CATEGORY) & (node.listing != 0))
+    return n_expanded
 
 
 @kernel
-def _spell_out(splits: Array, n_words: Array, sets: Array, first_number: int, free: int) -> None:
+def _expand_to_sets(
+    splits: Array, n_words: Array, is_wide: Bools, sets: Array, first_number: int, free: int
+) -> None:
     """`sets` has `_number_sets` from `first_number` on, and zeros from `free` on."""
     for split in splits:
-        if split.kind < CATEGORY:
-            split.detail = first_number + (split.kind * _N_CODES + split.cut) * _N_CODES // 64
-            split.kind, split.cut = CATEGORY, 0
-        elif split.kind != OBLIQUE and split.cut and n_words[split.column]:
+        if split.kind < CATEGORY and not is_wide[split.column]:
+            split.detail = first_number + (split.kind * _N_CODES + split.detail) * _N_CODES // 64
+            split.kind, split.listing = CATEGORY, 0
+        elif split.kind == CATEGORY and split.listing and n_words[split.column]:
             words = sets[free : free + n_words[split.column]]
-            for code in sets[split.detail : split.detail + (split.cut >> 1)]:
+            for code in sets[split.detail : split.detail + (split.listing >> 1)]:
                 if code < 64 * len(words):
                     words[code >> unsigned(6)] |= unsigned(1) << (code & unsigned(63))
-            for word in range(len(words) * (split.cut & 1)):  # the listed ones go left
+            for word in range(len(words) * (split.listing & 1)):  # the listed ones go left
                 words[word] = ~words[word]
-            split.detail, split.cut = free, 0
+            split.detail, split.listing = free, 0
             free += len(words)

@@ -1,11 +1,11 @@
 """Adding up the leaves that a block of rows reaches.
 
-Following one row down one tree waits on memory at every step. So the crown of a tree is *swept*
-over all rows (see `crowns.py`), and the rest is *walked* by thousands of rows in step, whose waits
-overlap; a few rows walk many trees in step instead. Either way the values are added in the order
-of the trees, so a row's answer does not depend on its batch.
+Following one row down one tree waits on memory at every step. So the top levels of a tree are
+*swept* over all rows (see `top_levels.py`), and the rest is *walked* by thousands of rows in step,
+whose waits overlap; a few rows walk many trees in step instead. Either way the values are added in
+the order of the trees, so a row's answer does not depend on its batch.
 
-A *walker* is one word: the split where it stands, its row, and its slot among the leaves found.
+A *walker* is one word: the packed node where it stands, its row, and its slot among the leaves.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +14,6 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import helper, kernel, routine, unsigned
-from ensembles.model.nodes import BinnedTrees
 from ensembles.model.scoring.packed_nodes import (
     ALL_NUMBERS,
     ALL_SETS,
@@ -24,38 +23,37 @@ from ensembles.model.scoring.packed_nodes import (
     pack_nodes,
     packed_goes_right,
 )
-from ensembles.model.scoring.top_levels import (
-    TILE_ROWS,
-    TopLevels,
-    find_top_levels,
-    plane_tiles,
-    sweep,
-)
+from ensembles.model.scoring.planes import TILE_ROWS
+from ensembles.model.scoring.threshold_bins import ThresholdBinner
+from ensembles.model.scoring.top_levels import TopLevels, find_top_levels, sweep
+from ensembles.model.split_rules import raw_values
+from ensembles.model.trees import Trees
 
 _ROW_SHIFT, _SLOT_SHIFT = unsigned(32), unsigned(48)
 _NEXT_ROW = unsigned(1 << 32 | 1 << 48)  # and the next slot
 _PLACE = unsigned(0xFFFF_FFFF << 32)  # a walker's row and slot
 
-_MOST_WALKERS = 2048  # unless one tree's rows are more
+_MAX_WALKERS = 2048  # unless one tree's rows are more
 _NO_TILES = np.empty((0, 0, TILE_ROWS), np.uint8)
+_NO_RAW = raw_values(None)
 
 
 class Block(NamedTuple):
     n_rows: int  # under 2 ** 16
-    codes: Array  # uint16 [column, row]
+    codes: Array  # [column, row]
     tiles: Array  # none if the rows are too few to sweep
-    raw: Floats  # [row, column], for combinations only
+    raw: Floats  # [row, column], for oblique splits only
 
 
 class Scorer:
     """The arrays that scoring derives from checked trees."""
 
-    def __init__(self, trees: BinnedTrees, n_levels: Array) -> None:
-        self._values, self._n_levels = trees.values, n_levels
-        self._packed, ends = pack_nodes(trees, n_levels)
-        self._tops, self._planes = find_top_levels(trees, self._packed, ends, n_levels)
+    def __init__(self, trees: Trees) -> None:
+        self.binner, self._values = ThresholdBinner(trees), trees.values
+        self._packed, ends = pack_nodes(trees, self.binner.is_wide)
+        self._tops, self._planes = find_top_levels(trees, self._packed, ends, self.binner.is_wide)
         # A tile costs the same however few its rows. Measured: from so many on, it beats walking.
-        self._least_swept_rows = 6 + len(self._tops.moves) // len(trees.votes) // 10
+        self._min_swept_rows = 6 + len(self._tops.moves) // len(trees.votes) // 10
         # Leaves of one class share the first values, which are 1 for it and 0 for the others.
         first = trees.values[: trees.values.shape[1]]
         is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
@@ -63,14 +61,14 @@ class Scorer:
 
     @property
     def nbytes(self) -> int:
-        own = self._packed.splits, self._packed.level_sets, *self._tops, self._planes
+        own = self._packed.splits, self._packed.level_sets, *self._tops, self._planes, self.binner
         return sum(array.nbytes for array in own)
 
-    def block(self, codes: Array, raw: Floats) -> Block:
-        n_rows = codes.shape[1]
-        if n_rows < self._least_swept_rows:
-            return Block(n_rows, codes, _NO_TILES, raw)
-        return Block(n_rows, codes, plane_tiles(self._planes, self._n_levels, codes), raw)
+    def block(self, X: Floats) -> Block:
+        codes = self.binner.codes(X)
+        tiles = self._planes.tiles(codes) if len(X) >= self._min_swept_rows else _NO_TILES
+        raw = raw_values(X) if len(self._packed.oblique_columns) else _NO_RAW
+        return Block(len(X), codes, tiles, raw)
 
     def add(self, block: Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
         """Add those trees to `sums` [output, row], in Fortran order if a leaf has many values."""
@@ -88,7 +86,7 @@ class Scorer:
                 last,
                 votes,
                 sums if self._values.shape[1] == 1 else sums.T,
-                np.empty((3, max(n_rows, _MOST_WALKERS)), np.uint64),
+                np.empty((3, max(n_rows, _MAX_WALKERS)), np.uint64),
             )
 
 
@@ -142,7 +140,7 @@ def _add_whole(
     sums: Floats,
     scratch: Array,
 ) -> None:
-    """Add a tree that is all crown."""
+    """Add a tree whose top levels are all of it."""
     exits, terms = scratch[0].view(np.uint8), scratch[1].view(np.float64)
     sweep(tops, tree, tiles, exits, packed.splits)
     ends = tops.ends[tops.trees[tree].first_exit : tops.trees[tree + 1].first_exit]

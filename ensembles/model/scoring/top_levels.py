@@ -1,14 +1,14 @@
-"""The top of each tree, tested on all rows at once in vector instructions.
+"""The top levels of each tree, tested on all rows at once in vector instructions.
 
 Testing a split on every row costs about a hundredth of following one row through it. So a tree's
-*crown* is the splits that over a hundredth of its rows reach, or all of a small tree. Each row
-holds a byte, its *exit*, which starts as 0. A split's left side keeps the split's exit and its
-right side takes a new one, so that a split is one *move*:
+*top* is the splits that over a hundredth of its rows reach, or all of a small tree. Each row holds
+a byte, its *exit*, which says where it stands and starts as 0. A split's left side keeps the
+split's exit and its right side takes a new one, so that a split is one *move*:
 
-    exit = to if exit == at and plane & mask > cut else exit
+    exit = to if exit == at and plane & mask > limit else exit
 
-A *plane* is a byte for each row. That of a number is its code, less 1 where gaps go right. A
-category has a plane for every eight levels, with a bit for each, and its split has a move for each.
+A *plane* is a column as one byte a row (see `planes.py`). A numeric split is one move. A category's
+split has a move for each plane that holds a level which goes right.
 """
 
 from typing import Any, NamedTuple
@@ -16,26 +16,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from ensembles.arrays import Array, Record
+from ensembles.arrays import Array, Bools, Record
 from ensembles.jit.decorators import helper, kernel, signed
 from ensembles.jit.intrinsics import instruction, prefetch
 from ensembles.jit.simd import load, store
-from ensembles.model.nodes import CATEGORY, LEAF, OBLIQUE, BinnedTrees
+from ensembles.model.nodes import CATEGORY, LEAF, OBLIQUE
 from ensembles.model.scoring.packed_nodes import PACKED_NODE, PackedNodes
+from ensembles.model.scoring.planes import MAX_PLANES, TILE_ROWS, Planes, number_planes, wide_key
+from ensembles.model.trees import Trees
 
-MOVE = np.dtype([("plane", "u4"), ("at", "u1"), ("to", "u1"), ("mask", "u1"), ("cut", "u1")])
+MOVE = np.dtype([("plane", "u4"), ("at", "u1"), ("to", "u1"), ("mask", "u1"), ("limit", "u1")])
 TREE_TOP = np.dtype(
     [(name, "u4") for name in ("root", "first_split", "first_move", "first_exit", "is_whole")]
 )
-TILE_ROWS = 256  # whose exits stay in four vector registers
 
 _SPLITS_PER_LINE = 64 // PACKED_NODE.itemsize
-_MOST_EXITS = 256
+_MAX_EXITS = 256
 _VECTOR_ROWS = TILE_ROWS // 4
-_MOST_PLANES = 32  # of one column
-_MOST_MOVES = 512
-_MOST_WHOLE_SPLITS = 96
-_LEAST_COVER = 1 / 128  # for each move
+_MAX_MOVES = 512
+_MAX_WHOLE_SPLITS = 96
+_WIDE = -1  # in place of a column's number of planes
+_MIN_COVER = 1 / 128  # for each move
 
 
 class TopLevels(NamedTuple):
@@ -45,41 +46,40 @@ class TopLevels(NamedTuple):
 
 
 def find_top_levels(
-    trees: BinnedTrees, packed: PackedNodes, ends: Array, n_levels: Array
-) -> tuple[TopLevels, Array]:
-    """The tops, and their planes as column * _MOST_PLANES + which of the column's it is."""
+    trees: Trees, packed: PackedNodes, ends: Array, is_wide: Bools
+) -> tuple[TopLevels, Planes]:
+    """The top of each tree, and the planes that their moves test."""
     n_splits = np.diff(trees.roots) // 2
-    n_planes = np.where(n_levels < 8 * _MOST_PLANES, n_levels // 8 + 1, 0)
-    most_moves = np.minimum(n_splits * max(n_planes.max(), 1), _MOST_MOVES)
+    n_planes = np.where(trees.n_levels < 8 * MAX_PLANES, trees.n_levels // 8 + 1, 0)
+    n_planes[is_wide] = _WIDE
+    max_moves = np.minimum(n_splits * max(n_planes.max(), 1), _MAX_MOVES)
     tops = TopLevels(
         np.zeros(len(trees.roots), TREE_TOP),
-        np.empty(most_moves.sum() + _MOST_PLANES, MOVE),
-        np.empty(np.minimum(n_splits + 1, _MOST_EXITS).sum(), np.uint32),
+        np.empty(max_moves.sum() + MAX_PLANES, MOVE),
+        np.empty(np.minimum(n_splits + 1, _MAX_EXITS).sum(), np.uint32),
     )
     _choose_top_levels(trees, packed, ends, n_planes, tops)
     n_moves, n_exits = tops.trees[["first_move", "first_exit"]][-1]
     moves = tops.moves[:n_moves].view(np.uint64).copy().view(MOVE)
-    is_used = np.zeros(len(n_levels) * _MOST_PLANES, bool)
-    is_used[moves["plane"]] = True
-    moves["plane"] = is_used.cumsum(dtype=np.uint32)[moves["plane"]] - 1
-    return TopLevels(tops.trees, moves, tops.ends[:n_exits].copy()), np.flatnonzero(is_used)
+    planes = number_planes(moves, trees)
+    return TopLevels(tops.trees, moves, tops.ends[:n_exits].copy()), planes
 
 
 @kernel
 def _choose_top_levels(
-    trees: BinnedTrees, packed: PackedNodes, ends: Array, n_planes: Array, tops: TopLevels
+    trees: Trees, packed: PackedNodes, ends: Array, n_planes: Array, tops: TopLevels
 ) -> None:
     for tree in range(len(trees.votes)):
         own, following = tops.trees[tree], tops.trees[tree + 1]
         root, n_splits = trees.roots[tree], (trees.roots[tree + 1] - trees.roots[tree]) // 2
         moves, exits = tops.moves[own.first_move :], tops.ends[own.first_exit :]
         exits[0], n_moves, n_exits = root, 0, 1
-        # The bar falls by halves, so that the splits that most rows reach come first.
-        bar = 1.0
-        while bar > _LEAST_COVER:
-            bar = bar / 2 if n_splits > _MOST_WHOLE_SPLITS else 0.0
+        # The least cover falls by halves, so that the splits that most rows reach come first.
+        min_cover = 1.0
+        while min_cover > _MIN_COVER:
+            min_cover = min_cover / 2 if n_splits > _MAX_WHOLE_SPLITS else 0.0
             n_moves, n_exits = _extend(
-                trees, packed, ends, n_planes, bar, moves, n_moves, exits, n_exits
+                trees, packed, ends, n_planes, min_cover, moves, n_moves, exits, n_exits
             )
         for at in range(n_exits):
             exits[at] = ends[exits[at]]
@@ -91,24 +91,26 @@ def _choose_top_levels(
 
 @helper
 def _extend(
-    trees: BinnedTrees,
+    trees: Trees,
     packed: PackedNodes,
     ends: Array,
     n_planes: Array,
-    bar: float,
+    min_cover: float,
     moves: Array,
     n_moves: int,
     exits: Array,
     n_exits: int,
 ) -> tuple[int, int]:
-    """Add the splits that have a cover of `bar` for each move. `exits` holds nodes meanwhile."""
+    """Add the splits with `min_cover` for each move. `exits` holds nodes meanwhile."""
     at = 0
-    while at < n_exits < _MOST_EXITS:
+    while at < n_exits < _MAX_EXITS:
         node, cover, count = trees.nodes[exits[at]], trees.cover[exits[at]], -1
-        if node.kind != LEAF and cover >= bar:
+        if node.kind != LEAF and cover >= min_cover:
             split = packed.splits[ends[exits[at]]]
-            count = _write_tests(node, split, packed.level_sets, n_planes, moves[n_moves:])
-        if count < 0 or cover < bar * count or n_moves + count > _MOST_MOVES:
+            count = _write_tests(
+                trees, split, exits[at], packed.level_sets, n_planes, moves[n_moves:]
+            )
+        if count < 0 or cover < min_cover * count or n_moves + count > _MAX_MOVES:
             at += 1
             continue
         for move in moves[n_moves : n_moves + count]:
@@ -119,53 +121,34 @@ def _extend(
 
 
 @helper
-def _write_tests(node: Record, split: Record, sets: Array, n_planes: Array, moves: Array) -> int:
+def _write_tests(
+    trees: Trees, split: Record, index: int, sets: Array, n_planes: Array, moves: Array
+) -> int:
     """Write what a split's moves test and count them, or give -1 if it cannot be swept."""
-    first_plane = node.column * _MOST_PLANES
+    node = trees.nodes[index]
+    first_plane = node.column * MAX_PLANES
     if node.kind < CATEGORY:
-        move = moves[0]
-        move.plane, move.mask, move.cut = (
-            first_plane + node.kind,
-            255,
-            node.threshold_bin - node.kind,
-        )
+        move, threshold = moves[0], trees.detail[index]
+        move.plane, move.mask = first_plane + node.kind, 255
+        move.limit = threshold - trees.threshold_starts[node.column] + 1 - node.kind
+        if n_planes[node.column] == _WIDE:
+            move.plane = wide_key(threshold, node.kind)
         return 1
     if node.kind == OBLIQUE or not n_planes[node.column]:
         return -1
     count = 0
     for plane in range(n_planes[node.column]):
         move, word = moves[count], sets[split.detail + plane // 8]
-        move.plane, move.mask, move.cut = first_plane + plane, word >> (plane % 8 * 8), 0
+        move.plane, move.mask, move.limit = first_plane + plane, word >> (plane % 8 * 8), 0
         count += move.mask != 0
     return count
-
-
-def plane_tiles(planes: Array, n_levels: Array, codes: Array) -> Array:
-    """The planes of codes [column, row], as uint8 [tile, plane, row of the tile]."""
-    tiles = np.zeros((-(-codes.shape[1] // TILE_ROWS), len(planes), TILE_ROWS), np.uint8)
-    _fill_tiles(planes, n_levels, codes, tiles)
-    return tiles
-
-
-@kernel
-def _fill_tiles(planes: Array, n_levels: Array, codes: Array, tiles: Array) -> None:
-    for plane in range(len(planes)):
-        column, which = divmod(planes[plane], _MOST_PLANES)
-        for tile in range(len(tiles)):
-            own, cells = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
-            if n_levels[column]:
-                for row in range(len(own)):
-                    cells[row] = (own[row] >> 3 == which) << (own[row] & 7)
-            else:
-                for row in range(len(own)):
-                    cells[row] = own[row] - which
 
 
 @helper
 def sweep(tops: TopLevels, tree: int, tiles: Array, exits: Array, splits: Array) -> None:
     """Leave each row's exit in `exits`, which has room for whole tiles.
 
-    Memory would be idle meanwhile, so it fetches the tree's forks for the walk that follows.
+    Memory would be idle meanwhile, so it fetches the tree's packed nodes for the walk that follows.
     """
     own, following = tops.trees[tree], tops.trees[tree + 1]
     ahead = signed(own.first_split)
@@ -174,7 +157,7 @@ def sweep(tops: TopLevels, tree: int, tiles: Array, exits: Array, splits: Array)
         store(exits, first, 0)
         a = b = c = d = load(exits, first)
         for move in tops.moves[own.first_move : following.first_move]:
-            plane, test = move.plane * TILE_ROWS, (move.at, move.to, move.mask, move.cut)
+            plane, test = move.plane * TILE_ROWS, (move.at, move.to, move.mask, move.limit)
             a = _moved(a, load(planes, plane), test)
             b = _moved(b, load(planes, plane + _VECTOR_ROWS), test)
             c = _moved(c, load(planes, plane + 2 * _VECTOR_ROWS), test)

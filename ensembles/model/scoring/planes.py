@@ -1,0 +1,113 @@
+"""Bin codes as *planes* of one byte a row, which a vector instruction tests 64 rows at a time.
+
+A number's plane is its code, less 1 where missing values go right, so that code 0 wraps to 255.
+A category has a plane for every eight codes, with a bit for each.
+
+A wide column's codes do not fit a byte. They are first mapped to ranks among the few thresholds
+that the trees' top levels test, and each *window* of 254 ranks then has a plane of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensembles.arrays import Array
+from ensembles.jit.decorators import helper, kernel, signed, unsigned
+from ensembles.model.nodes import MAX_BINS
+from ensembles.model.trees import Trees
+
+TILE_ROWS = 256  # whose exits stay in four vector registers
+MAX_PLANES = 32  # of one category
+
+_WINDOW = MAX_BINS - 1
+_WIDE_KEY = 1 << 31
+_NO_WINDOW = -1
+
+
+class Planes(NamedTuple):
+    """Each field but `ranks` is an array [plane]."""
+
+    columns: Array
+    variants: Array  # a number's side for missing values, or which eight codes of a category
+    is_category: Array
+    first_ranks: Array  # a wide column's window, or _NO_WINDOW
+    first_thresholds: Array  # of the column
+    ranks: Array  # [threshold + 1]: how many thresholds before it the top levels test
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+    def tiles(self, codes: Array) -> Array:
+        """The planes of codes [column, row], as uint8 [tile, plane, row of the tile]."""
+        shape = -(-codes.shape[1] // TILE_ROWS), len(self.columns), TILE_ROWS
+        tiles = np.zeros(shape, np.uint8)
+        _fill_tiles(*self, codes, tiles)
+        return tiles
+
+
+@helper
+def wide_key(threshold: int, missing_side: int) -> int:
+    """What a move names until `number_planes`. Other moves name column * MAX_PLANES + variant."""
+    return _WIDE_KEY + 2 * threshold + missing_side
+
+
+def number_planes(moves: Array, trees: Trees) -> Planes:
+    """Replace each move's key with the index of its plane, and set the limits of wide columns."""
+    keys = moves["plane"].astype(np.int64)
+    is_wide = keys >= _WIDE_KEY
+    is_used = np.zeros(len(trees.n_levels) * MAX_PLANES, np.bool_)
+    is_used[keys[~is_wide]] = True
+    moves["plane"] = is_used.cumsum(dtype=np.uint32).take(keys, mode="clip") - 1
+    columns, variants = np.divmod(np.flatnonzero(is_used), MAX_PLANES)
+    planes = np.array([columns, variants, np.full(len(columns), _NO_WINDOW)])
+    ranks = np.zeros(0, np.int32)
+    if is_wide.any():
+        ranks, wanted, moves["limit"][is_wide] = _windows(keys[is_wide] - _WIDE_KEY, trees)
+        distinct, places = np.unique(wanted, axis=1, return_inverse=True)
+        moves["plane"][is_wide] = len(columns) + places.ravel()
+        planes = np.hstack([planes, distinct])
+    columns, variants, first_ranks = np.ascontiguousarray(planes)
+    is_category = trees.n_levels[columns] > 0
+    return Planes(
+        columns, variants, is_category, first_ranks, trees.threshold_starts[columns], ranks
+    )
+
+
+def _windows(keys: Array, trees: Trees) -> tuple[Array, Array, Array]:
+    """The ranks, each move's plane as [column, variant or first rank][move], and its limit."""
+    thresholds, sides = np.divmod(keys, 2)
+    is_tested = np.zeros(len(trees.thresholds) + 1, np.bool_)
+    is_tested[thresholds + 1] = True
+    ranks = is_tested.cumsum(dtype=np.int32)
+    columns = np.searchsorted(trees.threshold_starts, thresholds, "right") - 1
+    in_window = (ranks[thresholds] - ranks[trees.threshold_starts[columns]]) % _WINDOW
+    return ranks, np.array([columns, sides, ranks[thresholds] - in_window]), in_window + 1 - sides
+
+
+@kernel
+def _fill_tiles(
+    columns: Array,
+    variants: Array,
+    is_category: Array,
+    first_ranks: Array,
+    first_thresholds: Array,
+    ranks: Array,
+    codes: Array,
+    tiles: Array,
+) -> None:
+    for plane, column in enumerate(columns):
+        variant, first_rank = variants[plane], first_ranks[plane]
+        for tile in range(len(tiles)):
+            own, cells = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
+            if is_category[plane]:
+                for row in range(len(own)):
+                    cells[row] = (own[row] >> 3 == variant) << (own[row] & 7)
+            elif first_rank == _NO_WINDOW:
+                for row in range(len(own)):
+                    cells[row] = own[row] - variant
+            else:
+                own_ranks = ranks[first_thresholds[plane] :]
+                for row in range(len(own)):
+                    rank = own_ranks[unsigned(max(signed(own[row]) - 1, 0))] - first_rank
+                    cells[row] = (min(max(rank, 0), _WINDOW) + 1) * (own[row] != 0) - variant
