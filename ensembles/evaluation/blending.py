@@ -13,7 +13,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.folds import sample_rows
 from ensembles.imports import import_lock
-from ensembles.model.links import apply_link
+from ensembles.model.links import apply_link, log_odds_link
 from ensembles.model.vote_transforms import transform_votes
 
 # From weights to a loss that is summed over the rows, and its gradient.
@@ -76,7 +76,9 @@ def blended(predictions: Sequence[Floats], weights: Floats) -> Floats:
         for said, w in zip(predictions, weights, strict=True)
         if w
     ]
-    return apply_link(np.ascontiguousarray(np.sum(terms, axis=0).T), 1.0, "logit", n_outputs)
+    return apply_link(
+        np.ascontiguousarray(np.sum(terms, axis=0).T), 1.0, log_odds_link(n_outputs), n_outputs
+    )
 
 
 def unbiased_predictions(pool: Pool, units: Ints) -> Floats:
@@ -119,7 +121,7 @@ def _log_loss(trials: Sequence[Scored]) -> Objective:
     terms = np.array([transform_votes(trial.predictions, "log_odds").T for trial in trials])
 
     def objective(weights: Floats) -> tuple[float, Floats]:
-        said = apply_link(np.tensordot(weights, terms, 1), 1.0, "logit", n_classes)
+        said = apply_link(np.tensordot(weights, terms, 1), 1.0, log_odds_link(n_classes), n_classes)
         value = loss(Scored(y, said, weight)) * len(y)
         said[np.arange(len(y)), y] -= 1
         return value, np.tensordot(terms, said.T[-terms.shape[1] :] * weight)

@@ -14,7 +14,7 @@ from ensembles.model.committee import Committee
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.tree_ensemble import TreeEnsemble
 
-Scale: TypeAlias = Literal["value", "probability", "log_odds", "softmax"]
+Scale: TypeAlias = Literal["value", "probability", "log_odds", "softmax", "log"]
 
 
 class Explanation(NamedTuple):
@@ -38,16 +38,17 @@ def is_exact(model: Model) -> bool:
     """Whether the model's scores are a sum of trees that test one column at a time."""
     if isinstance(model, Committee):
         return (
-            model.link != "median"
+            model.aggregation != "median"
+            and model.link == "identity"
             and model.vote_transform in ("value", "soft")
             and all(
-                isinstance(member, Ensemble) and member.link != "logit" and is_exact(member)
+                isinstance(member, Ensemble) and member.link == "identity" and is_exact(member)
                 for member in model.members
             )
         )
     return (
         isinstance(model, TreeEnsemble)
-        and model.link != "median"
+        and model.aggregation != "median"
         and not len(model.trees.oblique_columns)
     )
 
@@ -96,7 +97,7 @@ def _explain_trees(
     contributions *= factor
     if model.n_classes == 2:
         # The trees speak for the second class, and the first is its mirror image.
-        whole = 1.0 if model.link == "probability" else 0.0
+        whole = 1.0 if model.link == "identity" else 0.0
         base_values = np.append(whole - base_values, base_values)
         scores = np.hstack([whole - scores, scores])
         contributions = np.hstack([0.0 - contributions, contributions])
@@ -117,6 +118,6 @@ def _mean_of_members(
 
 
 def _scale(model: TreeEnsemble) -> Scale:
-    if model.link == "logit":
-        return "log_odds" if model.n_classes == 2 else "softmax"
-    return "probability" if model.n_classes else "value"
+    if model.link == "identity":
+        return "probability" if model.n_classes else "value"
+    return "log_odds" if model.link == "logit" else model.link

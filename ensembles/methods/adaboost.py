@@ -24,7 +24,7 @@ from ensembles.methods.tally import Answers, standing
 from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.links import apply_link, score_width
+from ensembles.model.links import apply_link, log_odds_link, score_width
 from ensembles.run import Run
 
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
@@ -156,11 +156,12 @@ class _Booster(Reweighter):
         return standing(sums, watch, watch.weight).error, loss.measure(sums * self._factors[-1])
 
     def model(self, n_rounds: int) -> Ensemble:
-        fitted = apply_link(self._sums, self._factors[-1], "logit", self.data.n_classes)
+        link = log_odds_link(self.data.n_classes)
+        fitted = apply_link(self._sums, self._factors[-1], link, self.data.n_classes)
         return self.learner.assemble(
             self.members[:n_rounds],
             np.array(self.votes[:n_rounds]),
-            link="logit",
+            link=link,
             base=np.zeros(self._width),
             factors=np.array(self._factors[:n_rounds]),
             fitted=fitted if n_rounds == len(self.members) else None,

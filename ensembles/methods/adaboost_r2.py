@@ -15,7 +15,7 @@ from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, fr
 from ensembles.methods.tally import Answers, standing
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
-from ensembles.model.links import RunningMedians
+from ensembles.model.medians import RunningMedians
 from ensembles.run import Run
 
 _DEPTH = 10
@@ -135,7 +135,8 @@ class _Booster(Reweighter):
         return self.learner.assemble(
             self.members[:n_rounds],
             np.array(self.votes[:n_rounds]),
-            link="median",
+            link="identity",
+            aggregation="median",
             base=np.zeros(1),
             factors=np.ones(n_rounds),
         )

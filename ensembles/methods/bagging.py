@@ -81,7 +81,7 @@ class Bagged(TreeShape):
         return learner.assemble(
             members,
             np.ones(len(members)),
-            link=votes.link,
+            link="identity",
             base=np.zeros(votes.width),
             factors=1 / np.arange(1, len(members) + 1),
             history=history_of(rounds),

@@ -101,13 +101,14 @@ class TreeLearner(Learner):
 
     def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
         gains = np.array([member.importances for member in members])
-        if self.vote_transform != "value" or fields["link"] == "median":
+        if self.vote_transform != "value" or fields.get("aggregation") == "median":
             gains = _shares(gains)  # these trees' gains are not in the units of one loss
         return TreeEnsemble(
             n_features=self.data.n_features,
             n_classes=self.data.n_classes,
-            binning=self._bins.binning,
-            trees=join_trees([member.learned for member in members], votes, self._shared),
+            trees=join_trees(
+                [member.learned for member in members], votes, self._shared, self._bins.binning
+            ),
             importances=_shares((gains * votes[:, None]).sum(axis=0)),
             **fields,
         )

@@ -8,7 +8,7 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.jit.decorators import kernel, reordered
-from ensembles.model.links import Link, score_width
+from ensembles.model.links import Link, log_odds_link, score_width
 
 _LEAST_SHARE = 1e-15
 _FACTORS = 16
@@ -19,7 +19,7 @@ _LARGEST_ODDS = 1e43
 class Loss(ABC):
     """A loss on some rows. `measure` fills in `pull`, the negative gradient, and `hessian`."""
 
-    link: ClassVar[Link] = "identity"
+    link: Link = "identity"
     largest_step: ClassVar[float] = np.inf
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
@@ -113,12 +113,12 @@ class Huber(RobustLoss):
 
 
 class LogLoss(Loss):
-    link = "logit"
     # Where the hessian vanishes, Newton's step overshoots without bound. This is LogitBoost's cap.
     largest_step = 4.0
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         super().__init__(data)
+        self.link = log_odds_link(data.n_classes)
         self._padded = np.ones(-(-data.n_rows // _FACTORS) * _FACTORS)
         self._chances = self._padded[: data.n_rows]  # of each row's own class
 

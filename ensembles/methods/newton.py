@@ -105,6 +105,7 @@ class NewtonBooster(Booster):
             members,
             np.full(len(members), self.rate),
             link=link,
+            aggregation="sum",
             base=self._base,
             factors=np.array(self.factors[:n_rounds]),
             fitted=apply_link(self.scores, self.factors[-1], link, self.data.n_classes)

@@ -10,7 +10,7 @@ from ensembles.data import Data
 from ensembles.jit.decorators import helper, kernel, reordered
 from ensembles.methods.tally import Answers, miss_of
 from ensembles.model.ensemble import OutOfBag
-from ensembles.model.links import Link, apply_link, score_width
+from ensembles.model.links import apply_link, score_width
 
 _SAMPLE_ROWS = 2000
 _HALF = 0.5
@@ -28,7 +28,6 @@ class _Counts(NamedTuple):
 
 class VoteCount:
     def __init__(self, data: Data) -> None:
-        self.link: Link = "probability" if data.n_classes else "identity"
         self.width, n_rows = score_width(data.n_classes), data.n_rows
         self._data, self._total = data, float(data.weight.sum())
         self._counts = _Counts(
@@ -58,12 +57,12 @@ class VoteCount:
 
     def fitted(self) -> Floats:
         sums, share = self._counts.sums[_ALL], 1 / len(self._sample_votes)
-        return apply_link(sums, share, self.link, self._data.n_classes)
+        return apply_link(sums, share, "identity", self._data.n_classes)
 
     def out_of_bag(self) -> OutOfBag:
         counts = self._counts
         means = counts.sums[_UNSEEN] / np.maximum(counts.n_unseen, 1)
-        predictions = apply_link(means, 1.0, self.link, self._data.n_classes)
+        predictions = apply_link(means, 1.0, "identity", self._data.n_classes)
         predictions[counts.n_unseen == 0] = np.nan
         return OutOfBag(predictions, counts.sample, np.array(self._sample_votes))
 

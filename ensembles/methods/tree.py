@@ -25,7 +25,7 @@ class TreeRegression(SingleTree):
         return learner.assemble(
             [member],
             np.ones(1),
-            link="probability" if data.n_classes else "identity",
+            link="identity",
             base=np.zeros(answers.values.shape[1]),
             factors=np.ones(1),
             history=history_of([entries]),

@@ -13,7 +13,7 @@ from ensembles.methods.base import Classification, history_of
 from ensembles.methods.members import error_of, learn, report
 from ensembles.methods.panel import Panel
 from ensembles.model.base import Model
-from ensembles.model.links import apply_link, score_width
+from ensembles.model.links import apply_link, log_odds_link, score_width
 from ensembles.model.vote import Vote
 from ensembles.model.vote_transforms import VoteTransform, transform_votes
 from ensembles.run import Run
@@ -45,7 +45,7 @@ class VotingRegression(Panel):
         return Vote(
             n_features=data.n_features,
             n_classes=data.n_classes,
-            link="logit" if adds_up else "probability" if data.n_classes else "identity",
+            link=log_odds_link(data.n_classes) if adds_up else "identity",
             base=np.zeros(score_width(data.n_classes)),
             factors=(votes.sum() if adds_up else 1) / votes.cumsum(),
             members=tuple(members),

@@ -41,7 +41,9 @@ class Committee(Ensemble):
     def parts(self) -> Parts:
         header, arrays, _ = super().parts()
         return Parts(
-            {**header, "ballot": self.vote_transform}, {**arrays, "votes": self.votes}, self.members
+            {**header, "vote_transform": self.vote_transform},
+            {**arrays, "votes": self.votes},
+            self.members,
         )
 
     @classmethod
@@ -51,11 +53,12 @@ class Committee(Ensemble):
         require(len(parts.members) == len(votes), "members are absent")
         require_members(parts.members, n_features, n_classes)
         require(
-            parts.header.get("ballot") in get_args(VoteTransform), "the vote_transform is unknown"
+            parts.header.get("vote_transform") in get_args(VoteTransform),
+            "the vote transform is unknown",
         )
         return cls(
             **fields,
             members=parts.members,
             member_votes=votes,
-            vote_transform=parts.header["ballot"],
+            vote_transform=parts.header["vote_transform"],
         )

@@ -3,21 +3,27 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
-from ensembles.model.links import Link, RunningMedians, apply_link, score_width, weighted_medians
+from ensembles.model.links import Link, allowed_links, apply_link, score_width
+from ensembles.model.medians import RunningMedians, weighted_medians
 from ensembles.model.threads import share_out
+
+# "vote": each member predicts the target, and their votes add up (bagging, AdaBoost).
+# "sum": each member is only a step on the score (gradient boosting). It is scored as a vote is.
+# "median": the prediction is the members' weighted median (AdaBoost.R2).
+Aggregation: TypeAlias = Literal["vote", "sum", "median"]
 
 # A block of rows should fit the cache, yet be worth reading every tree for. Were its rows a power
 # of two, all of its columns would compete for the same few cache lines.
-_LEAST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 1000, 5000
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 1000, 5000
 _BLOCK_CELLS = 500_000
-_LEAST_ROWS_PER_THREAD = 1000
+_MIN_ROWS_PER_THREAD = 1000
 
 
 class OutOfBag(NamedTuple):
@@ -33,10 +39,11 @@ class Ensemble(Model):
     """After k rounds the score is (base + the sum of vote x member) x factors[k - 1].
 
     A score has one value for regression and for two classes, where it speaks for the second, and
-    otherwise one per class. The link "median" takes the members' weighted median instead.
+    otherwise one per class. The link turns it into a prediction.
     """
 
     link: Link
+    aggregation: Aggregation = "vote"
     base: Floats  # [width]
     factors: Floats  # [round]
     out_of_bag: OutOfBag | None = None  # like `fitted`, not in the file
@@ -63,14 +70,14 @@ class Ensemble(Model):
 
     def predict(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
         X, count = self._checked(X), self._count(rounds)
-        if len(X) <= _LEAST_BLOCK_ROWS:
+        if len(X) <= _MIN_BLOCK_ROWS:
             return self._predict_block(X, count)
         predictions = np.empty((len(X), self.n_outputs))
 
         def fill(rows: slice) -> None:
             predictions[rows] = self._predict_block(X[rows], count)
 
-        n_threads = max(1, min(n_threads, len(X) // _LEAST_ROWS_PER_THREAD))
+        n_threads = max(1, min(n_threads, len(X) // _MIN_ROWS_PER_THREAD))
         share_out(fill, self._blocks(X, n_threads), n_threads)
         return predictions
 
@@ -97,7 +104,7 @@ class Ensemble(Model):
             yield apply_link(sums, 1.0, self.link, self.n_classes)
 
     def staged(self, X: Floats) -> Iterator[Floats]:
-        if self.link == "median":
+        if self.aggregation == "median":
             medians = RunningMedians(len(X))
             for values, vote in zip(self.each_member(X), self.votes, strict=True):
                 yield medians.add(values[:, 0], vote)[:, None]
@@ -116,13 +123,13 @@ class Ensemble(Model):
 
     def _blocks(self, X: Floats, n_threads: int = 1) -> list[slice]:
         """Blocks of like size, in a number that the threads share evenly."""
-        n_rows = min(max(_BLOCK_CELLS // self.n_features, _LEAST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        n_rows = min(max(_BLOCK_CELLS // self.n_features, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
         count = max(1, -(-len(X) // (n_rows * n_threads)) * n_threads)
         return [slice(len(X) * i // count, len(X) * (i + 1) // count) for i in range(count)]
 
     def _predict_block(self, X: Floats, count: int) -> Floats:
         block = self._prepare(X)
-        if self.link == "median":
+        if self.aggregation == "median":
             values = self._sums(block, 0, count, np.zeros(count))
             return weighted_medians(values.T.copy(), self.votes[:count])[:, None]
         sums = self._sums(block, 0, count, self.base)
@@ -130,22 +137,29 @@ class Ensemble(Model):
 
     def _sums(self, block: Any, first: int, last: int, start: Floats) -> Floats:
         sums = self._new_sums(start, block.n_rows)
-        self._add(block, first, last, np.ones(last) if self.link == "median" else self.votes, sums)
+        self._add(
+            block, first, last, np.ones(last) if self.aggregation == "median" else self.votes, sums
+        )
         return sums
 
     def parts(self) -> Parts:
-        return Parts({"link": self.link}, {"base": self.base, "factors": self.factors})
+        return Parts(
+            {"link": self.link, "aggregation": self.aggregation},
+            {"base": self.base, "factors": self.factors},
+        )
 
     @staticmethod
     def _fields_from(parts: Parts, n_features: int, n_classes: int) -> dict[str, Any]:
-        link = parts.header.get("link")
-        for_classes = link in ("probability", "logit")
-        require(link in get_args(Link) and for_classes == bool(n_classes), "the link is wrong")
+        link, aggregation = parts.header.get("link"), parts.header.get("aggregation")
+        require(link in allowed_links(n_classes), "the link is wrong")
+        require(aggregation in get_args(Aggregation), "the aggregation is unknown")
+        is_plain = link == "identity" and not n_classes
+        require(is_plain or aggregation != "median", "only plain numbers have a median")
         base = take(parts, "base", np.float64, score_width(n_classes))
         factors = take(parts, "factors", np.float64, None)
         require(len(factors), "it has no rounds")
         fields = {"n_features": n_features, "n_classes": n_classes, "link": link}
-        return {**fields, "base": base, "factors": factors}
+        return {**fields, "aggregation": aggregation, "base": base, "factors": factors}
 
 
 def _joined(blocks: list[Floats]) -> Floats:

@@ -199,7 +199,9 @@ def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array], is_format_1: 
     ]
     parts = Parts(entry.header, _claim(tensors, f"{place}/arrays", entry.arrays), tuple(members))
     if is_format_1:
-        parts = format_1.model_parts(entry.kind, parts, entry.n_features)
+        parts = format_1.model_parts(
+            entry.kind, parts, entry.n_features, entry.n_classes, entry.history
+        )
     model = KINDS[entry.kind].from_parts(parts, entry.n_features, entry.n_classes)
     model.history = _claim(tensors, f"{place}/history", entry.history)
     for values in model.history.values():

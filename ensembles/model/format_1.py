@@ -11,15 +11,26 @@ import numpy as np
 from ensembles.model.base import Parts
 from ensembles.model.checks import require, take
 from ensembles.model.joining import replace_bins
+from ensembles.model.links import log_odds_link
 from ensembles.model.nodes import CATEGORY, MAX_BINS, NODE
 
 _SERVICE_METADATA = {"name", "dataset", "recipe", "columns", "summary", "diagnostics"}
 _NO_EDGE = np.finfo(np.float64).max  # stood for infinity
 
 
-def model_parts(kind: str, parts: Parts, n_features: int) -> Parts:
+def model_parts(
+    kind: str, parts: Parts, n_features: int, n_classes: int, history: list[str]
+) -> Parts:
     """One model's parts. Its members have been converted already."""
-    return parts._replace(arrays=_tree_arrays(parts, n_features)) if kind == "trees" else parts
+    link = parts.header.get("link")
+    aggregation = "sum" if "train_loss" in history else "vote"
+    header = parts.header | {
+        "link": log_odds_link(n_classes) if link == "logit" else "identity",
+        "aggregation": "median" if link == "median" else aggregation,
+        "vote_transform": parts.header.get("ballot"),
+    }
+    arrays = _tree_arrays(parts, n_features) if kind == "trees" else parts.arrays
+    return Parts(header, arrays, parts.members)
 
 
 def _tree_arrays(parts: Parts, n_features: int) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def warm_up() -> None:
     model = TreeEnsemble(
         n_features=2,
         n_classes=3,
-        link="probability",
+        link="identity",
         base=np.zeros(3),
         factors=np.ones(2),
         trees=stumps,

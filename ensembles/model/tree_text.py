@@ -47,7 +47,7 @@ class TreeReader:
         first, each = index * model.trees_per_round, model.trees_per_round
         *self._roots, self._end = model.trees.roots[first : first + each + 1].tolist()
         # The trees of gradient boosting predict nothing alone: they take a step on the score.
-        self._rate = float(model.votes[first]) if "train_loss" in model.history else None
+        self._rate = float(model.votes[first]) if model.aggregation == "sum" else None
         self._leaves: dict[int, dict[str, Any]] = {}
 
     def root_split(self) -> dict[str, Any] | None:
@@ -113,7 +113,7 @@ class TreeReader:
                 prediction = value[0]
             elif len(value) > 1:
                 prediction = self._label(value.index(max(value)))
-            elif self._model.link == "probability":
+            elif self._model.link == "identity":
                 value, prediction = [1 - value[0], value[0]], self._label(value[0] > 0.5)
             else:
                 prediction = self._label(value[0] > 0)

@@ -136,7 +136,7 @@ def test_a_threshold_is_the_edge_nearest_the_middle_of_the_gap(seed):
         if right is not None:
             column = model.trees.nodes[index]["column"]
             middle = (data.X[rows[right], column].min() + data.X[rows[~right], column].max()) / 2
-            nearest = np.abs(model.binning.edges[column] - middle).min()
+            nearest = np.abs(data.matrix.bins().binning.edges[column] - middle).min()
             assert_close(abs(twins.threshold(model, index) - middle), nearest)
 
 

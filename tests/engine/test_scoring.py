@@ -1,16 +1,18 @@
 """Scorers against following each tree by its thresholds.
 
-Crowns are swept unless the rows are few, and the rest is walked, so both sizes vary.
+Top levels are swept unless the rows are few, and the rest is walked, so both sizes vary.
 """
 
 import pickle
 import threading
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from ensembles.explaining.explain import explain
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.adaboost_r2 import AdaBoostRegression
 from ensembles.methods.bagging import BaggingClassification
@@ -21,10 +23,11 @@ from ensembles.methods.gradient_boosting import (
 )
 from ensembles.model import file
 from ensembles.model.base import Model
-from ensembles.model.binning import bin_matrix, find_used_edges
 from ensembles.model.joining import join_trees
-from ensembles.model.links import RunningMedians, softmax, weighted_medians
+from ensembles.model.links import softmax
+from ensembles.model.medians import RunningMedians, weighted_medians
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, BinnedTrees, Binning
+from ensembles.model.scoring.threshold_bins import ThresholdBinner
 from ensembles.model.threads import share_out
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote_transforms import transform_votes
@@ -54,12 +57,12 @@ cases = pytest.mark.parametrize("case", CASES)
 
 @cache
 def trained(case):
-    """A model, and new rows with gaps, unknown levels and values right on the edges."""
+    """A model, and new rows with missing values, unknown levels and values on thresholds."""
     method, n_classes, kinds = CASES[case]
     data = table(0, 500, n_classes, kinds)
     model, random = train(method, data), np.random.default_rng(1)
     odd = np.tile([[np.nan], [-1], [1.5], [3], [999], [1e30]], (5, data.n_features))
-    on_edges = np.minimum(model.binning.edges[:, :20].T, 1e30)
+    on_edges = np.minimum(data.matrix.bins().binning.edges[:, :20].T, 1e30)
     return model, random.permuted(np.vstack([data.X[:150], odd, on_edges]), axis=0)
 
 
@@ -121,11 +124,12 @@ def random_forest(seed, n_levels, n_splits, width):
     model = TreeEnsemble(
         n_features=2,
         n_classes=width if width > 1 else 0,
-        link="probability" if width > 1 else "identity",
+        link="identity",
         base=np.zeros(width),
         factors=np.ones(3),
-        binning=Binning(edges, np.array([0, n_levels])),
-        trees=join_trees(trees, random.random(3), np.eye(width)),
+        trees=join_trees(
+            trees, random.random(3), np.eye(width), Binning(edges, np.array([0, n_levels]))
+        ),
         importances=np.ones(2),
     )
     return file.loads(file.dumps(model))[0]
@@ -143,17 +147,58 @@ def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
     assert np.array_equal(np.vstack(walked), predictions)
 
 
-@pytest.mark.parametrize("n_cuts", [1, 8, 9])
-def test_a_column_with_few_cuts_gets_codes_on_the_same_side_of_each(n_cuts):
-    cuts = np.array([255, 1, 2, 254, 17, 16, 100, 128, 40][:n_cuts])
-    nodes = np.array([(0, 1, cut, cut % 2) for cut in cuts] + [(0, 0, 7, LEAF)], NODE)
-    binning = Binning(np.tile([*range(MAX_BINS - 1), np.inf], (2, 1)), np.zeros(2, np.int64))
-    values = [np.nan, -np.inf, np.inf, *np.arange(-1, 256, 0.5)]
-    needs = find_used_edges(nodes, binning)
-    codes = bin_matrix(np.c_[values, values], binning, needs)[1]
-    exact = np.array([twins.code_of(value, binning.edges[1], 0) for value in values])
-    assert needs.columns.tolist() == [1]
-    assert np.array_equal(codes[:, None] > [0, *cuts], exact[:, None] > [0, *cuts])
+def with_thresholds(model, count):
+    """The model with each numeric split moved to one of `count` thresholds of column 0."""
+    random, trees = np.random.default_rng(count), model.trees
+    thresholds = np.r_[-np.inf, np.sort(random.normal(size=count - 2)), np.inf]
+    moved = random.integers(count, size=len(trees.nodes), dtype=np.uint32)
+    moved[trees.roots[1:3]] = count - 1, 0
+    trees = trees._replace(
+        thresholds=thresholds,
+        threshold_starts=np.array([0, count, count]),
+        detail=np.where(trees.nodes["kind"] < CATEGORY, moved, trees.detail),
+    )
+    return file.loads(file.dumps(replace(model, trees=trees)))[0]
+
+
+def rows_around(thresholds, n_levels):
+    """Rows on thresholds, on the floats next to them, and missing."""
+    random = np.random.default_rng(0)
+    on = np.r_[thresholds[:3], thresholds[-3:], random.choice(thresholds, 294)]
+    values = np.r_[on, np.nextafter(on, np.inf), np.nextafter(on, -np.inf), [np.nan] * 60]
+    return np.c_[random.permutation(values), random.integers(-1, n_levels + 1, len(values))]
+
+
+@pytest.mark.parametrize("count", [2, 8, 9, 10, 255, 256, 257, 4079, 4080, 65_279, 65_534, 70_000])
+def test_a_code_counts_the_thresholds_below_however_many_they_are(count):
+    trees = with_thresholds(random_forest(0, 0, 6, 1), count).trees
+    X = rows_around(trees.thresholds, 0)
+    expected = np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(trees.thresholds, X[:, 0]))
+    for layout in (X, np.asfortranarray(X)):
+        assert np.array_equal(ThresholdBinner(trees).codes(layout)[0], expected)
+
+
+@pytest.mark.parametrize("count", [255, 256, 5000, 70_000])
+@pytest.mark.parametrize(("n_levels", "n_splits", "width"), [(0, 96, 1), (0, 900, 3), (70, 600, 1)])
+def test_trees_with_many_thresholds_are_followed_rightly(count, n_levels, n_splits, width):
+    model = with_thresholds(random_forest(count, n_levels, n_splits, width), count)
+    trees = model.trees
+    X = rows_around(trees.thresholds[trees.detail[trees.nodes["kind"] < CATEGORY]], n_levels)
+    predictions = model.predict(X)
+    assert_close(predictions, twins.predict(model, X, 3))
+    assert np.array_equal(np.vstack([model.predict(row[None]) for row in X]), predictions)
+
+
+@pytest.mark.parametrize(
+    ("link", "inverse"), [("log", np.exp), ("logit", lambda score: 1 / (1 + np.exp(-score)))]
+)
+def test_a_regression_goes_through_its_link_and_is_explained_before_it(link, inverse):
+    plain, X = trained("boosted_numbers")
+    model = file.loads(file.dumps(replace(plain, link=link)))[0]
+    assert_close(model.predict(X), inverse(plain.predict(X)))
+    found = explain(model, X[:9])
+    assert found.scale == {"log": "log", "logit": "log_odds"}[link]
+    assert_close(found.base_values + found.contributions.sum(axis=2), plain.predict(X[:9]))
 
 
 def test_the_scorers_arrays_count_as_memory_but_are_not_pickled():

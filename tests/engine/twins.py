@@ -14,8 +14,7 @@ def code_of(value, edges, n_levels):
 
 
 def threshold(model, index):
-    node = model.trees.nodes[index]
-    return model.binning.edges[node["column"], int(node["threshold_bin"]) - 1]
+    return model.trees.thresholds[model.trees.detail[index]]
 
 
 def goes_right(model, index, X):
@@ -27,9 +26,9 @@ def goes_right(model, index, X):
         offsets = np.nan_to_num(X[:, columns] - trees.centers[columns])
         return sum(w * offset for w, offset in zip(weights, offsets.T, strict=True)) > limit
     if node["kind"] == CATEGORY:
-        words, n_levels = trees.level_sets[trees.detail[index] :], model.binning.n_levels
+        words, n_levels = trees.level_sets[trees.detail[index] :], trees.n_levels
         codes = [code_of(value, None, n_levels[node["column"]]) for value in values]
-        if cut := int(node["threshold_bin"]):
+        if cut := int(node["listing"]):
             return np.isin(codes, words[: cut // 2].tolist()) != cut % 2
         return np.array([int(words[code // 64]) >> code % 64 & 1 for code in codes], bool)
     gap_side = node["kind"] == NUMBER_MISSING_RIGHT
@@ -74,13 +73,13 @@ def probabilities(scores):
 def predict(model, X, rounds):
     each = model.trees_per_round
     said = np.array([leaf_values(model, X, tree) for tree in range(rounds * each)])
-    if model.link == "median":
+    if model.aggregation == "median":
         return np.array([[quantile(values, model.votes[:rounds])] for values in said[:, :, 0].T])
     scores = np.tile(model.base, (len(X), 1))
     for tree, values in enumerate(said):
         scores[:, tree % each :: each] += model.votes[tree] * values
     scores *= model.factors[rounds - 1]
-    if model.link == "logit":
+    if model.link in ("logit", "softmax"):
         return probabilities(scores)
     return np.column_stack([1 - scores, scores]) if model.n_classes == 2 else scores
 

@@ -11,8 +11,8 @@ from ensembles.errors import ParameterError
 from ensembles.evaluation.training import train
 from ensembles.explaining.explain import explain
 from ensembles.explaining.sampled_shapley import reference_rows
-from ensembles.model.binning import bin_matrix
-from ensembles.model.nodes import CATEGORY, LEAF, MISSING_CODE, NUMBER_MISSING_RIGHT
+from ensembles.model.nodes import LEAF
+from tests.engine import twins
 
 
 def mixed_table(n_classes, n_rows=150):
@@ -48,28 +48,24 @@ def shapley(worth, n_players):
     )
 
 
-def expected_leaf(trees, index, codes, is_known):
+def expected_leaf(model, index, row, is_known):
     """Follow the row on known columns, and both ways by their training weight on the others."""
-    child, column, cut, kind = trees.nodes[index].item()
+    child, column, _, kind = model.trees.nodes[index].item()
     if kind == LEAF:
-        return trees.values[child]
-    shares, code = trees.cover[child : child + 2].astype(float), int(codes[column])
+        return model.trees.values[child]
+    shares = model.trees.cover[child : child + 2].astype(float)
     if is_known[column]:
-        if kind == CATEGORY:
-            right = int(trees.level_sets[trees.detail[index] + code // 64]) >> code % 64 & 1
-        else:
-            right = kind == NUMBER_MISSING_RIGHT if code == MISSING_CODE else code > cut
-        shares = np.array([1 - right, right])
-    sides = [expected_leaf(trees, child + side, codes, is_known) for side in (0, 1)]
+        shares = np.eye(2)[int(twins.goes_right(model, index, row[None])[0])]
+    sides = [expected_leaf(model, child + side, row, is_known) for side in (0, 1)]
     return np.average(sides, axis=0, weights=shares)
 
 
 def brute_force(model, row, players):
-    trees, codes = model.trees, bin_matrix(row[None], model.binning)[:, 0]
+    trees = model.trees
 
     def worth(known):
         is_known = [player in known for player in players]
-        leaves = [expected_leaf(trees, root, codes, is_known) for root in trees.roots[:-1]]
+        leaves = [expected_leaf(model, root, row, is_known) for root in trees.roots[:-1]]
         terms = (np.array(leaves) * trees.votes[:, None]).reshape(model.n_rounds, -1)
         return terms.sum(axis=0) * model.factors[-1]
 

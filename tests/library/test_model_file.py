@@ -41,7 +41,7 @@ recipes = st.integers(0, len(RECIPES) - 1)
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers(-2, 6) | st.integers() | st.floats()
     | st.text(max_size=3)
-    | st.sampled_from([*file.KINDS, "identity", "probability", "logit", "median", "hamming"]),
+    | st.sampled_from([*file.KINDS, "identity", "log", "softmax", "logit", "median", "hamming"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner),
     max_leaves=3,
 )  # fmt: skip

@@ -19,6 +19,7 @@ from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.folds import sample_rows
 from ensembles.model.describe import describe_round
+from ensembles.model.ensemble import Ensemble
 
 _POINTS = 400
 _SURVEYED_ROWS = 5000
@@ -53,7 +54,8 @@ def plot_boundary(plot: PlotRequest) -> Drawing:
     rule = _short_rule(describe_round(model, n - 1, loaded.names))
     notes = ["Heavier rows are larger."] * bool(np.ptp(weights))
     notes += ["Other columns are held at typical values."] * (model.n_features > 2)
-    is_step = "train_loss" in model.history  # a step on the score, not a prediction of the target
+    # Such a member is a step on the score, not a prediction of the target.
+    is_step = isinstance(model, Ensemble) and model.aggregation == "sum"
 
     def draw(figure: Figure) -> None:
         figure.set_size_inches(WIDE)
