@@ -1,10 +1,10 @@
-"""Where a training runs, and who watches it."""
+"""A training's threads or cluster, and its callbacks for progress and cancelling."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
+
+from ensembles.threads import ThreadPool
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -56,25 +56,12 @@ class Run:
         """
         if self.spread is not None:
             return self.spread(part, shared, items)
+        return self._map_in_threads(part, shared, items)
+
+    def _map_in_threads(
+        self, part: Part[Shared, Item, Result], shared: Shared, items: Sequence[Item]
+    ) -> Iterator[Result]:
         n_workers = max(1, min(self.n_threads, len(items)))
         inner = Run(self.n_threads // n_workers, checkpoint=self.checkpoint)
-        if n_workers == 1:
-            return (part(shared, item, inner) for item in items)
-        return _in_threads(lambda item: part(shared, item, inner), items, n_workers)
-
-
-def _in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], n_workers: int
-) -> Iterator[Result]:
-    # Only a few items run ahead of the reader, which bounds the results held in memory.
-    pool = ThreadPoolExecutor(n_workers)
-    ahead: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > 2 * n_workers:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        with ThreadPool(n_workers) as pool:
+            yield from pool.map(lambda item: part(shared, item, inner), items)

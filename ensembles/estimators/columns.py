@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from ensembles.arrays import Array, Bools, Floats
 from ensembles.errors import EnsembleError, ParameterError
 from ensembles.estimators.levels import NUMBERS, Factored, Levels, is_value
-from ensembles.model.threads import share_out
+from ensembles.threads import ThreadPool
 
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
 _LEAST_FACTORED_ROWS = 2000
@@ -117,7 +117,8 @@ def _has_infinity(matrix: Floats, n_threads: int) -> bool:
     lines = matrix.T if matrix.flags.f_contiguous else matrix
     parts = np.array_split(lines, min(len(lines), -(-matrix.size // _CHECKED_CELLS)))
     found: list[bool] = []
-    share_out(lambda part: found.append(bool(np.isinf(part).any())), parts, n_threads)
+    with ThreadPool(n_threads) as pool:
+        pool.for_each(lambda part: found.append(bool(np.isinf(part).any())), parts)
     return any(found)
 
 

@@ -1,7 +1,6 @@
 """The rounds of gradient boosting: a tree per output on the gradients, then a step per leaf."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from ensembles.methods.tally import standing
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.links import apply_link
 from ensembles.run import Run
+from ensembles.threads import ThreadPool
 from ensembles.trees.grower import EVERY_ROW
 from ensembles.trees.params import TreeParams
 
@@ -29,7 +29,7 @@ class NewtonBooster(Booster):
         # Many classes give each thread trees of its own; otherwise threads share each tree.
         n_learners = 1 if data.is_tiny else min(run.n_threads, loss.width)
         self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
-        self._pool = ThreadPoolExecutor(max(n_learners - 1, 1))
+        self._pool = ThreadPool(n_learners)
         self._members: list[Member] = []
         self.factors: list[float] = []
         self._base = loss.start()
@@ -46,13 +46,9 @@ class NewtonBooster(Booster):
         sample = self._draw_rows(seed)
         members: list[Member] = [Member(None)] * self.loss.width
         outputs = iter(range(self.loss.width))  # shared, so a free thread takes the next class
-        others = [
-            self._pool.submit(self._add_trees, learner, outputs, sample, seed, members)
-            for learner in self._learners[1:]
-        ]
-        self._add_trees(self._learners[0], outputs, sample, seed, members)
-        for other in others:
-            other.result()
+        self._pool.for_each(
+            lambda learner: self._add_trees(learner, outputs, sample, seed, members), self._learners
+        )
         self._members += members
         self.factors.append(1.0)
         return {

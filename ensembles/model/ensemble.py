@@ -12,7 +12,7 @@ from ensembles.model.base import Model, Parts
 from ensembles.model.checks import require, take
 from ensembles.model.links import Link, allowed_links, apply_link, score_width
 from ensembles.model.medians import RunningMedians, weighted_medians
-from ensembles.model.threads import share_out
+from ensembles.threads import ThreadPool
 
 # "vote": each member predicts the target, and their votes add up (bagging, AdaBoost).
 # "sum": each member is only a step on the score (gradient boosting). It is scored as a vote is.
@@ -78,7 +78,8 @@ class Ensemble(Model):
             predictions[rows] = self._predict_block(X[rows], count)
 
         n_threads = max(1, min(n_threads, len(X) // _MIN_ROWS_PER_THREAD))
-        share_out(fill, self._blocks(X, n_threads), n_threads)
+        with ThreadPool(n_threads) as pool:
+            pool.for_each(fill, self._blocks(X, n_threads))
         return predictions
 
     def scores(self, X: Floats, rounds: int | None = None) -> Floats:

@@ -28,9 +28,9 @@ from ensembles.model.links import softmax
 from ensembles.model.medians import RunningMedians, weighted_medians
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, NODE, BinnedTrees, Binning
 from ensembles.model.scoring.threshold_bins import ThresholdBinner
-from ensembles.model.threads import share_out
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote_transforms import transform_votes
+from ensembles.threads import ThreadPool
 from tests.engine import twins
 from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
 
@@ -213,7 +213,8 @@ def test_the_scorers_arrays_count_as_memory_but_are_not_pickled():
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_threads_do_each_item_once_and_pass_on_an_error_from_any_of_them(n_threads):
     done = []
-    share_out(done.append, range(100), n_threads)
+    with ThreadPool(n_threads) as pool:
+        pool.for_each(done.append, range(100))
     assert sorted(done) == list(range(100))
     caller, all_began = threading.current_thread(), threading.Barrier(n_threads)
 
@@ -222,8 +223,8 @@ def test_threads_do_each_item_once_and_pass_on_an_error_from_any_of_them(n_threa
         if threading.current_thread() is not caller or n_threads == 1:
             raise MemoryError
 
-    with pytest.raises(MemoryError):
-        share_out(fail_elsewhere, range(n_threads), n_threads)
+    with pytest.raises(MemoryError), ThreadPool(n_threads) as pool:
+        pool.for_each(fail_elsewhere, range(n_threads))
 
 
 members = st.lists(st.tuples(st.integers(-3, 3), st.integers(1, 4)), min_size=1, max_size=40)

@@ -1,0 +1,58 @@
+"""The one way to run independent work on threads. Only `trees.parallel` has threads of its own."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class ThreadPool:
+    """A context in which up to `n_threads` work at once. With one, the caller does all the work."""
+
+    def __init__(self, n_threads: int) -> None:
+        self._n_threads = n_threads
+        self._executor = ThreadPoolExecutor(n_threads) if n_threads > 1 else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._executor:
+            self._executor.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield results in order. Only a few run ahead of the reader, which bounds their memory."""
+        if not self._executor:
+            yield from map(work, items)
+            return
+        ahead: deque[Future[Result]] = deque()
+        for item in items:
+            ahead.append(self._executor.submit(work, item))
+            if len(ahead) > 2 * self._n_threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+    def for_each(self, work: Callable[[Item], object], items: Iterable[Item]) -> None:
+        """For short work with no result. Each thread, the caller too, takes the next item."""
+        waiting = deque(items)
+
+        def drain() -> None:
+            try:
+                while True:
+                    try:
+                        item = waiting.popleft()
+                    except IndexError:
+                        return
+                    work(item)
+            finally:
+                waiting.clear()  # after an error or an interrupt, the others stop too
+
+        n_others = min(self._n_threads, len(waiting)) - 1
+        others = [self._executor.submit(drain) for _ in range(n_others)] if self._executor else []
+        drain()
+        for other in others:
+            other.result()
