@@ -1,12 +1,12 @@
 """A table and a request's fields as the body of a request."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeAlias, runtime_checkable
+from typing import IO, Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from pydantic_core import to_json
 
@@ -25,22 +25,47 @@ Rows: TypeAlias = Sequence[Mapping[str, Any]] | Sequence[Sequence[Any]]
 Table: TypeAlias = str | PathLike[str] | Rows | Frame | Dataset
 
 
-@contextmanager
-def table_body(table: Table, fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """httpx's arguments for the body. A file is streamed, and stays open within the block."""
+@dataclass(frozen=True)
+class Body:
+    """JSON, or a form with a file that is streamed. `with` closes the file."""
+
+    fields: dict[str, Any]
+    headers: dict[str, str]
+    file: IO[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.file:
+            self.file.close()
+
+    def options(self, **headers: str) -> dict[str, Any]:
+        """httpx's arguments. It rewinds the file for each attempt."""
+        return self.fields | {"headers": self.headers | headers}
+
+
+def table_body(table: Table, fields: Mapping[str, Any]) -> Body:
     if isinstance(table, str | PathLike):
-        with Path(table).open("rb") as file:
-            yield _form(Path(table).name, file, fields)
-    elif isinstance(table, Frame) and find_spec("polars"):
-        yield _form("frame.parquet", _parquet(table), fields)
-    elif isinstance(table, Frame):  # pandas, where the client is installed alone
-        yield _json(_pandas_rows(table) | dict(fields))
-    elif not isinstance(table, Mapping):
-        yield _json({**fields, "rows": table})
-    elif {"id", "n_rows", "columns"} <= table.keys():
-        yield _json({**fields, "dataset": table["id"]})
-    else:
-        raise TypeError("A dict is not a table; to send one row, put it in a list.")
+        return _form(Path(table).name, _open_rewindable(Path(table)), fields)
+    if isinstance(table, Frame):
+        if find_spec("polars"):
+            return _form("frame.parquet", _parquet(table), fields)
+        return json_body(_pandas_rows(table) | dict(fields))  # the client is installed alone
+    if not isinstance(table, Mapping):
+        return json_body({**fields, "rows": table})
+    if {"id", "n_rows", "columns"} <= table.keys():
+        return json_body({**fields, "dataset": table["id"]})
+    raise TypeError("A dict is not a table; to send one row, put it in a list.")
+
+
+def json_body(fields: Mapping[str, Any]) -> Body:
+    return Body({"content": _dump(fields)}, {"Content-Type": "application/json"})
+
+
+def _open_rewindable(path: Path) -> IO[bytes]:
+    """A pipe is read into memory, or a retry would send only what the first attempt left."""
+    return path.open("rb") if path.is_file() else BytesIO(path.read_bytes())
 
 
 def _dump(value: Any) -> bytes:
@@ -48,17 +73,13 @@ def _dump(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="strings", fallback=lambda array: array.tolist())
 
 
-def _json(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {"content": _dump(fields), "headers": {"Content-Type": "application/json"}}
-
-
-def _form(filename: str, file: IO[bytes], fields: Mapping[str, Any]) -> dict[str, Any]:
+def _form(filename: str, file: IO[bytes], fields: Mapping[str, Any]) -> Body:
     texts = {
         name: value if isinstance(value, str) else _dump(value)
         for name, value in fields.items()
         if value is not None
     }
-    return {"data": texts, "files": {"file": (filename, file)}}
+    return Body({"data": texts, "files": {"file": (filename, file)}}, {}, file)
 
 
 def _parquet(frame: Any) -> BytesIO:

@@ -16,24 +16,30 @@ class UnreachableError(StumperyError):
 
 
 class RefusedError(StumperyError):
-    """The service answered with an error. `errors` lists the cells at fault."""
+    """The service answered with an error.
 
-    def __init__(self, detail: str, status: int, errors: list[CellError]) -> None:
+    `errors` lists the cells at fault, and `retry_after` is the seconds that it asked to wait.
+    """
+
+    def __init__(
+        self, detail: str, status: int, errors: list[CellError], retry_after: float | None = None
+    ) -> None:
         super().__init__(detail)
         self.status = status
         self.errors = errors
+        self.retry_after = retry_after
 
     @classmethod
-    def of(cls, response: httpx.Response) -> Self:
-        response.read()
+    def of(cls, response: httpx.Response, retry_after: float | None) -> Self:
+        status = response.status_code
         if response.headers.get("content-type", "").startswith("application/problem+json"):
             problem = response.json()
-            return cls(problem["detail"], response.status_code, problem.get("errors") or [])
+            return cls(problem["detail"], status, problem.get("errors") or [], retry_after)
         detail = (
-            f"{response.url} answered {response.status_code} {response.reason_phrase}; "
+            f"{response.url} answered {status} {response.reason_phrase}; "
             "check that this is Stumpery's address."
         )
-        return cls(detail, response.status_code, [])
+        return cls(detail, status, [], retry_after)
 
 
 class TrainingFailedError(StumperyError):

@@ -25,6 +25,7 @@ class TrainOptions(ReadOptions, total=False):
     algorithm: str
     params: Mapping[str, Any]
     task: Task
+    positive_class: Label
     ignore: Sequence[str]
     column_types: Mapping[str, Literal["number", "category", "date"]]
     weight: str
@@ -78,6 +79,7 @@ class Model(TypedDict):
     params: dict[str, Any]
     target: str
     classes: list[Label] | None
+    positive_class: Label | None
     n_rows: int
     dataset: str | None
     features: list[Feature]
@@ -101,6 +103,8 @@ class Predictions(TypedDict):
     predictions: list[Label]
     classes: list[Label] | None
     probabilities: list[list[float]] | None
+    threshold: NotRequired[float]
+    positive_class: NotRequired[Label]
     warnings: list[str]
 
 

@@ -5,8 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from stumpery import Client, RefusedError, TrainingFailedError, UnreachableError
-from stumpery import client as client_module
+from stumpery import Client, RefusedError, TrainingFailedError, UnreachableError, async_client
 from tests.front.helpers import CHURN, NEW_CUSTOMERS, ROW
 from tests.servers import free_port
 from tests.service.helpers import ENDLESS
@@ -81,7 +80,7 @@ def test_a_refused_download_leaves_the_old_file(client, tmp_path):
 
 
 def test_lists_come_whole_however_they_are_paged(client, stumps, monkeypatch):
-    monkeypatch.setattr(client_module, "PAGE", 5)
+    monkeypatch.setattr(async_client, "PAGE", 5)
     assert [one["round"] for one in client.rounds("front-stumps")] == list(range(1, 13))
     assert len(client.round("front-stumps", 2, limit=7)["weights"]) == 7
 
@@ -113,3 +112,10 @@ def test_the_key_comes_from_the_environment(locked, monkeypatch):
 def test_no_answer_says_what_to_do():
     with pytest.raises(UnreachableError, match="stumpery serve"):
         Client(f"http://127.0.0.1:{free_port()}").model("any")
+
+
+def test_a_pandas_frame_needs_no_polars(client, stumps, monkeypatch):
+    expected = client.predict(stumps["id"], CHURN)
+    monkeypatch.setattr("stumpery.bodies.find_spec", lambda _: None)
+    for frame in (pd.read_csv(CHURN), pd.read_csv(CHURN).convert_dtypes()):
+        assert client.predict(stumps["id"], frame) == expected

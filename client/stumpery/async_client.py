@@ -1,0 +1,215 @@
+"""A method for each thing that the API does. `Client` runs the same methods without `await`."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, Unpack, cast
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
+
+from stumpery import shapes
+from stumpery.bodies import Body, Frame, Table, table_body
+from stumpery.connection import AsyncConnection, Connection
+from stumpery.errors import TrainingFailedError
+
+PAGE = 1000
+_PARQUET = "application/vnd.apache.parquet"
+
+
+class AsyncClient:
+    """`Client` for async code: the same arguments and methods, with `await` and `async for`."""
+
+    _connection_type: type[Connection] = AsyncConnection
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        timeout: float | None = None,
+        retries: int = 3,
+    ) -> None:
+        self._connection = self._connection_type(url, key, timeout, retries)
+        self.url = self._connection.url
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def upload(self, table: Table, **options: Unpack[shapes.ReadOptions]) -> shapes.Dataset:
+        """Store a table, to train on many times, and say how its columns were read."""
+        return cast(shapes.Dataset, await self._post("/datasets", table, options))
+
+    async def train(
+        self,
+        table: Table,
+        target: str,
+        wait: bool = True,
+        idempotency_key: str | None = None,
+        **options: Unpack[shapes.TrainOptions],
+    ) -> shapes.Model:
+        """The ready model, or with `wait=False` the queued one.
+
+        Calls with the same `idempotency_key` give the same model. By default each has a new key.
+        """
+        path = "/train" if wait else "/train?wait=false"
+        fields = {"target": target, **options}
+        return cast(shapes.Model, await self._post(path, table, fields, **_once(idempotency_key)))
+
+    async def wait(
+        self, ref: str, on_progress: Callable[[shapes.Model], object] = lambda _: None
+    ) -> shapes.Model:
+        """Follow a training until the model is ready."""
+        pause = 0.02
+        while (model := await self.model(ref))["status"] in ("queued", "training"):
+            on_progress(model)
+            await self._connection.sleep(pause)
+            pause = min(pause * 1.2, 0.5)
+        if model["status"] != "ready":
+            raise TrainingFailedError(model)
+        return model
+
+    async def cancel(self, ref: str) -> shapes.Model:
+        return cast(shapes.Model, await self._call("POST", _path("models", ref, "cancel")))
+
+    async def predict(
+        self, ref: str, table: Table, **options: Unpack[shapes.PredictOptions]
+    ) -> shapes.Predictions:
+        return cast(
+            shapes.Predictions, await self._post("/predict", table, {"model": ref, **options})
+        )
+
+    async def score(
+        self,
+        ref: str,
+        table: Table,
+        output: str | os.PathLike[str],
+        keep: Sequence[str] = (),
+        **options: Unpack[shapes.PredictOptions],
+    ) -> list[str]:
+        """Write predictions and the `keep` columns to CSV or `.parquet`. Returns any warnings."""
+        accept = _PARQUET if Path(output).suffix.lower() == ".parquet" else "text/csv"
+        with await self._body(table, {"model": ref, "keep": keep, **options}) as body:
+            headers = await self._download(
+                output, "POST", "/predict", **body.options(Accept=accept)
+            )
+        return cast(list[str], json.loads(headers["stumpery-warnings"]))
+
+    async def explain(
+        self, ref: str, table: Table, **options: Unpack[shapes.PredictOptions]
+    ) -> shapes.Explanations:
+        return cast(
+            shapes.Explanations, await self._post("/explain", table, {"model": ref, **options})
+        )
+
+    async def evaluate(
+        self, ref: str, table: Table, **options: Unpack[shapes.EvaluateOptions]
+    ) -> dict[str, Any]:
+        """Metrics, curves and thresholds on labelled rows that the model has not seen."""
+        return cast(
+            dict[str, Any], await self._post(_path("models", ref, "evaluate"), table, options)
+        )
+
+    async def model(self, ref: str) -> shapes.Model:
+        return cast(shapes.Model, await self._call("GET", _path("models", ref)))
+
+    def models(
+        self, name: str | None = None, status: shapes.Status | None = None
+    ) -> AsyncIterator[shapes.Model]:
+        """Newest first, fetched a page at a time."""
+        query = {key: value for key, value in [("name", name), ("status", status)] if value}
+        return self._pages("/models", "models", query)
+
+    async def delete(self, ref: str) -> None:
+        await self._call("DELETE", _path("models", ref))
+
+    async def promote(
+        self, name: str, version: int, alias: str = "production", threshold: float | None = None
+    ) -> shapes.Alias:
+        """Point `name@alias` at a version. To roll back, promote the earlier one."""
+        body = {"version": version, "threshold": threshold}
+        return cast(shapes.Alias, await self._call("PUT", _path("aliases", name, alias), json=body))
+
+    async def rounds(self, ref: str) -> AsyncIterator[shapes.Round]:
+        # By id, so that a new version cannot come between two pages.
+        model = await self.model(ref)
+        async for one in self._pages(_path("models", model["id"], "rounds"), "rounds", {}):
+            yield one
+
+    async def round(self, ref: str, n: int, offset: int = 0, limit: int = PAGE) -> shapes.Round:
+        """Round `n`, from 1, with its tree and a page of row weights."""
+        path, page = _path("models", ref, "rounds", n), {"offset": offset, "limit": limit}
+        return cast(shapes.Round, await self._call("GET", path, params=page))
+
+    async def diagnostics(self, ref: str) -> dict[str, Any]:
+        return cast(dict[str, Any], await self._call("GET", _path("models", ref, "diagnostics")))
+
+    async def plot(
+        self, /, ref: str, kind: str, output: str | os.PathLike[str], **options: str | int
+    ) -> None:
+        """Save a picture as `.svg` or `.png`."""
+        query = {"format": Path(output).suffix.lower().lstrip("."), **options}
+        await self._download(output, "GET", _path("models", ref, "plots", kind), params=query)
+
+    async def export_model(self, ref: str, output: str | os.PathLike[str]) -> None:
+        await self._download(output, "GET", _path("models", ref, "export"))
+
+    async def import_model(
+        self, path: str | os.PathLike[str], name: str | None = None
+    ) -> shapes.Model:
+        return cast(
+            shapes.Model, await self._post("/models/import", path, {"name": name}, **_once())
+        )
+
+    async def _body(self, table: Table, fields: Mapping[str, Any]) -> Body:
+        if isinstance(table, Frame):
+            return await self._connection.run_slow(lambda: table_body(table, fields))
+        return table_body(table, fields)
+
+    async def _post(
+        self, path: str, table: Table, fields: Mapping[str, Any], **headers: str
+    ) -> Any:
+        with await self._body(table, fields) as body:
+            return await self._call("POST", path, **body.options(**headers))
+
+    async def _pages(self, path: str, key: str, query: Mapping[str, Any]) -> AsyncIterator[Any]:
+        for offset in count(0, PAGE):
+            page = await self._call("GET", path, params={**query, "offset": offset, "limit": PAGE})
+            for item in page[key]:
+                yield item
+            if offset + PAGE >= page["total"]:
+                return
+
+    async def _call(self, method: str, path: str, **options: Any) -> Any:
+        response = await self._connection.request(method, path, **options)
+        return response.json() if response.content else None
+
+    async def _download(
+        self, output: str | os.PathLike[str], method: str, path: str, **options: Any
+    ) -> httpx.Headers:
+        """The file appears whole or not at all."""
+        with TemporaryDirectory(dir=Path(output).parent) as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as file:
+                response = await self._connection.request(method, path, file, **options)
+            draft.replace(output)
+        return response.headers
+
+
+def _once(key: str | None = None) -> dict[str, str]:
+    """The header by which the service knows a retry, and does not act on it a second time."""
+    return {"Idempotency-Key": key or uuid4().hex}
+
+
+def _path(*parts: str | int) -> str:
+    # Dots too, or a part such as ".." would name another route.
+    return "".join("/" + quote(str(part), safe="@").replace(".", "%2E") for part in parts)
