@@ -48,6 +48,7 @@ class Services:
         gc.set_threshold(20_000)  # a request's rows are thousands of lists, none of them garbage
         threading.Thread(target=self._warm_up, daemon=True).start()
         threading.Thread(target=self._watch_catalog, daemon=True).start()
+        self.registry.retention.start(self._stopping)
 
     async def offload(self, work: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
         """Read or score a table off the event loop. Only a few run at once, to bound memory."""

@@ -48,6 +48,7 @@ class Settings(BaseSettings, Limits):
     concurrent_jobs: PositiveInt | None = None
     training_threads: PositiveInt | None = None
 
+    retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     shutdown_seconds: PositiveInt = 20
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)

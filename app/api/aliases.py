@@ -1,14 +1,16 @@
-"""/aliases: promotion and rollback."""
+"""/aliases: promotion, history and rollback."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Path
-from pydantic import BaseModel, ConfigDict
+from fastapi import APIRouter, Body, Depends, Path, Request
+from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import ServicesDep
-from app.api.openapi import json_body
-from app.registry.records import ALIAS_PATTERN, Alias, Name, Threshold, Version
+from app.api.deps import Limit, Offset, ServicesDep
+from app.api.idempotency import IdempotencyKey
+from app.registry.aliases import Alias, HistoryEntry, Move
+from app.registry.records import ALIAS_PATTERN, Name, Text, Threshold, Version
 from app.serving.predictor import check_options
 
 router = APIRouter(tags=["Aliases"])
@@ -19,11 +21,20 @@ AliasName = Annotated[
 ]
 
 
-class Promotion(BaseModel):
+class Rollback(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    note: Text | None = Field(None, description="Why, for the alias's history.")
+
+
+class Promotion(Rollback):
     version: Version
-    threshold: Threshold | None = None
+    threshold: Threshold | None = Field(
+        None,
+        description="The default of calls through the alias. When absent, the one that this "
+        "version last had under this alias. `null` clears it.",
+    )
+    force: bool = Field(False, description="Promote it even if the alias's callers would break.")
 
 
 class AliasList(BaseModel):
@@ -31,17 +42,39 @@ class AliasList(BaseModel):
     aliases: list[Alias]
 
 
-@router.put("/aliases/{name}/{alias}", openapi_extra=json_body(Promotion, {"version": 1}))
+class HistoryPage(BaseModel):
+    total: int
+    history: list[HistoryEntry]
+
+
+async def _move(name: ModelName, alias: AliasName, request: Request, services: ServicesDep) -> Move:
+    # Where the service has no keys, nothing has checked the header, so it says nothing.
+    key = request.headers.get("authorization", "").partition(" ")[2].strip()
+    return Move(name, alias, key if services.settings.api_keys else None)
+
+
+MoveDep = Annotated[Move, Depends(_move)]
+
+
+@router.put("/aliases/{name}/{alias}")
 async def point_alias(
-    name: ModelName, alias: AliasName, promotion: Promotion, services: ServicesDep
+    move: MoveDep,
+    promotion: Annotated[Promotion, Body(openapi_examples={"demo": {"value": {"version": 1}}})],
+    services: ServicesDep,
+    idempotency_key: IdempotencyKey = None,
 ) -> Alias:
-    """Point `name@alias` at a version. A `threshold` becomes the default of calls through it."""
-    # Load the model, then swap: one that cannot be served is never promoted.
-    loaded, _ = await services.cache.get(f"{name}@{promotion.version}")
+    """Point `name@alias` at a version.
+
+    A version with another target, task, classes or positive class, or that needs columns which the
+    current one does not, is a 409 unless `force`.
+    """
+    # Loaded first, so that a model that cannot be served is never promoted.
+    loaded, _ = await services.cache.get(f"{move.name}@{promotion.version}")
     check_options(loaded, None, promotion.threshold)
-    point = services.registry.aliases.point
-    await to_thread.run_sync(point, name, alias, loaded.id, promotion.threshold)
-    return Alias(name=name, alias=alias, model_id=loaded.id, **promotion.model_dump())
+    move = replace(move, note=promotion.note, idempotency_key=idempotency_key or None)
+    settings = promotion.model_dump(include={"threshold"}, exclude_unset=True)
+    promote = services.registry.aliases.promote
+    return await to_thread.run_sync(promote, move, loaded.id, settings, promotion.force)
 
 
 @router.get("/aliases")
@@ -50,6 +83,35 @@ def list_aliases(services: ServicesDep) -> AliasList:
     return AliasList(total=len(aliases), aliases=aliases)
 
 
+@router.get("/aliases/{name}/{alias}/history")
+def get_alias_history(
+    name: ModelName,
+    alias: AliasName,
+    services: ServicesDep,
+    offset: Offset = 0,
+    limit: Limit = 1000,
+) -> HistoryPage:
+    """Every move of the alias, newest first."""
+    total, history = services.registry.aliases.history(name, alias, offset, limit)
+    return HistoryPage(total=total, history=history)
+
+
+@router.post("/aliases/{name}/{alias}/rollback")
+async def roll_back_alias(
+    move: MoveDep,
+    services: ServicesDep,
+    rollback: Annotated[Rollback, Body(default_factory=Rollback)],
+    idempotency_key: IdempotencyKey = None,
+) -> Alias:
+    """Restore the state before the last move. A rollback is a move, so a second one undoes it."""
+    aliases = services.registry.aliases
+    move = replace(move, note=rollback.note, idempotency_key=idempotency_key or None)
+    model_id = await to_thread.run_sync(aliases.rollback_target, move)
+    await services.cache.get(model_id)  # as for a promotion
+    return await to_thread.run_sync(aliases.roll_back, move, model_id)
+
+
 @router.delete("/aliases/{name}/{alias}", status_code=204)
-def delete_alias(name: ModelName, alias: AliasName, services: ServicesDep) -> None:
-    services.registry.aliases.delete(name, alias)
+def delete_alias(move: MoveDep, services: ServicesDep) -> None:
+    """Its history stays, and a rollback brings it back."""
+    services.registry.aliases.delete(move)

@@ -98,8 +98,10 @@ def parse_json(model: type[Fields], body: bytes) -> Fields:
 
 
 def validate(model: type[Fields], values: object) -> Fields:
-    if isinstance(values, dict):  # a null field is an absent one
-        values = {name: value for name, value in values.items() if value is not None}
+    if isinstance(values, dict) and None in values.values():
+        # A null field is an absent one, but a route can tell them apart where null is the default.
+        nullable = {name for name, field in model.model_fields.items() if field.default is None}
+        values = {name: one for name, one in values.items() if one is not None or name in nullable}
     try:
         return model.model_validate(values)
     except ValidationError as error:

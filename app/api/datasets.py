@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
 from app.api.deps import Limit, Offset, ServicesDep
@@ -26,6 +26,12 @@ _EXAMPLE = {
 }
 
 
+class UploadRequest(TableFields):
+    temporary: bool = Field(
+        False, description="Delete it after an hour, unless a model is trained on it."
+    )
+
+
 class Dataset(Profile, DatasetRecord):
     """A stored table, and how it was read."""
 
@@ -35,9 +41,9 @@ class DatasetPage(BaseModel):
     datasets: list[DatasetRecord]
 
 
-@router.post("/datasets", status_code=201, openapi_extra=body_schema(TableFields, _EXAMPLE))
+@router.post("/datasets", status_code=201, openapi_extra=body_schema(UploadRequest, _EXAMPLE))
 async def add_dataset(
-    parsed: Annotated[ParsedBody[TableFields], parsed_body(TableFields)],
+    parsed: Annotated[ParsedBody[UploadRequest], parsed_body(UploadRequest)],
     services: ServicesDep,
     response: Response,
 ) -> Dataset:
@@ -66,9 +72,12 @@ def delete_dataset(dataset_id: DatasetId, services: ServicesDep) -> None:
     services.registry.datasets.delete(dataset_id)
 
 
-def _add(parsed: ParsedBody[TableFields], services: Services) -> Dataset:
+def _add(parsed: ParsedBody[UploadRequest], services: Services) -> Dataset:
     table = read_table(parsed, services)
-    return _described(services.registry.datasets.add(table, parsed.filename), table)
+    fields = parsed.fields
+    options = fields if parsed.upload else fields.model_copy(update={"columns": None})
+    record = services.registry.datasets.add(table, parsed.filename, options, fields.temporary)
+    return _described(record, table)
 
 
 def _get(dataset_id: str, services: Services) -> Dataset:

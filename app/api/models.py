@@ -1,12 +1,13 @@
-"""/models: listing, reading, cancelling and deleting."""
+"""/models: listing, reading, tagging, cancelling and deleting."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Path
-from pydantic import BaseModel
+from fastapi import APIRouter, Body, Path, Query
+from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import Limit, Offset, Ref, ServicesDep
-from app.registry.records import ModelRecord, Name, Status
+from app.api.deps import Limit, LoadedModelDep, Offset, Ref, ServicesDep
+from app.registry.records import MAX_TAGS, ModelRecord, Name, Status, TagKey, Text
+from app.serving.row_schema import row_schema
 
 router = APIRouter(tags=["Models"])
 
@@ -16,6 +17,17 @@ class ModelPage(BaseModel):
     models: list[ModelRecord]
 
 
+class ModelChanges(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    tags: dict[TagKey, Text | None] = Field(
+        max_length=2 * MAX_TAGS, description="Tags to set. `null` removes one; others stay."
+    )
+
+
+_CHANGES = {"tags": {"team": "retention"}}
+
+
 @router.get("/models")
 def list_models(
     services: ServicesDep,
@@ -23,15 +35,35 @@ def list_models(
     limit: Limit = 100,
     name: Name | None = None,
     status: Status | None = None,
+    tag: Annotated[
+        list[Text] | None,
+        Query(max_length=MAX_TAGS, description="`key` or `key=value`. A model must have them all."),
+    ] = None,
 ) -> ModelPage:
     """Newest first."""
-    total, models = services.registry.models.page(offset, limit, name, status)
+    total, models = services.registry.models.page(offset, limit, name, status, tag or ())
     return ModelPage(total=total, models=models)
 
 
 @router.get("/models/{ref}")
 def get_model(ref: Ref, services: ServicesDep) -> ModelRecord:
     return services.registry.models.get(ref)
+
+
+@router.get("/models/{ref}/schema")
+def get_row_schema(loaded: LoadedModelDep) -> dict[str, Any]:
+    """The JSON Schema of one row to predict."""
+    return row_schema(loaded.schema)
+
+
+@router.patch("/models/{ref}")
+def tag_model(
+    ref: Ref,
+    changes: Annotated[ModelChanges, Body(openapi_examples={"demo": {"value": _CHANGES}})],
+    services: ServicesDep,
+) -> ModelRecord:
+    """Set or remove tags. Nothing else about a model can change."""
+    return services.registry.models.tag(ref, changes.tags)
 
 
 @router.delete("/models/{ref}", status_code=204)

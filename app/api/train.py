@@ -3,14 +3,15 @@
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import Field
+from fastapi import APIRouter, Query, Request, Response
 
-from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
+from app.api.bodies import ParsedBody, body_schema, parsed_body
 from app.api.deps import ServicesDep
+from app.api.idempotency import IdempotencyKey
+from app.api.train_request import TrainRequest, read_training, with_defaults
 from app.errors import RecordedError
 from app.registry.models import require_ready
-from app.registry.records import ModelRecord, Name, Recipe
+from app.registry.records import ModelRecord
 from app.services import Services
 
 router = APIRouter(tags=["Train and predict"])
@@ -38,15 +39,13 @@ _EXAMPLE = {
 }
 
 
-class TrainRequest(TableFields, Recipe):
-    name: Name | None = Field(None, description="Each training under a name is its next version.")
-
-
 @router.post(
     "/train",
     status_code=201,
     responses={202: {"model": ModelRecord, "description": "Queued, with `wait=false`."}},
-    openapi_extra=body_schema(TrainRequest, _EXAMPLE, {"name": "", "algorithm": "", "params": ""}),
+    openapi_extra=body_schema(
+        TrainRequest, _EXAMPLE, {"target": "", "name": "", "algorithm": "", "params": ""}
+    ),
 )
 async def train(
     parsed: Annotated[ParsedBody[TrainRequest], parsed_body(TrainRequest)],
@@ -54,11 +53,10 @@ async def train(
     request: Request,
     response: Response,
     wait: Annotated[bool, Query(description="`false` answers as soon as it is queued.")] = True,
-    idempotency_key: Annotated[
-        str | None, Header(max_length=255, description="A retry with it returns the same model.")
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> ModelRecord:
     """Train a model from `rows`, a `file` or a `dataset`. It goes on if the connection drops."""
+    parsed = await with_defaults(parsed, services)
     model_id = await services.offload(_submit, parsed, services, idempotency_key or None)
     response.headers["Location"] = f"{request.scope.get('root_path', '')}/models/{model_id}"
     if not wait:
@@ -73,7 +71,15 @@ async def train(
 
 def _submit(parsed: ParsedBody[TrainRequest], services: Services, key: str | None) -> str:
     services.registry.jobs.check_room(key)
-    recipe = Recipe.model_validate(parsed.fields.model_dump(include=set(Recipe.model_fields)))
-    table = read_table(parsed, services)
-    parsed.fields.rows = None  # not to be held while the caller waits
-    return services.trainer.submit(recipe, table, parsed.filename, parsed.fields.name, key)
+    recipe, table = read_training(parsed, services)
+    fields = parsed.fields
+    fields.rows = None  # not to be held while the caller waits
+    return services.trainer.submit(
+        recipe,
+        table,
+        filename=parsed.filename,
+        name=fields.name,
+        tags=fields.tags,
+        source_id=fields.from_,
+        idempotency_key=key,
+    )

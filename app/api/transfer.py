@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.bodies import ParsedBody, body_schema, parsed_body
 from app.api.deps import LoadedModelDep, ServicesDep
+from app.api.idempotency import IdempotencyKey
 from app.errors import InputError, TooLargeError
 from app.registry.records import ModelRecord, Name, Version
 from app.services import Services
@@ -40,13 +41,15 @@ def export_model(loaded: LoadedModelDep, services: ServicesDep) -> FileResponse:
 
 @router.post("/models/import", status_code=201, openapi_extra=body_schema(ImportRequest, None))
 async def import_model(
-    parsed: Annotated[ParsedBody[ImportRequest], parsed_body(ImportRequest)], services: ServicesDep
+    parsed: Annotated[ParsedBody[ImportRequest], parsed_body(ImportRequest)],
+    services: ServicesDep,
+    idempotency_key: IdempotencyKey = None,
 ) -> ModelRecord:
     """Add an exported `file` as a new model. A damaged or crafted one is refused."""
-    return await services.offload(_import, parsed, services)
+    return await services.offload(_import, parsed, services, idempotency_key or None)
 
 
-def _import(parsed: ParsedBody[ImportRequest], services: Services) -> ModelRecord:
+def _import(parsed: ParsedBody[ImportRequest], services: Services, key: str | None) -> ModelRecord:
     if parsed.upload is None:
         raise InputError("The request has no model; upload an exported one as the form's 'file'.")
     limit = services.settings.max_model_bytes
@@ -58,4 +61,5 @@ def _import(parsed: ParsedBody[ImportRequest], services: Services) -> ModelRecor
     _, metadata, origin = read_model(content)
     name, version = parsed.fields.name or metadata.name, parsed.fields.version
     add = services.registry.models.add_trained
-    return add(content, metadata.summary, origin.dataset if origin else None, name, version)
+    dataset, recipe = (origin.dataset, origin.recipe.model_dump()) if origin else (None, None)
+    return add(content, metadata.summary, dataset, name, version, recipe, key)

@@ -1,10 +1,7 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
-import json
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,10 +10,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from app.cli import versions
+from app.cli.common import (
+    AsJson,
+    DataDir,
+    Fields,
+    Key,
+    Ref,
+    TableFile,
+    Threshold,
+    Url,
+    connect,
+    given,
+    local_errors,
+    pairs,
+    text_pairs,
+)
+
 if TYPE_CHECKING:
     from stumpery import Client
-
-REFUSED, MISUSED, UNREACHABLE = 1, 2, 3
 
 main = typer.Typer(
     name="stumpery",
@@ -27,20 +39,6 @@ main = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-Url = Annotated[str | None, Option(help="[default: $STUMPERY_URL or http://127.0.0.1:8000]")]
-Key = Annotated[str | None, Option(help="The API key.  [default: $STUMPERY_KEY]")]
-DataDir = Annotated[
-    Path | None, Option(file_okay=False, help="[default: $STUMPERY_DATA_DIR or ./data]")
-]
-AsJson = Annotated[bool, Option("--json", help="Print the answer as JSON.")]
-Ref = Annotated[str, Argument(metavar="MODEL", help="An id, name, name@3 or name@alias.")]
-TableFile = Annotated[Path, Argument(exists=True, dir_okay=False, help="A table in any format.")]
-Threshold = Annotated[float | None, Option(help="The cut on the second of two classes.")]
-Fields = Annotated[
-    list[str] | None,
-    Option("--set", metavar="FIELD=VALUE", help="Any other field of the request. Repeatable."),
-]
 
 
 @main.command()
@@ -53,7 +51,7 @@ def serve(
     """Run the service, with its web page at / and Swagger UI at /docs."""
     from app import server
 
-    with _local_errors():
+    with local_errors():
         server.serve(host, port, workers, data_dir)
 
 
@@ -65,51 +63,88 @@ def backup(
     from app.registry.backup import back_up
     from app.settings import Settings
 
-    with _local_errors():
+    with local_errors():
         back_up(data_dir or Settings().data_dir, destination)
     typer.echo(f"Backed up. To restore: stumpery serve --data-dir {destination}")
 
 
 @main.command()
 def train(
-    file: TableFile,
-    target: Annotated[str, Option("--target", "-t", help="The column to predict.")],
+    files: Annotated[
+        list[Path] | None,
+        Argument(exists=True, dir_okay=False, help="Tables in any format, joined by column name."),
+    ] = None,
+    target: Annotated[str | None, Option("--target", "-t", help="The column to predict.")] = None,
     name: Annotated[str | None, Option(help="Each training adds a version.")] = None,
+    source: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Take the defaults from its recipe.")
+    ] = None,
+    dataset: Annotated[
+        list[str] | None, Option(metavar="ID", help="A stored table to train on. Repeatable.")
+    ] = None,
     algorithm: Annotated[
-        str,
+        str | None,
         Option(
             "--algorithm",
             "-a",
-            help="adaboost, bagging, random_forest, gradient_boosting, output_codes, voting, "
-            "stacking, or auto to try them and keep the best.",
+            help="gradient_boosting (the default), adaboost, bagging, random_forest, output_codes, "
+            "voting, stacking, or auto to try them and keep the best.",
         ),
-    ] = "random_forest",
+    ] = None,
     param: Annotated[
         list[str] | None,
         Option("--param", "-p", metavar="NAME=VALUE", help="As in max_depth=3. Repeatable."),
     ] = None,
+    positive_class: Annotated[
+        str | None, Option(metavar="LABEL", help="Of two classes, the event to detect.")
+    ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeatable.")
     ] = None,
-    validation: Annotated[str, Option(help="auto, a share to hold out, or 0.")] = "auto",
+    validation: Annotated[
+        str | None, Option(help="auto (the default), a share to hold out, or 0.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A label of your own. Repeatable.")
+    ] = None,
     fields: Fields = None,
     as_json: AsJson = False,
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Train a model from a file. Ctrl-C cancels the training."""
+    """Train a model from files or datasets. Ctrl-C cancels the training."""
     from app.cli import display
 
-    options = _given(name=name, algorithm=algorithm, params=_pairs(param), ignore=ignore)
-    options |= {"validation": validation, **_pairs(fields), "wait": False}
-    with _connect(url, key) as client, display.progress_bar() as advance:
-        model = client.train(file, target, **options)
+    if not (files or dataset):
+        raise typer.BadParameter("give a file, or --dataset.")
+    if target is None and source is None:
+        raise typer.BadParameter("give it, or --from.", param_hint="--target")
+    options = given(name=name, algorithm=algorithm, params=pairs(param), ignore=ignore)
+    options |= given(from_=source, positive_class=positive_class, tags=text_pairs(tag))
+    options |= pairs([f"validation={validation}"] if validation else []) | pairs(fields)
+    with connect(url, key) as client, display.progress_bar() as advance:
+        table = _training_table(client, files or [], dataset or [], source, options)
+        model = client.train(table, target, **options | {"wait": False})
         try:
             model = client.wait(model["id"], advance)
         except KeyboardInterrupt:
             client.cancel(model["id"])
             raise
     (display.as_json if as_json else display.model)(model)
+
+
+def _training_table(
+    client: "Client", files: list[Path], ids: list[str], source: str | None, options: dict[str, Any]
+) -> Any:
+    """One file as it is. Several tables are joined by the service, so each is stored first."""
+    from stumpery.shapes import ReadOptions
+
+    if len(files) == 1 and not ids:
+        return files[0]
+    known: dict[str, Any] = {**(client.model(source) if source else {}), **options}
+    reading = given(**{name: known.get(name) for name in ReadOptions.__annotations__})
+    uploaded = [client.upload(file, **reading | {"temporary": True}) for file in files]
+    return [*map(client.dataset, ids), *uploaded]
 
 
 @main.command()
@@ -134,8 +169,8 @@ def predict(
 
     if as_json and (output or keep):
         raise typer.BadParameter("it goes with neither --output nor --keep.", param_hint="--json")
-    options = _given(threshold=threshold, rounds=rounds) | _pairs(fields)
-    with _connect(url, key) as client, TemporaryDirectory() as folder:
+    options = given(threshold=threshold, rounds=rounds) | pairs(fields)
+    with connect(url, key) as client, TemporaryDirectory() as folder:
         if as_json:
             return display.as_json(client.predict(ref, file, **options))
         scored = output or Path(folder, "scored.csv")
@@ -153,6 +188,9 @@ def predict(
 def models(
     ref: Annotated[str | None, Argument(metavar="[MODEL]", help="Show this one in full.")] = None,
     name: Annotated[str | None, Option(help="List only this name's versions.")] = None,
+    tag: Annotated[
+        list[str] | None, Option(metavar="KEY[=VALUE]", help="List only models with this tag.")
+    ] = None,
     limit: Annotated[int | None, Option(min=0, help="List only the newest so many.")] = None,
     as_json: AsJson = False,
     url: Url = None,
@@ -161,10 +199,10 @@ def models(
     """List the models, newest first, or show one."""
     from app.cli import display
 
-    with _connect(url, key) as client:
+    with connect(url, key) as client:
         if ref:
             return (display.as_json if as_json else display.model)(client.model(ref))
-        listed = list(islice(client.models(name), limit))
+        listed = list(islice(client.models(name, tags=tag or ()), limit))
     (display.as_json if as_json else display.models)(listed)
 
 
@@ -179,76 +217,19 @@ def rounds(
     """Show how a model learned, one member at a time."""
     from app.cli import display
 
-    with _connect(url, key) as client:
+    with connect(url, key) as client:
         listed = list(islice(client.rounds(ref), limit))
     (display.as_json if as_json else display.rounds)(listed)
 
 
 @main.command()
-def promote(
-    ref: Ref,
-    alias: str = "production",
-    threshold: Threshold = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    key: Key = None,
-) -> None:
-    """Point an alias at a model. To roll back, promote the earlier version."""
+def schema(ref: Ref, url: Url = None, key: Key = None) -> None:
+    """Print the JSON Schema of one row to predict."""
     from app.cli import display
 
-    with _connect(url, key) as client:
-        model = client.model(ref)
-        pointed = client.promote(model["name"], model["version"], alias, threshold)
-    (display.as_json if as_json else display.alias)(pointed)
+    with connect(url, key) as client:
+        display.as_json(client.schema(ref))
 
 
-@contextmanager
-def _local_errors() -> Iterator[None]:
-    """End a command that works on the data folder with a message and an exit code."""
-    from pydantic import ValidationError
-
-    from app.errors import ServiceError
-
-    try:
-        yield
-    except ValidationError as error:
-        for fault in error.errors():
-            typer.echo(f"Error: STUMPERY_{str(fault['loc'][0]).upper()}: {fault['msg']}.", err=True)
-        raise typer.Exit(MISUSED) from error
-    except (ServiceError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(REFUSED) from error
-
-
-@contextmanager
-def _connect(url: str | None, key: str | None) -> Iterator["Client"]:
-    """A client whose errors end the command with a message and an exit code."""
-    from app.cli import display
-    from stumpery import Client, StumperyError, UnreachableError
-
-    try:
-        with Client(url, key) as client:
-            yield client
-    except BrokenPipeError:
-        raise  # typer ends quietly when a reader such as `head` has seen enough
-    except (StumperyError, OSError) as error:
-        display.error(error)
-        raise typer.Exit(UNREACHABLE if isinstance(error, UnreachableError) else REFUSED) from error
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _pairs(texts: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE options, where a value is JSON or else plain text."""
-    pairs = {}
-    for text in texts or ():
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise typer.BadParameter(f"write {text!r} as NAME=VALUE.")
-        try:
-            pairs[name] = json.loads(value)
-        except json.JSONDecodeError:
-            pairs[name] = value
-    return pairs
+for command in (versions.promote, versions.rollback, versions.history, versions.tag):
+    main.command()(command)

@@ -39,15 +39,17 @@ def model(model: shapes.Model) -> None:
         "status": model["status"],
         "error": model["error"],
         "aliases": ", ".join(model["aliases"]),
+        "tags": ", ".join(f"{key}={value}" for key, value in model["tags"].items()),
         "algorithm": model["algorithm"],
         "target": f"{model['target']} ({model['task']})",
+        "positive class": model["positive_class"],
         "table": f"{model['n_rows']:,} rows, {len(model['features']):,} features",
         "metrics": _metrics(model),
         "seconds": model["train_seconds"],
     }
     grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, value in facts.items():
-        if value:
+        if value not in (None, ""):
             grid.add_row(name, _text(value))
     _console().print(grid)
     warnings(model["warnings"])
@@ -82,8 +84,13 @@ def predictions(lines: Iterable[str]) -> None:
 
 
 def alias(alias: shapes.Alias) -> None:
-    cut = "" if alias["threshold"] is None else f", with the threshold {alias['threshold']}"
-    print(f"{alias['name']}@{alias['alias']} is now version {alias['version']}{cut}.")
+    threshold = "" if alias["threshold"] is None else f", with the threshold {alias['threshold']}"
+    print(f"{alias['name']}@{alias['alias']} is now version {alias['version']}{threshold}.")
+
+
+def history(entries: Sequence[Mapping[str, Any]]) -> None:
+    fields = ("at", "action", "version", "threshold", "by", "note")
+    _table([{name: entry[name] for name in fields} for entry in entries], "No moves yet.")
 
 
 def warnings(warnings: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from app.errors import DiskFullError, UnavailableError
 from app.registry import sql
 
-NEWEST_MIGRATION = "1"
+NEWEST_MIGRATION = "2"
 _STAMP_BYTES = 8
 _POSTGRES_OPTIONS = {
     "connect_timeout": 3,

@@ -10,14 +10,19 @@ from typing import Any
 
 import sqlalchemy as sa
 from polars.exceptions import PanicException, PolarsError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.errors import ConflictError, NotFoundError
 from app.registry.catalog import Catalog
 from app.registry.files import Files, sync
 from app.registry.records import DATASET_PATTERN, UNFINISHED
 from app.registry.sql import datasets, models
-from app.tables import Table
+from app.tables import ReadOptions, Table
+
+TEMPORARY_SECONDS = 3600
+
+_N_MODELS = sa.select(sa.func.count()).where(models.c.dataset == datasets.c.id).scalar_subquery()
+_RECORDS = sa.select(datasets, _N_MODELS.label("n_models"))
 
 
 class DatasetRecord(BaseModel):
@@ -25,7 +30,10 @@ class DatasetRecord(BaseModel):
     filename: str | None
     n_rows: int
     n_columns: int
+    n_models: int = Field(description="How many models were trained on it.")
     created_at: datetime
+    expires_at: datetime | None = Field(description="When it is deleted, if it is temporary.")
+    read_options: dict[str, Any] = Field({}, description="Those that came with its file.")
 
 
 @dataclass(frozen=True)
@@ -34,27 +42,40 @@ class Datasets:
     files: Files
 
     def add(
-        self, table: Table, filename: str | None, confirm: Callable[[], object] = lambda: None
+        self,
+        table: Table,
+        filename: str | None,
+        options: ReadOptions | None = None,
+        temporary: bool = False,
+        confirm: Callable[[], object] = lambda: None,
     ) -> DatasetRecord:
         """Store a table, unless one with the same content is stored already.
 
+        A `temporary` one expires unless a model is trained on it, or it is also added for good.
         `confirm` is called once the slow part is done. If it raises, nothing is stored.
         """
         dataset_id = table.digest
-        with self.catalog.read() as db:
-            row = _row(db, dataset_id)
-        if row is not None and self.files.path("datasets", dataset_id).exists():
-            return _record(row)
-        summary = {"filename": filename, "n_rows": table.n_rows, "n_columns": len(table.names)}
+        with self.catalog.write() as db:
+            if self.files.path("datasets", dataset_id).exists() and _row(db, dataset_id):
+                return _record(mark_used(db, dataset_id, temporary))
+        summary = {
+            "filename": filename,
+            "n_rows": table.n_rows,
+            "n_columns": len(table.names),
+            "read_options": (options or ReadOptions()).model_dump(
+                include=set(ReadOptions.model_fields), exclude_none=True
+            ),
+        }
         with self.files.draft() as draft:
             table.save(draft)
             sync(draft)
             confirm()
             with self.files.adding("datasets", dataset_id, draft) as db:
                 if _row(db, dataset_id) is None:
-                    new = {"id": dataset_id, "created_at": time.time(), "summary": summary}
-                    db.execute(sa.insert(datasets), new)
-                return _record(find(db, dataset_id))
+                    now = time.time()
+                    new = {"id": dataset_id, "created_at": now, "expires_at": now}
+                    db.execute(sa.insert(datasets), new | {"summary": summary})
+                return _record(mark_used(db, dataset_id, temporary))
 
     def get(self, dataset_id: str) -> DatasetRecord:
         with self.catalog.read() as db:
@@ -73,7 +94,7 @@ class Datasets:
 
     def page(self, offset: int, limit: int) -> tuple[int, list[DatasetRecord]]:
         """The number of datasets, and a page of them, newest first."""
-        newest = sa.select(datasets).order_by(datasets.c.created_at.desc(), datasets.c.id)
+        newest = _RECORDS.order_by(datasets.c.created_at.desc(), datasets.c.id)
         with self.catalog.read() as db:
             total = db.execute(sa.select(sa.func.count()).select_from(datasets)).scalar_one()
             return total, [_record(row) for row in db.execute(newest.offset(offset).limit(limit))]
@@ -99,9 +120,20 @@ def find(db: sa.Connection, dataset_id: str) -> sa.Row[Any]:
     return row
 
 
+def mark_used(db: sa.Connection, dataset_id: str, temporary: bool = False) -> sa.Row[Any]:
+    """Restart the dataset's time to expiry. One that is kept for good never becomes temporary."""
+    now = time.time()
+    stays_temporary = temporary and find(db, dataset_id).expires_at is not None
+    expires_at = now + TEMPORARY_SECONDS if stays_temporary else None
+    own = sa.update(datasets).filter_by(id=dataset_id)
+    db.execute(own.values(used_at=now, expires_at=expires_at))
+    return find(db, dataset_id)
+
+
 def _row(db: sa.Connection, dataset_id: str) -> sa.Row[Any] | None:
-    return db.execute(sa.select(datasets).filter_by(id=dataset_id)).first()
+    return db.execute(_RECORDS.where(datasets.c.id == dataset_id)).first()
 
 
 def _record(row: sa.Row[Any]) -> DatasetRecord:
-    return DatasetRecord(id=row.id, created_at=row.created_at, **row.summary)
+    expiry = {"expires_at": None} if row.n_models else {}
+    return DatasetRecord.model_validate({**row._mapping, **row.summary, **expiry})

@@ -7,7 +7,7 @@ its job, to a cancel or to another replica, can change nothing: a job finishes e
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ import sqlalchemy as sa
 
 from app.errors import (
     ConflictError,
-    InputError,
     QueueFullError,
     ServiceError,
     UnavailableError,
@@ -23,7 +22,7 @@ from app.errors import (
 from app.registry import datasets
 from app.registry.catalog import Catalog
 from app.registry.files import Files
-from app.registry.models import find, insert
+from app.registry.models import find, find_by_key, find_repeated, insert, set_tags
 from app.registry.records import UNFINISHED, Summary
 from app.registry.sql import live_rounds, models
 from app.settings import Settings
@@ -44,6 +43,7 @@ class Order:
     summary: Summary
     idempotency_key: str | None
     fingerprint: str
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,20 +64,16 @@ class Jobs:
     def check_room(self, idempotency_key: str | None) -> None:
         """Refuse early, before a table is read and stored for nothing."""
         with self.catalog.read() as db:
-            if _earlier(db, idempotency_key) is None:
+            if find_by_key(db, idempotency_key) is None:
                 self._check_room(db)
 
     def submit(self, order: Order) -> str:
         """The id of the queued model, or of the one that the same key made before."""
         with self.catalog.write() as db:
-            if earlier := _earlier(db, order.idempotency_key):
-                if earlier.fingerprint != order.fingerprint:
-                    raise InputError(
-                        "This Idempotency-Key was used for a different training; send a new key."
-                    )
+            if earlier := find_repeated(db, order.idempotency_key, order.fingerprint):
                 return str(earlier.id)
             self._check_room(db)
-            datasets.find(db, order.dataset)
+            datasets.mark_used(db, order.dataset)
             insert(
                 db,
                 order.model_id,
@@ -91,6 +87,7 @@ class Jobs:
                 idempotency_key=order.idempotency_key,
                 fingerprint=order.fingerprint,
             )
+            set_tags(db, order.model_id, order.tags)
         return order.model_id
 
     def claim(self) -> Lease | None:
@@ -179,10 +176,6 @@ class Jobs:
                 "try fewer rows or a smaller model, or give the server more memory."
             )
             _fail(db, model_id, UnavailableError(detail))
-
-
-def _earlier(db: sa.Connection, key: str | None) -> sa.Row[Any] | None:
-    return db.execute(sa.select(models).filter_by(idempotency_key=key)).first() if key else None
 
 
 def _oldest_free(db: sa.Connection) -> sa.Row[Any] | None:

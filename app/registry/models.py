@@ -3,8 +3,9 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -16,18 +17,23 @@ from app.registry.files import Files
 from app.registry.records import (
     ALIAS_PATTERN,
     ID_PATTERN,
+    MAX_TAGS,
     NAME_PATTERN,
     UNFINISHED,
     ModelRecord,
     Status,
     Summary,
 )
-from app.registry.sql import aliases, live_rounds, models, names
+from app.registry.sql import aliases, live_rounds, models, names, tags
 
 _REF = re.compile(
     f"(?P<id>{ID_PATTERN})"
     f"|(?P<name>{NAME_PATTERN})(@((?P<version>[0-9]{{1,9}})|(?P<alias>{ALIAS_PATTERN})))?"
 )
+
+
+class _AlreadyAddedError(Exception):
+    """Leaves the transaction of a retried import, so that its second file is dropped."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,20 @@ class Models:
             return _records(db, [row])[0], row._mapping.get("threshold")
 
     def page(
-        self, offset: int, limit: int, name: str | None = None, status: Status | None = None
+        self,
+        offset: int,
+        limit: int,
+        name: str | None = None,
+        status: Status | None = None,
+        tagged: Sequence[str] = (),
     ) -> tuple[int, list[ModelRecord]]:
-        """The number of matching models, and a page of them, newest first."""
+        """The number of matching models, and a page of them, newest first.
+
+        Each of `tagged` is a tag's key, or `key=value`.
+        """
         wanted = {"name": name, "status": status}
         filters = [models.c[column] == value for column, value in wanted.items() if value]
+        filters += map(_has_tag, tagged)
         count = sa.select(sa.func.count()).select_from(models).where(*filters)
         newest = sa.select(models).where(*filters).order_by(models.c.position.desc())
         with self.catalog.read() as db:
@@ -72,14 +87,30 @@ class Models:
         dataset: str | None,
         name: str | None,
         version: int | None = None,
+        recipe: dict[str, Any] | None = None,
+        idempotency_key: str | None = None,
     ) -> ModelRecord:
         model_id = uuid4().hex
-        state = {"dataset": dataset, "status": "ready", "progress": 1}
-        with self.files.draft() as draft:
-            draft.write_bytes(content)
-            with self.files.adding("models", model_id, draft) as db:
-                insert(db, model_id, name, version, summary, **state)
-                return _records(db, [find(db, model_id)])[0]
+        state = {"dataset": dataset, "recipe": recipe, "status": "ready", "progress": 1}
+        fingerprint = f"{name}@{version}:{sha256(content).hexdigest()}"
+        state |= {"idempotency_key": idempotency_key, "fingerprint": fingerprint}
+        try:
+            with self.files.draft() as draft:
+                draft.write_bytes(content)
+                with self.files.adding("models", model_id, draft) as db:
+                    if earlier := find_repeated(db, idempotency_key, fingerprint):
+                        raise _AlreadyAddedError(earlier.id)
+                    insert(db, model_id, name, version, summary, **state)
+                    return _records(db, [find(db, model_id)])[0]
+        except _AlreadyAddedError as added:
+            return self.get(added.args[0])
+
+    def tag(self, ref: str, changes: Mapping[str, str | None]) -> ModelRecord:
+        """Set tags, and remove those whose value is None. Other tags stay."""
+        with self.catalog.write() as db:
+            row = find(db, ref)
+            set_tags(db, row.id, changes)
+            return _records(db, [row])[0]
 
     def delete(self, ref: str) -> None:
         """Deleting a model that is still training also stops its training."""
@@ -110,6 +141,18 @@ def find(db: sa.Connection, ref: str) -> sa.Row[Any]:
     return row
 
 
+def find_by_key(db: sa.Connection, key: str | None) -> sa.Row[Any] | None:
+    return db.execute(sa.select(models).filter_by(idempotency_key=key)).first() if key else None
+
+
+def find_repeated(db: sa.Connection, key: str | None, fingerprint: str) -> sa.Row[Any] | None:
+    """The model that the same request made before, under the same idempotency key."""
+    earlier = find_by_key(db, key)
+    if earlier and earlier.fingerprint != fingerprint:
+        raise InputError("This Idempotency-Key was used for a different request; send a new key.")
+    return earlier
+
+
 def insert(
     db: sa.Connection,
     model_id: str,
@@ -129,6 +172,17 @@ def insert(
     row = {"id": model_id, "name": name, "version": version, "summary": summary.model_dump()}
     row |= {"created_at": time.time(), "attempt": 0, "lost_attempts": 0}
     db.execute(sa.insert(models), row | columns)
+
+
+def set_tags(db: sa.Connection, model_id: str, changes: Mapping[str, str | None]) -> None:
+    own = tags.c.model_id == model_id
+    db.execute(sa.delete(tags).where(own, tags.c.key.in_(list(changes))))
+    if rows := [
+        {"key": key, "value": value} for key, value in changes.items() if value is not None
+    ]:
+        db.execute(sa.insert(tags).values(model_id=model_id), rows)
+    if db.execute(sa.select(sa.func.count()).where(own)).scalar_one() > MAX_TAGS:
+        raise InputError(f"A model can have {MAX_TAGS} tags; remove some by setting them to null.")
 
 
 def require_ready(record: ModelRecord) -> None:
@@ -151,14 +205,25 @@ def _select(ref: re.Match[str]) -> sa.Select[Any]:
     return named.order_by((models.c.status == "ready").desc(), models.c.version.desc()).limit(1)
 
 
+def _has_tag(text: str) -> sa.ColumnElement[bool]:
+    key, equals, value = text.partition("=")
+    with_key = sa.exists().where(tags.c.model_id == models.c.id, tags.c.key == key)
+    return with_key.where(tags.c.value == value) if equals else with_key
+
+
 def _records(db: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[ModelRecord]:
-    pointing = sa.select(aliases.c.model_id, aliases.c.alias).order_by(aliases.c.alias)
-    aliases_of = defaultdict(list)
-    for model_id, alias in db.execute(pointing.where(aliases.c.model_id.in_([r.id for r in rows]))):
-        aliases_of[model_id].append(alias)
+    ids = [row.id for row in rows]
+    aliases_of: dict[str, list[str]] = defaultdict(list)
+    for one in db.execute(sa.select(aliases).where(aliases.c.model_id.in_(ids)).order_by("alias")):
+        aliases_of[one.model_id].append(one.alias)
+    tags_of: dict[str, dict[str, str]] = defaultdict(dict)
+    for one in db.execute(sa.select(tags).where(tags.c.model_id.in_(ids)).order_by("key")):
+        tags_of[one.model_id][one.key] = one.value
     return [
         ModelRecord.model_validate(
-            {**row._mapping, **row.summary, "aliases": aliases_of[row.id], "error": None}
+            (row.recipe or {})
+            | {**row._mapping, **row.summary}
+            | {"aliases": aliases_of[row.id], "tags": tags_of[row.id], "error": None}
             | (row.failure or {})
         )
         for row in rows

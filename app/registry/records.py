@@ -2,11 +2,11 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from app.tables import Roles, Schema
+from app.tables import ReadOptions, Roles, Schema
 from ensembles.methods import ALGORITHMS
 
 Status: TypeAlias = Literal["queued", "training", "ready", "failed", "cancelled"]
@@ -17,6 +17,7 @@ ID_PATTERN = "[0-9a-f]{32}"
 DATASET_PATTERN = "[0-9a-f]{1,128}"
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 ALIAS_PATTERN = "[A-Za-z][A-Za-z0-9._-]{0,99}"
+MAX_TAGS = 50
 
 
 def _check_name(name: str) -> str:
@@ -35,14 +36,19 @@ Name: TypeAlias = Annotated[
 ]
 Version: TypeAlias = Annotated[int, Field(ge=1, lt=10**9, strict=True)]
 Threshold: TypeAlias = Annotated[float, Field(ge=0, le=1, strict=True)]
+# PostgreSQL cannot store the character NUL.
+Text: TypeAlias = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+TagKey: TypeAlias = Annotated[str, Field(max_length=100, pattern=r"^[^\x00=]+$")]
+Tags: TypeAlias = Annotated[dict[TagKey, Text], Field(max_length=MAX_TAGS)]
+Validation: TypeAlias = Literal["auto"] | Annotated[float, Field(ge=0, lt=1, strict=True)]
 
 
-class Recipe(Roles):
+class Recipe(ReadOptions, Roles):
     """All that decides a model, beside its table."""
 
-    algorithm: str = Field("random_forest", json_schema_extra={"enum": [*ALGORITHMS, "auto"]})
+    algorithm: str = Field("gradient_boosting", json_schema_extra={"enum": [*ALGORITHMS, "auto"]})
     params: dict[str, Any] = Field({}, description="The algorithm's parameters.")
-    validation: Literal["auto"] | Annotated[float, Field(ge=0, lt=1, strict=True)] = Field(
+    validation: Validation = Field(
         "auto",
         description="`auto` gives an honest estimate and a model of every row. A fraction holds "
         "that share out. `0` trains exactly as `params` say on every row.",
@@ -55,13 +61,16 @@ class Feature(BaseModel):
 
 
 class Summary(BaseModel):
-    """What a model is. It stands in the catalog and in the model's file."""
+    """What a model is. It is stored in the catalog and in the model's file."""
 
     algorithm: str
     task: Literal["classification", "regression"]
     params: dict[str, Any] = Field(description="Every value used, so the run can be repeated.")
     target: str
     classes: list[Label] | None
+    positive_class: Label | None = Field(
+        None, description="Of two classes, the one that thresholds, costs and rates speak of."
+    )
     n_rows: int
     features: list[Feature]
     metrics: dict[str, Any] | None = Field(
@@ -70,6 +79,13 @@ class Summary(BaseModel):
     leaderboard: list[dict[str, Any]] | None = Field(None, description="What `auto` tried.")
     warnings: list[str]
     train_seconds: float | None = None
+
+    @model_validator(mode="after")
+    def _second_class_by_default(self) -> Self:
+        """Models that were stored without a positive class have always meant their second."""
+        if self.positive_class is None and self.classes and len(self.classes) == 2:
+            self.positive_class = self.classes[1]
+        return self
 
 
 def column_summary(schema: Schema) -> dict[str, Any]:
@@ -88,6 +104,7 @@ class Identity(BaseModel):
     name: str
     version: int
     aliases: list[str]
+    tags: dict[str, str]
     status: Status
     progress: float
     error: str | None
@@ -96,13 +113,9 @@ class Identity(BaseModel):
     created_at: datetime
 
 
-class ModelRecord(Summary, Identity):
-    """A model, trained or on its way."""
+class ModelRecord(Summary, Recipe, Identity):
+    """A model, trained or on its way, with every field that it was trained with."""
 
-
-class Alias(BaseModel):
-    name: str
-    alias: str
-    version: int
-    model_id: str
-    threshold: float | None
+    validation: Validation | None = None  # type: ignore[assignment]
+    from_: str | None = Field(None, alias="from", description="The id of its recipe's source.")
+    recipe: dict[str, Any] | None = Field(default=None, exclude=True)

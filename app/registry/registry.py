@@ -8,6 +8,7 @@ from app.registry.datasets import Datasets
 from app.registry.files import Files
 from app.registry.jobs import Jobs
 from app.registry.models import Models
+from app.registry.retention import Retention
 from app.settings import Settings
 
 
@@ -25,6 +26,7 @@ class Registry:
         self.aliases = Aliases(self.catalog)
         self.datasets = Datasets(self.catalog, self.files)
         self.jobs = Jobs(self.catalog, self.files, settings)
+        self.retention = Retention(self.catalog, self.files, settings.retention_days)
 
     def close(self) -> None:
         self.files.close()

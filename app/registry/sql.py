@@ -17,7 +17,12 @@ from sqlalchemy import (
 metadata = MetaData()
 
 # One row. Writers take turns by updating it, and replicas watch it for changes.
-state = Table("state", metadata, Column("revision", BigInteger, nullable=False))
+state = Table(
+    "state",
+    metadata,
+    Column("revision", BigInteger, nullable=False),
+    Column("key_salt", String),  # a secret, for the labels of API keys
+)
 
 # A name outlives its models, so that a version number never comes to mean another model.
 names = Table(
@@ -49,6 +54,15 @@ models = Table(
     Column("lease_until", Double),
     UniqueConstraint("name", "version"),
     Index("models_by_status", "status", "position"),
+    Index("models_by_dataset", "dataset"),
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("model_id", String, ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("key", String, primary_key=True),
+    Column("value", String, nullable=False),
 )
 
 aliases = Table(
@@ -58,6 +72,25 @@ aliases = Table(
     Column("alias", String, primary_key=True),
     Column("model_id", String, ForeignKey("models.id"), nullable=False, index=True),
     Column("threshold", Double),
+)
+
+# A row for each move. It outlives its model, so it has no foreign key and repeats the version.
+alias_history = Table(
+    "alias_history",
+    metadata,
+    Column("position", Integer, primary_key=True),
+    Column("name", String, nullable=False),
+    Column("alias", String, nullable=False),
+    Column("action", String, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("by", String),
+    Column("note", String),
+    Column("idempotency_key", String),
+    Column("version", Integer),
+    # The rest is the state that the move left, with the same columns as `aliases`.
+    Column("model_id", String),
+    Column("threshold", Double),
+    Index("history_by_alias", "name", "alias", "position"),
 )
 
 # The rounds of trainings under way. A finished model's are in its file.
@@ -75,4 +108,6 @@ datasets = Table(
     Column("id", String, primary_key=True),
     Column("created_at", Double, nullable=False),
     Column("summary", JSON, nullable=False),
+    Column("used_at", Double),  # when it was last uploaded or trained on
+    Column("expires_at", Double),  # null unless it is temporary
 )

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
 from hashlib import sha256
 from uuid import uuid4
@@ -49,22 +50,34 @@ class Trainer:
             thread.start()
 
     def submit(
-        self, recipe: Recipe, table: Table, filename: str | None, name: str | None, key: str | None
+        self,
+        recipe: Recipe,
+        table: Table,
+        *,
+        filename: str | None,
+        name: str | None,
+        tags: Mapping[str, str],
+        source_id: str | None,
+        idempotency_key: str | None,
     ) -> str:
-        """Check a training, store its table and queue it. `key` is the caller's idempotency key."""
+        """Check a training, store its table and queue it. `source_id` is the model of `from`."""
         with ThreadPoolExecutor(1) as pool:  # the two take about as long
-            planning = pool.submit(plan_job, recipe, table, self._settings)
-            dataset = self._registry.datasets.add(table, filename, confirm=planning.result).id
+            planning = pool.submit(copy_context().run, plan_job, recipe, table, self._settings)
+            # Temporary until the job is queued, in case that fails.
+            dataset = self._registry.datasets.add(
+                table, filename, recipe, temporary=True, confirm=planning.result
+            ).id
         job = planning.result()
-        asked = orjson.dumps([name, dataset, job.provenance.recipe], option=orjson.OPT_SORT_KEYS)
+        request = orjson.dumps([name, dataset, job.provenance.recipe], option=orjson.OPT_SORT_KEYS)
         order = Order(
             model_id=uuid4().hex,
             name=name,
             dataset=dataset,
-            recipe=job.provenance.recipe,
+            recipe=job.provenance.recipe | {"from": source_id},
             summary=Summary.model_validate(job.metadata["summary"]),
-            idempotency_key=key,
-            fingerprint=sha256(asked).hexdigest(),
+            idempotency_key=idempotency_key,
+            fingerprint=sha256(request).hexdigest(),
+            tags=tags,
         )
         # A job that is taken at once need not read its table back from the disk.
         self._planned = {order.model_id: job}

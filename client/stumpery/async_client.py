@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import EllipsisType
 from typing import Any, Self, Unpack, cast
 from urllib.parse import quote
 from uuid import uuid4
@@ -13,7 +14,7 @@ from uuid import uuid4
 import httpx
 
 from stumpery import shapes
-from stumpery.bodies import Body, Frame, Table, table_body
+from stumpery.bodies import Body, Frame, Table, json_body, table_body
 from stumpery.connection import AsyncConnection, Connection
 from stumpery.errors import TrainingFailedError
 
@@ -45,24 +46,32 @@ class AsyncClient:
     async def close(self) -> None:
         await self._connection.close()
 
-    async def upload(self, table: Table, **options: Unpack[shapes.ReadOptions]) -> shapes.Dataset:
+    async def upload(self, table: Table, **options: Unpack[shapes.UploadOptions]) -> shapes.Dataset:
         """Store a table, to train on many times, and say how its columns were read."""
         return cast(shapes.Dataset, await self._post("/datasets", table, options))
+
+    async def dataset(self, dataset_id: str) -> shapes.Dataset:
+        """A stored table, such as a model's `dataset`, to use wherever a table is taken."""
+        return cast(shapes.Dataset, await self._call("GET", _path("datasets", dataset_id)))
 
     async def train(
         self,
         table: Table,
-        target: str,
+        target: str | None = None,
         wait: bool = True,
+        *,
+        from_: str | None = None,
         idempotency_key: str | None = None,
         **options: Unpack[shapes.TrainOptions],
     ) -> shapes.Model:
         """The ready model, or with `wait=False` the queued one.
 
+        `from_` is a model whose recipe gives the defaults. `table` may be a list of datasets.
         Calls with the same `idempotency_key` give the same model. By default each has a new key.
         """
         path = "/train" if wait else "/train?wait=false"
-        fields = {"target": target, **options}
+        given = {"target": target, "from": from_}
+        fields = {name: value for name, value in given.items() if value is not None} | dict(options)
         return cast(shapes.Model, await self._post(path, table, fields, **_once(idempotency_key)))
 
     async def wait(
@@ -123,21 +132,52 @@ class AsyncClient:
         return cast(shapes.Model, await self._call("GET", _path("models", ref)))
 
     def models(
-        self, name: str | None = None, status: shapes.Status | None = None
+        self, name: str | None = None, status: shapes.Status | None = None, tags: Sequence[str] = ()
     ) -> AsyncIterator[shapes.Model]:
-        """Newest first, fetched a page at a time."""
-        query = {key: value for key, value in [("name", name), ("status", status)] if value}
-        return self._pages("/models", "models", query)
+        """Newest first, fetched a page at a time. Each of `tags` is `key` or `key=value`."""
+        filters = {"name": name, "status": status, "tag": tags}
+        return self._pages("/models", "models", {key: one for key, one in filters.items() if one})
 
     async def delete(self, ref: str) -> None:
         await self._call("DELETE", _path("models", ref))
 
+    async def tag(self, ref: str, tags: Mapping[str, str | None]) -> shapes.Model:
+        """Set tags, and remove those whose value is None. Other tags stay."""
+        body = json_body({"tags": dict(tags)}).options()
+        return cast(shapes.Model, await self._call("PATCH", _path("models", ref), **body))
+
+    async def schema(self, ref: str) -> dict[str, Any]:
+        """The JSON Schema of one row to predict."""
+        return cast(dict[str, Any], await self._call("GET", _path("models", ref, "schema")))
+
     async def promote(
-        self, name: str, version: int, alias: str = "production", threshold: float | None = None
+        self,
+        name: str,
+        version: int,
+        alias: str = "production",
+        threshold: float | EllipsisType | None = ...,
+        **options: Unpack[shapes.PromoteOptions],
     ) -> shapes.Alias:
-        """Point `name@alias` at a version. To roll back, promote the earlier one."""
-        body = {"version": version, "threshold": threshold}
-        return cast(shapes.Alias, await self._call("PUT", _path("aliases", name, alias), json=body))
+        """Point `name@alias` at a version.
+
+        With no `threshold`, the version gets the one that it last had under this alias. None
+        clears it.
+        """
+        given = {} if threshold is ... else {"threshold": threshold}
+        body = json_body({"version": version, **given, **options}).options(**_once())
+        return cast(shapes.Alias, await self._call("PUT", _path("aliases", name, alias), **body))
+
+    async def rollback(
+        self, name: str, alias: str = "production", note: str | None = None
+    ) -> shapes.Alias:
+        """Restore the alias's state before its last move."""
+        path = _path("aliases", name, alias, "rollback")
+        body = json_body({"note": note}).options(**_once())
+        return cast(shapes.Alias, await self._call("POST", path, **body))
+
+    def history(self, name: str, alias: str = "production") -> AsyncIterator[shapes.HistoryEntry]:
+        """The alias's moves, newest first."""
+        return self._pages(_path("aliases", name, alias, "history"), "history", {})
 
     async def rounds(self, ref: str) -> AsyncIterator[shapes.Round]:
         # By id, so that a new version cannot come between two pages.

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Protocol, Self, TypeAlias, runtime_checkable
+from typing import IO, Any, Protocol, Self, TypeAlias, TypeGuard, runtime_checkable
 
 from pydantic_core import to_json
 
@@ -22,7 +22,7 @@ class Frame(Protocol):
 
 
 Rows: TypeAlias = Sequence[Mapping[str, Any]] | Sequence[Sequence[Any]]
-Table: TypeAlias = str | PathLike[str] | Rows | Frame | Dataset
+Table: TypeAlias = str | PathLike[str] | Rows | Frame | Dataset | Sequence[Dataset]
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,17 @@ def table_body(table: Table, fields: Mapping[str, Any]) -> Body:
         if find_spec("polars"):
             return _form("frame.parquet", _parquet(table), fields)
         return json_body(_pandas_rows(table) | dict(fields))  # the client is installed alone
-    if not isinstance(table, Mapping):
-        return json_body({**fields, "rows": table})
-    if {"id", "n_rows", "columns"} <= table.keys():
+    if _is_dataset(table):
         return json_body({**fields, "dataset": table["id"]})
-    raise TypeError("A dict is not a table; to send one row, put it in a list.")
+    if isinstance(table, Mapping):
+        raise TypeError("A dict is not a table; to send one row, put it in a list.")
+    if isinstance(table, list | tuple) and table and all(map(_is_dataset, table)):
+        return json_body({**fields, "dataset": [dataset["id"] for dataset in table]})
+    return json_body({**fields, "rows": table})
+
+
+def _is_dataset(value: object) -> TypeGuard[Dataset]:
+    return isinstance(value, Mapping) and {"id", "n_rows", "created_at"} <= value.keys()
 
 
 def json_body(fields: Mapping[str, Any]) -> Body:
@@ -77,7 +83,7 @@ def _form(filename: str, file: IO[bytes], fields: Mapping[str, Any]) -> Body:
     texts = {
         name: value if isinstance(value, str) else _dump(value)
         for name, value in fields.items()
-        if value is not None
+        if value is not None or "from" in fields  # there, null clears a default
     }
     return Body({"data": texts, "files": {"file": (filename, file)}}, {}, file)
 

@@ -20,6 +20,10 @@ class ReadOptions(TypedDict, total=False):
     sheet: str
 
 
+class UploadOptions(ReadOptions, total=False):
+    temporary: bool
+
+
 class TrainOptions(ReadOptions, total=False):
     name: str
     algorithm: str
@@ -28,10 +32,16 @@ class TrainOptions(ReadOptions, total=False):
     positive_class: Label
     ignore: Sequence[str]
     column_types: Mapping[str, Literal["number", "category", "date"]]
-    weight: str
-    group: str
-    time: str
+    weight: str | None
+    group: str | None
+    time: str | None
     validation: Literal["auto"] | float
+    tags: Mapping[str, str]
+
+
+class PromoteOptions(TypedDict, total=False):
+    note: str | None
+    force: bool
 
 
 class PredictOptions(ReadOptions, total=False):
@@ -60,6 +70,9 @@ class Feature(TypedDict):
 class Dataset(TypedDict):
     id: str
     n_rows: int
+    n_models: int
+    created_at: str
+    expires_at: str | None
     read_as: dict[str, Any]
     columns: list[dict[str, Any]]
     preview: list[dict[str, Any]]
@@ -71,6 +84,7 @@ class Model(TypedDict):
     name: str
     version: int
     aliases: list[str]
+    tags: dict[str, str]
     status: Status
     progress: float
     error: str | None
@@ -82,6 +96,12 @@ class Model(TypedDict):
     positive_class: Label | None
     n_rows: int
     dataset: str | None
+    ignore: list[str]
+    column_types: dict[str, str]
+    weight: str | None
+    group: str | None
+    time: str | None
+    validation: Literal["auto"] | float | None
     features: list[Feature]
     metrics: dict[str, Any] | None
     leaderboard: list[dict[str, Any]] | None
@@ -96,6 +116,16 @@ class Alias(TypedDict):
     version: int
     model_id: str
     threshold: float | None
+
+
+class HistoryEntry(TypedDict):
+    action: Literal["promote", "rollback", "delete"]
+    version: int | None
+    model_id: str | None
+    threshold: float | None
+    at: str
+    by: str | None
+    note: str | None
 
 
 class Predictions(TypedDict):

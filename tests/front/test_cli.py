@@ -125,3 +125,33 @@ def test_an_interrupt_cancels_the_training(server, client, endless_table):
     process.send_signal(signal.SIGINT)
     assert process.wait(30) == 130
     assert client.model(model["id"])["status"] == "cancelled"
+
+
+def test_retrain_promote_and_roll_back(run, client, tmp_path):
+    def answer(*args):
+        done = run(*args, "--json")
+        assert done.exit_code == 0, done.output
+        return json.loads(done.stdout)
+
+    header, *lines = CHURN.read_text().splitlines(keepends=True)
+    (more := tmp_path / "more.csv").write_text("".join([header, *lines[:50]]))
+    options = "-t churned --name front-loop -p n_estimators=3 --validation 0 --positive-class no"
+    first = answer("train", CHURN, *options.split(), "--tag", "run=1")
+    assert (first["positive_class"], first["tags"]) == ("no", {"run": "1"})
+    second = answer("train", more, "--dataset", first["dataset"], "--from", "front-loop")
+    assert (second["n_rows"], second["params"]["n_estimators"]) == (650, 3)
+
+    moves = [["front-loop@1", "--threshold", 0.2], ["front-loop@2"], ["front-loop@1"]]
+    moves.append(["front-loop@1", "--no-threshold", "--note", "Plain."])
+    assert [answer("promote", *move)["threshold"] for move in moves] == [0.2, None, 0.2, None]
+    assert answer("rollback", "front-loop@production")["threshold"] == 0.2
+    assert "Plain." in run("history", "front-loop").stdout
+    assert client.promote("front-loop", 1)["threshold"] == 0.2
+    assert client.promote("front-loop", 1, threshold=None)["threshold"] is None
+
+    answer("train", CHURN, "--from", "front-loop", "--set", "positive_class=null")
+    assert "force" in run("promote", "front-loop@3").stderr
+    assert answer("promote", "front-loop@3", "--force")["version"] == 3
+    assert answer("tag", "front-loop@1", "best=yes", "--remove", "run")["tags"] == {"best": "yes"}
+    assert [one["id"] for one in answer("models", "--tag", "best=yes")] == [first["id"]]
+    assert "months" in json.loads(run("schema", "front-loop").stdout)["required"]

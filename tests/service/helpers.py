@@ -2,11 +2,14 @@
 
 import csv
 import io
+from pathlib import Path
 
 import numpy as np
 
 from tests.servers import eventually
 
+# Made by release 0.1.0. Never make it again: it stands for the folders that users have.
+VERSION_1 = Path(__file__).with_name("version-1.tar.gz")
 # Five million trees on `endless_rows`, which no machine ends in a test. A round takes milliseconds.
 ENDLESS = {"algorithm": "gradient_boosting", "params": {"n_estimators": 100_000}, "validation": 0}
 QUICK = {"params": {"n_estimators": 5}, "validation": 0}

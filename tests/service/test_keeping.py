@@ -6,16 +6,12 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.servers import ROOT
-from tests.service.helpers import finished, ok, predict, start_endless, train
-
-# Made by release 0.1.0. Never make it again: it stands for the folders that users have.
-VERSION_1 = Path(__file__).with_name("version-1.tar.gz")
+from tests.service.helpers import VERSION_1, finished, ok, predict, start_endless, train
 
 
 def run_docs(page, addresses, folder):
@@ -84,6 +80,8 @@ def test_a_backup_of_a_running_server_can_be_served(new, start_server, tmp_path)
     train(new.api, name="saved", algorithm="adaboost")
     ok(new.api.put("/aliases/saved/live", json={"version": 1, "threshold": 0.2}))
     answer, first_round = predict(new.api, "saved@live"), ok(new.api.get("/models/saved/rounds/1"))
+    ok(new.api.put("/aliases/saved/live", json={"version": 1, "threshold": 0.7}))
+    ok(new.api.patch("/models/saved", json={"tags": {"kept": "yes"}}))
     running = start_endless(new.api)
     stumpery = [sys.executable, "-c", "from app.cli import main; main()"]
     backup = [*stumpery, "backup", tmp_path / "backup", "--data-dir", new.data_dir]
@@ -92,6 +90,8 @@ def test_a_backup_of_a_running_server_can_be_served(new, start_server, tmp_path)
     shutil.rmtree(new.data_dir)
 
     restored = start_server(tmp_path / "backup").api
+    assert ok(restored.get("/models/saved"))["tags"] == {"kept": "yes"}
+    ok(restored.post("/aliases/saved/live/rollback"))
     assert predict(restored, "saved@live") == answer
     assert ok(restored.get("/models/saved/rounds/1")) == first_round
     assert ok(restored.get(f"/models/{running}"))["status"] == "training"

@@ -1,25 +1,32 @@
 """The catalog and its files, on both databases."""
 
+import sqlite3
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from app.errors import ConflictError, InputError, NotFoundError, QueueFullError, UnavailableError
 from app.registry import sql
-from app.registry.catalog import NEWEST_MIGRATION
+from app.registry.aliases import Move
+from app.registry.catalog import NEWEST_MIGRATION, Catalog
+from app.registry.datasets import TEMPORARY_SECONDS
 from app.registry.jobs import LeaseLostError, Order
 from app.registry.records import Summary
 from app.registry.registry import Registry
+from app.registry.retention import Retention
 from app.settings import Settings
 from app.tables import ReadOptions, from_rows
 from tests.servers import eventually
-from tests.service.helpers import churn_rows
+from tests.service.helpers import VERSION_1, churn_rows
 
 SUMMARY = Summary(
     algorithm="adaboost",
@@ -79,6 +86,88 @@ def test_the_migrations_make_the_declared_tables(registry):
         assert compare_metadata(context, sql.metadata) == []
 
 
+def test_a_version_1_catalog_gains_a_history_that_starts_with_its_aliases(settings, open_registry):
+    folder = settings.data_dir / "frozen"
+    with tarfile.open(VERSION_1) as archive:
+        archive.extractall(folder, filter="data")
+    url = settings.database_url and settings.database_url.get_secret_value()
+    with (
+        closing(Catalog(settings.data_dir, url)) as catalog,
+        closing(sqlite3.connect(folder / "data" / "catalog.db")) as frozen,
+        catalog.engine.begin() as db,
+    ):
+        alembic = config.Config(attributes={"connection": db})
+        alembic.set_main_option("script_location", "app.registry:migrations")
+        command.upgrade(alembic, "1")
+        for table in ("names", "models", "aliases", "datasets"):
+            rows = frozen.execute(f"SELECT * FROM {table}")
+            names = [column[0] for column in rows.description]
+            insert = f"INSERT INTO {table} ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+            db.execute(sa.text(insert), [dict(zip(names, row, strict=True)) for row in rows])
+    registry = open_registry()
+    [alias] = registry.aliases.all()
+    _, [entry] = registry.aliases.history(alias.name, alias.alias, 0, 10)
+    assert (entry.version, entry.threshold, entry.by) == (alias.version, 0.3, None)
+    model = registry.models.get(alias.model_id)
+    assert (model.positive_class, model.tags) == (model.classes[1], {})
+    move = Move(alias.name, alias.alias)
+    registry.aliases.promote(move, model.id, {"threshold": 0.8})
+    assert registry.aliases.roll_back(move, model.id) == alias
+    assert registry.datasets.get(model.dataset).expires_at is None
+
+
+def test_retention_keeps_what_a_name_an_alias_a_rollback_or_a_job_needs(registry):
+    def versions():
+        return [model.version for model in registry.models.page(0, 10)[1]]
+
+    old_table = from_rows(churn_rows(6), None, ReadOptions(), registry.jobs.settings)
+    dataset = registry.datasets.add(old_table, None).id
+    first = registry.models.add_trained(b"model", SUMMARY, dataset, "m")
+    registry.models.tag(first.id, {"team": "risk"})
+    ids = [first.id, *(add(registry).id for _ in range(4))]
+    registry.jobs.cancel(submit(registry))
+    submit(registry)
+    for model_id in ids[:3]:
+        registry.aliases.promote(Move("m", "live"), model_id, {})
+    retention, day = Retention(registry.catalog, registry.files, days=30), 86_400
+    registry.retention.sweep(time.time() + 9999 * day)  # off by default
+    retention.sweep(time.time() + 29 * day)
+    assert (len(versions()), registry.datasets.page(0, 0)[0]) == (7, 2)
+    retention.sweep(time.time() + 31 * day)
+    assert (versions(), registry.datasets.page(0, 0)[0]) == ([7, 5, 3, 2], 1)
+    assert not registry.files.path("models", first.id).exists()
+    assert not registry.files.path("datasets", dataset).exists()
+    assert registry.aliases.roll_back(Move("m", "live"), ids[1]).version == 2
+
+
+def test_a_temporary_dataset_expires_unless_it_is_trained_on_or_kept(registry):
+    def upload(n_rows, temporary=True):
+        table = from_rows(churn_rows(n_rows), None, ReadOptions(), registry.jobs.settings)
+        return registry.datasets.add(table, None, temporary=temporary)
+
+    abandoned, trained, kept = upload(4), upload(5), upload(6)
+    assert abandoned.expires_at and not upload(6, temporary=False).expires_at
+    assert not upload(6).expires_at
+    registry.jobs.submit(Order(uuid4().hex, "m", trained.id, {"target": "y"}, SUMMARY, None, ""))
+    assert registry.datasets.get(trained.id).n_models == 1
+    registry.models.delete("m@1")
+    registry.retention.sweep(time.time())
+    assert registry.datasets.page(0, 0)[0] == 3
+    registry.retention.sweep(time.time() + TEMPORARY_SECONDS + 1)
+    assert {one.id for one in registry.datasets.page(0, 9)[1]} == {trained.id, kept.id}
+
+
+def test_tags_are_found_and_a_retried_import_adds_one_model(registry):
+    add_once = partial(registry.models.add_trained, b"model", SUMMARY, None, "m", None, None, "key")
+    first, _ = add_once(), add(registry)
+    assert add_once() == first
+    assert len(list(registry.files.path("models", "").parent.iterdir())) == 2
+    tagged = registry.models.tag(first.id, {"team": "a=b", "empty": ""})
+    for query in (["team"], ["team=a=b", "empty="]):
+        assert registry.models.page(0, 9, tagged=query) == (1, [tagged])
+    assert registry.models.page(0, 9, tagged=["team=a"]) == (0, [])
+
+
 def test_a_model_comes_back_as_it_was_stored(registry, open_registry):
     model = add(registry)
     again = open_registry().models.get("m@1")
@@ -95,14 +184,14 @@ def test_only_the_owner_can_read_what_is_stored(registry, tmp_path):
 def test_references_and_aliases(registry):
     first, second, _ = add(registry), add(registry), submit(registry)
     assert registry.models.get("m").id == second.id
-    registry.aliases.point("m", "live", first.id, 0.25)
+    registry.aliases.promote(Move("m", "live"), first.id, {"threshold": 0.25})
     record, threshold = registry.models.resolve("m@live")
     assert (record.id, record.aliases, threshold) == (first.id, ["live"], 0.25)
     assert [alias.version for alias in registry.aliases.all()] == [1]
     with pytest.raises(ConflictError):
         registry.models.delete("m@1")
     assert registry.files.path("models", first.id).exists()
-    registry.aliases.delete("m", "live")
+    registry.aliases.delete(Move("m", "live"))
     registry.models.delete("m@1")
     assert not registry.files.path("models", first.id).exists()
     with pytest.raises(NotFoundError):

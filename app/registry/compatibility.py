@@ -1,0 +1,42 @@
+"""Whether the callers of one model can be given another without noticing."""
+
+from collections.abc import Iterator
+
+from app.registry.records import Label, Summary
+from ensembles.columns.errors import listing, quote
+
+
+def breaking_changes(current: Summary, new: Summary) -> Iterator[str]:
+    """Each way in which `new` would fail or mislead a caller of `current`, as a clause."""
+    if new.target != current.target:
+        yield f"it predicts {quote(new.target)}, not {quote(current.target)}"
+    if new.task != current.task:
+        yield f"its task is {new.task}, not {current.task}"
+    elif _as_json(new.classes) != _as_json(current.classes):
+        yield (
+            f"its classes are {listing(new.classes or [], 10)}, "
+            f"not {listing(current.classes or [], 10)}"
+        )
+    elif new.positive_class != current.positive_class:
+        yield (
+            f"its positive class is {quote(new.positive_class)}, "
+            f"not {quote(current.positive_class)}"
+        )
+    yield from _column_changes(current, new)
+
+
+def _column_changes(current: Summary, new: Summary) -> Iterator[str]:
+    sent, needed = ({one.name: one.type for one in model.features} for model in (current, new))
+    if added := [name for name in needed if name not in sent]:
+        yield f"it also needs {listing(added, 10)}"
+    elif len(needed) == len(sent) and list(needed) != list(sent):
+        yield "its columns are in another order, which would mix up rows that are sent as arrays"
+    for name, kind in needed.items():
+        # Any cell can be read as a category or as text, but not as a number or a date.
+        if sent.get(name, kind) != kind and kind not in ("category", "text"):
+            yield f"it reads {quote(name)} as a {kind}, not as a {sent[name]}"
+
+
+def _as_json(classes: list[Label] | None) -> list[tuple[bool, Label]]:
+    """In Python `True == 1`, but a caller sees `true` and `1` as different labels."""
+    return [(isinstance(label, bool), label) for label in classes or ()]

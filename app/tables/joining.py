@@ -1,0 +1,126 @@
+"""Several tables as one, with their rows in order and their columns matched by name."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from app.tables.options import Limits
+from ensembles.columns.errors import TableError, listing, quote
+from ensembles.columns.inference import Column, read_measure
+from ensembles.columns.names import frame_name, match_names
+from ensembles.columns.series import as_text
+from ensembles.columns.table import Reading, Table
+
+_MAX_EXACT_INTEGER = 2**53
+
+
+def join_tables(tables: Sequence[Table], ignore: Sequence[str], limits: Limits) -> Table:
+    """Each cell keeps the meaning that it has in its own table, except in `ignore`."""
+    tables, names = _with_common_names(tables)
+    ignored = set(match_names(ignore, names).values())
+    limits.enforce_shape(sum(table.n_rows for table in tables), len(names))
+    limits.reserve("joined", sum(int(table.frame.estimated_size()) for table in tables))
+    reading = _joined_reading(tables, names)
+    joined = Table(pl.DataFrame([_stack(tables, name) for name in names]), reading)
+    text = [name for name in names if joined.cells[name].dtype == pl.String]
+    checked = [_same_meaning(tables, joined, name) for name in text if name not in ignored]
+    return Table(joined.frame.with_columns(checked), reading)
+
+
+def _with_common_names(tables: Sequence[Table]) -> tuple[list[Table], list[str]]:
+    """Names that differ only in case are one column, as they are when a model predicts."""
+    names: list[str] = []
+    renamed = []
+    for table in tables:
+        known = {own: name for name, own in match_names(names, table.names).items()}
+        names += [own for own in table.names if own not in known]
+        columns = [
+            cells.alias(frame_name(known.get(own, own))) for own, cells in table.cells.items()
+        ]
+        renamed.append(Table(pl.DataFrame(columns), table.reading))
+    return renamed, names
+
+
+def _joined_reading(tables: Sequence[Table], names: list[str]) -> Reading:
+    readings = [table.reading for table in tables]
+    reading = Reading(format="joined")
+    for option in ("separator", "decimal", "date_order"):
+        if len(values := {getattr(one, option) for one in readings} - {None}) == 1:
+            setattr(reading, option, values.pop())
+    text_columns = set.intersection(*(set(one.text_columns) for one in readings))
+    reading.text_columns = sorted(text_columns)
+    reading.warnings = list(dict.fromkeys(warning for one in readings for warning in one.warnings))
+    for number, table in enumerate(tables, 1):
+        if absent := [name for name in names if name not in table.cells]:
+            reading.warnings.append(
+                f"Dataset {number} of the list lacks {listing(absent, 10)}, so its rows have "
+                "missing values there."
+            )
+    return reading
+
+
+def _stack(tables: Sequence[Table], name: str) -> pl.Series:
+    """The column in the one type that holds all of its cells: theirs, float or else text."""
+    parts = [table.cells.get(name) for table in tables]
+    filled = [part for part in parts if part is not None and part.null_count() < len(part)]
+    dtypes = {part.dtype for part in filled}
+    dtype: pl.DataType = pl.String()
+    if len(dtypes) == 1:
+        [dtype] = dtypes
+    elif pl.Binary() in dtypes:
+        dtype = pl.Binary()
+    elif filled and all(map(_fits_float, filled)):
+        dtype = pl.Float64()
+    converted = [
+        _convert(part, dtype, table.n_rows) for part, table in zip(parts, tables, strict=True)
+    ]
+    return pl.concat(converted).alias(frame_name(name))
+
+
+def _fits_float(cells: pl.Series) -> bool:
+    if cells.dtype == pl.Int64:
+        return cells.is_between(-_MAX_EXACT_INTEGER, _MAX_EXACT_INTEGER).all()
+    return cells.dtype == pl.Float64
+
+
+def _convert(cells: pl.Series | None, dtype: pl.DataType, n_rows: int) -> pl.Series:
+    if cells is None or cells.null_count() == n_rows:
+        return pl.Series(dtype=dtype).extend_constant(None, n_rows)
+    if cells.dtype != dtype and dtype != pl.Float64:
+        cells = cells.map_elements(as_text, return_dtype=pl.String)
+    return cells.cast(dtype)
+
+
+def _same_meaning(tables: Sequence[Table], joined: Table, name: str) -> pl.Series:
+    """A text column's cells, or their numbers where the tables write numbers in different ways."""
+    own = [_measure(table, name) for table in tables]
+    if not any(own):
+        return joined.cells[name]
+    together = _measure(joined, name)
+    values = np.concatenate(
+        [
+            column.values if column else np.full(table.n_rows, np.nan)
+            for column, table in zip(own, tables, strict=True)
+        ]
+    )
+    known = ~np.isnan(values)
+    if together and np.array_equal(together.values[known], values[known]):
+        return joined.cells[name]
+    present = [column for column, table in zip(own, tables, strict=True) if name in table.cells]
+    if all(one and one.feature.type == "number" and not one.feature.unit for one in present):
+        return pl.Series(frame_name(name), values, nan_to_null=True)
+    if together is None and not all(present):
+        return joined.cells[name]  # a category, or training will name the unreadable cell
+    raise TableError(
+        f"The datasets write column {quote(name)} in different ways, such as another unit or "
+        "`date_order`; upload them written alike, or name it in `ignore`."
+    )
+
+
+def _measure(table: Table, name: str) -> Column | None:
+    """The column's numbers or dates, if it holds such and they can be read."""
+    with suppress(TableError):
+        return read_measure(table, name) if name in table.cells else None
+    return None
