@@ -37,7 +37,7 @@ def trained(api, rows=SEEN, target="churn", **fields):
 
 @pytest.fixture(scope="module")
 def forest(api):
-    return trained(api, name="judged")["id"]
+    return trained(api, name="judged", algorithm="random_forest")["id"]
 
 
 @pytest.fixture(scope="module")

@@ -87,7 +87,10 @@ def test_size_limits_name_their_setting(tight):
     assert "MAX_BODY_BYTES" in problem(api.post("/train", content=b" " * 3_000_001), 413)
     assert "MAX_BODY_BYTES" in problem(api.post("/train", content=iter([b" " * 3_000_001])), 413)
     large = body(rows=churn_rows(5000), validation=0)
-    assert "MAX_MODEL_BYTES" in problem(api.post("/train", json=large), 413)
+    many_rounds = large | {"algorithm": "gradient_boosting", "params": {"n_estimators": 400}}
+    assert "MAX_MODEL_BYTES" in problem(api.post("/train", json=many_rounds), 413)
+    forest = large | {"algorithm": "random_forest"}
+    assert "MAX_MODEL_BYTES" in problem(api.post("/train?wait=false", json=forest), 413)
 
 
 def test_a_model_that_left_the_cache_is_read_again(tight):
