@@ -59,7 +59,6 @@ class Data:
     weight: Floats  # positive, with a mean near 1
     group: Ints | None
     time: Floats | None
-    kept: Array  # each row's position in the matrix that `of` was given
 
     @classmethod
     def of(
@@ -85,8 +84,7 @@ class Data:
         if targets.shape != (n_rows,) or weights.shape != (n_rows,):
             raise TrainingError(f"Give one target and one weight for each of the {n_rows} rows.")
         _check_targets(targets[weights > 0], n_classes)
-        positions = np.arange(n_rows, dtype=np.uint32)
-        data = cls(Matrix(values, kinds), targets, n_classes, weights, group, time, positions)
+        data = cls(Matrix(values, kinds), targets, n_classes, weights, group, time)
         if weights.all():
             return data
         kept = np.flatnonzero(weights)
@@ -131,7 +129,6 @@ class Data:
             weight=self.weight[rows],
             group=None if self.group is None else self.group[rows],
             time=None if self.time is None else self.time[rows],
-            kept=self.kept[rows],
         )
 
     def relabel(self, y: Array, n_classes: int) -> Self:
@@ -139,7 +136,7 @@ class Data:
             self, y=np.array(y, np.int64 if n_classes else np.float64), n_classes=n_classes
         )
 
-    def reweigh(self, weight: Floats) -> Self:
+    def with_weights(self, weight: Floats) -> Self:
         """The same rows under other weights. A row of weight 0 stays, with the least weight."""
         return replace(self, weight=np.maximum(_scaled(weight), np.finfo(float).tiny))
 

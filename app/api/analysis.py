@@ -17,7 +17,7 @@ from ensembles.columns.cells.dates import dates_of
 from ensembles.columns.names import find_column
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
-from ensembles.evaluation.estimates import OutOfTimeError, until
+from ensembles.evaluation.validation import OutOfTimeError, with_deadline
 from ensembles.folds import sample_rows
 from ensembles.run import Run
 
@@ -130,7 +130,7 @@ def _refit(loaded: LoadedModel, services: Services, request: RefitRequest) -> Bi
     method = loaded.method()
     most_seconds = services.settings.max_analysis_seconds
     try:
-        run = until(time.time() + most_seconds, Run())
+        run = with_deadline(time.time() + most_seconds, Run())
         parts = bias_variance(method, data, request.n_refits, request.random_state, run)
     except OutOfTimeError as error:
         raise InputError(

@@ -57,7 +57,7 @@ def row_weights(
     A row that the model did not learn from has 0. None for a method that weights no rows.
     """
     own = np.flatnonzero(np.isin(rows.positions, np.arange(rows.n_table_rows)[wanted]))
-    weights = loaded.method().settle(rows.data).row_weights(loaded.model, rows.data, rounds, own)
+    weights = loaded.method().resolve(rows.data).row_weights(loaded.model, rows.data, rounds, own)
     if weights is None:
         return None
     placed = np.zeros(rows.n_table_rows)

@@ -10,14 +10,15 @@ from ensembles.methods import (
     adaboost,
     adaboost_r2,
     bagging,
-    forest,
     gradient_boosting,
+    linear,
+    naive_bayes,
     output_codes,
+    random_forest,
     stacking,
     tree,
     voting,
 )
-from ensembles.methods.scikit import linear, naive_bayes
 from ensembles.model.output_codes import OutputCodeModel
 
 
@@ -42,12 +43,12 @@ class BaggingRegressor(Regressor, Bagged, bagging.BaggingRegression):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RandomForestClassifier(Classifier, Bagged, forest.ForestClassification):
+class RandomForestClassifier(Classifier, Bagged, random_forest.RandomForestClassification):
     """The vote of bagged trees whose splits are partly random."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RandomForestRegressor(Regressor, Bagged, forest.ForestRegression):
+class RandomForestRegressor(Regressor, Bagged, random_forest.RandomForestRegression):
     """The mean of bagged trees whose splits are partly random."""
 
 

@@ -57,7 +57,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         targets, classes = self._encode_target(y)
         categorical = columns.categorical(matrix.shape[1])
         data = Data.of(matrix, targets, len(classes), categorical, weight, groups, time)
-        method = to_method(self, classes.tolist(), columns.decode).settle(data)
+        method = to_method(self, classes.tolist(), columns.decode).resolve(data)
         self.model_ = method.train(data, Run(self._n_threads()))
         self.method_, self._columns, self._classes = method, columns, classes
         self.n_features_in_ = matrix.shape[1]

@@ -14,7 +14,7 @@ from ensembles.errors import ParameterError
 from ensembles.folds import Fold
 from ensembles.methods import params
 from ensembles.methods.base import Method
-from ensembles.methods.scikit.foreign import Foreign
+from ensembles.methods.sklearn_estimator import SklearnMethod
 
 Present = Callable[[Floats], Any]
 
@@ -32,7 +32,7 @@ def to_method(estimator: Any, classes: params.Labels, present: Present) -> Metho
         _check_member(member, name, is_classifier(estimator))
         if isinstance(member, Method):
             return to_method(member, params.member_classes(cls, classes), view)
-        return Foreign(estimator=member, present=view, random_state=values["random_state"])
+        return SklearnMethod(estimator=member, present=view, random_state=values["random_state"])
 
     if "estimator" in members:
         values["estimator"] = learner(members["estimator"], "estimator")

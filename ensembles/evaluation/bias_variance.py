@@ -38,7 +38,7 @@ def bias_variance(
     fold = split(data, TEST_SHARE, seed)
     seeds = np.random.default_rng(seed).integers(2**31, size=n_refits).tolist()
     mean = spread = np.zeros((len(fold.test), max(data.n_classes, 1)))
-    refits = (run or Run()).map(_refit, (method.settle(data), data, fold), seeds)
+    refits = (run or Run()).map(_refit, (method.resolve(data), data, fold), seeds)
     for count, predictions in enumerate(refits, start=1):
         # Welford's update, which needs no list of all the refits' predictions.
         step = predictions - mean

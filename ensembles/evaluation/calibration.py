@@ -11,11 +11,11 @@ import numpy as np
 
 from ensembles.arrays import Floats
 from ensembles.data import Data
-from ensembles.evaluation.estimates import Estimate
 from ensembles.evaluation.metrics import Scored, loss
+from ensembles.evaluation.validation import Estimate
 from ensembles.folds import sample_rows
 from ensembles.imports import import_lock
-from ensembles.methods.scikit.blas import one_blas_thread
+from ensembles.methods.shared.blas import one_blas_thread
 from ensembles.model.calibration import (
     MAX_INTERCEPT,
     MIN_FLOOR,

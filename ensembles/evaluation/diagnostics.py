@@ -11,9 +11,9 @@ from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.evaluation import importance
 from ensembles.evaluation.committees import forest_strength, independent_error, margins
-from ensembles.evaluation.estimates import Estimate, out_of_bag, rows_are_independent
 from ensembles.evaluation.metrics import Scored, error, root_mean_square
 from ensembles.evaluation.report import evaluate
+from ensembles.evaluation.validation import Estimate, out_of_bag, rows_are_independent
 from ensembles.explaining.explain import is_exact
 from ensembles.explaining.sampled_shapley import reference_rows
 from ensembles.folds import sample_rows
@@ -91,7 +91,7 @@ def _permuted(
     n_rows = int(
         np.clip(PERMUTED_PREDICTIONS // data.n_features // model.n_outputs, *PERMUTED_ROWS)
     )
-    if isinstance(model, Ensemble) and model.out_of_bag and not estimate.judges:
+    if isinstance(model, Ensemble) and model.out_of_bag and not estimate.fold_models:
         is_out = model.out_of_bag.votes[:PERMUTED_MEMBERS] >= 0
         usable = np.flatnonzero(is_out.any(axis=0))
         if not len(usable):
@@ -101,7 +101,7 @@ def _permuted(
         predict = importance.by_members(model, is_out[:, usable])
     else:
         rows = estimate.rows[sample_rows(len(estimate.rows), n_rows)]
-        predict = importance.by_judges(estimate.judges, rows, n_threads)
+        predict = importance.by_fold_models(estimate.fold_models, rows, n_threads)
     y, weight = data.y[rows], data.weight[rows]
     return _with_nulls(
         importance.permutation_importance(predict, data.X[rows], y, weight, objective)
@@ -165,7 +165,7 @@ def _committee(
 ) -> dict[str, Any] | None:
     """The ensemble beside its members, where each of those is a whole predictor."""
     if bagged:
-        whole: float | None = error(bagged.scored(method.weighted(own)))
+        whole: float | None = error(bagged.scored(method.with_class_weights(own)))
     elif isinstance(method, VotingRegression) or _is_discrete_adaboost(method):
         whole = _last(model, "train_error")
     else:

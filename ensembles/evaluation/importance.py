@@ -11,8 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from ensembles.arrays import Array, Bools, Floats, Ints
-from ensembles.evaluation.estimates import Judge
 from ensembles.evaluation.metrics import Scored, loss, squared_error
+from ensembles.evaluation.validation import FoldModel
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.pipeline import Pipeline
@@ -57,12 +57,12 @@ def by_model(model: Model | Pipeline, rounds: int | None = None, n_threads: int 
     return predict
 
 
-def by_judges(judges: Sequence[Judge], rows: Ints, n_threads: int) -> Predictor:
+def by_fold_models(fold_models: Sequence[FoldModel], rows: Ints, n_threads: int) -> Predictor:
     """Each of `rows` goes to the model that held it out."""
 
     def predict(versions: Floats) -> Floats:
-        predictions = np.empty((*versions.shape[:2], judges[0].model.n_outputs))
-        for judge in judges:
+        predictions = np.empty((*versions.shape[:2], fold_models[0].model.n_outputs))
+        for judge in fold_models:
             if (own := np.isin(rows, judge.rows)).any():
                 predictions[:, own] = by_model(judge.model, None, n_threads)(versions[:, own])
         return predictions

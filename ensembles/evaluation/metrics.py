@@ -39,7 +39,7 @@ class Scored(NamedTuple):
         return residuals
 
 
-class Sweep(NamedTuple):
+class ThresholdSweep(NamedTuple):
     """The weight of rows called positive as a cut falls past each distinct score, from none."""
 
     scores: Floats
@@ -47,7 +47,7 @@ class Sweep(NamedTuple):
     false_positives: Floats
 
     @classmethod
-    def of(cls, scored: Scored, positive_class: int) -> "Sweep":
+    def of(cls, scored: Scored, positive_class: int) -> "ThresholdSweep":
         order = np.argsort(-scored.predictions[:, positive_class])
         scores, weight = scored.predictions[order, positive_class], scored.weight[order]
         hits = weight * (scored.y[order] == positive_class)
@@ -78,7 +78,7 @@ def summarise(scored: Scored) -> dict[str, float | None]:
         }
     metrics: dict[str, float | None] = {"accuracy": 1 - error(scored), "log_loss": loss(scored)}
     if scored.predictions.shape[1] == 2:
-        metrics["roc_auc"] = Sweep.of(scored, 1).roc_auc()
+        metrics["roc_auc"] = ThresholdSweep.of(scored, 1).roc_auc()
     return metrics
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ensembles.data import Data
-from ensembles.methods.bagging import Bagged
+from ensembles.methods.bagging import BaseBagging
 from ensembles.methods.base import Method
-from ensembles.methods.panel import Panel
+from ensembles.methods.shared.heterogeneous import HeterogeneousEnsemble
 from ensembles.model import file
 from ensembles.run import Run
 from ensembles.trees.params import TreeParams
@@ -27,16 +27,16 @@ def size_over_limit(method: Method, data: Data, limit: int) -> int | None:
     return size if size > 1.05 * limit else None  # later trees may be a little smaller
 
 
-def _forests(method: Method, data: Data) -> list[tuple[Bagged, TreeParams]]:
+def _forests(method: Method, data: Data) -> list[tuple[BaseBagging, TreeParams]]:
     """The method if it bags trees, or else those members of a vote or a stack that do."""
-    if isinstance(method, Panel):
+    if isinstance(method, HeterogeneousEnsemble):
         return [found for _, one in method.named_members(data) for found in _forests(one, data)]
-    if isinstance(method, Bagged) and isinstance(rules := method.learner(data), TreeParams):
+    if isinstance(method, BaseBagging) and isinstance(rules := method.learner(data), TreeParams):
         return [(method, rules)]
     return []
 
 
-def _upper_bound(forest: Bagged, rules: TreeParams, data: Data) -> float:
+def _upper_bound(forest: BaseBagging, rules: TreeParams, data: Data) -> float:
     n_rows = data.n_rows * (_DISTINCT_SHARE if forest.bootstrap else 1)
     by_depth = 2 ** min(rules.max_depth or 32, 32)
     n_leaves = min(n_rows / rules.min_rows, rules.max_leaves or n_rows, by_depth)
@@ -44,7 +44,7 @@ def _upper_bound(forest: Bagged, rules: TreeParams, data: Data) -> float:
     return forest.n_estimators * n_leaves * leaf_bytes
 
 
-def _first_tree_bytes(forest: Bagged, data: Data) -> int:
+def _first_tree_bytes(forest: BaseBagging, data: Data) -> int:
     """A one-tree file, less what the file of a tree with no splits takes too."""
     one = replace(forest, n_estimators=1)
     tree, leaf = (

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Floats, Ints
-from ensembles.evaluation.metrics import Scored, Sweep, summarise
-from ensembles.methods.losses import weighted_quantile
+from ensembles.evaluation.metrics import Scored, ThresholdSweep, summarise
+from ensembles.methods.shared.losses import weighted_quantile
 
 CURVE_POINTS = 200
 CALIBRATION_BINS = 10
@@ -57,7 +57,7 @@ def evaluate(
         "precision_recall": [],
     }
     for index in [positive_class] if n_classes == 2 else range(n_classes):
-        sweep = Sweep.of(scored, index)
+        sweep = ThresholdSweep.of(scored, index)
         if sweep.roc_auc() is not None:
             report["roc"].append({"label": labels[index], **_roc(sweep)})
             report["precision_recall"].append({"label": labels[index], **_precision_recall(sweep)})
@@ -103,14 +103,14 @@ def _per_class(confusion: Floats, labels: list[Any]) -> list[dict[str, Any]]:
     return _records({"label": labels, "support": actual, **rates})
 
 
-def _thinned(sweep: Sweep) -> Ints:
+def _thinned(sweep: ThresholdSweep) -> Ints:
     """Cuts evenly spaced along the ROC curve, so that a rare class keeps its detail."""
     hits, alarms = sweep.true_positives, sweep.false_positives
     length = hits / hits[-1] + alarms / alarms[-1]
     return np.unique(np.searchsorted(length, np.linspace(0, 2, CURVE_POINTS)))
 
 
-def _roc(sweep: Sweep) -> dict[str, Any]:
+def _roc(sweep: ThresholdSweep) -> dict[str, Any]:
     hits, alarms, cuts = sweep.true_positives, sweep.false_positives, _thinned(sweep)
     return {
         "auc": sweep.roc_auc(),
@@ -119,7 +119,7 @@ def _roc(sweep: Sweep) -> dict[str, Any]:
     }
 
 
-def _precision_recall(sweep: Sweep) -> dict[str, Any]:
+def _precision_recall(sweep: ThresholdSweep) -> dict[str, Any]:
     hits, cuts = sweep.true_positives, _thinned(sweep)[1:]
     rates = _rates(hits, hits + sweep.false_positives, hits[-1])
     return {
@@ -160,7 +160,7 @@ def _calibration(scored: Scored, positive_class: int) -> list[dict[str, Any]]:
     )
 
 
-def _thresholds(sweep: Sweep, costs: Costs | None) -> dict[str, Any]:
+def _thresholds(sweep: ThresholdSweep, costs: Costs | None) -> dict[str, Any]:
     """A table at round thresholds, and the best of all cuts: the cheapest, or else by F1."""
     # Midway between scores, so that a small change in a probability does not cross the cut.
     between = (sweep.scores[:-1] + sweep.scores[1:]) / 2
@@ -191,7 +191,7 @@ def _upper_hull(x: Floats, y: Floats) -> list[int]:
     return sorted(corners)
 
 
-def _outcomes(sweep: Sweep, thresholds: Floats, costs: Costs | None) -> dict[str, Floats]:
+def _outcomes(sweep: ThresholdSweep, thresholds: Floats, costs: Costs | None) -> dict[str, Floats]:
     """What comes of calling a row positive when its probability is at least each threshold."""
     cuts = np.searchsorted(-sweep.scores, -thresholds, side="right")
     hits, alarms = sweep.true_positives[cuts], sweep.false_positives[cuts]

@@ -11,12 +11,13 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.evaluation import auto
+from ensembles.evaluation.auto import search
 from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
 from ensembles.evaluation.diagnostics import diagnose
-from ensembles.evaluation.estimates import (
+from ensembles.evaluation.metrics import summarise
+from ensembles.evaluation.validation import (
     Estimate,
-    Judge,
+    FoldModel,
     Validated,
     cross_validate,
     curves_by_round,
@@ -27,14 +28,13 @@ from ensembles.evaluation.estimates import (
     rows_are_independent,
     with_early_stopping,
 )
-from ensembles.evaluation.metrics import summarise
 from ensembles.folds import Fold, split
-from ensembles.methods.adaboost import AdaBoostClassification, softened
-from ensembles.methods.bagging import Bagged
+from ensembles.methods.adaboost import AdaBoostClassification, with_confidence
+from ensembles.methods.bagging import BaseBagging
 from ensembles.methods.base import Method
-from ensembles.methods.boosting import Boosting
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import Labels, build, dump
+from ensembles.methods.shared.boosting import Boosting
 from ensembles.model.base import Model
 from ensembles.model.calibration import ProbabilityMap
 from ensembles.run import Run
@@ -95,13 +95,13 @@ def prepare(
     if params.get("random_state", 0) is None:
         params = {**params, "random_state": secrets.randbits(31)}  # drawn here, so it is reported
     if algorithm == "auto":
-        checked = auto.check(params, data, classes)
+        checked = search.check(params, data, classes)
         return Plan(None, checked, _held_out(data, validation, checked))
     method = build(algorithm, data.task, params, classes)
     held_out = _held_out(data, validation, params)
     if validation == "auto" and isinstance(method, GradientBoosting):
         method = with_early_stopping(method, params, data)
-    method = method.settle(data.take(held_out.train) if held_out else data)
+    method = method.resolve(data.take(held_out.train) if held_out else data)
     return Plan(method, dump(method, classes), held_out)
 
 
@@ -126,10 +126,10 @@ def train(
     leaderboard, warnings = None, []
     if plan.method is None:
         started = time.monotonic()
-        choice = auto.choose(plan.params, own, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
+        choice = search.choose(plan.params, own, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
         algorithm, leaderboard, warnings = choice.algorithm, choice.leaderboard, choice.warnings
         fit = _fit_after(choice.validated, own, run)
-        warnings += auto.overrun_warnings(plan.params, time.monotonic() - started)
+        warnings += search.overrun_warnings(plan.params, time.monotonic() - started)
         if validation != "auto":
             fit = fit._replace(estimate=None)
     elif validation == "auto":
@@ -141,7 +141,7 @@ def train(
 
     method, model, estimate = fit
     if plan.held_out:
-        estimate = Estimate.by([Judge(model, plan.held_out.test)], "holdout", data, run)
+        estimate = Estimate.by([FoldModel(model, plan.held_out.test)], "holdout", data, run)
     if estimate is None:
         estimate = on_training_rows(model, data, run)
         warnings += [_TOO_FEW_ROWS] if validation == "auto" else []
@@ -191,7 +191,7 @@ def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> 
 
 def _fit_and_estimate(method: Method, data: Data, run: Run) -> _Fit:
     """A model of every row, judged by its own out-of-bag votes or by its like on folds."""
-    if isinstance(method, Bagged) and method.bootstrap and rows_are_independent(data):
+    if isinstance(method, BaseBagging) and method.bootstrap and rows_are_independent(data):
         model = method.train(data, run)
         return _Fit(method, model, out_of_bag(model))
     if isinstance(method, Boosting) and method.early_stopping:
@@ -214,12 +214,14 @@ def _with_confidence(fit: _Fit, data: Data) -> _Fit:
     if not isinstance(fit.method, AdaBoostClassification) or fit.estimate is None:
         return fit
     factor, estimate = fit_confidence(fit.estimate, data)
-    return _Fit(replace(fit.method, confidence=factor), softened(fit.model, factor), estimate)
+    return _Fit(
+        replace(fit.method, confidence=factor), with_confidence(fit.model, factor), estimate
+    )
 
 
 def _probability_map(method: Method, estimate: Estimate, data: Data) -> ProbabilityMap:
     """It is fitted under the class weights, whose effect it would otherwise undo."""
-    scored = estimate.scored(method.weighted(data))
+    scored = estimate.scored(method.with_class_weights(data))
     if estimate.source == "training":
         return floor_only_map(scored)
     return fit_probability_map(scored, may_change_labels=not _members_weight_classes(method))
@@ -245,8 +247,8 @@ def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
 def _record_validation_curves(
     method: Method, model: Model, estimate: Estimate, data: Data, run: Run
 ) -> None:
-    if estimate.judges:
+    if estimate.fold_models:
         objective = method.objective()
-        model.history |= curves_by_round(estimate.judges, data, objective, model.n_rounds, run)
+        model.history |= curves_by_round(estimate.fold_models, data, objective, model.n_rounds, run)
     elif out_of_bag(model) and not rows_are_independent(data):
         model.history["validation_error"] = np.full(model.n_rounds, np.nan)

@@ -4,14 +4,14 @@ from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.adaboost_r2 import AdaBoostRegression
 from ensembles.methods.bagging import BaggingClassification, BaggingRegression
 from ensembles.methods.base import Method
-from ensembles.methods.forest import ForestClassification, ForestRegression
 from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
+from ensembles.methods.linear import LinearClassification, LinearRegression
+from ensembles.methods.naive_bayes import NaiveBayes
 from ensembles.methods.output_codes import OutputCodes
-from ensembles.methods.scikit.linear import LinearClassification, LinearRegression
-from ensembles.methods.scikit.naive_bayes import NaiveBayes
+from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
 from ensembles.methods.stacking import StackingClassification, StackingRegression
 from ensembles.methods.tree import TreeClassification, TreeRegression
 from ensembles.methods.voting import VotingClassification, VotingRegression
@@ -19,7 +19,10 @@ from ensembles.methods.voting import VotingClassification, VotingRegression
 ALGORITHMS: dict[str, dict[str, type[Method]]] = {
     "adaboost": {"classification": AdaBoostClassification, "regression": AdaBoostRegression},
     "bagging": {"classification": BaggingClassification, "regression": BaggingRegression},
-    "random_forest": {"classification": ForestClassification, "regression": ForestRegression},
+    "random_forest": {
+        "classification": RandomForestClassification,
+        "regression": RandomForestRegression,
+    },
     "gradient_boosting": {
         "classification": GradientBoostingClassification,
         "regression": GradientBoostingRegression,

@@ -16,12 +16,18 @@ from ensembles.arrays import Array, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
 from ensembles.jit.decorators import kernel, reordered, unsigned
-from ensembles.methods.boosting import Booster
-from ensembles.methods.losses import LogLoss
-from ensembles.methods.newton import NewtonBooster
-from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, from_logs, last_reset
-from ensembles.methods.tally import Answers, standing
-from ensembles.methods.tree_shape import ClassTreeShape, refuse_changed
+from ensembles.methods.shared.boosting import Booster
+from ensembles.methods.shared.losses import LogLoss
+from ensembles.methods.shared.newton_boosting import NewtonBooster
+from ensembles.methods.shared.reweighting import (
+    MIN_WEIGHT,
+    AdaBoost,
+    ReweightingBooster,
+    last_reset,
+    weights_from_logs,
+)
+from ensembles.methods.shared.training_scores import MemberOutputs, error_and_margin
+from ensembles.methods.shared.tree_method import ClassificationTreeMethod, require_defaults
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.links import apply_link, log_odds_link, score_width
@@ -34,7 +40,7 @@ _HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds scor
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class AdaBoostClassification(AdaBoost, ClassTreeShape):
+class AdaBoostClassification(AdaBoost, ClassificationTreeMethod):
     variant: Annotated[
         Literal["discrete", "real", "logit"],
         Field(description="Members vote for a class, give log-odds, or fit the logistic loss."),
@@ -47,18 +53,18 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
     def default_depth(self, data: Data) -> int:
         return 1 if data.n_classes == 2 else min(int(2 * math.log2(data.n_classes)) + 1, 16)
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.variant == "logit":
-            refuse_changed(self, ["estimator", "sampling", "criterion"], "variant 'logit'")
+            require_defaults(self, ["estimator", "sampling", "criterion"], "variant 'logit'")
         if self.target_error is not None and self.target_error >= 1:
             raise ParameterError("target_error is a share of the rows, so it must be under 1.")
-        return super().settle(data)
+        return super().resolve(data)
 
     def booster(self, data: Data, run: Run) -> Booster:
         return (_LogitBooster if self.variant == "logit" else _Booster)(self, data, run)
 
     def train(self, data: Data, run: Run) -> Model:
-        return softened(super().train(data, run), self.confidence)
+        return with_confidence(super().train(data, run), self.confidence)
 
     def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
         sums = model.sums(data.X, last_reset(model, rounds), rounds)
@@ -67,14 +73,14 @@ class AdaBoostClassification(AdaBoost, ClassTreeShape):
         return weights[rows] / float(weights.sum())
 
 
-def softened(model: Model, confidence: float) -> Model:
+def with_confidence(model: Model, confidence: float) -> Model:
     """The model with its scores scaled down, which changes no label."""
     if confidence == 1 or not isinstance(model, Ensemble):
         return model
     return replace(model, factors=model.factors * confidence, fitted=None)
 
 
-class _Booster(Reweighter):
+class _Booster(ReweightingBooster):
     def __init__(self, method: AdaBoostClassification, data: Data, run: Run) -> None:
         self._is_discrete = method.variant == "discrete"
         super().__init__(method, data, run, "sign" if self._is_discrete else "log_odds")
@@ -85,9 +91,9 @@ class _Booster(Reweighter):
         self._factors: list[float] = []
         self._has_bound = data.n_classes == 2
         self._squared_edges = 0.0
-        self._watched: tuple[LogLoss, Floats] | None = None
+        self._validation: tuple[LogLoss, Floats] | None = None
 
-    def error_of(self, answers: Answers) -> float:
+    def error_of(self, answers: MemberOutputs) -> float:
         return answers.error(self.data, self.weight, cut=0.0)
 
     def reset(self) -> None:
@@ -104,10 +110,10 @@ class _Booster(Reweighter):
         vote = self._vote(trial.error)
         trial.answers.add_to(self._sums, vote)
         self._reweigh(trial.answers, vote)
-        train_error, lead = standing(self._sums, data, data.weight)
+        train_error, margin = error_and_margin(self._sums, data, data.weight)
         self.members.append(trial.member)
         self.votes.append(vote)
-        self._factors.append(_tempering(lead, data))
+        self._factors.append(_tempering(margin, data))
         entries = {
             "error": trial.error,
             "alpha": vote / 2 if self._is_discrete else vote,
@@ -118,7 +124,7 @@ class _Booster(Reweighter):
         self.is_finished = trial.error == 0 or self._method.is_good_enough(entries)
         return entries
 
-    def _reweigh(self, answers: Answers, vote: float) -> None:
+    def _reweigh(self, answers: MemberOutputs, vote: float) -> None:
         """Multiply each weight by exp(-what the member gave the row's own class).
 
         The least factor is made 1 and the weights are rescaled only when they must be, so the rows
@@ -127,7 +133,9 @@ class _Booster(Reweighter):
         exponents = -vote * (answers.values * _HALVES if self._width == 1 else answers.values)
         shift = max(exponents.min(), exponents.max() - _LARGEST_EXPONENT)
         factors = np.exp(exponents - shift)
-        before, after, n_tiny = _multiply_weights(self.weight, factors, answers.picks, self.data.y)
+        before, after, n_tiny = _multiply_weights(
+            self.weight, factors, answers.value_index, self.data.y
+        )
         self._log_normalisers += shift + math.log(after / before)
         if n_tiny or after * _TINY > 1:  # products would overflow, or forget how small one was
             self.weight = _weights_at(self._sums - self._sums_at_reset, self.data)
@@ -148,12 +156,14 @@ class _Booster(Reweighter):
             "exponential_bound": math.exp(-2 * self._squared_edges) if is_classic else np.nan,
         }
 
-    def follow(self, watch: Data) -> tuple[float, float]:
-        if self._watched is None:
-            self._watched = LogLoss(watch), np.zeros((self._width, watch.n_rows))
-        loss, sums = self._watched
-        self.learner.answer(self.members[-1], watch).add_to(sums, self.votes[-1])
-        return standing(sums, watch, watch.weight).error, loss.measure(sums * self._factors[-1])
+    def score_validation(self, validation: Data) -> tuple[float, float]:
+        if self._validation is None:
+            self._validation = LogLoss(validation), np.zeros((self._width, validation.n_rows))
+        loss, sums = self._validation
+        self.learner.answer(self.members[-1], validation).add_to(sums, self.votes[-1])
+        return error_and_margin(sums, validation, validation.weight).error, loss.measure(
+            sums * self._factors[-1]
+        )
 
     def model(self, n_rounds: int) -> Ensemble:
         link = log_odds_link(self.data.n_classes)
@@ -177,54 +187,56 @@ class _LogitBooster(NewtonBooster):
     """LogitBoost (Friedman, Hastie and Tibshirani 2000) is Newton boosting from a score of 0."""
 
     def __init__(self, method: AdaBoostClassification, data: Data, run: Run) -> None:
-        super().__init__(data, run, method.rules(data), _LogitLoss(data), method.learning_rate)
+        super().__init__(
+            data, run, method.tree_params(data), _LogitLoss(data), method.learning_rate
+        )
         self._method = method
 
     def add_round(self, seed: int) -> dict[str, float]:
         data = self.data
         before, weight = self.scores.copy(), self.loss.hessian.sum(axis=0)
         entries = super().add_round(seed)
-        entries["error"] = standing(self.scores - before, data, weight).error
+        entries["error"] = error_and_margin(self.scores - before, data, weight).error
         if len(self.factors) == 1 and entries["error"] >= 1 - 1 / data.n_classes - _PERFECT_ERROR:
             raise _no_better_than_chance(entries["error"])
-        self.factors[-1] = _tempering(standing(self.scores, data, data.weight).lead, data)
+        self.factors[-1] = _tempering(error_and_margin(self.scores, data, data.weight).margin, data)
         self.is_finished = self._method.is_good_enough(entries)
         return entries
 
 
 def _weights_at(sums: Floats, data: Data) -> Floats:
     scores = _HALVES[:, None] * sums if len(sums) == 1 else sums
-    return from_logs(np.log(data.weight) - scores[data.y, np.arange(data.n_rows)])
+    return weights_from_logs(np.log(data.weight) - scores[data.y, np.arange(data.n_rows)])
 
 
 @kernel
 def _multiply_weights(
-    weight: Floats, factors: Floats, picks: Array, classes: Array
+    weight: Floats, factors: Floats, value_index: Array, classes: Array
 ) -> tuple[float, float, int]:
     """Returns the sums of the weights before and after, and how many are now tiny."""
-    return _multiply(weight, factors, picks, classes)
+    return _multiply(weight, factors, value_index, classes)
 
 
 @reordered
 def _multiply(
-    weight: Floats, factors: Floats, picks: Array, classes: Array
+    weight: Floats, factors: Floats, value_index: Array, classes: Array
 ) -> tuple[float, float, int]:
     before, after, n_tiny = 0.0, 0.0, 0
     for row in range(len(weight)):
         old = weight[row]
-        weight[row] = new = max(old * factors[picks[row], unsigned(classes[row])], LEAST_WEIGHT)
+        weight[row] = new = max(old * factors[value_index[row], unsigned(classes[row])], MIN_WEIGHT)
         before, after, n_tiny = before + old, after + new, n_tiny + (new < _TINY)
     return before, after, n_tiny
 
 
-def _tempering(lead: float, data: Data) -> float:
+def _tempering(margin: float, data: Data) -> float:
     """The factor on the scores that makes their probabilities believable.
 
     Boosting pushes the scores of rows that it separates without end, but N rows cannot support
     odds much above N to 1. So the mean lead of the true class is held to log N.
     """
     most = math.log(data.n_rows + 1)
-    return most / lead if lead > most else 1.0
+    return most / margin if margin > most else 1.0
 
 
 def _no_better_than_chance(error: float) -> TrainingError:

@@ -10,9 +10,15 @@ from pydantic import Field
 from ensembles.arrays import ALL, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.methods.boosting import Booster
-from ensembles.methods.reweighting import LEAST_WEIGHT, AdaBoost, Reweighter, from_logs, last_reset
-from ensembles.methods.tally import Answers, standing
+from ensembles.methods.shared.boosting import Booster
+from ensembles.methods.shared.reweighting import (
+    MIN_WEIGHT,
+    AdaBoost,
+    ReweightingBooster,
+    last_reset,
+    weights_from_logs,
+)
+from ensembles.methods.shared.training_scores import MemberOutputs, error_and_margin
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.medians import RunningMedians
@@ -36,13 +42,13 @@ class AdaBoostRegression(AdaBoost):
     def default_depth(self, data: Data) -> int:
         return _DEPTH
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.n_estimators > _MOST_ROUNDS:
             raise ParameterError(
                 f"n_estimators can be at most {_MOST_ROUNDS:,} for AdaBoost regression, whose "
                 "median takes every round's answer; lower it."
             )
-        return super().settle(data)
+        return super().resolve(data)
 
     def booster(self, data: Data, run: Run) -> Booster:
         return _Booster(self, data, run)
@@ -65,12 +71,12 @@ class AdaBoostRegression(AdaBoost):
             largest = history["max_residual"][index] if is_recorded else residuals.max()
             logs += model.votes[index] * self.losses(residuals, largest)
         if not is_recorded:
-            return from_logs(logs)[rows]
-        shares: Floats = np.exp(logs - history["log_weight_sum"][rounds - 1]).clip(LEAST_WEIGHT)
+            return weights_from_logs(logs)[rows]
+        shares: Floats = np.exp(logs - history["log_weight_sum"][rounds - 1]).clip(MIN_WEIGHT)
         return shares
 
 
-class _Judge:
+class _RunningError:
     """The RMSE of the weighted median so far, on evenly spaced rows."""
 
     def __init__(self, data: Data, n_rounds: int) -> None:
@@ -78,24 +84,24 @@ class _Judge:
         self._rows = np.arange(0, data.n_rows, -(-data.n_rows // n_rows))
         self._data, self._medians = data.take(self._rows), RunningMedians(len(self._rows))
 
-    def add(self, answers: Answers, vote: float) -> float:
-        medians = self._medians.add(answers.values[answers.picks[self._rows], 0], vote)
-        return standing(medians[None], self._data, self._data.weight).error
+    def add(self, answers: MemberOutputs, vote: float) -> float:
+        medians = self._medians.add(answers.values[answers.value_index[self._rows], 0], vote)
+        return error_and_margin(medians[None], self._data, self._data.weight).error
 
 
-class _Booster(Reweighter):
+class _Booster(ReweightingBooster):
     def __init__(self, method: AdaBoostRegression, data: Data, run: Run) -> None:
         super().__init__(method, data, run, "value")
-        self._method, self._judge = method, _Judge(data, method.n_estimators)
-        self._watcher: _Judge | None = None
+        self._method, self._train_error = method, _RunningError(data, method.n_estimators)
+        self._validation_error: _RunningError | None = None
         self.reset()
 
     def reset(self) -> None:
         self._logs = np.log(self.data.weight)
-        self.weight = from_logs(self._logs)
+        self.weight = weights_from_logs(self._logs)
 
-    def error_of(self, answers: Answers) -> float:
-        residuals = np.abs(answers.values[:, 0].take(answers.picks) - self.data.target)
+    def error_of(self, answers: MemberOutputs) -> float:
+        residuals = np.abs(answers.values[:, 0].take(answers.value_index) - self.data.target)
         self._max_residual = float(residuals.max())
         self._losses = self._method.losses(residuals, self._max_residual)
         return float((self.weight * self._losses).sum())
@@ -107,13 +113,13 @@ class _Booster(Reweighter):
         # A first member is kept however poor: unlike a guess at a class, it is still an estimate.
         vote = self._vote(trial.error) if trial.is_useful else 1.0
         self._logs += vote * self._losses
-        self.weight = from_logs(self._logs)
+        self.weight = weights_from_logs(self._logs)
         self.members.append(trial.member)
         self.votes.append(vote)
         entries = {
             "error": trial.error,
             "alpha": vote,
-            "train_error": self._judge.add(trial.answers, vote),
+            "train_error": self._train_error.add(trial.answers, vote),
             "reset": float(trial.was_reset),
             "max_residual": self._max_residual,
             "log_weight_sum": float(self._logs.max() - math.log(self.weight.max())),
@@ -126,9 +132,13 @@ class _Booster(Reweighter):
         vote = self._method.learning_rate * (math.log1p(-error) - math.log(error or _PERFECT_LOSS))
         return vote if error else vote + sum(self.votes)
 
-    def follow(self, watch: Data) -> tuple[float, float]:
-        self._watcher = self._watcher or _Judge(watch, self._method.n_estimators)
-        error = self._watcher.add(self.learner.answer(self.members[-1], watch), self.votes[-1])
+    def score_validation(self, validation: Data) -> tuple[float, float]:
+        self._validation_error = self._validation_error or _RunningError(
+            validation, self._method.n_estimators
+        )
+        error = self._validation_error.add(
+            self.learner.answer(self.members[-1], validation), self.votes[-1]
+        )
         return error, error**2
 
     def model(self, n_rounds: int) -> Model:

@@ -11,18 +11,18 @@ from pydantic import Field
 from ensembles.arrays import ALL, Array, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.methods.base import Rounds, history_of
-from ensembles.methods.learners import Learner, Member, new_learner
-from ensembles.methods.out_of_bag import VoteCount
-from ensembles.methods.tally import Answers
-from ensembles.methods.thinning import Thinning, thinning_threshold
-from ensembles.methods.tree_shape import (
-    AnyLearner,
-    ClassTreeShape,
+from ensembles.methods.base import NEstimators, to_history
+from ensembles.methods.shared.base_learners import FittedMember, Learner, new_learner
+from ensembles.methods.shared.out_of_bag import OutOfBagScores
+from ensembles.methods.shared.thinning import Thinning, thinning_threshold
+from ensembles.methods.shared.training_scores import MemberOutputs
+from ensembles.methods.shared.tree_method import (
+    ClassificationTreeMethod,
     Count,
     Share,
-    TreeShape,
-    refuse_changed,
+    TreeMethod,
+    TreeOrEstimatorMethod,
+    require_defaults,
 )
 from ensembles.model.base import Model
 from ensembles.model.vote_transforms import VoteTransform
@@ -36,10 +36,10 @@ _LEAST_BATCHES = 10
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Bagged(TreeShape):
+class BaseBagging(TreeMethod):
     """What bagging and the random forest have in common."""
 
-    n_estimators: Rounds = 100
+    n_estimators: NEstimators = 100
     bootstrap: Annotated[
         bool, Field(description="Draw each member's rows with replacement, or give it all rows.")
     ] = True
@@ -48,26 +48,26 @@ class Bagged(TreeShape):
         Field(description="The draws per member: a count or a share; null is one per row."),
     ] = None
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if not self.bootstrap:
-            refuse_changed(self, ["max_samples"], "bootstrap false")
+            require_defaults(self, ["max_samples"], "bootstrap false")
         if isinstance(self.max_samples, int) and self.max_samples > data.n_rows:
             raise ParameterError(
                 f"max_samples is {self.max_samples}, but there are {data.n_rows} rows; lower it."
             )
-        return super().settle(data)
+        return super().resolve(data)
 
-    def rules(self, data: Data) -> TreeParams:
+    def tree_params(self, data: Data) -> TreeParams:
         # Small nodes tie often. Ties that always fell to one column would make the trees alike.
-        return replace(super().rules(data), shuffle=self.bootstrap)
+        return replace(super().tree_params(data), shuffle=self.bootstrap)
 
     def vote_transform(self) -> VoteTransform:
         return "value"
 
     def train(self, data: Data, run: Run) -> Model:
-        data = self.weighted(data)
+        data = self.with_class_weights(data)
         learner = new_learner(data, self.vote_transform(), run, self.learner(data))
-        votes, members, rounds = VoteCount(data), [], []
+        votes, members, rounds = OutOfBagScores(data), [], []
         threshold = thinning_threshold(data) if self.bootstrap else None
         # Recorded with each round, so that its row weights can be replayed.
         recorded = {} if threshold is None else {"thinning_threshold": threshold}
@@ -84,13 +84,13 @@ class Bagged(TreeShape):
             link="identity",
             base=np.zeros(votes.width),
             factors=1 / np.arange(1, len(members) + 1),
-            history=history_of(rounds),
+            history=to_history(rounds),
             fitted=votes.fitted(),
             out_of_bag=votes.out_of_bag() if self.bootstrap else None,
         )
 
     def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats:
-        data, thresholds = self.weighted(data), model.history.get("thinning_threshold")
+        data, thresholds = self.with_class_weights(data), model.history.get("thinning_threshold")
         thinning = None if thresholds is None else Thinning.at(thresholds[0], data)
         _, weight = self.sample(data, self.seeds(rounds + 1)[-1], thinning)
         shares: Floats = weight[rows] / weight.sum()
@@ -118,15 +118,15 @@ class Bagged(TreeShape):
 
 
 class _Fitted(NamedTuple):
-    member: Member
-    answers: Answers
+    member: FittedMember
+    answers: MemberOutputs
     times_drawn: Array
 
 
 class _Shared:
     """What the batches of one training share. A learner's memory serves one batch after another."""
 
-    def __init__(self, method: Bagged, data: Data, threshold: float | None) -> None:
+    def __init__(self, method: BaseBagging, data: Data, threshold: float | None) -> None:
         self.method, self.data, self.threshold = method, data, threshold
         self.thinning = None if threshold is None else Thinning.at(threshold, data)
         self.own = threading.local()
@@ -149,7 +149,7 @@ def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_Fitted]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BaggedClasses(ClassTreeShape, Bagged):
+class BaggedClassification(ClassificationTreeMethod, BaseBagging):
     voting: Annotated[
         Literal["soft", "hard"],
         Field(description="Average the members' probabilities, or count their votes."),
@@ -160,10 +160,10 @@ class BaggedClasses(ClassTreeShape, Bagged):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BaggingClassification(BaggedClasses, AnyLearner):
+class BaggingClassification(BaggedClassification, TreeOrEstimatorMethod):
     pass
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BaggingRegression(Bagged, AnyLearner):
+class BaggingRegression(BaseBagging, TreeOrEstimatorMethod):
     pass

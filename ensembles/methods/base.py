@@ -15,7 +15,7 @@ from ensembles.model.base import Model
 from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
-Rounds = Annotated[int, Field(ge=1, description="The most rounds, one member each.")]
+NEstimators = Annotated[int, Field(ge=1, description="The most rounds, one member each.")]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -26,7 +26,7 @@ class Method(ABC):
         int | None, Field(ge=0, lt=2**63, description="The seed of every random draw.")
     ] = 0
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         """A copy with the defaults that depend on the table filled in.
 
         Raises `ParameterError` where parameters contradict each other or the table. It is quick,
@@ -42,7 +42,7 @@ class Method(ABC):
         """Replay those rows' shares of all the weight, as they stood after so many rounds."""
         return None
 
-    def weighted(self, data: Data) -> Data:
+    def with_class_weights(self, data: Data) -> Data:
         """The rows under the weights that the parameters give them."""
         return data
 
@@ -76,16 +76,16 @@ class Classification(Method):
         Field(description="A factor on the weights of each class, or equal totals for all."),
     ] = None
 
-    def weighted(self, data: Data) -> Data:
+    def with_class_weights(self, data: Data) -> Data:
         if self.class_weight is None:
             return data
         if self.class_weight == "balanced":
-            return data.reweigh(data.weight / np.bincount(data.y, data.weight)[data.y])
+            return data.with_weights(data.weight / np.bincount(data.y, data.weight)[data.y])
         factors = np.array([self.class_weight.get(label, 1.0) for label in range(data.n_classes)])
         if not factors.all():
             raise ParameterError("class_weight cannot be 0; leave that class's rows out instead.")
-        return data.reweigh(data.weight * (factors / factors.max())[data.y])
+        return data.with_weights(data.weight * (factors / factors.max())[data.y])
 
 
-def history_of(rounds: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
+def to_history(rounds: Sequence[Mapping[str, float]]) -> dict[str, Floats]:
     return {name: np.array([entries[name] for entries in rounds], np.float64) for name in rounds[0]}

@@ -9,11 +9,11 @@ from pydantic import Field
 from ensembles.arrays import Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.methods import losses
 from ensembles.methods.base import Classification
-from ensembles.methods.boosting import Booster, Boosting, LearningRate
-from ensembles.methods.newton import NewtonBooster
-from ensembles.methods.tree_shape import Count, MaxLeafNodes, TreeShape, refuse_changed
+from ensembles.methods.shared import losses
+from ensembles.methods.shared.boosting import Booster, Boosting, LearningRate
+from ensembles.methods.shared.newton_boosting import NewtonBooster
+from ensembles.methods.shared.tree_method import Count, MaxLeafNodes, TreeMethod, require_defaults
 from ensembles.model.ensemble import Ensemble
 from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
@@ -24,7 +24,7 @@ _LEAST_HESSIAN = 1e-3
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class GradientBoosting(Boosting, TreeShape):
+class GradientBoosting(Boosting, TreeMethod):
     learning_rate: LearningRate = 0.1
     max_leaf_nodes: MaxLeafNodes = 31
     min_samples_leaf: Annotated[
@@ -43,23 +43,23 @@ class GradientBoosting(Boosting, TreeShape):
     @abstractmethod
     def loss_on(self, data: Data) -> losses.Loss: ...
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.min_samples_leaf == "auto":
             leaf_rows = min(_LEAF_ROWS, max(1, data.n_rows // _LEAF_ROWS))
-            return replace(self, min_samples_leaf=leaf_rows).settle(data)
-        return super().settle(data)
+            return replace(self, min_samples_leaf=leaf_rows).resolve(data)
+        return super().resolve(data)
 
-    def rules(self, data: Data) -> TreeParams:
+    def tree_params(self, data: Data) -> TreeParams:
         unit = float(data.weight.mean())  # so that only the weights' ratios matter
         return replace(
-            super().rules(data),
+            super().tree_params(data),
             l2=self.l2_regularization * unit,
             min_hessian=_LEAST_HESSIAN * unit if data.n_classes else 0.0,
             level_smoothing=10.0,
         )
 
     def booster(self, data: Data, run: Run) -> Booster:
-        rules, loss = self.rules(data), self.loss_on(data)
+        rules, loss = self.tree_params(data), self.loss_on(data)
         return NewtonBooster(data, run, rules, loss, self.learning_rate, self.subsample)
 
     def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
@@ -74,12 +74,12 @@ class GradientBoostingClassification(Classification, GradientBoosting):
         Field(description="What the rounds reduce. The exponential loss takes two classes."),
     ] = "log_loss"
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.loss == "exponential" and data.n_classes > 2:
             raise ParameterError(
                 f"loss 'exponential' takes two classes, not {data.n_classes}; use 'log_loss'."
             )
-        return super().settle(data)
+        return super().resolve(data)
 
     def loss_on(self, data: Data) -> losses.Loss:
         return losses.LogLoss(data) if self.loss == "log_loss" else losses.Exponential(data)
@@ -104,12 +104,12 @@ class GradientBoostingRegression(GradientBoosting):
         Field(gt=0, lt=1, description="The quantile to predict, or where Huber's loss bends."),
     ] = 0.9
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.loss not in ("huber", "quantile"):
-            refuse_changed(self, ["alpha"], f"loss {self.loss!r}")
+            require_defaults(self, ["alpha"], f"loss {self.loss!r}")
         if self.learning_rate >= 2:
             raise ParameterError("learning_rate must be under 2 in regression, or the error grows.")
-        return super().settle(data)
+        return super().resolve(data)
 
     def objective(self) -> Objective:
         return Objective(quantile=self.alpha) if self.loss == "quantile" else MEAN

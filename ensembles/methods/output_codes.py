@@ -10,11 +10,11 @@ from pydantic import Field
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
-from ensembles.methods import code_matrices
 from ensembles.methods.adaboost import AdaBoostClassification
-from ensembles.methods.base import Classification, Method, history_of
-from ensembles.methods.members import error_of, learn, report, settled
-from ensembles.methods.tally import standing
+from ensembles.methods.base import Classification, Method, to_history
+from ensembles.methods.shared import code_matrices
+from ensembles.methods.shared.members import error_of, fit_member, record_round, resolve_member
+from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model
 from ensembles.model.output_codes import IGNORED, Decoding, OutputCodeModel
@@ -48,7 +48,7 @@ class OutputCodes(Classification):
         Field(description="Find the nearest codeword by the members' probabilities or their bits."),
     ] = "probability"
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         n_classes, code, n_columns = data.n_classes, self.code, self.n_columns
         if code is None:
             small = n_classes <= EXHAUSTIVE_BY_DEFAULT and n_columns is None
@@ -57,13 +57,13 @@ class OutputCodes(Classification):
             n_columns = min(
                 math.ceil(10 * math.log2(n_classes)), code_matrices.most_columns(n_classes)
             )
-        learner = settled(self._learner(data), data.relabel(data.y % 2, 2), "estimator")
-        method = replace(super().settle(data), code=code, n_columns=n_columns, estimator=learner)
+        learner = resolve_member(self._learner(data), data.relabel(data.y % 2, 2), "estimator")
+        method = replace(super().resolve(data), code=code, n_columns=n_columns, estimator=learner)
         method._check_code(n_classes)
         return method
 
     def train(self, data: Data, run: Run) -> OutputCodeModel:
-        data = self.weighted(data)
+        data = self.with_class_weights(data)
         code = self._code(data.n_classes)
         model = OutputCodeModel(
             n_features=data.n_features,
@@ -79,11 +79,14 @@ class OutputCodes(Classification):
             model.members += (member,)
             failures.append(failure)
             distances += model.distances(answer, column)
-            errors = {"error": error, "train_error": standing(-distances, data, data.weight).error}
-            rounds.append(report(run, (column + 1) / model.n_rounds, **errors))
+            errors = {
+                "error": error,
+                "train_error": error_and_margin(-distances, data, data.weight).error,
+            }
+            rounds.append(record_round(run, (column + 1) / model.n_rounds, **errors))
         if all(failures):
             raise TrainingError(f"No column of the code could be learned. {failures[0]}")
-        model.history = history_of(rounds)
+        model.history = to_history(rounds)
         model.fitted = model.probabilities(distances, model.n_rounds)
         return model
 
@@ -94,7 +97,7 @@ class OutputCodes(Classification):
         # the many columns make up for fewer rounds in each.
         rounds = max(50, 400 // data.n_classes)
         boost = AdaBoostClassification(n_estimators=rounds, random_state=self.random_state)
-        return boost.settle(data)
+        return boost.resolve(data)
 
     def _check_code(self, n_classes: int) -> None:
         if self.n_columns is not None and self.code != "random":
@@ -141,7 +144,7 @@ def _learn_column(
         if not len(rows):
             raise TrainingError("Its classes have no rows.")
         binary = (data if len(rows) == data.n_rows else data.take(rows)).relabel(labels[rows], 2)
-        member, answer = learn(binary, learner, run)
+        member, answer = fit_member(binary, learner, run)
     except TrainingError as failure:
         # The other columns make up for one that says nothing.
         member = Additive.constant(data.n_features, 2, np.zeros(2))

@@ -29,7 +29,7 @@ NAMES = {cls: name for name, tasks in ALGORITHMS.items() for cls in tasks.values
 Labels = Sequence[Any] | None
 
 
-class Member(BaseModel):
+class MemberSpec(BaseModel):
     """A learner inside another."""
 
     model_config = _STRICT
@@ -38,8 +38,8 @@ class Member(BaseModel):
 
 
 _JSON_TYPES: dict[str, Any] = {
-    **dict.fromkeys(ONE_MEMBER, Member | None),
-    "estimators": Annotated[list[Member], Field(min_length=1, max_length=MAX_MEMBERS)] | None,
+    **dict.fromkeys(ONE_MEMBER, MemberSpec | None),
+    "estimators": Annotated[list[MemberSpec], Field(min_length=1, max_length=MAX_MEMBERS)] | None,
     "cv": Annotated[int, Field(ge=2, le=100)],
     "class_weight": Literal["balanced"] | dict[Any, Annotated[float, Field(ge=0)]] | None,
 }
@@ -95,7 +95,7 @@ def total_rounds(method: Method) -> int:
 
 
 def check(cls: type[Method], params: Mapping[str, Any], classes: Labels = None) -> dict[str, Any]:
-    """All the values of a method's fields, with members still as `Member`."""
+    """All the values of a method's fields, with members still as `MemberSpec`."""
     model = _model(cls)
     for name in params:
         if name not in model.model_fields:
@@ -126,7 +126,7 @@ def _build(
     except ParameterError as error:
         raise ParameterError(f"In {'.'.join(path)}: {error}") if path else error from None
 
-    def build_member(member: Member, step: str) -> Method:
+    def build_member(member: MemberSpec, step: str) -> Method:
         seeded = {"random_state": values["random_state"]} | member.params
         return _build(member.algorithm, task, seeded, member_classes(cls, classes), (*path, step))
 

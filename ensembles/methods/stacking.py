@@ -15,9 +15,9 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.folds import Fold, folds
-from ensembles.methods.base import Classification, Method, history_of
-from ensembles.methods.members import error_of, learn, report, settled
-from ensembles.methods.panel import DEFAULT_MEMBERS, Panel
+from ensembles.methods.base import Classification, Method, to_history
+from ensembles.methods.shared.heterogeneous import DEFAULT_MEMBERS, HeterogeneousEnsemble
+from ensembles.methods.shared.members import error_of, fit_member, record_round, resolve_member
 from ensembles.model.base import Model
 from ensembles.model.nodes import MAX_COLUMNS
 from ensembles.model.stack import Inputs, Stack
@@ -34,7 +34,7 @@ class _Learned(NamedTuple):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class StackingRegression(Panel):
+class StackingRegression(HeterogeneousEnsemble):
     final_estimator: Annotated[
         Method | None,
         Field(description="Learns from the members' out-of-fold answers; linear by default."),
@@ -46,7 +46,7 @@ class StackingRegression(Panel):
         bool, Field(description="Whether the final estimator sees the table's columns too.")
     ] = False
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         inputs = self._inputs(data)
         if inputs.width > MAX_COLUMNS:
             raise ParameterError(
@@ -54,11 +54,11 @@ class StackingRegression(Panel):
                 "list fewer estimators."
             )
         blank = _final_data(data, self._tested(self._folds(data)), inputs, [])
-        final = settled(self._final(data), blank, "final_estimator")
-        return replace(super().settle(data), final_estimator=final)
+        final = resolve_member(self._final(data), blank, "final_estimator")
+        return replace(super().resolve(data), final_estimator=final)
 
     def train(self, data: Data, run: Run) -> Stack:
-        data = self.weighted(data)
+        data = self.with_class_weights(data)
         names, methods = zip(*self.named_members(data), strict=True)
         parts, inputs = self._folds(data), self._inputs(data)
         tested = self._tested(parts)
@@ -78,8 +78,8 @@ class StackingRegression(Panel):
             so_far = model.combine(data.X, [member.in_sample for member in learned[:count]])
             error = error_of(learned[count - 1].out_of_fold[tested], judged)
             done = 0.9 + 0.1 * count / len(names)
-            rounds.append(report(run, done, error=error, train_error=error_of(so_far, data)))
-        model.history, model.fitted = history_of(rounds), so_far
+            rounds.append(record_round(run, done, error=error, train_error=error_of(so_far, data)))
+        model.history, model.fitted = to_history(rounds), so_far
         return model
 
     def objective(self) -> Objective:
@@ -139,7 +139,7 @@ def _learn_part(
     methods, data, parts = shared
     member, fold = job
     if fold is None:
-        return learn(data, methods[member], run)
+        return fit_member(data, methods[member], run)
     model = methods[member].train(data.take(parts[fold].train), run)
     return None, model.predict(data.X[parts[fold].test], None, run.n_threads)
 
@@ -148,7 +148,7 @@ def _learn_final(
     shared: tuple[Method, Data, Ints, Inputs, list[Floats]], count: int, run: Run
 ) -> Model:
     final, data, tested, inputs, answers = shared
-    return learn(_final_data(data, tested, inputs, answers[:count]), final, run)[0]
+    return fit_member(_final_data(data, tested, inputs, answers[:count]), final, run)[0]
 
 
 def _final_data(data: Data, rows: Ints, inputs: Inputs, answers: Sequence[Floats]) -> Data:

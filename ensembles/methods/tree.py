@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensembles.data import Data
-from ensembles.methods.base import history_of
-from ensembles.methods.learners import TreeLearner
-from ensembles.methods.tree_shape import ClassTreeShape, SingleTree
+from ensembles.methods.base import to_history
+from ensembles.methods.shared.base_learners import TreeLearner
+from ensembles.methods.shared.tree_method import ClassificationTreeMethod, SingleTree
 from ensembles.model.base import Model
 from ensembles.run import Run
 
@@ -15,8 +15,10 @@ from ensembles.run import Run
 @dataclass(kw_only=True, repr=False, eq=False)
 class TreeRegression(SingleTree):
     def train(self, data: Data, run: Run) -> Model:
-        data = self.weighted(data)
-        learner = TreeLearner(data, "soft" if data.n_classes else "value", run, self.rules(data))
+        data = self.with_class_weights(data)
+        learner = TreeLearner(
+            data, "soft" if data.n_classes else "value", run, self.tree_params(data)
+        )
         with learner.threads():
             member, answers = learner.fit(data.weight, self.seeds(1)[0], sampled=False)
         error = answers.error(data, data.weight, cut=0.5)
@@ -28,10 +30,10 @@ class TreeRegression(SingleTree):
             link="identity",
             base=np.zeros(answers.values.shape[1]),
             factors=np.ones(1),
-            history=history_of([entries]),
+            history=to_history([entries]),
         )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TreeClassification(ClassTreeShape, TreeRegression):
+class TreeClassification(ClassificationTreeMethod, TreeRegression):
     pass

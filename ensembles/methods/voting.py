@@ -9,9 +9,9 @@ from pydantic import Field
 
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.methods.base import Classification, history_of
-from ensembles.methods.members import error_of, learn, report
-from ensembles.methods.panel import Panel
+from ensembles.methods.base import Classification, to_history
+from ensembles.methods.shared.heterogeneous import HeterogeneousEnsemble
+from ensembles.methods.shared.members import error_of, fit_member, record_round
 from ensembles.model.base import Model
 from ensembles.model.links import apply_link, log_odds_link, score_width
 from ensembles.model.vote import Vote
@@ -20,7 +20,7 @@ from ensembles.run import Run
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class VotingRegression(Panel):
+class VotingRegression(HeterogeneousEnsemble):
     weights: Annotated[
         list[Annotated[float, Field(ge=1e-9, le=1e9)]] | None,
         Field(description="Each member's weight in the vote; null counts all alike."),
@@ -29,13 +29,13 @@ class VotingRegression(Panel):
     def vote_transform(self) -> VoteTransform:
         return "value"
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         count = len(self.named_members(data))
         if self.weights is not None and len(self.weights) != count:
             raise ParameterError(
                 f"weights has {len(self.weights)} values for {count} estimators; give one each."
             )
-        return super().settle(data)
+        return super().resolve(data)
 
     def vote_of(self, members: Sequence[Model], data: Data) -> Vote:
         """The vote of members that are already trained."""
@@ -55,11 +55,11 @@ class VotingRegression(Panel):
         )
 
     def train(self, data: Data, run: Run) -> Vote:
-        data = self.weighted(data)
+        data = self.with_class_weights(data)
         methods = [method for _, method in self.named_members(data)]
         model = self.vote_of((), data)
         sums, rounds = np.zeros((len(model.base), data.n_rows)), []
-        for index, (member, answers) in enumerate(run.map(learn, data, methods)):
+        for index, (member, answers) in enumerate(run.map(fit_member, data, methods)):
             model.members += (member,)
             vote = model.votes[index]
             sums += vote * transform_votes(answers, self.vote_transform()).T
@@ -67,8 +67,8 @@ class VotingRegression(Panel):
                 sums, model.factors[index], model.link, data.n_classes
             )
             errors = {"error": error_of(answers, data), "train_error": error_of(so_far, data)}
-            rounds.append(report(run, (index + 1) / len(methods), alpha=vote, **errors))
-        model.history = history_of(rounds)
+            rounds.append(record_round(run, (index + 1) / len(methods), alpha=vote, **errors))
+        model.history = to_history(rounds)
         return model
 
 

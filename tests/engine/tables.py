@@ -48,7 +48,7 @@ def table(seed, n_rows, n_classes, kinds=KINDS, weighted=True):
 
 
 def train(method, data, n_threads=1):
-    return method.settle(data).train(data, Run(n_threads))
+    return method.resolve(data).train(data, Run(n_threads))
 
 
 def assert_close(found, expected):

@@ -5,9 +5,9 @@ from sklearn.metrics import roc_auc_score
 
 from ensembles.data import Data
 from ensembles.methods.bagging import BaggingClassification, BaggingRegression
-from ensembles.methods.forest import ForestClassification
-from ensembles.methods.out_of_bag import VoteCount
-from ensembles.methods.tally import Answers, standing
+from ensembles.methods.random_forest import RandomForestClassification
+from ensembles.methods.shared.out_of_bag import OutOfBagScores
+from ensembles.methods.shared.training_scores import MemberOutputs, error_and_margin
 from tests.engine import twins
 from tests.engine.tables import KINDS, assert_close, for_all, seeds, table, train
 
@@ -18,8 +18,8 @@ from tests.engine.tables import KINDS, assert_close, for_all, seeds, table, trai
         (BaggingRegression(n_estimators=5), 0),
         (BaggingClassification(n_estimators=5, max_depth=3), 2),
         (BaggingClassification(n_estimators=5, voting="hard", max_depth=3), 4),
-        (ForestClassification(n_estimators=5, splitter="combinations"), 3),
-        (ForestClassification(n_estimators=5, splitter="extra", max_samples=0.4), 3),
+        (RandomForestClassification(n_estimators=5, splitter="combinations"), 3),
+        (RandomForestClassification(n_estimators=5, splitter="extra", max_samples=0.4), 3),
     ],
 )
 @for_all(3, seed=seeds)
@@ -75,20 +75,20 @@ def test_a_tied_tally_goes_to_the_first_class(seed, n_rows, n_classes):
     values = np.vstack([np.eye(n_classes), random.integers(3, size=(4, n_classes))])
     sums, expected = np.zeros((n_classes, n_rows)), np.zeros((n_rows, n_classes))
     for vote in (1.0, 2.0, 1.0):
-        picks = random.integers(len(values), size=n_rows, dtype=np.uint32)
-        Answers(values, picks, n_classes).add_to(sums, vote)
-        expected += vote * values[picks]
+        value_index = random.integers(len(values), size=n_rows, dtype=np.uint32)
+        MemberOutputs(values, value_index, n_classes).add_to(sums, vote)
+        expected += vote * values[value_index]
     is_own = np.eye(n_classes, dtype=bool)[data.y]
     leads = expected[is_own] - np.where(is_own, -np.inf, expected).max(axis=1)
-    error, lead = standing(sums, data, data.weight)
+    error, margin = error_and_margin(sums, data, data.weight)
     assert_close(error, twins.error(expected, data.y, data.weight))
-    assert_close(lead, np.average(leads, weights=data.weight))
+    assert_close(margin, np.average(leads, weights=data.weight))
 
 
 def test_the_tally_rounds_a_near_tie_as_the_model_does():
-    votes = VoteCount(Data.of([[0], [1]], [0, 0], 2))
+    votes = OutOfBagScores(Data.of([[0], [1]], [0, 0], 2))
     for share in (0.5, 0.5, 0.5 + 2.0**-52):
-        answers = Answers(np.array([[share]]), np.zeros(2, np.uint32))
+        answers = MemberOutputs(np.array([[share]]), np.zeros(2, np.uint32))
         found = votes.count(answers, np.ones(2, np.uint8))
     assert found["train_error"] == votes.fitted().argmax(axis=1).mean()
 
@@ -96,8 +96,8 @@ def test_the_tally_rounds_a_near_tie_as_the_model_does():
 @pytest.mark.parametrize(
     ("method", "n_classes", "weights"),
     [
-        (ForestClassification(), 2, (99, 1)),
-        (ForestClassification(class_weight={0: 99, 1: 1}), 2, (1, 1)),
+        (RandomForestClassification(), 2, (99, 1)),
+        (RandomForestClassification(class_weight={0: 99, 1: 1}), 2, (1, 1)),
         (BaggingClassification(max_samples=0.3), 2, (99, 1)),
         (BaggingRegression(), 0, (99, 1)),
     ],
@@ -112,7 +112,7 @@ def test_weights_move_the_predictions_of_full_trees(method, n_classes, weights):
 
 def test_balanced_weights_make_a_rare_class_as_likely_as_a_common_one():
     X, y = np.random.default_rng(0).random((8000, 2)), np.arange(4000) % 40 == 0
-    model = train(ForestClassification(class_weight="balanced"), Data.of(X[:4000], y, 2))
+    model = train(RandomForestClassification(class_weight="balanced"), Data.of(X[:4000], y, 2))
     assert model.predict(X[4000:])[:, 1].mean() == pytest.approx(0.5, abs=0.05)
 
 
@@ -127,7 +127,7 @@ def test_rates_weighted_by_exposure_average_to_the_overall_rate():
 
 
 def test_a_few_huge_weights_do_not_starve_the_trees_of_rows():
-    data = table(0, 2000, 0, weighted=False).reweigh(np.append(np.ones(1997), [1e3, 1e6, 1e9]))
+    data = table(0, 2000, 0, weighted=False).with_weights(np.append(np.ones(1997), [1e3, 1e6, 1e9]))
     method = BaggingRegression(n_estimators=1)
     assert np.mean(method.row_weights(train(method, data), data, 0) > 0) > 0.6
 

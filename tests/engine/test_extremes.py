@@ -90,7 +90,7 @@ def noisy_classes(n_rows):
 @pytest.mark.parametrize("rate", [2.5, 5.0])
 def test_weights_that_underflow_replay_as_they_were_used(rate):
     data = noisy_classes(200)
-    method = AdaBoostClassification(learning_rate=rate, n_estimators=40).settle(data)
+    method = AdaBoostClassification(learning_rate=rate, n_estimators=40).resolve(data)
     model = method.train(data, Run())
     for index, error in enumerate(model.history["error"]):
         wrong = model.predict_member(data.X, index).argmax(axis=1) != data.y
@@ -101,8 +101,8 @@ def test_logitboost_stops_by_the_loss_of_the_probabilities_that_it_serves():
     X = np.arange(100.0)[:, None]
     data = Data.of(X, X[:, 0] >= 50, 2)
     own, watch = data.take(np.arange(0, 100, 2)), data.take(np.arange(5, 100, 10))
-    method = AdaBoostClassification(variant="logit", n_estimators=30).settle(own)
-    model = method.train_watching(own, watch, Run())
+    method = AdaBoostClassification(variant="logit", n_estimators=30).resolve(own)
+    model = method.train_with_validation(own, watch, Run())
     served = -np.log(model.predict(watch.X)[np.arange(10), watch.y]).mean()
     assert model.history["validation_loss"][-1] == pytest.approx(served)
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from ensembles.methods import losses
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
+from ensembles.methods.shared import losses
 from ensembles.run import Run
 from tests.engine import twins
 from tests.engine.tables import NUMBERS, assert_close, for_all, seeds, table, train
@@ -47,7 +47,7 @@ def test_pulls_and_hessians_are_the_derivatives_of_the_loss(name, seed, n_rows):
         low, middle, high = (
             data.weight * of(data.y, scores + side * nudge) / divisor for side in (-1, 0, 1)
         )
-        np.testing.assert_allclose(loss.pull[output], (low - high) / 2e-4, atol=1e-5)
+        np.testing.assert_allclose(loss.negative_gradient[output], (low - high) / 2e-4, atol=1e-5)
         if not isinstance(loss, losses.RobustLoss):
             curvature = (low - 2 * middle + high) / 1e-8
             np.testing.assert_allclose(loss.hessian[output], damping * curvature, atol=1e-4)
@@ -71,7 +71,7 @@ def test_hubers_loss_bends_at_the_quantile_of_the_residuals(seed, weighted):
     bend = twins.quantile(sizes, data.weight, ALPHA)
     expected = np.where(sizes <= bend, sizes**2 / 2, bend * (sizes - bend / 2))
     assert_close(loss.measure(np.zeros((1, 53))), np.average(expected, weights=data.weight))
-    assert_close(loss.pull[0], data.weight * np.sign(data.y) * np.minimum(sizes, bend))
+    assert_close(loss.negative_gradient[0], data.weight * np.sign(data.y) * np.minimum(sizes, bend))
 
 
 def derivatives(data, scores):
@@ -86,8 +86,8 @@ def derivatives(data, scores):
     return pulls, hessians * n_classes / (n_classes - 1)
 
 
-def newton_cost(pull, hessian, l2):
-    return lambda rows: -(pull[rows].sum() ** 2) / (hessian[rows].sum() + l2)
+def newton_cost(negative_gradient, hessian, l2):
+    return lambda rows: -(negative_gradient[rows].sum() ** 2) / (hessian[rows].sum() + l2)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -101,14 +101,14 @@ def test_each_tree_takes_the_best_newton_splits_and_steps(n_classes, seed, l2):
     for tree in range(len(model.votes)):
         if (output := tree % model.trees_per_round) == 0:
             pulls, hessians = derivatives(data, scores)
-        pull, hessian = pulls[output], hessians[output]
-        cost = newton_cost(pull, hessian, penalty)
+        negative_gradient, hessian = pulls[output], hessians[output]
+        cost = newton_cost(negative_gradient, hessian, penalty)
         for _, depth, rows, right in twins.visits(model, data.X, tree):
             if depth < 4:
                 best = twins.best_gain(data, cost, rows, lambda side: len(side) >= 4)
                 assert_close(0 if right is None else twins.gain(cost, rows, right), max(best, 0))
             if right is None:
-                step = pull[rows].sum() / (hessian[rows].sum() + penalty)
+                step = negative_gradient[rows].sum() / (hessian[rows].sum() + penalty)
                 scores[rows, output] += 0.5 * (step.clip(-4, 4) if n_classes else step)
     assert_close(model.scores(data.X), scores)
 
@@ -144,11 +144,15 @@ def test_rows_left_out_of_a_subsample_are_scored_like_any_other(n_classes):
 )
 def test_early_stopping_keeps_the_rounds_of_least_loss_on_unseen_rows(method, n_classes):
     data, rounds = table(0, 400, n_classes), []
-    own, watch = data.take(np.arange(250)), data.take(np.arange(250, 400))
-    model = method.settle(own).train_watching(own, watch, Run(on_round=rounds.append))
+    own, validation = data.take(np.arange(250)), data.take(np.arange(250, 400))
+    model = method.resolve(own).train_with_validation(own, validation, Run(on_round=rounds.append))
     assert model.n_rounds == 1 + np.argmin([entries["validation_loss"] for entries in rounds])
     assert len(rounds) == model.n_rounds + 4
-    for entries, stage in zip(rounds, model.staged(watch.X), strict=False):
-        own_chances = stage[np.arange(150), watch.y]
-        assert_close(entries["validation_loss"], -np.average(np.log(own_chances), 0, watch.weight))
-        assert_close(entries["validation_error"], twins.error(stage, watch.y, watch.weight))
+    for entries, stage in zip(rounds, model.staged(validation.X), strict=False):
+        own_chances = stage[np.arange(150), validation.y]
+        assert_close(
+            entries["validation_loss"], -np.average(np.log(own_chances), 0, validation.weight)
+        )
+        assert_close(
+            entries["validation_error"], twins.error(stage, validation.y, validation.weight)
+        )

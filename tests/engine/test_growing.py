@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from ensembles.data import Data
 from ensembles.methods.adaboost import AdaBoostClassification
-from ensembles.methods.forest import ForestClassification
 from ensembles.methods.gradient_boosting import GradientBoostingClassification
+from ensembles.methods.random_forest import RandomForestClassification
 from ensembles.methods.tree import TreeClassification, TreeRegression
 from ensembles.model.nodes import LEAF
 from tests.engine import twins
@@ -155,7 +155,7 @@ def test_a_weight_counts_like_so_many_copies_of_the_row(n_classes):
     data = table(1, 200, n_classes, weighted=False)
     copies = np.random.default_rng(0).integers(1, 4, 200)
     repeated = data.take(np.repeat(np.arange(200), copies))
-    weighed = grow(data.reweigh(copies * 1e-200), max_depth=3)
+    weighed = grow(data.with_weights(copies * 1e-200), max_depth=3)
     assert_close(weighed.predict(data.X), grow(repeated, max_depth=3).predict(data.X))
 
 
@@ -211,7 +211,7 @@ def test_a_noisy_category_of_many_levels_loses_to_a_weak_number():
         TreeClassification(),
         AdaBoostClassification(n_estimators=6, max_depth=3),
         GradientBoostingClassification(n_estimators=3, subsample=0.7, max_features=0.6),
-        ForestClassification(n_estimators=4),
+        RandomForestClassification(n_estimators=4),
     ],
 )
 def test_any_number_of_threads_grows_the_same_trees(method, n_classes):

@@ -16,11 +16,11 @@ from ensembles.explaining.explain import explain
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.adaboost_r2 import AdaBoostRegression
 from ensembles.methods.bagging import BaggingClassification
-from ensembles.methods.forest import ForestClassification, ForestRegression
 from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
+from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
 from ensembles.model import file
 from ensembles.model.base import Model
 from ensembles.model.joining import join_trees
@@ -42,14 +42,14 @@ CASES = {
     "median": (AdaBoostRegression(n_estimators=5, max_depth=4), 0, MIXED),
     "tree_per_class": (GradientBoostingClassification(n_estimators=3), 3, MIXED),
     "boosted_numbers": (GradientBoostingRegression(n_estimators=4), 0, NUMBERS),
-    "largest_whole": (ForestRegression(n_estimators=2, max_leaf_nodes=97), 0, NUMBERS),
-    "smallest_cut": (ForestRegression(n_estimators=2, max_leaf_nodes=98), 0, NUMBERS),
-    "large_on_sets": (ForestRegression(n_estimators=3), 0, KINDS),
-    "large_on_numbers": (ForestRegression(n_estimators=3), 0, NUMBERS),
-    "large_on_levels": (ForestClassification(n_estimators=3), 9, MIXED),
-    "two_classes": (ForestClassification(n_estimators=3, min_samples_leaf=3), 2, MIXED),
+    "largest_whole": (RandomForestRegression(n_estimators=2, max_leaf_nodes=97), 0, NUMBERS),
+    "smallest_cut": (RandomForestRegression(n_estimators=2, max_leaf_nodes=98), 0, NUMBERS),
+    "large_on_sets": (RandomForestRegression(n_estimators=3), 0, KINDS),
+    "large_on_numbers": (RandomForestRegression(n_estimators=3), 0, NUMBERS),
+    "large_on_levels": (RandomForestClassification(n_estimators=3), 9, MIXED),
+    "two_classes": (RandomForestClassification(n_estimators=3, min_samples_leaf=3), 2, MIXED),
     "hard_votes": (BaggingClassification(n_estimators=3, voting="hard", max_depth=4), 3, MIXED),
-    "combinations": (ForestClassification(n_estimators=3, splitter="combinations"), 3, MIXED),
+    "combinations": (RandomForestClassification(n_estimators=3, splitter="combinations"), 3, MIXED),
 }
 BATCHES = [(0, 1), (1, 1), (5, 1), (60, 1), (257, 1), (1999, 2), (5001, 1), (9000, 3)]
 cases = pytest.mark.parametrize("case", CASES)

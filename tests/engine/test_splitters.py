@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from ensembles.data import Data
-from ensembles.methods.forest import ForestClassification, ForestRegression
+from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
 from ensembles.model.nodes import OBLIQUE
 from tests.engine import twins
 from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
 
 
 def stumps(data, count, **params):
-    method = ForestRegression(n_estimators=count, max_depth=1, bootstrap=False, **params)
+    method = RandomForestRegression(n_estimators=count, max_depth=1, bootstrap=False, **params)
     return train(method, data)
 
 
@@ -24,7 +24,7 @@ def root_gains(model, data):
 @for_all(3, seed=seeds)
 def test_every_splitter_grows_until_its_leaves_are_pure(splitter, n_classes, seed):
     data = table(seed, 100, n_classes, (*KINDS, "smooth", "smooth", "wide_levels"))
-    forest = ForestClassification if n_classes else ForestRegression
+    forest = RandomForestClassification if n_classes else RandomForestRegression
     method = forest(n_estimators=2, splitter=splitter, bootstrap=False, random_state=seed)
     model = train(method, data)
     assert twins.error(model.predict(data.X), data.y, data.weight) == 0

@@ -9,12 +9,12 @@ import pytest
 from sklearn.datasets import make_friedman1, make_moons
 
 from ensembles.data import Data
-from ensembles.evaluation import auto
-from ensembles.evaluation.blending import Pool, blend, blended, unbiased_predictions
-from ensembles.evaluation.candidates import Candidate
-from ensembles.evaluation.estimates import OutOfTimeError, cross_validate, plan_folds
+from ensembles.evaluation.auto import search
+from ensembles.evaluation.auto.blending import TrialPool, blend, blended, unbiased_predictions
+from ensembles.evaluation.auto.candidates import Candidate
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.evaluation.training import train
+from ensembles.evaluation.validation import OutOfTimeError, cross_validate, plan_folds
 from ensembles.methods.params import build
 from ensembles.run import Run
 
@@ -24,7 +24,7 @@ FRIEDMAN = Data.of(*make_friedman1(200, 5, noise=1, random_state=0), 0)
 
 def pool_of(y, predictions, refit_seconds=0.0):
     trials = [Scored(y, np.reshape(said, (len(y), -1)), np.ones(len(y))) for said in predictions]
-    return Pool(trials, np.zeros(len(trials)) + refit_seconds, seconds_left=10)
+    return TrialPool(trials, np.zeros(len(trials)) + refit_seconds, seconds_left=10)
 
 
 def test_independent_errors_are_weighted_by_their_precision_if_there_is_time():
@@ -83,7 +83,7 @@ def test_a_vote_predicts_what_the_blend_was_chosen_for():
 
 def test_a_trial_that_cannot_end_in_time_is_dropped(monkeypatch):
     endless = Candidate("random_forest", {"n_estimators": 1_000_000})
-    monkeypatch.setattr(auto, "candidates", lambda _: [Candidate("tree", {}), endless])
+    monkeypatch.setattr(search, "candidates", lambda _: [Candidate("tree", {}), endless])
     trained = train("auto", {"time_budget": 0.5}, FRIEDMAN)
     assert [entry["algorithm"] for entry in trained.leaderboard] == ["tree"]
     assert "time_budget" in trained.warnings[0]
@@ -92,7 +92,7 @@ def test_a_trial_that_cannot_end_in_time_is_dropped(monkeypatch):
 def test_a_short_budget_is_not_spent_on_loading_a_solver(monkeypatch):
     monkeypatch.delitem(sys.modules, "sklearn.linear_model", raising=False)
     listed = [Candidate("tree", {}), Candidate("linear", {})]
-    monkeypatch.setattr(auto, "candidates", lambda _: listed)
+    monkeypatch.setattr(search, "candidates", lambda _: listed)
     assert len(train("auto", {"time_budget": 2}, FRIEDMAN).leaderboard) == 1
 
 
@@ -122,7 +122,7 @@ def test_the_leader_wins_even_if_an_unstoppable_trial_used_up_the_time(monkeypat
         return cross_validate(method, data, plan, run)
 
     listed = [Candidate("tree", {"max_depth": 1}), Candidate("bagging", {})]
-    monkeypatch.setattr(auto, "candidates", lambda _: listed)
-    monkeypatch.setattr(auto, "time", SimpleNamespace(time=lambda: sum(spent)))
-    monkeypatch.setattr(auto, "cross_validate", overrunning)
+    monkeypatch.setattr(search, "candidates", lambda _: listed)
+    monkeypatch.setattr(search, "time", SimpleNamespace(time=lambda: sum(spent)))
+    monkeypatch.setattr(search, "cross_validate", overrunning)
     assert train("auto", {"time_budget": 0.5}, FRIEDMAN).algorithm == "bagging"

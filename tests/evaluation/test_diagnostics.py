@@ -96,7 +96,7 @@ def test_permutation_importance_is_never_measured_on_training_rows():
 
 
 def test_partial_dependence_is_the_weighted_mean_prediction_at_each_value():
-    data = FRIEDMAN.reweigh(np.arange(1.0, 401))
+    data = FRIEDMAN.with_weights(np.arange(1.0, 401))
     model = train("gradient_boosting", {}, data, validation=0).model
     grid, predictions = partial_dependence(model, data, np.array([3]), n_points=5)
     np.testing.assert_allclose(grid[:, 0], np.linspace(0, 1, 5), atol=0.06)

@@ -10,9 +10,9 @@ from sklearn.metrics import mean_pinball_loss
 
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.evaluation import estimates
 from ensembles.evaluation.model_size import size_over_limit
 from ensembles.evaluation.training import fitted_rows, prepare, train
+from ensembles.evaluation.validation import cross_validate, plan_folds
 from ensembles.model import file
 from ensembles.run import Run
 
@@ -89,12 +89,11 @@ def test_gradient_boosting_takes_the_rounds_that_the_table_bears():
 
 def test_the_rows_that_judge_a_fold_do_not_choose_where_it_stops():
     data = values()
-    method, plan = prepare("gradient_boosting", {}, data).method, estimates.plan_folds(data, 0)[:1]
+    method, plan = prepare("gradient_boosting", {}, data).method, plan_folds(data, 0)[:1]
     spoiled = data.y.copy()
     spoiled[plan[0].test] *= -1
     first, second = (
-        estimates.cross_validate(method, table, plan, Run())
-        for table in (data, data.relabel(spoiled, 0))
+        cross_validate(method, table, plan, Run()) for table in (data, data.relabel(spoiled, 0))
     )
     assert first.method.n_estimators == second.method.n_estimators < method.n_estimators
     assert (first.estimate.predictions == second.estimate.predictions).all()

@@ -54,7 +54,7 @@ def fuzz(examples):
 def train(index, run):
     n_classes, recipe = RECIPES[index]
     data = Data.of(X, Y, n_classes, [False, False, False, True])
-    return params.build(task=data.task, **recipe).settle(data).train(data, run)
+    return params.build(task=data.task, **recipe).resolve(data).train(data, run)
 
 
 @cache

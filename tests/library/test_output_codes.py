@@ -8,7 +8,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import ensembles as e
 from ensembles.errors import ParameterError, TrainingError
-from ensembles.methods import code_matrices
+from ensembles.methods.shared import code_matrices
 from ensembles.model.output_codes import min_distance
 
 QUADRANTS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 5)

@@ -20,25 +20,25 @@ from ensembles.model.vote_transforms import transform_votes
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 MOST_MEMBERS = 5
-LEAST_WEIGHT = 0.02
+MIN_WEIGHT = 0.02
 LEAST_GAIN = 0.002  # of the loss; for less, one model is simpler and quicker to serve
 RIDGE = 4.0  # spreads the weight over like members, where rows are too few to tell them apart
 FITTED_CELLS = 60_000
 BLOCKS = 5
 
 
-class Pool(NamedTuple):
+class TrialPool(NamedTuple):
     """The trials' predictions for the same rows, and time enough to train at least one again."""
 
     trials: Sequence[Scored]
     refit_seconds: Floats
     seconds_left: float
 
-    def take(self, rows: Ints) -> "Pool":
+    def take(self, rows: Ints) -> "TrialPool":
         return self._replace(trials=[trial.take(rows) for trial in self.trials])
 
 
-def blend(pool: Pool) -> Floats:
+def blend(pool: TrialPool) -> Floats:
     """A weight for each trial. A 1 among zeros stands for that trial as it is."""
     n_rows, n_outputs = pool.trials[0].predictions.shape
     pool = pool.take(sample_rows(n_rows, max(FITTED_CELLS // (n_outputs - 1 or 1), 500)))
@@ -50,7 +50,7 @@ def blend(pool: Pool) -> Floats:
     weights = _fit(pool.trials, np.flatnonzero(np.isfinite(losses)))
     heaviest = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
     in_time = pool.refit_seconds[heaviest].cumsum() <= pool.seconds_left
-    members = heaviest[in_time & (weights[heaviest] > LEAST_WEIGHT)]
+    members = heaviest[in_time & (weights[heaviest] > MIN_WEIGHT)]
     if not len(members):
         return single
     weights = _fit(pool.trials, members).round(3)
@@ -81,7 +81,7 @@ def blended(predictions: Sequence[Floats], weights: Floats) -> Floats:
     )
 
 
-def unbiased_predictions(pool: Pool, units: Ints) -> Floats:
+def unbiased_predictions(pool: TrialPool, units: Ints) -> Floats:
     """Each row's prediction by a blend that was chosen without its unit: its group, or itself.
 
     The best of many trials looks better than it is on the rows that chose it. Predicting each block

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.methods.bagging import Bagged, BaggedClasses
-from ensembles.methods.tree_shape import MaxFeatures, refuse_changed
+from ensembles.methods.bagging import BaggedClassification, BaseBagging
+from ensembles.methods.shared.tree_method import MaxFeatures, require_defaults
 from ensembles.trees import structures
 from ensembles.trees.params import TreeParams
 
@@ -22,7 +22,7 @@ _MOST_COMBINATIONS = 10_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Forest(Bagged):
+class RandomForest(BaseBagging):
     splitter: Annotated[
         Literal["inputs", "combinations", "top_k", "extra"],
         Field(
@@ -37,22 +37,24 @@ class Forest(Bagged):
         int, Field(ge=1, le=1000, description="How many of the best splits one is drawn from.")
     ] = 20
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         own = {"combinations": "n_combined", "top_k": "top_k"}.get(self.splitter)
         unused = [name for name in ("n_combined", "top_k") if name != own]
         if self.splitter == "top_k":
             unused.append("max_features")
-        refuse_changed(self, unused, f"splitter {self.splitter!r}")
+        require_defaults(self, unused, f"splitter {self.splitter!r}")
         n_numbers = int((~data.categorical).sum())
-        if self.splitter == "combinations" and self.n_combined > max(n_numbers, Forest.n_combined):
+        if self.splitter == "combinations" and self.n_combined > max(
+            n_numbers, RandomForest.n_combined
+        ):
             raise ParameterError(
                 f"n_combined is {self.n_combined}, but there are {n_numbers} number columns; "
                 "lower it."
             )
-        return super().settle(data)
+        return super().resolve(data)
 
-    def rules(self, data: Data) -> TreeParams:
-        rules = replace(super().rules(data), splitter=_SPLITTERS[self.splitter], shuffle=True)
+    def tree_params(self, data: Data) -> TreeParams:
+        rules = replace(super().tree_params(data), splitter=_SPLITTERS[self.splitter], shuffle=True)
         if self.splitter == "top_k":
             return replace(rules, top_k=self.top_k, n_candidates=None)
         if self.splitter == "combinations":
@@ -69,10 +71,10 @@ class Forest(Bagged):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class ForestClassification(Forest, BaggedClasses):
+class RandomForestClassification(RandomForest, BaggedClassification):
     max_features: MaxFeatures = "sqrt"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class ForestRegression(Forest):
+class RandomForestRegression(RandomForest):
     max_features: MaxFeatures = 1 / 3

@@ -8,7 +8,7 @@ from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Method
-from ensembles.methods.tally import standing
+from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.additive import NEVER, Additive
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
@@ -16,15 +16,15 @@ from ensembles.model.vote_transforms import transform_votes
 from ensembles.run import Run
 
 
-def settled(member: Method, data: Data, name: str) -> Method:
+def resolve_member(member: Method, data: Data, name: str) -> Method:
     """The member settled, or its complaint with the place of the member in it."""
     try:
-        return member.settle(data)
+        return member.resolve(data)
     except ParameterError as error:
         raise ParameterError(f"In {name}: {error}") from None
 
 
-def prior(data: Data) -> Additive:
+def constant_model(data: Data) -> Additive:
     """The best model that reads no column."""
     if not data.n_classes:
         mean = data.y[0] + np.average(data.y - data.y[0], weights=data.weight)
@@ -34,24 +34,24 @@ def prior(data: Data) -> Additive:
     return Additive.constant(data.n_features, data.n_classes, intercept)
 
 
-def report(run: Run, progress: float, **entries: float) -> Mapping[str, float]:
+def record_round(run: Run, progress: float, **entries: float) -> Mapping[str, float]:
     run.finish_round(entries, progress)
     return entries
 
 
-def learn(data: Data, method: Method, run: Run) -> tuple[Model, Floats]:
+def fit_member(data: Data, method: Method, run: Run) -> tuple[Model, Floats]:
     """A member and its predictions for its own rows."""
     model = method.train(data, run)
-    answers = own_answers(model, data, run)
-    return lighten(model), answers
+    answers = training_predictions(model, data, run)
+    return drop_training_outputs(model), answers
 
 
-def own_answers(model: Model, data: Data, run: Run) -> Floats:
+def training_predictions(model: Model, data: Data, run: Run) -> Floats:
     """A model's predictions for the rows that it learned from, which training may have kept."""
     return model.predict(data.X, None, run.n_threads) if model.fitted is None else model.fitted
 
 
-def lighten(model: Model) -> Model:
+def drop_training_outputs(model: Model) -> Model:
     """Drop what a fresh model holds for each training row, which many members cannot all keep."""
     model.fitted = None
     if isinstance(model, Ensemble):
@@ -61,6 +61,6 @@ def lighten(model: Model) -> Model:
 
 def error_of(predictions: Floats, data: Data) -> float:
     """The weighted share of wrong rows, or the RMSE."""
-    return standing(
+    return error_and_margin(
         np.ascontiguousarray(transform_votes(predictions, "soft").T), data, data.weight, 0.5
     ).error

@@ -8,10 +8,10 @@ import numpy as np
 
 from ensembles.arrays import Floats
 from ensembles.data import Data
-from ensembles.methods.boosting import Booster
-from ensembles.methods.learners import Member, TreeLearner
-from ensembles.methods.losses import Loss, RobustLoss
-from ensembles.methods.tally import standing
+from ensembles.methods.shared.base_learners import FittedMember, TreeLearner
+from ensembles.methods.shared.boosting import Booster
+from ensembles.methods.shared.losses import Loss, RobustLoss
+from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.links import apply_link
 from ensembles.run import Run
@@ -30,11 +30,11 @@ class NewtonBooster(Booster):
         n_learners = 1 if data.is_tiny else min(run.n_threads, loss.width)
         self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
         self._pool = ThreadPool(n_learners)
-        self._members: list[Member] = []
+        self._members: list[FittedMember] = []
         self.factors: list[float] = []
         self._base = loss.start()
         self.scores = self._base[:, None].repeat(data.n_rows, axis=1)
-        self._watched: tuple[Loss, Floats] | None = None
+        self._validation: tuple[Loss, Floats] | None = None
         loss.measure(self.scores)
 
     @contextmanager
@@ -44,7 +44,7 @@ class NewtonBooster(Booster):
 
     def add_round(self, seed: int) -> dict[str, float]:
         sample = self._draw_rows(seed)
-        members: list[Member] = [Member(None)] * self.loss.width
+        members: list[FittedMember] = [FittedMember(None)] * self.loss.width
         outputs = iter(range(self.loss.width))  # shared, so a free thread takes the next class
         self._pool.for_each(
             lambda learner: self._add_trees(learner, outputs, sample, seed, members), self._learners
@@ -53,7 +53,7 @@ class NewtonBooster(Booster):
         self.factors.append(1.0)
         return {
             "alpha": self.rate,
-            "train_error": standing(self.scores, self.data, self.data.weight).error,
+            "train_error": error_and_margin(self.scores, self.data, self.data.weight).error,
             "train_loss": self.loss.measure(self.scores),
         }
 
@@ -69,13 +69,20 @@ class NewtonBooster(Booster):
         outputs: Iterator[int],
         sample: Floats,
         seed: int,
-        members: list[Member],
+        members: list[FittedMember],
     ) -> None:
         for output in outputs:
-            pull, hessian = self.loss.pull[output], self.loss.hessian[output]
-            unweighted = pull / self.data.weight if self.loss.has_weights else pull
+            negative_gradient, hessian = (
+                self.loss.negative_gradient[output],
+                self.loss.hessian[output],
+            )
+            unweighted = (
+                negative_gradient / self.data.weight if self.loss.has_weights else negative_gradient
+            )
             own_seed = seed - (output << 40)
-            grown = learner.grower.grow_newton(pull, hessian, unweighted, sample, own_seed)
+            grown = learner.grower.grow_newton(
+                negative_gradient, hessian, unweighted, sample, own_seed
+            )
             members[output], answers = learner.finish(grown, self._robust_steps(learner))
             answers.add_to(self.scores[output : output + 1], self.rate)
 
@@ -86,13 +93,20 @@ class NewtonBooster(Booster):
         residuals, leaves = loss.y - self.scores[0], learner.grower.leaf_rows()
         return np.array([[loss.step(residuals[rows], loss.weight[rows])] for rows in leaves])
 
-    def follow(self, watch: Data) -> tuple[float, float]:
-        if self._watched is None:
-            self._watched = self.loss.on(watch), self._base[:, None].repeat(watch.n_rows, axis=1)
-        loss, scores = self._watched
+    def score_validation(self, validation: Data) -> tuple[float, float]:
+        if self._validation is None:
+            self._validation = (
+                self.loss.on(validation),
+                self._base[:, None].repeat(validation.n_rows, axis=1),
+            )
+        loss, scores = self._validation
         for output, member in enumerate(self._members[-loss.width :]):
-            self._learners[0].answer(member, watch).add_to(scores[output : output + 1], self.rate)
-        return standing(scores, watch, watch.weight).error, loss.measure(scores * self.factors[-1])
+            self._learners[0].answer(member, validation).add_to(
+                scores[output : output + 1], self.rate
+            )
+        return error_and_margin(scores, validation, validation.weight).error, loss.measure(
+            scores * self.factors[-1]
+        )
 
     def model(self, n_rounds: int) -> Ensemble:
         members, link = self._members[: n_rounds * self.loss.width], self.loss.link

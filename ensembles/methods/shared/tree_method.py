@@ -9,7 +9,7 @@ from pydantic import Field
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Classification, Method
-from ensembles.methods.members import settled
+from ensembles.methods.shared.members import resolve_member
 from ensembles.trees.params import TreeParams
 
 Count = Annotated[int, Field(ge=1)]
@@ -31,7 +31,7 @@ MaxFeatures = Annotated[
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TreeShape(Method):
+class TreeMethod(Method):
     max_depth: MaxDepth = None
     max_leaf_nodes: MaxLeafNodes = None
     min_samples_leaf: Annotated[Count, Field(description="The fewest rows in a leaf.")] = 1
@@ -40,11 +40,11 @@ class TreeShape(Method):
     ] = 0.0
     max_features: MaxFeatures = None
 
-    def settle(self, data: Data) -> Self:
-        self.rules(data)
-        return super().settle(data)
+    def resolve(self, data: Data) -> Self:
+        self.tree_params(data)
+        return super().resolve(data)
 
-    def rules(self, data: Data) -> TreeParams:
+    def tree_params(self, data: Data) -> TreeParams:
         return TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
@@ -70,48 +70,48 @@ class TreeShape(Method):
 
     def learner(self, data: Data) -> TreeParams | Method:
         """What learns each round."""
-        return self.rules(data)
+        return self.tree_params(data)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class ClassTreeShape(Classification, TreeShape):
+class ClassificationTreeMethod(Classification, TreeMethod):
     criterion: Annotated[
         Literal["gini", "entropy"], Field(description="The impurity that splits reduce.")
     ] = "gini"
 
-    def rules(self, data: Data) -> TreeParams:
-        return replace(super().rules(data), entropy=self.criterion == "entropy")
+    def tree_params(self, data: Data) -> TreeParams:
+        return replace(super().tree_params(data), entropy=self.criterion == "entropy")
 
 
-class SingleTree(TreeShape):
+class SingleTree(TreeMethod):
     """Marks the method that is one tree and nothing more."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class AnyLearner(TreeShape):
+class TreeOrEstimatorMethod(TreeMethod):
     """For methods that take another learner in place of their trees."""
 
     estimator: Annotated[
         Method | None, Field(description="The learner of each round; null is a tree.")
     ] = field(default=None, kw_only=False)
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.estimator is None:
-            return super().settle(data)
-        refuse_changed(self, [*_TREE_PARAMETERS, "criterion"], "an estimator, which has its own")
-        return replace(self, estimator=settled(self.estimator, data, "estimator"))
+            return super().resolve(data)
+        require_defaults(self, [*_TREE_PARAMETERS, "criterion"], "an estimator, which has its own")
+        return replace(self, estimator=resolve_member(self.estimator, data, "estimator"))
 
     def learner(self, data: Data) -> TreeParams | Method:
         inner = self.estimator
-        if isinstance(inner, SingleTree) and inner.weighted(data) is data:
-            return inner.rules(data)  # the same trees, on the quicker path
-        return inner or self.rules(data)
+        if isinstance(inner, SingleTree) and inner.with_class_weights(data) is data:
+            return inner.tree_params(data)  # the same trees, on the quicker path
+        return inner or self.tree_params(data)
 
 
-_TREE_PARAMETERS = [own.name for own in fields(TreeShape) if own.name != "random_state"]
+_TREE_PARAMETERS = [own.name for own in fields(TreeMethod) if own.name != "random_state"]
 
 
-def refuse_changed(method: Method, names: list[str], context: str) -> None:
+def require_defaults(method: Method, names: list[str], context: str) -> None:
     """Parameters that would be ignored in this context must stand at their defaults."""
     for own in fields(method):
         if own.name in names and getattr(method, own.name) != own.default:

@@ -10,8 +10,8 @@ from ensembles.arrays import Ints
 from ensembles.data import Data
 from ensembles.imports import import_lock
 from ensembles.methods.base import Classification
-from ensembles.methods.scikit.blas import one_blas_thread
-from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
+from ensembles.methods.shared.additive import AdditiveMethod, level_terms, standardised, varies
+from ensembles.methods.shared.blas import one_blas_thread
 from ensembles.model.additive import SLOPE, Additive, TermLayout
 
 # Flags make the matrix sparse once they outnumber the numbers by this many.

@@ -8,7 +8,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.jit.decorators import helper, kernel, reordered
-from ensembles.methods.tally import Answers, miss_of
+from ensembles.methods.shared.training_scores import MemberOutputs, residual_of
 from ensembles.model.ensemble import OutOfBag
 from ensembles.model.links import apply_link, score_width
 
@@ -26,7 +26,7 @@ class _Counts(NamedTuple):
     sample: Array  # the rows whose votes are kept
 
 
-class VoteCount:
+class OutOfBagScores:
     def __init__(self, data: Data) -> None:
         self.width, n_rows = score_width(data.n_classes), data.n_rows
         self._data, self._total = data, float(data.weight.sum())
@@ -40,12 +40,12 @@ class VoteCount:
         )
         self._sample_votes: list[Array] = []
 
-    def count(self, answers: Answers, times_drawn: Array) -> dict[str, float]:
+    def count(self, answers: MemberOutputs, times_drawn: Array) -> dict[str, float]:
         """Add a member, and give its round's history."""
         self._sample_votes.append(np.empty(len(self._counts.sample), np.int32))
         own, on_all, on_unseen = _count(
             answers,
-            answers.verdicts(self._data, _HALF),
+            answers.labels(self._data, _HALF),
             times_drawn,
             self._counts,
             1 / len(self._sample_votes),  # the model's own factor, so that near ties fall alike
@@ -69,8 +69,8 @@ class VoteCount:
 
 @kernel
 def _count(
-    answers: Answers,
-    verdicts: Floats,
+    answers: MemberOutputs,
+    labels: Floats,
     times_drawn: Array,
     counts: _Counts,
     share: float,
@@ -80,11 +80,11 @@ def _count(
 ) -> tuple[float, float, float]:
     """The errors of the member on unseen rows, and of the ensemble on all and on unseen rows."""
     for i, row in enumerate(counts.sample):
-        votes[i] = int(verdicts[answers.picks[row]] * classes + 1) * (times_drawn[row] == 0) - 1
+        votes[i] = int(labels[answers.value_index[row]] * classes + 1) * (times_drawn[row] == 0) - 1
     if counts.sums.shape[1] == 1:
         found = _count_scores(answers, times_drawn, counts, share, classes)
     else:
-        found = _count_classes(answers, verdicts, times_drawn, counts)
+        found = _count_classes(answers, labels, times_drawn, counts)
     own, on_all, on_unseen = found[0] / found[1], found[2] / total, found[3] / found[4]
     if classes:
         return own, on_all, on_unseen
@@ -93,37 +93,37 @@ def _count(
 
 @reordered
 def _count_scores(
-    answers: Answers, times_drawn: Array, counts: _Counts, share: float, classes: bool
+    answers: MemberOutputs, times_drawn: Array, counts: _Counts, share: float, classes: bool
 ) -> tuple[float, float, float, float, float]:
     """The member's loss and the weight it is over, the loss on all rows, and the unseen rows'."""
     own = own_weight = on_all = on_unseen = unseen_weight = 0.0
     every, unseen, n_unseen = counts.sums[_ALL, 0], counts.sums[_UNSEEN, 0], counts.n_unseen
-    values, picks, y = answers.values[:, 0], answers.picks, counts.y
+    values, value_index, y = answers.values[:, 0], answers.value_index, counts.y
     for row in range(len(y)):
-        value, is_out, weight = values[picks[row]], times_drawn[row] == 0, counts.weight[row]
+        value, is_out, weight = values[value_index[row]], times_drawn[row] == 0, counts.weight[row]
         of_all, of_unseen = every[row] + value, unseen[row] + value * is_out
         count = n_unseen[row] + is_out
         every[row], unseen[row], n_unseen[row] = of_all, of_unseen, count
-        own += weight * is_out * miss_of(value, y[row], _HALF, classes) ** 2
+        own += weight * is_out * residual_of(value, y[row], _HALF, classes) ** 2
         own_weight += weight * is_out
-        on_all += weight * miss_of(of_all * share, y[row], _HALF, classes) ** 2
+        on_all += weight * residual_of(of_all * share, y[row], _HALF, classes) ** 2
         weight *= count > 0
-        on_unseen += weight * miss_of(of_unseen / max(count, 1.0), y[row], _HALF, classes) ** 2
+        on_unseen += weight * residual_of(of_unseen / max(count, 1.0), y[row], _HALF, classes) ** 2
         unseen_weight += weight
     return own, own_weight, on_all, on_unseen, unseen_weight
 
 
 @helper
 def _count_classes(
-    answers: Answers, verdicts: Floats, times_drawn: Array, counts: _Counts
+    answers: MemberOutputs, labels: Floats, times_drawn: Array, counts: _Counts
 ) -> tuple[float, float, float, float, float]:
     """`_count_scores` for more than two classes."""
     own = own_weight = on_all = on_unseen = unseen_weight = 0.0
     for row in range(len(counts.y)):
-        pick, is_out = answers.picks[row], times_drawn[row] == 0
+        pick, is_out = answers.value_index[row], times_drawn[row] == 0
         y, weight = counts.y[row], counts.weight[row]
         counts.n_unseen[row] += is_out
-        own += weight * (is_out & (verdicts[pick] != y))
+        own += weight * (is_out & (labels[pick] != y))
         own_weight += weight * is_out
         on_all += weight * (_vote(answers, row, 1.0, counts, _ALL) != y)
         weight *= counts.n_unseen[row] > 0
@@ -133,9 +133,9 @@ def _count_classes(
 
 
 @helper
-def _vote(answers: Answers, row: int, vote: float, counts: _Counts, which: int) -> int:
+def _vote(answers: MemberOutputs, row: int, vote: float, counts: _Counts, which: int) -> int:
     """Add a member's answer for a row, and return the class that now leads."""
-    sums, leader, pick = counts.sums[which], counts.leaders[which, row], answers.picks[row]
+    sums, leader, pick = counts.sums[which], counts.leaders[which, row], answers.value_index[row]
     if pick < answers.n_one_hot:  # only this class can overtake
         sums[pick, row] += vote
         ahead = sums[pick, row] - sums[leader, row]

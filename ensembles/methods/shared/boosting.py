@@ -11,7 +11,7 @@ from pydantic import Field
 from ensembles.arrays import ALL, Floats, Rows
 from ensembles.data import Data
 from ensembles.folds import split
-from ensembles.methods.base import Method, Rounds, history_of
+from ensembles.methods.base import Method, NEstimators, to_history
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.run import Run
@@ -34,7 +34,7 @@ class Booster(ABC):
         """The new round's history entries, or None if no useful member can be added."""
 
     @abstractmethod
-    def follow(self, watch: Data) -> tuple[float, float]:
+    def score_validation(self, validation: Data) -> tuple[float, float]:
         """Add the newest round to the scores of unseen rows, and give their error and loss."""
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Booster(ABC):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Boosting(Method):
-    n_estimators: Rounds = 100
+    n_estimators: NEstimators = 100
     early_stopping: Annotated[
         bool, Field(description="Hold rows out, and keep the rounds that do best on them.")
     ] = False
@@ -62,38 +62,40 @@ class Boosting(Method):
     def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
         """`row_weights`, where `data` holds only the rows that the model learned from."""
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.early_stopping:
             split(data, self.validation_fraction, self.random_state)
-        return super().settle(data)
+        return super().resolve(data)
 
     def needs_calibration(self) -> bool:
         return False
 
     def train(self, data: Data, run: Run) -> Model:
         if not self.early_stopping:
-            return self._boost(self.weighted(data), None, run)
+            return self._boost(self.with_class_weights(data), None, run)
         own, held = split(data, self.validation_fraction, self.random_state)
-        model = self.train_watching(data.take(own), data.take(held), run)
+        model = self.train_with_validation(data.take(own), data.take(held), run)
         model.fitted = None  # it would cover only some of the rows
         return model
 
-    def train_watching(self, data: Data, watch: Data, run: Run) -> Model:
-        """Stop by the loss on `watch`, which must be taken from the same table as `data`."""
-        return self._boost(self.weighted(data), self.weighted(watch), run)
+    def train_with_validation(self, data: Data, validation: Data, run: Run) -> Model:
+        """Stop by the loss on `validation`, which must be taken from the same table as `data`."""
+        return self._boost(self.with_class_weights(data), self.with_class_weights(validation), run)
 
     def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats | None:
         if not isinstance(model, Ensemble):
             return None
         if not self.early_stopping:
-            return self.replay(model, self.weighted(data), rounds, rows)
+            return self.replay(model, self.with_class_weights(data), rounds, rows)
         own = split(data, self.validation_fraction, self.random_state).train
         wanted = np.flatnonzero(np.isin(own, np.arange(data.n_rows)[rows]))
         shares = np.zeros(data.n_rows)
-        shares[own[wanted]] = self.replay(model, self.weighted(data.take(own)), rounds, wanted)
+        shares[own[wanted]] = self.replay(
+            model, self.with_class_weights(data.take(own)), rounds, wanted
+        )
         return shares[rows]
 
-    def _boost(self, data: Data, watch: Data | None, run: Run) -> Model:
+    def _boost(self, data: Data, validation: Data | None, run: Run) -> Model:
         booster = self.booster(data, run)
         rounds: list[dict[str, float]] = []
         n_best, least_loss = 0, np.inf
@@ -102,13 +104,15 @@ class Boosting(Method):
                 if (entries := booster.add_round(seed)) is None:
                     break
                 rounds.append(entries)
-                if watch is not None:
-                    entries["validation_error"], entries["validation_loss"] = booster.follow(watch)
-                if watch is None or not n_best or entries["validation_loss"] < least_loss:
+                if validation is not None:
+                    entries["validation_error"], entries["validation_loss"] = (
+                        booster.score_validation(validation)
+                    )
+                if validation is None or not n_best or entries["validation_loss"] < least_loss:
                     n_best, least_loss = len(rounds), entries.get("validation_loss", np.inf)
                 run.finish_round(entries, len(rounds) / self.n_estimators)
                 if booster.is_finished or len(rounds) - n_best >= self.n_iter_no_change:
                     break
         model = booster.model(n_best)
-        model.history = history_of(rounds[:n_best])
+        model.history = to_history(rounds[:n_best])
         return model

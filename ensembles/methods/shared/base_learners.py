@@ -11,8 +11,8 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.methods.base import Method
-from ensembles.methods.members import lighten
-from ensembles.methods.tally import Answers
+from ensembles.methods.shared.members import drop_training_outputs
+from ensembles.methods.shared.training_scores import MemberOutputs
 from ensembles.model.committee import Committee
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.joining import join_trees
@@ -25,7 +25,7 @@ from ensembles.trees.growing.routing import route
 from ensembles.trees.params import TreeParams
 
 
-class Member(NamedTuple):
+class FittedMember(NamedTuple):
     learned: Any  # a tree or a model
     importances: Floats | None = None
 
@@ -39,15 +39,17 @@ class Learner(ABC):
         return nullcontext()
 
     @abstractmethod
-    def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
+    def fit(
+        self, weight: Floats, seed: int, *, sampled: bool
+    ) -> tuple[FittedMember, MemberOutputs]:
         """A member, and its answers for all rows. If `sampled`, rows of weight 0 are left out."""
 
     @abstractmethod
-    def answer(self, member: Member, other: Data) -> Answers:
+    def answer(self, member: FittedMember, other: Data) -> MemberOutputs:
         """The answers for other rows taken from the same table."""
 
     @abstractmethod
-    def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
+    def assemble(self, members: Sequence[FittedMember], votes: Floats, **fields: Any) -> Ensemble:
         """The model of these members. `fields` are those of `Ensemble`."""
 
 
@@ -73,7 +75,9 @@ class TreeLearner(Learner):
             yield
         del self.grower  # its memory can now serve the model
 
-    def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
+    def fit(
+        self, weight: Floats, seed: int, *, sampled: bool
+    ) -> tuple[FittedMember, MemberOutputs]:
         y, sample = self.data.target, weight if sampled else EVERY_ROW
         if not len(self._shared):
             return self.finish(self.grower.grow_means(y, weight, sample, seed))
@@ -84,22 +88,24 @@ class TreeLearner(Learner):
             grown, transform_votes(shares, self.vote_transform) if len(shares) else self._shared[:0]
         )
 
-    def finish(self, grown: GrownTree, values: Floats | None = None) -> tuple[Member, Answers]:
+    def finish(
+        self, grown: GrownTree, values: Floats | None = None
+    ) -> tuple[FittedMember, MemberOutputs]:
         """`values` take the place of the tree's own."""
         tree = grown.tree if values is None else grown.tree._replace(values=values)
-        member = Member(tree, grown.importances)
+        member = FittedMember(tree, grown.importances)
         return member, self._answers(member, grown.leaf_index)
 
-    def answer(self, member: Member, other: Data) -> Answers:
+    def answer(self, member: FittedMember, other: Data) -> MemberOutputs:
         raw = raw_values(other.X if self._rules.n_combined else None)
         return self._answers(member, route(member.learned, other.matrix.bins().codes, raw))
 
-    def _answers(self, member: Member, index: Array) -> Answers:
+    def _answers(self, member: FittedMember, index: Array) -> MemberOutputs:
         own = member.learned.values
         values = np.concatenate([self._shared, own]) if len(self._shared) else own
-        return Answers(values, index, self._n_one_hot)
+        return MemberOutputs(values, index, self._n_one_hot)
 
-    def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
+    def assemble(self, members: Sequence[FittedMember], votes: Floats, **fields: Any) -> Ensemble:
         gains = np.array([member.importances for member in members])
         if self.vote_transform != "value" or fields.get("aggregation") == "median":
             gains = _shares(gains)  # these trees' gains are not in the units of one loss
@@ -114,24 +120,26 @@ class TreeLearner(Learner):
         )
 
 
-class OtherLearner(Learner):
+class MethodLearner(Learner):
     def __init__(self, data: Data, vote_transform: VoteTransform, run: Run, method: Method) -> None:
         super().__init__(data, vote_transform, Run(run.n_threads, checkpoint=run.checkpoint))
         self._method = method
 
-    def fit(self, weight: Floats, seed: int, *, sampled: bool) -> tuple[Member, Answers]:
-        data = self.data.reweigh(weight)
+    def fit(
+        self, weight: Floats, seed: int, *, sampled: bool
+    ) -> tuple[FittedMember, MemberOutputs]:
+        data = self.data.with_weights(weight)
         own = data.take(np.flatnonzero(weight)) if sampled else data
         model = replace(self._method, random_state=seed).train(own, self.run)
-        member = Member(lighten(model))
+        member = FittedMember(drop_training_outputs(model))
         return member, self.answer(member, self.data)
 
-    def answer(self, member: Member, other: Data) -> Answers:
+    def answer(self, member: FittedMember, other: Data) -> MemberOutputs:
         predictions = member.learned.predict(other.X, n_threads=self.run.n_threads)
         values = np.ascontiguousarray(transform_votes(predictions, self.vote_transform))
-        return Answers(values, np.arange(other.n_rows, dtype=np.uint32))
+        return MemberOutputs(values, np.arange(other.n_rows, dtype=np.uint32))
 
-    def assemble(self, members: Sequence[Member], votes: Floats, **fields: Any) -> Ensemble:
+    def assemble(self, members: Sequence[FittedMember], votes: Floats, **fields: Any) -> Ensemble:
         return Committee(
             n_features=self.data.n_features,
             n_classes=self.data.n_classes,
@@ -147,7 +155,7 @@ def new_learner(
 ) -> Learner:
     if isinstance(kind, TreeParams):
         return TreeLearner(data, vote_transform, run, kind)
-    return OtherLearner(data, vote_transform, run, kind)
+    return MethodLearner(data, vote_transform, run, kind)
 
 
 def _shares(gains: Floats) -> Floats:

@@ -14,8 +14,8 @@ from ensembles.errors import EnsembleError
 from ensembles.evaluation.metrics import Scored, error, loss, root_mean_square
 from ensembles.folds import Fold, folds, sample_rows, try_split
 from ensembles.methods.base import Method
-from ensembles.methods.boosting import Boosting
-from ensembles.methods.members import own_answers
+from ensembles.methods.shared.boosting import Boosting
+from ensembles.methods.shared.members import training_predictions
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.objective import MEAN, Objective
@@ -38,7 +38,7 @@ class OutOfTimeError(Exception):
     pass
 
 
-class Judge(NamedTuple):
+class FoldModel(NamedTuple):
     """A model, and rows that it did not learn from."""
 
     model: Model
@@ -52,14 +52,19 @@ class Estimate:
     source: Source
     rows: Ints
     predictions: Floats
-    judges: Sequence[Judge] = ()
+    fold_models: Sequence[FoldModel] = ()
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def by(cls, judges: Sequence[Judge], source: Source, data: Data, run: Run) -> "Estimate":
-        said = [model.predict(data.X[rows], None, run.n_threads) for model, rows in judges]
+    def by(
+        cls, fold_models: Sequence[FoldModel], source: Source, data: Data, run: Run
+    ) -> "Estimate":
+        said = [model.predict(data.X[rows], None, run.n_threads) for model, rows in fold_models]
         return cls(
-            source, np.concatenate([rows for _, rows in judges]), np.concatenate(said), judges
+            source,
+            np.concatenate([rows for _, rows in fold_models]),
+            np.concatenate(said),
+            fold_models,
         )
 
     def scored(self, data: Data, objective: Objective = MEAN) -> Scored:
@@ -77,7 +82,7 @@ class Validated(NamedTuple):
     estimate: Estimate | None
 
 
-def until(deadline: float, run: Run) -> Run:
+def with_deadline(deadline: float, run: Run) -> Run:
     """A run that raises `OutOfTimeError` from a time of day on, which other machines share."""
 
     def checkpoint() -> None:
@@ -90,7 +95,7 @@ def until(deadline: float, run: Run) -> Run:
 
 
 def on_training_rows(model: Model, data: Data, run: Run) -> Estimate:
-    return Estimate("training", np.arange(data.n_rows), own_answers(model, data, run))
+    return Estimate("training", np.arange(data.n_rows), training_predictions(model, data, run))
 
 
 def rows_are_independent(data: Data) -> bool:
@@ -161,49 +166,53 @@ def cross_validate(
         models.append(model)
         run.on_progress(len(models) / len(plan))
     pairs = zip(models, plan, strict=True)
-    judges = [Judge(model, fold.test) for model, fold in pairs if model is not None]
-    if not judges:
+    fold_models = [FoldModel(model, fold.test) for model, fold in pairs if model is not None]
+    if not fold_models:
         return Validated(method, None)
-    estimate = Estimate.by(judges, "cross_validation" if len(plan) > 1 else "holdout", data, run)
-    if len(judges) < len(plan):
+    estimate = Estimate.by(
+        fold_models, "cross_validation" if len(plan) > 1 else "holdout", data, run
+    )
+    if len(fold_models) < len(plan):
         estimate.warnings.append(
-            f"{len(plan) - len(judges)} of {len(plan)} folds failed to train and are left out, "
-            "so the metrics may be too good."
+            f"{len(plan) - len(fold_models)} of {len(plan)} folds failed to train and are left "
+            "out, so the metrics may be too good."
         )
     if isinstance(method, Boosting) and method.early_stopping:
-        method = _with_fixed_rounds(method, judges, plan, data)
+        method = _with_fixed_rounds(method, fold_models, plan, data)
     return Validated(method, estimate)
 
 
 def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> Model | None:
     method, data, deadline = shared
     try:
-        return method.train(data.take(fold.train), until(deadline, run))
+        return method.train(data.take(fold.train), with_deadline(deadline, run))
     except EnsembleError:
         return None
 
 
 def _with_fixed_rounds(
-    method: Boosting, judges: list[Judge], plan: list[Fold], data: Data
+    method: Boosting, fold_models: list[FoldModel], plan: list[Fold], data: Data
 ) -> Boosting:
     """The folds' median number of rounds, raised a little as more rows bear more of them."""
     n_fitted = np.mean([len(fold.train) for fold in plan]) * (1 - method.validation_fraction)
-    rounds = np.median([judge.model.n_rounds for judge in judges]) * np.sqrt(data.n_rows / n_fitted)
+    rounds = np.median([judge.model.n_rounds for judge in fold_models]) * np.sqrt(
+        data.n_rows / n_fitted
+    )
     return replace(
         method, n_estimators=min(round(rounds), method.n_estimators), early_stopping=False
     )
 
 
 def curves_by_round(
-    judges: Sequence[Judge], data: Data, objective: Objective, n_rounds: int, run: Run
+    fold_models: Sequence[FoldModel], data: Data, objective: Objective, n_rounds: int, run: Run
 ) -> dict[str, Floats]:
     """`validation_error` after each round, and `validation_loss` for an objective of its own.
 
     Each is over all of the test rows. A fold that ended early keeps its last value.
     """
     measures = [error] if objective == MEAN else [error, loss]
-    curves, weights = [], np.array([data.weight[rows].sum() for _, rows in judges])
-    for model, rows in judges:
+    curves, weights = [], np.array([data.weight[rows].sum() for _, rows in fold_models])
+    for model, rows in fold_models:
         y, weight, curve = data.y[rows], data.weight[rows], []
         for predictions in islice(model.staged(data.X[rows]), n_rounds):
             run.checkpoint()

@@ -13,18 +13,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
-from ensembles.evaluation.blending import Pool, blend, is_single, unbiased_predictions
-from ensembles.evaluation.candidates import Candidate, candidates
-from ensembles.evaluation.estimates import (
+from ensembles.evaluation.auto.blending import TrialPool, blend, is_single, unbiased_predictions
+from ensembles.evaluation.auto.candidates import Candidate, candidates
+from ensembles.evaluation.metrics import Scored, loss, summarise
+from ensembles.evaluation.validation import (
     Estimate,
-    Judge,
+    FoldModel,
     OutOfTimeError,
     Validated,
     cross_validate,
     plan_folds,
     with_early_stopping,
 )
-from ensembles.evaluation.metrics import Scored, loss, summarise
 from ensembles.folds import Fold
 from ensembles.imports import import_lock
 from ensembles.methods.base import Method
@@ -98,13 +98,13 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
         end + params["time_budget"] * SPARE_SHARE / 2 - time.time(),
         min(trials, key=lambda trial: loss(trial.scored)).refit_seconds,
     )
-    pool = Pool([trial.scored for trial in trials], refit_seconds, seconds_left)
+    pool = TrialPool([trial.scored for trial in trials], refit_seconds, seconds_left)
     weights = blend(pool)
     algorithm, method, estimate = _winner(trials, weights, data, classes)
     estimate = replace(estimate, predictions=unbiased_predictions(pool, estimate.units(data)))
     warnings = [] if len(trials) > 1 else ["Only one method fitted into time_budget; raise it."]
     leaderboard = _leaderboard(trials, weights, data, classes)
-    return Choice(algorithm, Validated(method.settle(data), estimate), leaderboard, warnings)
+    return Choice(algorithm, Validated(method.resolve(data), estimate), leaderboard, warnings)
 
 
 def overrun_warnings(params: Mapping[str, Any], seconds: float) -> list[str]:
@@ -121,7 +121,7 @@ def _method(candidate: Candidate, params: Mapping[str, Any], data: Data, classes
     method = build(candidate.algorithm, data.task, candidate.params | shared, classes)
     if isinstance(method, GradientBoosting):
         method = with_early_stopping(method, candidate.params, data)
-    return method.settle(data)
+    return method.resolve(data)
 
 
 def _trials(
@@ -148,8 +148,11 @@ def _trials(
             method, estimate = cross_validate(method, data, plan, stage, deadline)
         except OutOfTimeError:
             continue
-        if estimate is not None and len(estimate.judges) == len(plan):
-            seconds, scored = time.time() - started, estimate.scored(method.weighted(data))
+        if estimate is not None and len(estimate.fold_models) == len(plan):
+            seconds, scored = (
+                time.time() - started,
+                estimate.scored(method.with_class_weights(data)),
+            )
             done.append(
                 _Trial(
                     candidate.algorithm, method, estimate, scored, seconds, seconds * refit_share
@@ -175,11 +178,11 @@ def _winner(
         "random_state": best.method.random_state,
     } | ({"voting": "log_odds"} if data.n_classes else {})
     method = cast(VotingRegression, build("voting", data.task, voting, classes))
-    judges = [
-        Judge(method.vote_of([judge.model for judge in fold], data), fold[0].rows)
-        for fold in zip(*(member.estimate.judges for member in members), strict=True)
+    fold_models = [
+        FoldModel(method.vote_of([judge.model for judge in fold], data), fold[0].rows)
+        for fold in zip(*(member.estimate.fold_models for member in members), strict=True)
     ]
-    return "voting", method, replace(best.estimate, judges=judges)
+    return "voting", method, replace(best.estimate, fold_models=fold_models)
 
 
 def _leaderboard(

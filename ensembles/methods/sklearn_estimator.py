@@ -12,7 +12,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.errors import ModelFileError
 from ensembles.methods.base import Method
-from ensembles.methods.members import prior
+from ensembles.methods.shared.members import constant_model
 from ensembles.model.base import Model, Parts
 from ensembles.model.links import softmax
 from ensembles.run import Run
@@ -22,7 +22,7 @@ NO_FILE = "A model file cannot hold a scikit-learn estimator; pickle the fitted 
 
 
 @dataclass(kw_only=True, eq=False)
-class ForeignModel(Model):
+class SklearnModel(Model):
     kind = "foreign"
 
     estimator: Any
@@ -61,7 +61,7 @@ class ForeignModel(Model):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Foreign(Method):
+class SklearnMethod(Method):
     """`present` turns the matrix into the table that the estimator expects.
 
     `random_state` seeds the estimator wherever the caller gave it no seed of its own.
@@ -80,9 +80,9 @@ class Foreign(Method):
             rows = _rows_by_weight(data.weight, random)
             X, y = X[rows], y[rows]
         if data.n_classes and y.min() == y.max():  # which most classifiers refuse
-            return prior(data)
+            return constant_model(data)
         estimator.fit(self.present(X), y, **weights)
-        return ForeignModel(
+        return SklearnModel(
             n_features=data.n_features,
             n_classes=data.n_classes,
             estimator=estimator,

@@ -17,7 +17,7 @@ _LARGEST_ODDS = 1e43
 
 
 class Loss(ABC):
-    """A loss on some rows. `measure` fills in `pull`, the negative gradient, and `hessian`."""
+    """A loss on some rows. `measure` fills in `negative_gradient` and `hessian`."""
 
     link: Link = "identity"
     largest_step: ClassVar[float] = np.inf
@@ -27,7 +27,7 @@ class Loss(ABC):
         self.y, self.weight, self.n_classes = data.target, data.weight, data.n_classes
         self.width = score_width(data.n_classes)
         self.total, self.has_weights = float(data.weight.sum()), bool(np.ptp(data.weight))
-        self.pull = np.empty((self.width, data.n_rows))
+        self.negative_gradient = np.empty((self.width, data.n_rows))
         self.hessian = np.tile(data.weight, (self.width, 1))
 
     @abstractmethod
@@ -57,7 +57,9 @@ class SquaredError(Loss):
         return np.array([self.y[0] + self._mean(self.y - self.y[0])])
 
     def measure(self, scores: Floats) -> float:
-        return _pull_to_targets(scores[0], self.y, self.weight, self.pull[0]) / self.total
+        return (
+            _pull_to_targets(scores[0], self.y, self.weight, self.negative_gradient[0]) / self.total
+        )
 
 
 class RobustLoss(Loss):
@@ -77,7 +79,7 @@ class Quantile(RobustLoss):
     def measure(self, scores: Floats) -> float:
         residuals = self.y - scores[0]
         slopes = self.alpha * (residuals > 0) - (1 - self.alpha) * (residuals < 0)
-        np.multiply(slopes, self.weight, out=self.pull[0])
+        np.multiply(slopes, self.weight, out=self.negative_gradient[0])
         return self._mean(slopes * residuals)
 
     def step(self, residuals: Floats, weight: Floats) -> float:
@@ -103,7 +105,7 @@ class Huber(RobustLoss):
         # A bend at 0 would leave no pull on the few rows that are still wrong.
         self._bend = weighted_quantile(sizes, self.weight, self.alpha) or self._mean(sizes)
         clipped = residuals.clip(-self._bend, self._bend)
-        np.multiply(clipped, self.weight, out=self.pull[0])
+        np.multiply(clipped, self.weight, out=self.negative_gradient[0])
         return self._mean(clipped * (residuals - clipped / 2))
 
     def step(self, residuals: Floats, weight: Floats) -> float:
@@ -132,11 +134,14 @@ class LogLoss(Loss):
         # numpy's exp and log are vectorised and numba's are not, so kernels do only the rest.
         if self.width == 1:
             with np.errstate(over="ignore"):  # the kernel caps the odds
-                np.exp(scores, out=self.pull)
+                np.exp(scores, out=self.negative_gradient)
         else:
-            np.exp(np.subtract(scores, scores.max(axis=0), out=self.pull), out=self.pull)
+            np.exp(
+                np.subtract(scores, scores.max(axis=0), out=self.negative_gradient),
+                out=self.negative_gradient,
+            )
         pull_by = _pull_by_odds if self.width == 1 else _pull_by_softmax
-        pull_by(self.pull, self.hessian, self.y, self.weight, self._chances)
+        pull_by(self.negative_gradient, self.hessian, self.y, self.weight, self._chances)
         return -self._mean_log()
 
     def _mean_log(self) -> float:
@@ -153,7 +158,7 @@ class Exponential(LogLoss):
     def measure(self, scores: Floats) -> float:
         signs = self.y - 0.5
         losses = np.exp(np.minimum(-signs * scores[0], _LARGEST_EXPONENT))
-        self.pull[0] = signs * losses * self.weight
+        self.negative_gradient[0] = signs * losses * self.weight
         self.hessian[0] = losses * self.weight / 4
         return self._mean(losses)
 
@@ -167,50 +172,57 @@ def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
 
 
 @kernel
-def _pull_to_targets(scores: Floats, y: Floats, weight: Floats, pull: Floats) -> float:
-    return _pull_and_square(scores, y, weight, pull)
+def _pull_to_targets(scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats) -> float:
+    return _pull_and_square(scores, y, weight, negative_gradient)
 
 
 @reordered
-def _pull_and_square(scores: Floats, y: Floats, weight: Floats, pull: Floats) -> float:
+def _pull_and_square(scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats) -> float:
     total = 0.0
     for row in range(len(y)):
         residual = y[row] - scores[row]
-        pull[row] = weight[row] * residual
-        total += pull[row] * residual
+        negative_gradient[row] = weight[row] * residual
+        total += negative_gradient[row] * residual
     return total
 
 
 @kernel
-def _pull_by_odds(pull: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats) -> None:
-    """`pull` comes holding the odds of the second class."""
+def _pull_by_odds(
+    negative_gradient: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats
+) -> None:
+    """`negative_gradient` comes holding the odds of the second class."""
     for row in range(len(y)):
-        odds = min(max(pull[0, row], 1 / _LARGEST_ODDS), _LARGEST_ODDS)
+        odds = min(max(negative_gradient[0, row], 1 / _LARGEST_ODDS), _LARGEST_ODDS)
         first = 1 / (1 + odds)
         second = odds * first
-        pull[0, row] = weight[row] * (first if y[row] else -second)
+        negative_gradient[0, row] = weight[row] * (first if y[row] else -second)
         hessian[0, row] = weight[row] * first * second
         own[row] = max(second if y[row] else first, _LEAST_SHARE)
 
 
 @kernel
-def _pull_by_softmax(pull: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats) -> None:
-    """`pull` comes holding each class's exponentiated score."""
-    n_classes, totals = len(pull), hessian[-1]  # a row's total is read before this overwrites it
+def _pull_by_softmax(
+    negative_gradient: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats
+) -> None:
+    """`negative_gradient` comes holding each class's exponentiated score."""
+    n_classes, totals = (
+        len(negative_gradient),
+        hessian[-1],
+    )  # a row's total is read before this overwrites it
     # Moving all classes at once goes further than each one's own step allows for (Friedman 2001).
     damping = n_classes / (n_classes - 1)
     for row in range(len(y)):
         totals[row] = 0.0
     for label in range(n_classes):
         for row in range(len(y)):
-            totals[row] += pull[label, row]
+            totals[row] += negative_gradient[label, row]
     for row in range(len(y)):
         totals[row] = 1 / totals[row]
-        own[row] = max(pull[int(y[row]), row] * totals[row], _LEAST_SHARE)
+        own[row] = max(negative_gradient[int(y[row]), row] * totals[row], _LEAST_SHARE)
     for label in range(n_classes):
         for row in range(len(y)):
-            chance = pull[label, row] * totals[row]
-            pull[label, row] = weight[row] * ((y[row] == label) - chance)
+            chance = negative_gradient[label, row] * totals[row]
+            negative_gradient[label, row] = weight[row] * ((y[row] == label) - chance)
             hessian[label, row] = weight[row] * chance * (1 - chance) * damping
 
 

@@ -13,7 +13,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.imports import import_lock
 from ensembles.methods.base import Classification
-from ensembles.methods.scikit.terms import AdditiveMethod, level_terms, standardised, varies
+from ensembles.methods.shared.additive import AdditiveMethod, level_terms, standardised, varies
 from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
 
 

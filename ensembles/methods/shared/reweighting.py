@@ -10,23 +10,23 @@ from pydantic import Field
 
 from ensembles.arrays import Floats
 from ensembles.data import Data
-from ensembles.methods.base import Rounds
-from ensembles.methods.boosting import Booster, Boosting, LearningRate
-from ensembles.methods.learners import Member, new_learner
-from ensembles.methods.tally import Answers
-from ensembles.methods.tree_shape import AnyLearner, Count
+from ensembles.methods.base import NEstimators
+from ensembles.methods.shared.base_learners import FittedMember, new_learner
+from ensembles.methods.shared.boosting import Booster, Boosting, LearningRate
+from ensembles.methods.shared.training_scores import MemberOutputs
+from ensembles.methods.shared.tree_method import Count, TreeOrEstimatorMethod
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.vote_transforms import VoteTransform
 from ensembles.run import Run
 
 _MOST_DRAWS = 25  # per round, when resampled members keep failing
-LEAST_WEIGHT = 1e-300  # so that no weight underflows to 0
+MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
 _ROUNDING = 1e-10
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class AdaBoost(Boosting, AnyLearner):
-    n_estimators: Rounds = 200
+class AdaBoost(Boosting, TreeOrEstimatorMethod):
+    n_estimators: NEstimators = 200
     learning_rate: LearningRate = 1.0
     max_depth: Annotated[
         Count | Literal["auto"] | None,
@@ -47,31 +47,31 @@ class AdaBoost(Boosting, AnyLearner):
     @abstractmethod
     def default_depth(self, data: Data) -> int: ...
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         if self.max_depth == "auto" and self.estimator is None:
             depth = None if self.max_leaf_nodes else self.default_depth(data)
-            return replace(self, max_depth=depth).settle(data)
-        return super().settle(data)
+            return replace(self, max_depth=depth).resolve(data)
+        return super().resolve(data)
 
     def is_good_enough(self, entries: dict[str, float]) -> bool:
         return self.target_error is not None and entries["train_error"] <= self.target_error + 1e-12
 
 
-class Trial(NamedTuple):
-    member: Member
-    answers: Answers
+class Attempt(NamedTuple):
+    member: FittedMember
+    answers: MemberOutputs
     error: float
     was_reset: bool  # the weights went back to their start before this member
     is_useful: bool
 
 
-class Reweighter(Booster):
+class ReweightingBooster(Booster):
     def __init__(
         self, method: AdaBoost, data: Data, run: Run, vote_transform: VoteTransform
     ) -> None:
         self.data, self._resamples = data, method.sampling == "resample"
         self.learner = new_learner(data, vote_transform, run, method.learner(data))
-        self.members: list[Member] = []
+        self.members: list[FittedMember] = []
         self.votes: list[float] = []
         self.weight = data.weight / data.weight.sum()
 
@@ -79,13 +79,13 @@ class Reweighter(Booster):
         return self.learner.threads()
 
     @abstractmethod
-    def error_of(self, answers: Answers) -> float: ...
+    def error_of(self, answers: MemberOutputs) -> float: ...
 
     @abstractmethod
     def reset(self) -> None:
         """Put the weights back to their start."""
 
-    def try_member(self, seed: int, chance: float) -> Trial:
+    def try_member(self, seed: int, chance: float) -> Attempt:
         """Fit a member. A resampled one no better than chance resets the weights and redraws."""
         for draw in range(_MOST_DRAWS if self._resamples else 1):
             if draw:
@@ -100,12 +100,12 @@ class Reweighter(Booster):
             error = self.error_of(answers)
             if is_useful := error < chance - _ROUNDING:
                 break
-        return Trial(member, answers, error, draw > 0, is_useful)
+        return Attempt(member, answers, error, draw > 0, is_useful)
 
 
-def from_logs(logs: Floats) -> Floats:
+def weights_from_logs(logs: Floats) -> Floats:
     """Weights that sum to 1."""
-    weight: Floats = np.maximum(np.exp(logs - logs.max()), LEAST_WEIGHT)
+    weight: Floats = np.maximum(np.exp(logs - logs.max()), MIN_WEIGHT)
     weight /= weight.sum()
     return weight
 

@@ -7,22 +7,22 @@ from pydantic import Field
 
 from ensembles.data import Data
 from ensembles.methods.base import Method
-from ensembles.methods.forest import ForestClassification, ForestRegression
 from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
     GradientBoostingRegression,
 )
-from ensembles.methods.members import settled
-from ensembles.methods.scikit.linear import LinearClassification, LinearRegression
+from ensembles.methods.linear import LinearClassification, LinearRegression
+from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
+from ensembles.methods.shared.members import resolve_member
 
 DEFAULT_MEMBERS: dict[str, dict[str, type[Method]]] = {
     "classification": {
-        "random_forest": ForestClassification,
+        "random_forest": RandomForestClassification,
         "gradient_boosting": GradientBoostingClassification,
         "linear": LinearClassification,
     },
     "regression": {
-        "random_forest": ForestRegression,
+        "random_forest": RandomForestRegression,
         "gradient_boosting": GradientBoostingRegression,
         "linear": LinearRegression,
     },
@@ -30,7 +30,7 @@ DEFAULT_MEMBERS: dict[str, dict[str, type[Method]]] = {
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Panel(Method):
+class HeterogeneousEnsemble(Method):
     estimators: Annotated[
         list[tuple[str, Method]] | None,
         Field(
@@ -38,12 +38,12 @@ class Panel(Method):
         ),
     ] = field(default=None, kw_only=False)
 
-    def settle(self, data: Data) -> Self:
+    def resolve(self, data: Data) -> Self:
         members = [
-            (name, settled(member, data, f"estimators[{index}]"))
+            (name, resolve_member(member, data, f"estimators[{index}]"))
             for index, (name, member) in enumerate(self.named_members(data))
         ]
-        return replace(super().settle(data), estimators=members)
+        return replace(super().resolve(data), estimators=members)
 
     def named_members(self, data: Data) -> list[tuple[str, Method]]:
         return self.estimators or [

@@ -7,8 +7,8 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
-from ensembles.methods.base import Method, history_of
-from ensembles.methods.members import error_of, prior, report
+from ensembles.methods.base import Method, to_history
+from ensembles.methods.shared.members import constant_model, error_of, record_round
 from ensembles.model.additive import FARTHEST, Additive, TermLayout
 from ensembles.run import Run
 
@@ -18,17 +18,17 @@ class AdditiveMethod(Method):
     """A learner that scikit-learn fits, and whose result is kept as plain arrays."""
 
     def train(self, data: Data, run: Run) -> Additive:
-        data = self.weighted(data)
+        data = self.with_class_weights(data)
         # Penalties are set against the total weight, of which only the ratios may matter.
         data = replace(data, weight=data.weight / data.weight.mean())
-        model = prior(data)
+        model = constant_model(data)
         if data.y.min() < data.y.max():
             model.layout = _layout(data)
             model.terms = np.zeros((model.layout.starts[-1], model.n_outputs))
             self._fill(model, data)
         model.fitted = model.predict(data.X)
         error = error_of(model.fitted, data)
-        model.history |= history_of([report(run, 1.0, error=error, train_error=error)])
+        model.history |= to_history([record_round(run, 1.0, error=error, train_error=error)])
         return model
 
     @abstractmethod
