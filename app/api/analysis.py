@@ -3,7 +3,6 @@
 import time
 from typing import Annotated
 
-import numpy as np
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,13 +12,13 @@ from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from ensembles.columns.cells.dates import dates_of
 from ensembles.columns.names import find_column
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
 from ensembles.evaluation.validation import OutOfTimeError, with_deadline
 from ensembles.folds import sample_rows
 from ensembles.run import Run
+from ensembles.transforms.date_parts import dates_of
 
 router = APIRouter(tags=["Explain and evaluate"])
 
@@ -106,7 +105,7 @@ def dependence(
     names = [feature.name for feature in schema.features]
     index = names.index(find_column(name, names, "feature"))
     feature = schema.features[index]
-    columns = np.flatnonzero(np.equal(schema.matrix_sources, index))
+    columns = loaded.preprocessor.columns_of(index)
     data = services.training_rows(loaded).data
     grid, predictions = partial_dependence(loaded.pipeline, data, columns, points)
     values = grid[:, 0].tolist()

@@ -82,7 +82,7 @@ def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Service
         raise InputError("costs apply only to a model of two classes; leave them out.")
     table = read_table(parsed, services)
     y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
-    X, warnings = loaded.schema.encode_table(table, fields.allow_missing)
+    X, warnings = loaded.preprocessor.encode_table(table, fields.allow_missing)
     if n_blank := int(np.isnan(y).sum()):
         warnings.append(f"Left out {count_of(n_blank, 'row')} with no target.")
     if loaded.origin and table.digest == loaded.origin.dataset:

@@ -94,12 +94,13 @@ def _explain_in_time(
     loaded: LoadedModel, X: Floats, rounds: int | None, most_seconds: float
 ) -> list[Explanation]:
     """In batches that grow, so that a request that would take too long is refused early."""
-    sources, reference = np.array(loaded.schema.matrix_sources), _reference(loaded)
+    sources, reference = loaded.preprocessor.column_groups, _reference(loaded)
     batches: list[Explanation] = []
     n_done = 0
     while n_done < len(X) or not batches:
         started, rows = time.thread_time(), X[n_done : 4 * n_done + 4]
         raw = explain(loaded.model, rows, features=sources, reference=reference, rounds=rounds)
+        raw = raw._replace(contributions=loaded.preprocessor.by_feature(raw.contributions))
         batches.append(raw.calibrated(loaded.pipeline.calibration.probability_map))
         spent = time.thread_time() - started
         # The first batch says nothing of the pace, as it may have had to compile the kernels.

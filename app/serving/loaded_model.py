@@ -92,7 +92,8 @@ class LoadedModel:
         if by_column is None:
             return None
         schema = self.schema
-        totals = np.bincount(schema.matrix_sources, np.array(by_column, np.float64))
+        by_group = np.bincount(self.preprocessor.column_groups, np.array(by_column, np.float64))
+        totals = self.preprocessor.by_feature(by_group)
         return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
 
     def is_quick(self, n_rows: int) -> bool:

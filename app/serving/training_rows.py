@@ -41,7 +41,7 @@ def training_rows(loaded: LoadedModel, datasets: Datasets, settings: Settings) -
             "model was imported; upload the same table to POST /datasets to bring them back."
         ) from error
     try:
-        prepared = prepare(table, origin.recipe, settings, trained=loaded.schema)
+        prepared = prepare(table, origin.recipe, settings, trained=loaded.preprocessor)
     except TableError as error:
         raise ConflictError(
             "The model's dataset no longer gives its columns; train it again."

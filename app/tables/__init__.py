@@ -1,8 +1,8 @@
 """From a file or JSON rows to the matrix that a model expects. No HTTP in here.
 
     table = read_file(path, filename, options, limits)       # or from_rows(...)
-    prepared = prepare(table, Roles(target="churn"), limits)  # .data trains, .schema is kept
-    X, warnings = prepared.schema.encode_rows(rows)           # or .encode_table(table)
+    prepared = prepare(table, Roles(target="churn"), limits)  # .data trains
+    X, warnings = prepared.preprocessor.encode_rows(rows)     # or .encode_table(table)
 
 `formats` finds the cells and `preparing` gives columns their roles. What a cell and a column mean
 is in `ensembles.columns`.

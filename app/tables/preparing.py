@@ -1,6 +1,6 @@
 """From a table and its columns' roles to training data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,6 @@ from app.tables.options import Limits, Roles
 from app.tables.screening import copy_warnings, leak_warnings, text_reason, value_reason
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
-from ensembles.columns.cells.dates import DATE_PARTS, DAY
 from ensembles.columns.cells.text import level_of
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import (
@@ -28,27 +27,33 @@ from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
 from ensembles.columns.types import ColumnType
 from ensembles.data import Data
-
-_CYCLE_DAYS = {"month": 330, "day": 27}
+from ensembles.transforms.date_parts import MAX_PARTS, DateParts
+from ensembles.transforms.preprocessor import Preprocessor
 
 
 @dataclass(frozen=True)
 class Prepared:
     data: Data
-    schema: Schema
+    preprocessor: Preprocessor
     warnings: list[str]
     positions: Ints  # Where each row of `data` stands in the table.
+
+    @property
+    def schema(self) -> Schema:
+        return self.preprocessor.schema
 
     @property
     def n_rows(self) -> int:
         return len(self.positions)
 
 
-def prepare(table: Table, roles: Roles, limits: Limits, trained: Schema | None = None) -> Prepared:
-    """The training data and its schema. With `trained`, the data as that model read it."""
+def prepare(
+    table: Table, roles: Roles, limits: Limits, trained: Preprocessor | None = None
+) -> Prepared:
+    """The training data and its preprocessor. With `trained`, the data as that model read it."""
     roles = _with_table_names(roles, table.names)
     if trained:
-        roles = roles.model_copy(update={"task": trained.task})
+        roles = roles.model_copy(update={"task": trained.schema.task})
     warnings = list(table.reading.warnings)
     target = _target(table, roles, limits, trained)
     weight = read_weights(table, roles.weight) if roles.weight else None
@@ -60,32 +65,33 @@ def prepare(table: Table, roles: Roles, limits: Limits, trained: Schema | None =
             target.take(positions) if weight is None else _target(table, roles, limits, trained)
         )
     _check_classes(target)
-    if trained and target.classes != trained.classes:
+    if trained and target.classes != trained.schema.classes:
         raise TableError("The model's dataset no longer gives its classes; train it again.")
     y, n_classes = target.column.values, len(target.classes or [])
     weight = None if weight is None else weight[positions]
     if trained:
-        features, X = trained.features, _read_as_trained(table, roles, trained.features)
+        preprocessor, X = trained, trained.transform(_read_as_trained(table, roles, trained.schema))
     else:
-        features, X = _read_features(table, roles, warnings)
-    schema = trained or Schema(
-        target_feature=target.column.feature,
-        classes=target.classes,
-        features=features,
-        positive_class=choose_positive_class(target.classes, y, weight, roles.positive_class),
-    )
+        features, dates, X = _read_features(table, roles, warnings)
+        schema = Schema(
+            target_feature=target.column.feature,
+            classes=target.classes,
+            features=features,
+            positive_class=choose_positive_class(target.classes, y, weight, roles.positive_class),
+        )
+        preprocessor = Preprocessor(schema, tuple(dates))
     data = Data.of(
         X,
         y.astype(np.int64) if n_classes else y,
         n_classes,
-        categorical=np.array([levels is not None for levels in schema.matrix_levels]),
+        categorical=preprocessor.categorical,
         weight=weight,
         group=_groups(table.cells[roles.group]) if roles.group else None,
         time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
     )
-    warnings += leak_warnings(X, y, n_classes, features)
+    warnings += leak_warnings(X, y, n_classes, preprocessor)
     warnings += [] if roles.group else copy_warnings(X, y, data.categorical)
-    return Prepared(data, schema, warnings, positions)
+    return Prepared(data, preprocessor, warnings, positions)
 
 
 def _with_table_names(roles: Roles, names: list[str]) -> Roles:
@@ -106,9 +112,9 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
     return roles.model_copy(update={"ignore": ignore, "column_types": types, **single})
 
 
-def _target(table: Table, roles: Roles, limits: Limits, trained: Schema | None) -> Target:
-    if trained and trained.classes is None:
-        feature = trained.target_feature
+def _target(table: Table, roles: Roles, limits: Limits, trained: Preprocessor | None) -> Target:
+    if trained and trained.schema.classes is None:
+        feature = trained.schema.target_feature
         return Target(Column(feature, feature.read_column(table.cells[roles.target])), None)
     declared = roles.column_types.get(roles.target)
     return read_target(table, roles.target, roles.task, declared, limits)
@@ -151,26 +157,30 @@ def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
     return column, value_reason(column)
 
 
-def _read_features(table: Table, roles: Roles, warnings: list[str]) -> tuple[list[Feature], Floats]:
+def _read_features(
+    table: Table, roles: Roles, warnings: list[str]
+) -> tuple[list[Feature], list[DateParts], Floats]:
     names = _feature_names(table, roles)
     # Filled a column at a time, so that no second copy is held. Unused room is never touched.
     room = sum(
-        1
-        if table.cells[name].dtype == pl.Float64 and name not in roles.column_types
-        else len(DATE_PARTS)
+        1 if table.cells[name].dtype == pl.Float64 and name not in roles.column_types else MAX_PARTS
         for name in names
     )
     X, width = np.empty((table.n_rows, room), order="F"), 0
     features: list[Feature] = []
+    dates: list[DateParts] = []
     left_out: dict[str, str] = {}
 
     def keep(column: Column) -> None:
         nonlocal width
-        if column.feature.name == roles.time and column.feature.type == "date":
-            column = _without_unfinished_cycles(column)
+        outputs = [column.values]
+        if column.feature.type == "date":
+            is_time = column.feature.name == roles.time
+            dates.append(DateParts.fit(len(features), column.values, orders_rows=is_time))
+            outputs = dates[-1].expand(column.values)
         features.append(column.feature)
         warnings.extend(column.warnings)
-        for values in column.feature.expand(column.values):
+        for values in outputs:
             X[:, width] = values
             width += 1
 
@@ -194,26 +204,19 @@ def _read_features(table: Table, roles: Roles, warnings: list[str]) -> tuple[lis
         warnings.append(f"{last} was kept as the only column, although {left_out.pop(last)}.")
         keep(read_column(table, last))
     warnings += [f"{name} was left out: {reason}." for name, reason in left_out.items()]
-    return features, X[:, :width]
+    return features, dates, X[:, :width]
 
 
-def _without_unfinished_cycles(column: Column) -> Column:
-    """In less than one cycle, a part only marks time, and would take next January for the past."""
-    span = np.fmax.reduce(column.values) - np.fmin.reduce(column.values)
-    parts = [part for part in column.feature.parts if not span < _CYCLE_DAYS.get(part, 0) * DAY]
-    return replace(column, feature=column.feature.changed(parts=parts))
-
-
-def _read_as_trained(table: Table, roles: Roles, features: list[Feature]) -> Floats:
+def _read_as_trained(table: Table, roles: Roles, schema: Schema) -> Floats:
     columns = []
-    for feature in features:
+    for feature in schema.features:
         cells = table.cells[find_column(feature.name, table.names, "dataset")]
         values = feature.read_column(cells)
         if feature.type == "category" and np.isinf(values).any():
             # Training joins some rare spellings that prediction does not.
             again = read_category(feature.name, Distinct(cells), feature.name in roles.column_types)
             values = again.values if again.feature.levels == feature.levels else values
-        columns += feature.expand(np.where(np.isinf(values), np.nan, values))
+        columns.append(np.where(np.isinf(values), np.nan, values))
     return np.array(columns).T
 
 

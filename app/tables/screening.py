@@ -1,7 +1,6 @@
 """What a model should not learn from: ids, free text, constants, giveaways and copied rows."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -9,9 +8,9 @@ import polars as pl
 from ensembles.arrays import Bools, Floats
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import listing
-from ensembles.columns.feature import Feature
 from ensembles.columns.free_text import is_free_text
 from ensembles.columns.inference import Column
+from ensembles.transforms.preprocessor import Preprocessor
 
 # In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
 _ID_NAME = re.compile(
@@ -73,14 +72,14 @@ def _id_reason(name: str, values: Floats) -> str | None:
     return "it numbers the rows" if is_counter else None
 
 
-def leak_warnings(X: Floats, y: Floats, n_classes: int, features: Sequence[Feature]) -> list[str]:
+def leak_warnings(X: Floats, y: Floats, n_classes: int, preprocessor: Preprocessor) -> list[str]:
     """Warn of columns from which the target can be read off, judging by a sample of rows."""
     if len(y) < 2 * _ENOUGH_ROWS:
         return []
     rows = np.random.default_rng(0).choice(len(y), min(len(y), _SAMPLE_ROWS), replace=False)
     sample, y = X.T[:, rows], y[rows]
-    owners = [feature for feature in features for _ in feature.matrix_names]
-    is_category = np.array([feature.type == "category" for feature in owners])
+    owners = [preprocessor.schema.features[one.sources[0]] for one in preprocessor.matrix_columns]
+    is_category = preprocessor.categorical
     names = [owners[index].name for index in _predictors(sample, y, n_classes, is_category)]
     advice = "if that is not known when you predict, use `ignore`."
     warnings = [

@@ -12,7 +12,6 @@ from ensembles.evaluation import training
 from ensembles.evaluation.model_size import size_over_limit
 from ensembles.methods import params
 from ensembles.model.pipeline import Provenance
-from ensembles.transforms.preprocessor import Preprocessor
 
 
 def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
@@ -32,7 +31,7 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     )
     provenance = Provenance(table.digest, recipe.model_dump(mode="json"))
     metadata = {"summary": summary.model_dump()}
-    return Job(prepared.data, Preprocessor(schema), provenance, metadata, settings.max_model_bytes)
+    return Job(prepared.data, prepared.preprocessor, provenance, metadata, settings.max_model_bytes)
 
 
 def _check_size(plan: training.Plan, data: Data, limit: int) -> None:

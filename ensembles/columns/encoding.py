@@ -1,4 +1,4 @@
-"""New rows to a model's matrix: JSON rows without a data frame, and tables a batch at a time.
+"""New rows to the features' values: JSON rows without a data frame, and tables in batches.
 
 Both ways read cells with `Feature.read` into one column for each feature, and share the rest.
 """
@@ -42,7 +42,6 @@ class RowEncoder:
             for index, feature in enumerate(features)
             if isinstance(feature.reader, NumberReader) and feature.reader.rescales
         ]
-        self._dates = _date_columns(features)
 
     def encode(
         self,
@@ -65,7 +64,7 @@ class RowEncoder:
         if np.count_nonzero(np.isinf(values)):
             findings = findings or Findings(self._features)
             findings.resolve(values, lambda row, column: cells[row * width + column])
-        return _expand(self._dates, values), findings.warnings if findings else []
+        return values, findings.warnings if findings else []
 
     def _cells_as_trained(
         self, rows: Sequence[Any], columns: Sequence[str] | None
@@ -164,7 +163,7 @@ class TableEncoder:
                 columns[index] = cells
         if np.isinf(values).any():
             self._findings.resolve(values, lambda row, column: columns[column][row], table)
-        return _expand(_date_columns(self._features), values)
+        return values
 
     def _column(self, table: Table, name: str) -> pl.Series | None:
         """A later batch of JSON Lines can spell a key in another case, or lack it."""
@@ -178,18 +177,3 @@ class TableEncoder:
     @property
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(self._reading.warnings + self._findings.warnings))
-
-
-def _date_columns(features: Sequence[Feature]) -> list[tuple[int, Feature]]:
-    return [(index, feature) for index, feature in enumerate(features) if feature.type == "date"]
-
-
-def _expand(dates: list[tuple[int, Feature]], values: Floats) -> Floats:
-    """Put each date's parts in its place."""
-    if not dates:
-        return values
-    pieces, start = [], 0
-    for index, feature in dates:
-        pieces += [values[:, start:index], *feature.expand(values[:, index])]
-        start = index + 1
-    return np.column_stack([*pieces, values[:, start:]])

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ensembles.arrays import Floats
 from ensembles.columns.cells.date_reader import DateReader
-from ensembles.columns.cells.dates import DAY, DatePart, date_part
+from ensembles.columns.cells.dates import DAY
 from ensembles.columns.cells.levels import LevelReader
 from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.cells.numbers import Thousands
@@ -44,19 +44,12 @@ class Feature(BaseModel, frozen=True):
 
     # Dates
     date_order: DateOrder | None = None
-    parts: list[DatePart] = []
     # The first and last year, which settle a two-digit year and the unit of a Unix time.
     years: tuple[_Year, _Year] | None = None
     # A time with a zone is moved to this many seconds east of UTC. With None it keeps its clock.
     utc_offset: Annotated[int, Field(gt=-DAY, lt=DAY)] | None = 0
     # Whether a time without a zone is refused, because training had several offsets.
     needs_zone: bool = False
-
-    @property
-    def matrix_names(self) -> list[str]:
-        if self.type == "date":
-            return [f"{self.name}.{part}" for part in self.parts]
-        return [self.name]
 
     def changed(self, **fields: Any) -> "Feature":
         """A copy with other fields. `model_copy` would keep the cached reader."""
@@ -85,10 +78,6 @@ class Feature(BaseModel, frozen=True):
 
     def read_column(self, cells: pl.Series) -> Floats:
         return self.reader.read_column(cells)
-
-    def expand(self, values: Floats) -> list[Floats]:
-        """The matrix columns for values that were read."""
-        return [date_part(values, part) for part in self.parts] if self.type == "date" else [values]
 
     def explain(self, cell: object) -> str:
         """Why a cell is unreadable."""

@@ -11,10 +11,8 @@ import polars as pl
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.categories import find_levels
 from ensembles.columns.cells.dates import (
-    DATE_PARTS,
     DAY,
     calendar_years,
-    date_part,
     orders_that_read,
     parse_date,
 )
@@ -180,12 +178,11 @@ def _with_number_range(feature: Feature, values: Floats) -> Feature:
 
 
 def _with_date_range(feature: Feature, seconds: Floats) -> Feature:
-    """Only the parts that vary are kept. Placeholders such as the year 9999 widen no range."""
-    seconds, years = seconds[~np.isnan(seconds)], calendar_years(seconds)
-    varying = [part for part in DATE_PARTS if len(seconds) and np.ptp(date_part(seconds, part))]
+    """Placeholders such as the year 9999 widen no range."""
+    years = calendar_years(seconds)
     years = years[(PLAUSIBLE_YEARS[0] <= years) & (years <= PLAUSIBLE_YEARS[1])]
     span = (int(years.min()), int(years.max())) if len(years) else None
-    return feature.changed(parts=varying or DATE_PARTS[:1], years=span)
+    return feature.changed(years=span)
 
 
 def _is_mixed_category(feature: Feature, cells: pl.Series, values: Floats, rows: Ints) -> bool:

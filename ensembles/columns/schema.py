@@ -34,9 +34,9 @@ class Schema(BaseModel, frozen=True):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        names = {feature.name for feature in self.features if feature.matrix_names}
+        names = {feature.name for feature in self.features}
         if not names or len(names) < len(self.features):
-            raise ValueError("features need distinct names, and dates need parts")
+            raise ValueError("there must be features, with distinct names")
         if self.classes is not None and len(set(self.classes)) < max(len(self.classes), 2):
             raise ValueError("there must be two or more classes, all different")
         pair = self.classes if self.classes and len(self.classes) == 2 else [None]
@@ -60,21 +60,6 @@ class Schema(BaseModel, frozen=True):
         return self.classes.index(self.positive_class)
 
     @cached_property
-    def matrix_names(self) -> list[str]:
-        return [name for feature in self.features for name in feature.matrix_names]
-
-    @cached_property
-    def matrix_sources(self) -> list[int]:
-        """For each matrix column, the index of the feature that it comes from."""
-        return [i for i, feature in enumerate(self.features) for _ in feature.matrix_names]
-
-    @cached_property
-    def matrix_levels(self) -> list[list[str] | None]:
-        """For each matrix column, its levels if it is a category."""
-        sources = (self.features[index] for index in self.matrix_sources)
-        return [feature.levels if feature.type == "category" else None for feature in sources]
-
-    @cached_property
     def _row_encoder(self) -> RowEncoder:
         return RowEncoder(self.features)
 
@@ -85,7 +70,7 @@ class Schema(BaseModel, frozen=True):
         allow_missing: bool = False,
         options: Notation | None = None,
     ) -> tuple[Floats, list[str]]:
-        """The matrix and warnings for JSON rows: objects, or arrays in the order of `columns`."""
+        """The values and warnings for JSON rows: objects, or arrays in the order of `columns`."""
         encoder = self._row_encoder
         if options and (options.decimal or options.date_order):
             encoder = RowEncoder(self._features_for(options))
@@ -101,7 +86,7 @@ class Schema(BaseModel, frozen=True):
         return [one.with_notation(options.decimal, options.date_order) for one in self.features]
 
     def encode_table(self, table: Table, allow_missing: bool = False) -> tuple[Floats, list[str]]:
-        """The matrix and warnings for a whole table. `TableEncoder` takes one in batches."""
+        """The values and warnings for a whole table. `TableEncoder` takes one in batches."""
         encoder = TableEncoder(self.features, table, allow_missing)
         return encoder.encode(table), encoder.warnings
 

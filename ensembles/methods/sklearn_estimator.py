@@ -13,8 +13,9 @@ from ensembles.data import Data
 from ensembles.errors import ModelFileError
 from ensembles.methods.base import Method
 from ensembles.methods.shared.members import constant_model
-from ensembles.model.base import Model, Parts
+from ensembles.model.base import Model
 from ensembles.model.links import softmax
+from ensembles.parts import Parts
 from ensembles.run import Run
 
 _MOST_REPEATS = 4  # of a row, on average

@@ -11,11 +11,11 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.jit.decorators import kernel
-from ensembles.model.base import Model, Parts
-from ensembles.model.checks import require, take
+from ensembles.model.base import Model
 from ensembles.model.links import softmax
 from ensembles.model.nodes import MAX_LEVELS
 from ensembles.model.split_rules import raw_values
+from ensembles.parts import Parts, require, take
 
 MISSING, SLOPE, SQUARE = range(3)
 NEVER = -1e300  # the intercept of a class that had no rows

@@ -3,25 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Floats
 from ensembles.errors import EnsembleError, ParameterError
-
-
-class Parts(NamedTuple):
-    """A model taken apart for its file: JSON values, plain arrays and inner models."""
-
-    header: dict[str, Any]
-    arrays: dict[str, Array]
-    members: tuple["Model", ...] = ()
+from ensembles.parts import Parts
 
 
 @dataclass(kw_only=True, eq=False)
 class Model(ABC):
-    """A trained model. It takes a float64 matrix with NaN for gaps and codes for categories.
+    """A trained model. It takes a float64 matrix, with categories as codes and NaN for missing.
 
     `n_classes` is 0 for regression. `history` has one value per round under each of its names
     (`error`, `alpha`, `train_error`, `validation_error`, `error_bound`, ...), NaN where the value

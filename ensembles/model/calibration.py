@@ -15,9 +15,8 @@ from typing import Self
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.model.base import Parts
-from ensembles.model.checks import require, take
 from ensembles.model.links import softmax
+from ensembles.parts import Parts, require, take
 
 # Within these limits no step overflows, and no result rounds to 0 or 1.
 SLOPE_RANGE = 1e-3, 10.0

@@ -6,10 +6,11 @@ from typing import NamedTuple, Self, get_args
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.model.base import Model, Parts
-from ensembles.model.checks import require, require_members, take
+from ensembles.model.base import Model
+from ensembles.model.checks import require_members
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.vote_transforms import VoteTransform, transform_votes
+from ensembles.parts import Parts, require, take
 
 
 class _Block(NamedTuple):

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.model.base import Model, Parts
-from ensembles.model.checks import require, take
+from ensembles.model.base import Model
 from ensembles.model.links import Link, allowed_links, apply_link, score_width
 from ensembles.model.medians import RunningMedians, weighted_medians
+from ensembles.parts import Parts, require, take
 from ensembles.threads import ThreadPool
 
 # "vote": each member predicts the target, and their votes add up (bagging, AdaBoost).

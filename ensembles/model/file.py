@@ -20,14 +20,14 @@ from ensembles.arrays import Array
 from ensembles.errors import ModelFileError
 from ensembles.model import format_1
 from ensembles.model.additive import Additive
-from ensembles.model.base import Model, Parts
-from ensembles.model.checks import damaged, require
+from ensembles.model.base import Model
 from ensembles.model.committee import Committee
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
 from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote import Vote
+from ensembles.parts import Parts, damaged, require
 
 FORMAT_VERSION = 2
 DOCUMENT = "stumpery"

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ensembles.model.base import Parts
-from ensembles.model.checks import require, take
 from ensembles.model.joining import replace_bins
 from ensembles.model.links import log_odds_link
 from ensembles.model.nodes import CATEGORY, MAX_BINS, NODE
+from ensembles.parts import Parts, require, take
 
 _SERVICE_METADATA = {"name", "dataset", "recipe", "columns", "summary", "diagnostics"}
 _NO_EDGE = np.finfo(np.float64).max  # stood for infinity
@@ -63,6 +62,16 @@ def sections_of(metadata: dict[str, Any]) -> dict[str, Parts]:
     is_binary = isinstance(classes, list) and len(classes) == 2
     positive = {"positive_class": columns["classes"][1] if is_binary else None}
     return {
-        "columns": Parts(columns | positive, {}),
+        "preprocessor": Parts({"columns": columns | positive, "transforms": _dates(columns)}, {}),
         "provenance": Parts({"dataset": metadata["dataset"], "recipe": recipe | positive}, {}),
     }
+
+
+def _dates(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """A date listed its own parts."""
+    features = columns.get("features")
+    return [
+        {"kind": "date_parts", "header": {"feature": at, "names": feature.get("parts")}}
+        for at, feature in enumerate(features if isinstance(features, list) else [])
+        if isinstance(feature, dict) and feature.get("type") == "date"
+    ]

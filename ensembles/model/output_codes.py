@@ -7,9 +7,10 @@ from typing import Literal, Self, TypeAlias, get_args
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.model.base import Model, Parts
-from ensembles.model.checks import require, require_members, take
+from ensembles.model.base import Model
+from ensembles.model.checks import require_members
 from ensembles.model.links import softmax
+from ensembles.parts import Parts, require, take
 
 IGNORED = -1  # in a code: this class takes no part in this column
 Decoding: TypeAlias = Literal["probability", "hamming"]

@@ -14,10 +14,10 @@ from ensembles.arrays import Floats
 from ensembles.columns.schema import Schema
 from ensembles.errors import ModelFileError
 from ensembles.model import file
-from ensembles.model.base import Model, Parts
+from ensembles.model.base import Model
 from ensembles.model.calibration import ProbabilityMap
-from ensembles.model.checks import damaged, require
 from ensembles.model.describe import Names
+from ensembles.parts import Parts, damaged, require
 from ensembles.transforms.preprocessor import Preprocessor
 
 
@@ -91,7 +91,7 @@ class Pipeline:
 
     def pack(self) -> file.Sealed:
         sections = {
-            "columns": Parts(self.schema.model_dump(mode="json"), {}),
+            "preprocessor": self.preprocessor.parts(),
             "calibration": self.calibration.parts(),
             "decision": Parts({"threshold": self.threshold}, {}),
         }
@@ -103,17 +103,16 @@ class Pipeline:
     def from_bytes(cls, content: bytes) -> Self:
         """A pipeline from an untrusted file, or a `ModelFileError`."""
         model, metadata, sections = file.unpack(content)
-        if "columns" not in sections:
+        if "preprocessor" not in sections:
             raise ModelFileError(
                 "The model file does not describe its columns; write it with ensembles.save, or "
                 "export it from a service."
             )
-        absent = Parts({}, {})
+        preprocessor, absent = Preprocessor.from_parts(sections["preprocessor"]), Parts({}, {})
         try:
-            preprocessor = Preprocessor(Schema.model_validate(sections["columns"].header))
             threshold = _Decision.model_validate(sections.get("decision", absent).header).threshold
         except ValidationError as error:
-            raise damaged("its columns or its threshold are malformed") from error
+            raise damaged("its threshold is malformed") from error
         shape = len(preprocessor.matrix_names), len(preprocessor.schema.classes or ())
         require(shape == (model.n_features, model.n_classes), "its columns do not fit its model")
         require(threshold is None or model.n_classes == 2, "its threshold needs two classes")

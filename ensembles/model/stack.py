@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.model.base import Model, Parts
-from ensembles.model.checks import require, require_members, take_names
+from ensembles.model.base import Model
+from ensembles.model.checks import require_members, take_names
 from ensembles.model.links import score_width
+from ensembles.parts import Parts, require
 
 # Added to probabilities before their logarithm, as a forest's are often exactly 0.
 SMOOTHING = 1e-2

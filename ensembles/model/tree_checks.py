@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ensembles.model.base import Parts
-from ensembles.model.checks import require, take
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_LEVELS, OBLIQUE
 from ensembles.model.trees import MAX_THRESHOLDS, TREE_NODE, Trees
+from ensembles.parts import Parts, require, take
 
 
 def read_trees(parts: Parts, n_features: int, n_trees: int, width: int) -> Trees:

@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.model.base import Parts
-from ensembles.model.checks import require, take
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.nodes import CATEGORY, LEAF, NUMBER
 from ensembles.model.scoring.planes import TILE_ROWS
 from ensembles.model.scoring.scorer import Block, Scorer
 from ensembles.model.tree_checks import read_trees
 from ensembles.model.trees import TREE_NODE, Trees
+from ensembles.parts import Parts, require, take
 
 
 @dataclass(kw_only=True, eq=False)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from ensembles.arrays import Floats
-from ensembles.model.base import Parts
 from ensembles.model.checks import take_names
 from ensembles.model.committee import Committee
+from ensembles.parts import Parts
 
 
 @dataclass(kw_only=True, eq=False)

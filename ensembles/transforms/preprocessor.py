@@ -1,31 +1,160 @@
-"""The part of a pipeline that comes before the model: raw cells in, a float64 matrix out."""
+"""The part of a pipeline that comes before the model: raw cells in, a float64 matrix out.
+
+The schema reads each feature's cells as one value a row. The matrix has these values in the
+features' order, but where a transform takes a feature's place; other transforms add to its end.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
-from ensembles.arrays import Floats
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from ensembles.arrays import Bools, Floats, Ints
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
+from ensembles.columns.types import Notation
+from ensembles.parts import Parts, damaged, require
+from ensembles.transforms.base import MatrixColumn, Transform
+from ensembles.transforms.date_parts import DateParts
+
+_TRANSFORMS: tuple[type[Transform], ...] = (DateParts,)
+KINDS = {transform.kind: transform for transform in _TRANSFORMS}
+
+
+class _StoredTransform(BaseModel):
+    kind: str
+    header: dict[str, Any]
+
+
+class _Stored(BaseModel):
+    columns: Schema
+    transforms: list[_StoredTransform]
 
 
 @dataclass(frozen=True, eq=False)
 class Preprocessor:
     schema: Schema
+    transforms: tuple[Transform, ...] = ()
 
-    @property
-    def matrix_names(self) -> list[str]:
-        return self.schema.matrix_names
+    @classmethod
+    def fit(cls, schema: Schema, values: Floats) -> Self:
+        """The transforms that the features' types call for, fitted to values [row, feature]."""
+        dates = [at for at, feature in enumerate(schema.features) if feature.type == "date"]
+        return cls(schema, tuple(DateParts.fit(at, values[:, at]) for at in dates))
 
-    @property
-    def matrix_levels(self) -> Sequence[Sequence[Any] | None]:
-        return self.schema.matrix_levels
-
-    def transform(self, values: Floats) -> Floats:
-        return values
-
-    def encode_rows(self, rows: Sequence[Any], *how: Any) -> tuple[Floats, list[str]]:
-        return self.schema.encode_rows(rows, *how)
+    def encode_rows(
+        self,
+        rows: Sequence[Any],
+        columns: Sequence[str] | None = None,
+        allow_missing: bool = False,
+        options: Notation | None = None,
+    ) -> tuple[Floats, list[str]]:
+        """The matrix and warnings for rows: dicts, or lists in the order of `columns`."""
+        values, warnings = self.schema.encode_rows(rows, columns, allow_missing, options)
+        return self.transform(values), warnings
 
     def encode_table(self, table: Table, allow_missing: bool = False) -> tuple[Floats, list[str]]:
-        return self.schema.encode_table(table, allow_missing)
+        values, warnings = self.schema.encode_table(table, allow_missing)
+        return self.transform(values), warnings
+
+    def transform(self, values: Floats) -> Floats:
+        """The matrix for the features' values [row, feature]."""
+        if not self.transforms:
+            return values
+        pieces: list[Floats] = []
+        for kept, transform in self._layout:
+            pieces += [values[:, kept], *(transform.apply(values) if transform else ())]
+        return np.column_stack(pieces)
+
+    @cached_property
+    def _layout(self) -> list[tuple[slice, Transform | None]]:
+        """The matrix in stretches: some features as they are, and then a transform's outputs."""
+        in_place = {one.replaces: one for one in self.transforms if one.replaces is not None}
+        layout: list[tuple[slice, Transform | None]] = []
+        start = 0
+        for feature, transform in sorted(in_place.items()):
+            layout.append((slice(start, feature), transform))
+            start = feature + 1
+        layout.append((slice(start, None), None))
+        return layout + [(slice(0), one) for one in self.transforms if one.replaces is None]
+
+    @cached_property
+    def matrix_columns(self) -> list[MatrixColumn]:
+        features = self.schema.features
+        plain = [
+            MatrixColumn(one.name, (at,), one.levels if one.type == "category" else None)
+            for at, one in enumerate(features)
+        ]
+        columns = []
+        for kept, transform in self._layout:
+            columns += plain[kept] + (transform.outputs(features) if transform else [])
+        return columns
+
+    @cached_property
+    def matrix_names(self) -> list[str]:
+        return [column.name for column in self.matrix_columns]
+
+    @cached_property
+    def matrix_levels(self) -> list[Sequence[str] | None]:
+        return [column.levels for column in self.matrix_columns]
+
+    @property
+    def categorical(self) -> Bools:
+        return np.array([levels is not None for levels in self.matrix_levels])
+
+    def columns_of(self, feature: int) -> Ints:
+        """The matrix columns that are made from this feature alone."""
+        return np.flatnonzero(self.column_groups == feature)
+
+    @cached_property
+    def _shared_sources(self) -> list[tuple[int, ...]]:
+        return sorted({column.sources for column in self.matrix_columns if len(column.sources) > 1})
+
+    @cached_property
+    def column_groups(self) -> Ints:
+        """A number for each matrix column, the same for those with the same sources.
+
+        One feature's group has that feature's number. Groups of several features follow.
+        """
+        groups = [(at,) for at in range(len(self.schema.features))] + self._shared_sources
+        numbers = {sources: number for number, sources in enumerate(groups)}
+        return np.array([numbers[column.sources] for column in self.matrix_columns])
+
+    def by_feature(self, by_group: Floats) -> Floats:
+        """Credit [..., group] as [..., feature]. A group's features share its credit equally."""
+        n_features = len(self.schema.features)
+        credit = by_group[..., :n_features].copy()
+        for group, sources in enumerate(self._shared_sources, n_features):
+            credit[..., sources] += by_group[..., group, None] / len(sources)
+        return credit
+
+    def parts(self) -> Parts:
+        stored, arrays = [], {}
+        for at, transform in enumerate(self.transforms):
+            header, own, _ = transform.parts()
+            stored.append({"kind": transform.kind, "header": header})
+            arrays |= {f"{at}/{name}": array for name, array in own.items()}
+        return Parts({"columns": self.schema.model_dump(mode="json"), "transforms": stored}, arrays)
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> Self:
+        """Rebuild a preprocessor from untrusted parts, or raise `ModelFileError`."""
+        try:
+            stored = _Stored.model_validate(parts.header)
+        except ValidationError as error:
+            raise damaged("its columns are malformed") from error
+        arrays: dict[str, dict[str, Any]] = {}
+        for path, array in parts.arrays.items():
+            owner, _, name = path.partition("/")
+            arrays.setdefault(owner, {})[name] = array
+        features, transforms = stored.columns.features, []
+        for at, one in enumerate(stored.transforms):
+            require(one.kind in KINDS, "it holds an unknown kind of transform")
+            own = Parts(one.header, arrays.get(str(at), {}))
+            transforms.append(KINDS[one.kind].from_parts(own, features))
+        replaced = [one.replaces for one in transforms if one.replaces is not None]
+        require(len(set(replaced)) == len(replaced), "two transforms replace one column")
+        return cls(stored.columns, tuple(transforms))

@@ -108,4 +108,4 @@ def assert_same(left, right):
     np.testing.assert_array_equal(left.data.X, right.data.X)
     np.testing.assert_array_equal(left.data.y, right.data.y)
     assert left.schema.classes == right.schema.classes
-    assert left.schema.matrix_levels == right.schema.matrix_levels
+    assert left.preprocessor.matrix_levels == right.preprocessor.matrix_levels

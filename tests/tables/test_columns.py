@@ -86,7 +86,7 @@ def test_words_among_numbers_are_an_error_with_row_and_column():
     with pytest.raises(TableError, match="`column_types`") as caught:
         prepared(table_of(x=cells, churn=[None, *CHURN[1:]]))
     assert [(error.row, error.column) for error in caught.value.errors] == [(8, "x")]
-    assert with_column(cells, ignore=["x"]).schema.matrix_names == ["noise"]
+    assert with_column(cells, ignore=["x"]).preprocessor.matrix_names == ["noise"]
     assert with_column(cells, column_types={"x": "category"}).schema.features[0].type == "category"
 
 
@@ -129,10 +129,16 @@ def test_numbers_that_may_be_dates_draw_a_warning_until_declared(cells):
 
 def test_a_date_gives_the_parts_that_vary():
     result = with_column(cycle("2024-02-29 18:30", "2023-12-31 06:00"))
-    assert result.schema.matrix_names[:5] == ["x.year", "x.month", "x.day", "x.weekday", "x.hour"]
-    assert result.schema.matrix_sources == [0, 0, 0, 0, 0, 1]
+    assert result.preprocessor.matrix_names[:5] == [
+        "x.year",
+        "x.month",
+        "x.day",
+        "x.weekday",
+        "x.hour",
+    ]
+    assert result.preprocessor.column_groups.tolist() == [0, 0, 0, 0, 0, 1]
     assert result.data.X[0, :5] == pytest.approx([2024.16, 2, 29, 4, 18.5], abs=0.01)
-    assert "x.hour" not in with_column(cycle("2024-02-29", "2023-12-31")).schema.matrix_names
+    assert "x.hour" not in with_column(cycle("2024-02-29", "2023-12-31")).preprocessor.matrix_names
 
 
 @pytest.mark.parametrize(
@@ -152,15 +158,17 @@ def test_a_date_gives_the_parts_that_vary():
 )
 def test_useless_columns_are_left_out_unless_declared_or_last(name, cells):
     result = with_column(cells, name)
-    assert result.schema.matrix_names == ["noise"]
+    assert result.preprocessor.matrix_names == ["noise"]
     assert result.warnings[0].startswith(f"{name} was left out")
-    assert name in with_column(cells, name, column_types={name: "category"}).schema.matrix_names
+    assert (
+        name in with_column(cells, name, column_types={name: "category"}).preprocessor.matrix_names
+    )
     alone = table_of(**{name: cells}, churn=CHURN)
     if isinstance(cells[0], str):  # As levels, the text would stand in the model's file.
         with pytest.raises(TableError, match=r"No column is left.*`column_types`"):
             prepared(alone)
     else:
-        assert prepared(alone).schema.matrix_names == [name]
+        assert prepared(alone).preprocessor.matrix_names == [name]
 
 
 @pytest.mark.parametrize(
@@ -240,7 +248,7 @@ def test_rows_without_a_target_or_weight_shape_nothing():
     result = prepared(table, weight="w")
     assert result.positions.tolist() == [0, 1, 3]
     assert result.data.weight.tolist() == [1, 1, 2]
-    assert (result.schema.classes, result.schema.matrix_levels) == (["n", "y"], [["a", "b"]])
+    assert (result.schema.classes, result.preprocessor.matrix_levels) == (["n", "y"], [["a", "b"]])
     assert "Dropped 1 row with no value for churn." in result.warnings
 
 
@@ -252,9 +260,9 @@ def test_a_group_is_no_feature_and_a_time_is_one_if_it_is_a_date():
         churn=list("ynyn"),
     )
     result = prepared(table, group="WHO", time="when")
-    assert result.schema.matrix_names == ["x", "when.year", "when.weekday"]
-    assert "x" not in prepared(table, time="x").schema.matrix_names
-    assert prepared(table, time="when", ignore=["who", "when"]).schema.matrix_names == ["x"]
+    assert result.preprocessor.matrix_names == ["x", "when.year", "when.weekday"]
+    assert "x" not in prepared(table, time="x").preprocessor.matrix_names
+    assert prepared(table, time="when", ignore=["who", "when"]).preprocessor.matrix_names == ["x"]
     assert result.data.group[0] == result.data.group[1]
     assert len(set(result.data.group)) == 3
     assert (result.data.time / 86_400).tolist() == [1, 0, 2, 2]

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from app.tables import Feature, ReadOptions, Schema, TableError
 from ensembles.columns.encoding import TableEncoder
+from ensembles.transforms.date_parts import DateParts
+from ensembles.transforms.preprocessor import Preprocessor
 from tests.tables.helpers import FORMATS, as_json, batches, customers, prepared, read, table_of
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -20,14 +22,15 @@ SCHEMA = Schema(
     features=[
         Feature(name="amount", type="number"),
         Feature(name="Plan", type="category", levels=["12", "Zürich", "hId", "hid", "true"]),
-        Feature(name="seen", type="date", parts=["year", "weekday", "hour"]),
+        Feature(name="seen", type="date"),
     ],
 )
+PREPROCESSOR = Preprocessor(SCHEMA, (DateParts(2, ("year", "weekday", "hour")),))
 ROW = {"amount": 1.5, "Plan": "hid", "seen": "2024-01-31"}
 
 
 def encoded(**cells):
-    X, warnings = SCHEMA.encode_rows([ROW | cells])
+    X, warnings = PREPROCESSOR.encode_rows([ROW | cells])
     return X[0], warnings
 
 
@@ -92,10 +95,10 @@ def test_a_column_of_timestamps_reads_as_its_cells_do(cells):
 def test_a_file_is_scored_as_it_was_trained(name):
     content = FORMATS[name](customers())
     trained = prepared(read(content))
-    schema = Schema.model_validate_json(trained.schema.model_dump_json())
-    X, warnings = schema.encode_table(batches(content)[0])
+    stored = Preprocessor.from_parts(trained.preprocessor.parts())
+    X, warnings = stored.encode_table(batches(content)[0])
     np.testing.assert_array_equal(X, trained.data.X)
-    np.testing.assert_array_equal(schema.encode_target(read(content)), trained.data.y)
+    np.testing.assert_array_equal(stored.schema.encode_target(read(content)), trained.data.y)
     assert warnings == []
 
 
@@ -120,7 +123,7 @@ def test_an_unseen_category_is_missing_and_named(cell):
 
 def test_columns_match_by_name_in_any_case_and_extras_are_ignored():
     row = {"extra": [1], "SEEN": "2024-01-31", "plan ": "hid", "amount": 1.5}
-    X, warnings = SCHEMA.encode_rows([row, ROW])
+    X, warnings = PREPROCESSOR.encode_rows([row, ROW])
     np.testing.assert_array_equal(X, [encoded()[0]] * 2)
     assert warnings == []
 
@@ -160,14 +163,14 @@ def test_rows_of_the_wrong_shape_are_refused(rows):
 
 
 def test_doubtful_cells_are_read_as_in_training_unless_the_file_or_caller_knows_better():
-    schema = prepared(read("x;day;churn\n1.234,5;31/01/2024;yes\n2,5;05/03/2024;no\n")).schema
-    month = schema.matrix_names.index("day.month")
+    fitted = prepared(read("x;day;churn\n1.234,5;31/01/2024;yes\n2,5;05/03/2024;no\n")).preprocessor
+    month = fitted.matrix_names.index("day.month")
     row = {"x": "1.234", "day": "01/02/2024"}
-    assert schema.encode_rows([row])[0][0, [0, month]].tolist() == [1234, 2]
+    assert fitted.encode_rows([row])[0][0, [0, month]].tolist() == [1234, 2]
     told = ReadOptions(decimal=".", date_order="month_first")
-    assert schema.encode_rows([row], options=told)[0][0, [0, month]].tolist() == [1.234, 1]
+    assert fitted.encode_rows([row], options=told)[0][0, [0, month]].tolist() == [1.234, 1]
     american = batches("x,day\n1.234,01/02/2024\n2.5,01/31/2024\n")[0]
-    assert schema.encode_table(american)[0][0, [0, month]].tolist() == [1.234, 1]
+    assert fitted.encode_table(american)[0][0, [0, month]].tolist() == [1.234, 1]
 
 
 def test_a_later_batch_may_lack_a_key():

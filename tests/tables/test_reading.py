@@ -191,7 +191,7 @@ def test_blocks_change_nothing(name, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 3_001)
     assert len(batches(content)) > 5
     assert_same(prepared(read(content)), expected)
-    assert expected.schema.matrix_levels[-1] == ["01", "1"]
+    assert expected.preprocessor.matrix_levels[-1] == ["01", "1"]
     assert sum(batch.n_rows for batch in batches(content, skip_footer=100)) == 300
 
 
@@ -205,7 +205,7 @@ def test_a_code_page_is_found_far_into_the_file():
 def test_names_that_are_patterns_or_numbers_are_plain_names():
     rows = [{"*": r["city"], "^a.*$": f"{r['age']} kg", "churn": r["churn"]} for r in ROWS]
     for write in FORMATS.values():
-        assert prepared(read(write(rows))).schema.matrix_names == ["*", "^a.*$"]
+        assert prepared(read(write(rows))).preprocessor.matrix_names == ["*", "^a.*$"]
     assert read("0,1,label\n5.5,3,a\n1.5,2,b\n").names == ["0", "1", "label"]
     assert read("2021,2020,label\n" + "5.5,3,a\n1.5,2,b\n" * 10).names == ["2021", "2020", "label"]
 

@@ -114,7 +114,8 @@ def _plane(
     A model of one column has its target as the second axis.
     """
     schema, surveyed = plot.loaded.schema, sample_rows(data.n_rows, _SURVEYED_ROWS)
-    sides = [(schema.matrix_names[at], data.X[:, at], schema.matrix_levels[at]) for at in columns]
+    names = plot.loaded.names
+    sides = [(names.features[at], data.X[:, at], names.levels[at]) for at in columns]
     sides.append((schema.target, data.y, [str(one) for one in schema.classes or ()]))
     across, up = (Axis.of(name, cells[surveyed], levels) for name, cells, levels in sides[:2])
     grid = np.tile(

@@ -51,9 +51,11 @@ class PlotRequest:
 
     def column(self, name: str, option: str) -> int:
         """The matrix column of a feature (a date's first), or of a part such as `day.weekday`."""
-        schema = self.loaded.schema
-        columns = {name: column for column, name in enumerate(schema.matrix_names)}
-        columns |= {one.name: columns[one.matrix_names[0]] for one in schema.features}
+        preprocessor, features = self.loaded.preprocessor, self.loaded.schema.features
+        columns = {name: column for column, name in enumerate(preprocessor.matrix_names)}
+        columns |= {
+            one.name: int(preprocessor.columns_of(at)[0]) for at, one in enumerate(features)
+        }
         return columns[find_column(name, list(columns), option)]
 
     def round(self, default: int) -> int:

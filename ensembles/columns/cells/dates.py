@@ -1,15 +1,14 @@
-"""Dates as people write them, read as seconds since 1970, and the features that they give.
+"""Dates as people write them, read as seconds since 1970.
 
 The formats are listed for `strptime`. dateutil's parser would take `12` or `May` for a date, fill
 absent fields from today's date, and swap day and month without a word.
 """
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from ensembles.arrays import Array, Floats
 from ensembles.columns.cells.text import clean
 from ensembles.columns.types import DateOrder
 
-DatePart: TypeAlias = Literal["year", "month", "day", "weekday", "hour"]
 Years: TypeAlias = tuple[int, int]  # The first and last year of a column in training.
 
 DAY = 86_400
@@ -132,33 +130,10 @@ def _strptime(text: str, spelling: str, years: Years | None) -> datetime | None:
         return None
 
 
-def _floor(seconds: Floats, unit: str) -> Array:
+def floor_to(seconds: Floats, unit: str) -> Array:
     return (seconds // DAY).astype("datetime64[D]").astype(f"datetime64[{unit}]")
 
 
 def calendar_years(seconds: Floats) -> Array:
     """The year of each date that is not missing."""
-    return _floor(seconds[np.isfinite(seconds)], "Y").astype(np.int64) + 1970
-
-
-_PARTS: dict[DatePart, Callable[[Floats], Array]] = {
-    # With its fraction, so that a split can fall on any moment and still read as a year.
-    "year": lambda seconds: 1970 + seconds / YEAR,
-    "month": lambda seconds: _floor(seconds, "M").astype(np.int64) % 12 + 1,
-    "day": lambda seconds: (_floor(seconds, "D") - _floor(seconds, "M")).astype(np.int64) + 1,
-    "weekday": lambda seconds: (seconds // DAY + 3) % 7 + 1,
-    "hour": lambda seconds: seconds % DAY / 3600,
-}
-DATE_PARTS = list(_PARTS)
-
-
-def date_part(seconds: Floats, part: DatePart) -> Floats:
-    missing = np.isnan(seconds)
-    return np.where(missing, np.nan, _PARTS[part](np.where(missing, 0.0, seconds)))
-
-
-def dates_of(years: Floats) -> list[str]:
-    """Values of the part `year` as ISO dates, with the time of day where they have one."""
-    seconds = np.round((years - 1970) * YEAR).astype("datetime64[s]")
-    dates: list[str] = np.datetime_as_string(seconds, unit="auto").tolist()
-    return dates
+    return floor_to(seconds[np.isfinite(seconds)], "Y").astype(np.int64) + 1970
