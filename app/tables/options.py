@@ -68,6 +68,12 @@ class ReadOptions(BaseModel):
     skip_footer: int | None = Field(
         None, ge=0, le=1_000, description="Rows to drop at the end, such as totals."
     )
+    totals: Literal["drop", "keep"] | None = Field(
+        None, description="What to do with rows that are labelled as totals or subtotals."
+    )
+    orient: Literal["columns", "index"] | None = Field(
+        None, description="Whether the keys of a JSON object of objects name columns or rows."
+    )
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark, for numbers such as `1,234` that read both ways."
     )

@@ -148,6 +148,8 @@ def _check_classes(target: Target) -> None:
 
 def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
     """Read a column of undeclared type, and say why it should be left out, if it should."""
+    if name.startswith("__index_level_"):
+        return None, "it is the index of a pandas data frame"
     column = read_measure(table, name)
     if column is None:
         distinct = Distinct(table.cells[name])

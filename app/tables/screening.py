@@ -14,7 +14,7 @@ from ensembles.transforms.preprocessor import Preprocessor
 
 # In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
 _ID_NAME = re.compile(
-    r"(?i)(^|[^a-z])(key|index|idx|no|nr|number|row)\.?$|^id[^a-z]|^unnamed|^column_1$"
+    r"(?i)(^|[^a-z])(key|index|idx|no|nr|number|row)\.?$|^id[^a-z]|^unnamed|^(column_1|level_0)$"
     r"|(?<!pa)(?<!val)(?<!ac)(?<!lip)(?<!flu)(?<!liqu)(?<!sol)(?<!gr)(?<![^a-z]b)(?<!^b)id$"
 )
 _MEASURE_NAME = re.compile(r"(?i)time|date|year|month|week|day|hour|step|(^|[^a-z])age")

@@ -1,4 +1,4 @@
-"""Spotting rows of totals."""
+"""Finding rows of totals and subtotals, which are not observations."""
 
 import math
 import re
@@ -6,6 +6,8 @@ import re
 import numpy as np
 import polars as pl
 
+from app.tables.options import ReadOptions
+from ensembles.arrays import Floats, Ints
 from ensembles.columns.cells.numbers import parse_number
 from ensembles.columns.cells.text import clean, fold
 from ensembles.columns.errors import TableError, count_of
@@ -14,8 +16,31 @@ from ensembles.columns.table import Table
 
 _LABEL = re.compile(r"(grand |sub ?)?totals?|sum|average|mean|summe|gesamt|totale|totaal|合计|合計")
 # "Average" and the like are left out here, as they are also levels of ratings.
-_INNER_LABEL = r"(?i)^\s*(grand |sub[ -]?)?totals?:?\s*$"
+_WORD = r"((grand |sub[ -]?)?totals?|(zwischen|gesamt)?summe|gesamt|sous-total|[小合][计計])"
+_EXACT_LABEL = rf"(?i)^\s*{_WORD}:?\s*$"
+_PARTIAL_LABEL = rf"(?i)^\s*{_WORD}\b|\b{_WORD}:?\s*$"  # As in "North Total".
+_CERTAIN_LABEL = r"(?i)^\s*(grand |sub[ -]?)totals?:?\s*$"
+_LABEL_COLUMNS = 3
+_SUMMED_COLUMNS = 10
 _FEWEST_ROWS = 4
+
+
+def without_totals(table: Table, options: ReadOptions) -> Table:
+    if options.totals == "keep" or not table.reading.is_laid_out:
+        return table
+    warnings = table.reading.warnings
+    if options.skip_footer is None and ends_with_totals(table):
+        table = Table(table.frame.head(-1), table.reading)
+        warnings.append(
+            "The last row was dropped as a row of totals; set `skip_footer` to 0 to keep it."
+        )
+    if not len(rows := _subtotal_rows(table, options)):
+        return table
+    warnings.append(
+        f"Dropped {count_of(len(rows), 'row')} of totals, from row {rows[0] + 1} on; `totals` "
+        "changes that."
+    )
+    return Table(table.frame[np.delete(np.arange(table.n_rows), rows)], table.reading)
 
 
 def ends_with_totals(table: Table) -> bool:
@@ -34,28 +59,78 @@ def ends_with_totals(table: Table) -> bool:
     return is_telling and all(_ends_with_sum(table, name) for name in numbers)
 
 
-def inner_totals_warnings(table: Table) -> list[str]:
-    """Subtotals, or totals at the top. Only the user can tell them from a level of that name."""
-    labels = table.frame.get_columns()[:1]
-    if not (table.reading.is_laid_out and labels and labels[0].dtype == pl.String):
-        return []
-    rows = labels[0].str.contains(_INNER_LABEL).arg_true()
-    if not 0 < len(rows) <= table.n_rows / _FEWEST_ROWS:
-        return []
-    return [
-        f"{count_of(len(rows), 'row')} labelled as totals stayed in the table, from row "
-        f"{rows[0] + 1} on; remove any that sum up other rows."
+def _subtotal_rows(table: Table, options: ReadOptions) -> Ints:
+    """The rows that are labelled as totals and do sum other rows. A doubtful one is an error."""
+    texts = [cells for cells in table.frame if cells.dtype == pl.String]
+    if options.skip_footer == 0:
+        texts = [cells.head(-1) for cells in texts]
+    labels = texts[:_LABEL_COLUMNS]
+    partial = _matching_rows(labels, _PARTIAL_LABEL)
+    if not len(partial):
+        return partial
+    exact = _matching_rows(labels, _EXACT_LABEL)
+    for rows in (partial, exact):
+        if 0 < 2 * len(rows) <= table.n_rows and _are_sums(table, rows):
+            return rows
+    # A level may be called "Total", but then its rows are as complete as the others.
+    blank = [
+        rows for rows in (partial, exact) if any(_is_blank_only_in(one, rows) for one in texts)
     ]
+    if options.totals == "drop":
+        return next(rows for rows in (*blank, exact, partial) if len(rows))
+    if blank or len(_matching_rows(labels, _CERTAIN_LABEL)):
+        raise TableError(
+            f"Row {(exact if len(exact) else partial)[0] + 1} is labelled as a total, but is not "
+            "the sum of the rows next to it; set `totals` to 'drop' or 'keep'."
+        )
+    if 0 < len(exact) <= table.n_rows / _FEWEST_ROWS:
+        table.reading.warnings.append(
+            f"Kept {count_of(len(exact), 'row')} labelled as totals, from row {exact[0] + 1} on, "
+            "as no sum matches; `totals` changes that."
+        )
+    return partial[:0]
 
 
-def _ends_with_sum(table: Table, name: str) -> bool:
+def _is_blank_only_in(cells: pl.Series, rows: Ints) -> bool:
+    return 0 < cells.null_count() == len(rows) == cells[rows].null_count()
+
+
+def _matching_rows(labels: list[pl.Series], pattern: str) -> Ints:
+    found = [cells.str.contains(pattern).arg_true().to_numpy() for cells in labels]
+    return np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+
+
+def _are_sums(table: Table, rows: Ints) -> bool:
+    """Whether in some column each of these rows sums the group above, the group below, or all."""
+    first = zip(table.names, table.frame.row(rows[0]), strict=True)
+    names = [name for name, cell in first if parse_number(clean(str(cell)))]
+    for name in names[-_SUMMED_COLUMNS:]:
+        if (values := _numbers(table, name)) is None:
+            continue
+        terms = np.nan_to_num(values)
+        terms[rows] = 0
+        starts = np.concatenate([[0], rows])
+        groups = np.add.reduceat(terms, starts)
+        sums = [groups[:-1], groups[1:], groups[:-1].cumsum(), np.full(len(rows), terms.sum())]
+        matches = np.isclose(sums, values[rows], rtol=1e-4, atol=0).any(axis=0)
+        # A sum that equals one of the column's values is too often chance.
+        if matches.all() and not np.isin(values[rows], terms).all():
+            return True
+    return False
+
+
+def _numbers(table: Table, name: str) -> Floats | None:
     try:
         column = read_measure(table, name, "number")
     except TableError:
+        return None
+    return None if column is None or table.cells[name].dtype == pl.Boolean else column.values
+
+
+def _ends_with_sum(table: Table, name: str) -> bool:
+    if (values := _numbers(table, name)) is None:
         return False
-    if column is None or table.cells[name].dtype == pl.Boolean:
-        return False
-    above, total = column.values[:-1], column.values[-1]
+    above, total = values[:-1], values[-1]
     is_sum = math.isclose(np.nansum(above), total, rel_tol=1e-4)
     n_terms = int(np.count_nonzero(np.nan_to_num(above)))
     return is_sum and n_terms >= _FEWEST_ROWS and total not in above

@@ -53,8 +53,8 @@ def read_measure(table: Table, name: str, declared: ColumnType | None = None) ->
     cells = table.cells[name]
     if cells.dtype == pl.Binary:
         raise TableError(
-            f"Column {quote(name)} holds lists, objects or bytes; flatten it into columns of "
-            "single values, or name it in `ignore`."
+            f"Column {quote(name)} has an unsupported type, such as lists, objects or bytes; "
+            "convert it to columns of single values, or name it in `ignore`."
         )
     kind = declared or guess_type(cells)
     if kind == "category":

@@ -37,7 +37,7 @@ class Reading(BaseModel):
     @property
     def is_laid_out(self) -> bool:
         """Whether the format lets people add titles, units and totals."""
-        return self.format in ("csv", "xlsx")
+        return self.format in ("csv", "xlsx", "xlsb", "xls", "ods")
 
 
 @dataclass(frozen=True, eq=False)

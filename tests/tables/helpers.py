@@ -4,13 +4,17 @@ import csv
 import gzip
 import io
 import json
+import zipfile
 from datetime import date, timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import xlsxwriter
+import xlwt
 
 from app.tables import Limits, ReadOptions, Roles, from_rows, prepare, read_batches, read_file
 
@@ -50,6 +54,60 @@ def to_xlsx(*sheets):
     return content.getvalue()
 
 
+def to_xls(rows):
+    workbook, content = xlwt.Workbook(), io.BytesIO()
+    sheet, day = workbook.add_sheet("Sheet1"), xlwt.easyxf(num_format_str="yyyy-mm-dd")
+    for number, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell, *([day] if isinstance(cell, date) else []))
+    workbook.save(content)
+    return content.getvalue()
+
+
+def to_ods(rows):
+    """`rows` are lists of cells, or a row's XML. A cell is a value, or its attributes in a dict."""
+
+    def cell_of(value):
+        if isinstance(value, date):
+            value = {"office:value-type": "date", "office:date-value": value}
+        elif isinstance(value, str):
+            value = {"office:value-type": "string", "office:string-value": value}
+        elif not isinstance(value, dict):
+            value = {} if value is None else {"office:value-type": "float", "office:value": value}
+        attributes = " ".join(f"{name}={quoteattr(str(text))}" for name, text in value.items())
+        return f"<table:table-cell {attributes}/>"
+
+    body = "".join(
+        row
+        if isinstance(row, str)
+        else f"<table:table-row>{''.join(map(cell_of, row))}</table:table-row>"
+        for row in rows
+    )
+    return zipped(
+        {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": "<manifest/>",
+            "content.xml": "<office:document-content><office:body><office:spreadsheet><table:table "
+            f'table:name="Sheet1">{body}</table:table></office:spreadsheet></office:body>'
+            "</office:document-content>",
+        }
+    )
+
+
+def written(table, write=pq.write_table, **options):
+    content = io.BytesIO()
+    write(table, content, **options)
+    return content.getvalue()
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
 def as_lists(rows):
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 
@@ -77,6 +135,16 @@ FORMATS = {
     "arrow": _written_by("write_ipc"),
     "arrows": _written_by("write_ipc_stream"),
     "xlsx": lambda rows: to_xlsx(as_lists(rows)),
+}
+# Formats that share their reader with one above.
+MORE_FORMATS = {
+    "xls": lambda rows: to_xls(as_lists(rows)),
+    "ods": lambda rows: to_ods(as_lists(rows)),
+    "csv.zip": lambda rows: zipped(
+        {"README.txt": "Notes", "__MACOSX/._a.csv": "", "a.csv": to_csv(rows)}
+    ),
+    "xlsx.zip": lambda rows: zipped({"a.xlsx": FORMATS["xlsx"](rows)}),
+    "parquet.gz": lambda rows: gzip.compress(FORMATS["parquet"](rows)),
 }
 
 

@@ -12,6 +12,7 @@ from app.tables import Table, TableError, profile
 from app.tables.formats import text
 from tests.tables.helpers import (
     FORMATS,
+    MORE_FORMATS,
     as_json,
     as_lists,
     assert_same,
@@ -21,6 +22,7 @@ from tests.tables.helpers import (
     read,
     to_csv,
     to_xlsx,
+    zipped,
 )
 
 ROWS = customers()
@@ -34,12 +36,17 @@ def respelled(name, spell, **dialect):
     return to_csv([row | {name: spell(row[name])} for row in ROWS], **dialect)
 
 
+def with_subtotal(start, stop, label):
+    total = sum(row["income"] for row in ROWS[start:stop])
+    return "".join(LINES[start:stop]) + f",{total:.2f},{label},,\n"
+
+
 def german(number):
     return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
 
 
 SAME = {
-    **{name: write(ROWS) for name, write in FORMATS.items()},
+    **{name: write(ROWS) for name, write in (FORMATS | MORE_FORMATS).items()},
     "semicolons": to_csv(ROWS, delimiter=";"),
     "pipes": to_csv(ROWS, delimiter="|"),
     "all quoted": to_csv(ROWS, quoting=csv.QUOTE_ALL),
@@ -79,6 +86,14 @@ SAME = {
     "separator line": "sep=;\n" + to_csv(ROWS, delimiter=";"),
     "labelled totals": CLEAN + f"Total,{SUMS[1]},,,\n",
     "a unit and a note": HEADER + ",CHF,,,\n" + BODY + "Source: our books\n",
+    "a row of dashes": HEADER + "-,-,-,-,-\n" + BODY,
+    "a ruled line": HEADER + "---,------,----,------,-----\n" + BODY,
+    "subtotals": HEADER + with_subtotal(0, 25, "Subtotal") + with_subtotal(25, 60, "Subtotal"),
+    "totals of groups": HEADER
+    + with_subtotal(0, 25, "North Total")
+    + with_subtotal(25, 60, "South Total")
+    + f",{SUMS[1]},Grand Total,,\n",
+    "totals at the top": HEADER + f",{SUMS[1]},Total,,\n" + BODY,
     "bare totals": CLEAN + f"{SUMS[0]},{SUMS[1]},,,\n",
     "sheet with a title, after notes": to_xlsx(
         [["Notes"]], [["Customers"], [], *([None, *row] for row in as_lists(ROWS))]
@@ -102,10 +117,12 @@ def test_a_variant_gives_the_data_of_the_clean_file(variant):
         (BODY, "columns", list(ROWS[0])),
         (HEADER.replace("income", "age") + BODY, "columns", list(ROWS[0])),
         (HEADER + "years,CHF,,,\n" + BODY, "skip_rows", 1),
+        (HEADER + "-,CHF,-,-,-\n" + BODY, "skip_rows", 1),
+        (HEADER + "".join([*LINES[:9], ",1.5,Subtotal,,\n", *LINES[9:]]), "totals", "drop"),
         ("who,who else,where,when,what\n" + CLEAN, "header_row", 2),
         (CLEAN + "Checked by,Ann,,,ok\nAll rights reserved\n", "skip_footer", 2),
     ],
-    ids=["no header", "duplicate names", "units", "two headers", "notes"],
+    ids=["no header", "duplicate names", "units", "dashes", "subtotal", "two headers", "notes"],
 )
 def test_a_doubtful_layout_names_the_field_that_settles_it(content, field, value):
     with pytest.raises(TableError, match=f"`{field}`"):
@@ -147,6 +164,11 @@ def test_numbers_that_nothing_settles_need_a_decimal_mark():
         ('a,b\nx,"ha ""ha"" ha"\ny,"1, 2"\n', [("x", 'ha "ha" ha'), ("y", "1, 2")]),
         ('a,b\r\nx,"one\r\ntwo"\r\ny,""\r\n', [("x", "one\r\ntwo"), ("y", "")]),
         ('a,b\nx,5" nail\ny,bolt\n', [("x", '5" nail'), ("y", "bolt")]),
+        ('a,b\n1,"Main St\nLondon, UK"\n2,x\n', [(1, "Main St\nLondon, UK"), (2, "x")]),
+        ('a,b\n"C:\\",1\n"D:\\",2\n', [("C:\\", 1), ("D:\\", 2)]),
+        ('"a","b"\nNA,1\nEU,2\n', [("NA", 1), ("EU", 2)]),
+        ("a b c\n1 2.5 x\n2 3.5 y\n", [(1, 2.5, "x"), (2, 3.5, "y")]),
+        ("a,b\n10E1,250\n1E2,250.0\n", [("10E1", "250"), ("1E2", "250.0")]),
         ("a,b\nx,08123\ny,12345\n", [("x", "08123"), ("y", "12345")]),
         ("a,b\nx;,z\0\n" + "y\n" * 99, [("x;", "z\0"), *[("y", None)] * 99]),
         ("a,b\nNA,NA\n1,2\n\n3,4\n", [(None, None), (1, 2), (3, 4)]),
@@ -162,6 +184,7 @@ def test_cells_are_found_as_written(content, cells):
         ("", "empty"),
         (HEADER, "no rows"),
         ("a,b\n1,x\n2,5,y\n", "Row 2 has more cells"),
+        ("a,b\n1,2,5\n2,3,5\n", "Row 1 has more cells"),
         ('a,b\n1,"open\n2,x\n', "quote in row 1 is never closed"),
         ('[{"a": 1},]', "not valid JSON"),
         ('[{"a": 1}, 2]', "Row 2 is not an object"),
@@ -170,7 +193,9 @@ def test_cells_are_found_as_written(content, cells):
             (FORMATS[name](ROWS)[:-40], "damaged")
             for name in ["csv.gz", "parquet", "arrow", "xlsx"]
         ),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "not a table"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "not a table in a supported format"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "holds 'a.csv', 'b.csv'"),
+        (zipped({"a.zip": zipped({"a.csv": CLEAN})}), "supported format"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -195,11 +220,30 @@ def test_blocks_change_nothing(name, monkeypatch):
     assert sum(batch.n_rows for batch in batches(content, skip_footer=100)) == 300
 
 
-def test_a_code_page_is_found_far_into_the_file():
-    content = ("a,b\n" + "1,x\n" * 100_000 + "2,São Paulo\n3,Málaga\n").encode("cp1252")
-    table = read(content)
-    assert table.frame["b"][-2] == "São Paulo"
+@pytest.mark.parametrize(
+    ("encoding", "cities"),
+    [
+        ("cp1250", "Łódź Kraków Gdańsk Poznań Wrocław"),
+        ("cp1250", "Győr Pécs Székesfehérvár Gödöllő"),
+        ("cp1251", "Москва Казань Самара"),
+        ("cp1252", "München Köln Düsseldorf Gießen"),
+        ("cp1252", "Orléans Besançon Nîmes Genève"),
+        ("gbk", "北京 上海 广州 深圳"),
+        ("shift_jis", "東京 大阪 名古屋 さいたま"),
+    ],
+)
+def test_a_code_page_is_detected_and_reported(encoding, cities):
+    cities = cities.split() * 5
+    table = read(to_csv([{"city": city, "sales": 12.5} for city in cities]).encode(encoding))
+    assert table.frame["city"].to_list() == cities
     assert "`encoding`" in table.reading.warnings[0]
+
+
+def test_a_code_page_that_shows_only_far_into_the_file_needs_its_name():
+    content = ("a,b\n" + "1,x\n" * 300_000 + "2,São Paulo\n").encode("cp1252")
+    with pytest.raises(TableError, match="`encoding`"):
+        read(content)
+    assert read(content, encoding="cp1252").frame["b"][-1] == "São Paulo"
 
 
 def test_names_that_are_patterns_or_numbers_are_plain_names():
@@ -267,10 +311,56 @@ def test_scoring_says_when_an_empty_row_gets_no_answer(content, is_skipped):
     assert any("Empty rows" in warning for warning in warnings) == is_skipped
 
 
-def test_a_subtotal_among_the_rows_draws_a_warning():
+def test_a_subtotal_is_dropped_and_a_level_of_that_name_is_kept():
     rows = "north,1\nsouth,2\n" * 5
-    assert "from row 11" in read(f"region,sales\n{rows}Subtotal,15\n{rows}").reading.warnings[0]
+    table = read(f"region,sales\n{rows}Total,15\n{rows}")
+    assert (table.n_rows, "from row 11" in table.reading.warnings[0]) == (20, True)
+    assert read(f"region,sales\n{rows}Total,15\n{rows}", totals="keep").n_rows == 21
+    assert read(f"loss,sales\n{rows}Total,4\n{rows}").n_rows == 21
+    assert read(f"customer,sales\n{rows}Total Gas,4\n{rows}").n_rows == 21
     assert not read(f"rating,sales\n{rows}Average,1\n{rows}").reading.warnings
+
+
+def test_a_repeated_header_gets_no_answer():
+    (batch,) = batches(",a,b\n0,1,x\n,a,b\n0,2,y\n")
+    assert batch.frame["a"].to_list() == ["1", "2"]
+    assert "repeat the column names" in batch.reading.warnings[0]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize("later", ['pipe 5"', 'pipe 5" long', '"Small box'])
+@pytest.mark.parametrize("n_before", [1, 300])
+def test_stray_quotes_do_not_join_rows(separator, later, n_before):
+    items = [*["nail"] * n_before, '"Big box', "bolt", "nut", later, "screw"]
+    content = "".join(f"{n}{separator}{item}{separator}a\n" for n, item in enumerate(items))
+    content = separator.join("nxy") + "\n" + content
+    assert read(content).frame["x"].to_list() == items
+    assert batches(content)[0].frame["x"].to_list() == items
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+@pytest.mark.parametrize("corner", ["", '""_'], ids=["write.table", "write.csv"])
+def test_the_files_of_r_are_read(separator, corner):
+    lines = [
+        corner + '"size"_"note"_"risk"',
+        '"7"_1.5_"say \\"hi\\", ok"_"LOW"',
+        '"2"_NA_"pipe 5\\""_NA',
+        '"9"_3_"NA"_"HIGH"',
+    ]
+    content = "\n".join(lines).replace("_", separator) + "\n"
+    assert read(content).names == ["column_1", "size", "note", "risk"]
+    assert read(content).frame.drop("column_1").rows() == [
+        (1.5, 'say "hi", ok', "LOW"),
+        (None, 'pipe 5"', None),
+        (3.0, "NA", "HIGH"),
+    ]
+    assert batches(content)[0].frame["risk"].to_list() == ["LOW", None, "HIGH"]
+
+
+def test_a_bare_na_among_quoted_labels_is_no_class():
+    labels = ['"LOW"', '"HIGH"', "NA"] * 10
+    content = '"x","churn"\n' + "".join(f"{n % 7},{label}\n" for n, label in enumerate(labels))
+    assert prepared(read(content)).schema.classes == ["HIGH", "LOW"]
 
 
 def test_stray_quotes_inside_quoted_cells_do_not_join_rows():

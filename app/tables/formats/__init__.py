@@ -1,4 +1,4 @@
-"""One reader for each kind of file. A reader finds the cells; it does not judge their meaning."""
+"""One reader for each file format. A reader finds the cells and does not interpret them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import BinaryIO, TypeAlias
 import polars as pl
 
 from app.tables.options import Limits, ReadOptions
+from ensembles.columns.errors import TableError
 
 SKIPPED_ROWS = (
     "Empty rows were skipped, so the answers do not line up with the file's rows; match them by "
@@ -16,7 +17,7 @@ SKIPPED_ROWS = (
 
 @dataclass(frozen=True)
 class Source:
-    stream: BinaryIO  # Seekable and unzipped.
+    stream: BinaryIO  # Seekable and decompressed. For a binary format, a file or a BytesIO.
     options: ReadOptions
     limits: Limits
     # Whether the table is held in memory as a whole. If not, it is scored a batch at a time, and
@@ -24,5 +25,12 @@ class Source:
     whole: bool
 
 
-# A reader gives at least one frame, and notes in its `Reading` how it found the cells.
+# A reader yields at least one frame, and records in its `Reading` how it found the cells.
 Batches: TypeAlias = Iterator[pl.DataFrame]
+
+
+def unsupported(cause: str) -> TableError:
+    return TableError(
+        f"The file is not a table in a supported format ({cause}); send CSV, TSV, JSON, JSON "
+        "Lines, Parquet, Arrow, xlsx, xlsb, xls or ods."
+    )

@@ -4,38 +4,26 @@ polars is fast but strict. A block is tried with the expected number columns, th
 then by the `csv` module, which accepts stray quotes, ragged rows and old line ends.
 """
 
-import csv
-import io
 import re
-from collections.abc import Iterator
 from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from app.tables.formats.layout import too_wide
+from app.tables.formats.layout import too_wide, unclosed_quote
+from app.tables.formats.quoting import UnclosedQuote, has_stray_quotes, lines_of, records_of
 from app.tables.formats.text import count_byte, windows
 from ensembles.columns.cells.numbers import AMBIGUOUS, ZERO_PADDED
 from ensembles.columns.cells.text import MARKERS, clean, is_gap
-from ensembles.columns.errors import TableError
 
 NumberType: TypeAlias = type[pl.Int64] | type[pl.Float64]
 
 _WHOLE = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,17})\n)+")
 _DECIMAL = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?\n)+")
-_GAPS = MARKERS | {"NA"}
+_CODE_LIKE = re.compile(r"(?m)^[0-9]+[eE][0-9]+$")
+_MISSING = MARKERS | {"NA"}
 _SPARE = "\0"  # A column for trailing separators, under a name that no cleaned one has.
-
-csv.field_size_limit(2**31 - 1)  # `max_row_bytes` is the limit that applies.
-
-
-def lines_of(block: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="")
-
-
-def records_of(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 class BlockParser:
@@ -51,9 +39,9 @@ class BlockParser:
         rows = [row for row in rows if len(row) >= len(self._names)]
         for name, column in zip(self._names, zip(*rows, strict=False), strict=False):
             cells = set(map(str.strip, column))
-            if dtype := _number_type(cells - _GAPS, len(rows), self._decimal):
+            if dtype := _number_type(cells - _MISSING, len(rows), self._decimal):
                 self._numbers[name] = dtype
-                self._marker = max([self._marker, *(cells & _GAPS)])
+                self._marker = max([self._marker, *(cells & _MISSING)])
 
     def parse(self, block: bytes) -> pl.DataFrame:
         frame = self._parse_with_numbers(block)
@@ -113,34 +101,23 @@ class BlockParser:
     def _would_be_misread(self, block: bytes) -> bool:
         """polars would keep the quotes of ` "a"`, runs of spaces, and the line ends of old Macs."""
         return (
-            self._separator == " "
+            (self._separator == " " and (b"  " in block or b"\n " in b"\n" + block))
             or (b'"' in block and f'{self._separator} "'.encode() in block)
             or (b"\r" in block and re.search(rb"\r[^\n]", block) is not None)
-            or (b'"' in block and self._has_stray_quote(block))
+            or has_stray_quotes(block, self._separator, len(self._names))
         )
-
-    def _has_stray_quote(self, block: bytes) -> bool:
-        """Whether text follows a closing quote, as in "12" wide". polars would join rows there."""
-        data = np.frombuffer(block, np.uint8)
-        closing = np.flatnonzero(data[:-1] == ord('"'))[1::2]
-        may_follow = np.zeros(256, np.bool_)
-        may_follow[list(f'{self._separator}"\r\n'.encode())] = True
-        return not may_follow[data[closing + 1]].all()
 
     def _parse_leniently(self, block: bytes) -> pl.DataFrame:
         width = len(self._names)
         rows: list[list[str]] = []
-        # An unclosed quote swallows the rest of the block, and with it this last line.
-        for row in records_of(chain(lines_of(block), ["\n", "end"]), self._separator):
-            if any(map(clean, row[width:])):
-                raise too_wide(self._n_rows + len(rows) + 1, width)
-            if any(map(clean, row)):
-                rows.append(row[:width] + [""] * (width - len(row)))
-        if rows.pop()[0] != "end":
-            raise TableError(
-                f"A quote in row {self._n_rows + len(rows) + 1} is never closed; close it, or "
-                "write a quote inside a quoted cell twice."
-            )
+        try:
+            for row, _ in records_of(lines_of(block), self._separator, width):
+                if any(map(clean, row[width:])):
+                    raise too_wide(self._n_rows + len(rows) + 1, width)
+                if any(map(clean, row)):
+                    rows.append(row[:width] + [""] * (width - len(row)))
+        except UnclosedQuote:
+            raise unclosed_quote(self._n_rows + len(rows) + 1) from None
         schema = dict.fromkeys(self._names, pl.String)
         return pl.DataFrame(rows, schema, orient="row").select(pl.all().replace("", None))
 
@@ -163,7 +140,7 @@ class BlockParser:
         words = {cell for cell in rest.head(100) if not is_gap(cell)}
         if not words and len(rest) <= 100:
             return numbers
-        if dtype == pl.Int64 and _number_type(words, 0, self._decimal) == pl.Float64:
+        if dtype == pl.Int64 and _number_type(words | {"0"}, 0, self._decimal) == pl.Float64:
             return self._as_numbers(cells, pl.Float64)
         return None
 
@@ -174,10 +151,16 @@ def _number_type(cells: set[str], n_rows: int, decimal: str | None) -> NumberTyp
         return pl.Int64
     if decimal == "," or not _DECIMAL.fullmatch(lines):
         return None
+    if _CODE_LIKE.search(lines) or (".0" in lines and _spells_whole_numbers_twice(lines)):
+        return None  # As a category, 10E1 is not 100, and 250 is not 250.0.
     if all(re.match(AMBIGUOUS, cell) for cell in cells if "." in cell):
         return None
     # A few values such as 1.10 may be labels, whose last zero matters.
     return None if 4 * len(cells) <= n_rows and re.search(r"\.\d*[1-9]0+\n", lines) else pl.Float64
+
+
+def _spells_whole_numbers_twice(lines: str) -> bool:
+    return bool(re.search(r"\.0+\n", lines) and re.search(r"(?m)^-?[0-9]+$", lines))
 
 
 def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:

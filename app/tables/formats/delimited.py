@@ -4,17 +4,30 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+import polars as pl
 from clevercsv import Sniffer
 
 from app.tables.formats import SKIPPED_ROWS, Batches, Source
-from app.tables.formats.csv_blocks import BlockParser, lines_of, records_of
-from app.tables.formats.layout import find_layout
+from app.tables.formats.csv_blocks import BlockParser
+from app.tables.formats.layout import find_layout, unclosed_quote
+from app.tables.formats.quoting import (
+    MISSING_MARK,
+    UnclosedQuote,
+    lines_of,
+    mark_bare_na,
+    quotes_all_text,
+    records_of,
+    without_backslash_escapes,
+)
 from app.tables.formats.text import count_byte, line_blocks
 from app.tables.options import HEAD_ROWS, Limits
 from ensembles.columns.names import frame_name
 from ensembles.columns.table import Reading
 
 _SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"-?[0-9.]+(e[-+]?[0-9]+)?|NA")
+# Escapes and other quote characters would only multiply the dialects that the sniffer tries.
+_DISTRACTIONS = re.compile(r"""\\"|['~\\\0]""")
 _HEAD_CELLS = 20_000
 _SNIFFED_CHARACTERS = 6_000
 
@@ -23,17 +36,29 @@ def read_delimited(source: Source, reading: Reading) -> Batches:
     blocks = line_blocks(source, reading.encoding or "utf-8", quoted=True)
     first = next(blocks)
     separator = source.options.separator or _sniff(first, source)
+    first = without_backslash_escapes(first, separator)
     head, ends = _read_head(first, separator, source)
+    if _has_row_names(head, first[: ends[-1]], separator):
+        head[0] = ["", *head[0]]
     layout = find_layout(head, source.options)
     reading.separator, reading.header_row = separator, layout.header_row
     reading.warnings += layout.warnings
     parser = BlockParser(list(map(frame_name, layout.names)), separator, source.options.decimal)
+    start = ends[min(layout.first_data, len(head))]
+    header = first[ends[max(layout.header_row - 1, 0)] : start]
+    marks_na = b'"' in (header or b'"') and quotes_all_text(header + first[start : ends[-1]])
     if source.whole:
-        parser.expect_numbers(head[layout.first_data :])
-    data = chain([first[ends[min(layout.first_data, len(head))] :]], blocks)
+        rows = head[layout.first_data :]
+        if marks_na:
+            rows = [[MISSING_MARK if cell == "NA" else cell for cell in row] for row in rows]
+        parser.expect_numbers(rows)
+    rest = (without_backslash_escapes(block, separator) for block in blocks)
     has_empty_rows = False
-    for block in _within_limits(data, len(layout.names), source.limits):
-        frame = parser.parse(block)
+    for block in _within_limits(chain([first[start:]], rest), len(layout.names), source.limits):
+        if marks_na and (marked := mark_bare_na(block, separator)) is not block:
+            frame = parser.parse(marked).with_columns(pl.col(pl.String).replace(MISSING_MARK, None))
+        else:
+            frame = parser.parse(block)
         has_empty_rows |= not source.whole and _has_empty_rows(block, frame.height, separator)
         yield frame
     if parser.has_short_rows:
@@ -43,6 +68,21 @@ def read_delimited(source: Source, reading: Reading) -> Batches:
         )
     if has_empty_rows:
         reading.warnings.append(SKIPPED_ROWS)
+
+
+def _has_row_names(head: list[list[str]], text: bytes, separator: str) -> bool:
+    """Whether each row starts with a name that has no heading, as R's write.table has it."""
+    header, *rows = head or [[]]
+    rows = [row for row in rows if row and row != header]
+    # A cell too many may also be an unquoted comma in every row.
+    is_deliberate = separator in " \t" or (text.startswith(b'"') and b'\n"' in text)
+    return (
+        is_deliberate
+        and (len(header) > 1 or text.startswith(b'"'))
+        and {len(row) for row in rows} == {len(header) + 1}
+        and all(row[0] for row in rows)
+        and any(row[-1].strip() for row in rows)
+    )
 
 
 def _has_empty_rows(block: bytes, n_rows: int, separator: str) -> bool:
@@ -62,6 +102,7 @@ def _within_limits(blocks: Iterator[bytes], width: int, limits: Limits) -> Itera
         n_lines += 0 if b'"' in block else lines  # A quoted cell may have any number of lines.
         limits.enforce("max_cells", lines * width, "cells")
         limits.enforce_lines(n_lines)
+        limits.reserve("batch", 4 * len(block) + 24 * lines * width)
         yield block
 
 
@@ -73,31 +114,43 @@ def _sniff(block: bytes, source: Source) -> str:
         widest = max(map(line.count, _SEPARATORS))
         source.limits.enforce("max_columns", widest // 10, "columns")
         sample += line if len(line) < 2**18 else ""
+    if _is_separated_by_spaces(sample.splitlines()):
+        return " "
     candidates = [separator for separator in _SEPARATORS if separator in sample]
     if len(candidates) > 1:
-        # Other quote and escape characters would only multiply the dialects to be tried.
-        dialect = Sniffer().sniff(re.sub(r"['~\\\0]", "", sample), delimiters=candidates)
+        dialect = Sniffer().sniff(_DISTRACTIONS.sub("", sample), delimiters=candidates)
         if dialect and dialect.delimiter:
             return str(dialect.delimiter)
     return max(candidates, key=sample.count, default=",")
 
 
+def _is_separated_by_spaces(lines: list[str]) -> bool:
+    """Quoted names with spaces between them, or rows of equally many words and numbers."""
+    if lines and re.fullmatch(r'"[^"]*"( "[^"]*")+ ?', lines[0]):
+        return True
+    if len(lines) < 2 or any(separator in line for line in lines for separator in _SEPARATORS):
+        return False
+    header, *rows = map(str.split, lines)
+    widths = set(map(len, rows))
+    return (
+        len(header) > 2
+        and widths in ({len(header)}, {len(header) + 1})
+        and all(sum(map(bool, map(_NUMBER.fullmatch, row))) > 1 for row in rows)
+    )
+
+
 def _read_head(block: bytes, separator: str, source: Source) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the offset at which each starts and the last one ends."""
-    offset, ends, head, n_cells = 0, [0], [], 0
-
-    def counted_lines() -> Iterator[str]:
-        nonlocal offset
-        for line in lines_of(block):
-            offset += len(line.encode())
-            yield line
-
+    ends, head, n_cells = [0], [], 0
     needed = 20 + (source.options.header_row or 0) + (source.options.skip_rows or 0)
-    for row in islice(records_of(counted_lines(), separator), HEAD_ROWS):
-        source.limits.enforce("max_columns", len(row) - 1, "columns")  # One may be trailing.
-        head.append(row)
-        ends.append(offset)
-        n_cells += len(row)
-        if n_cells > _HEAD_CELLS and len(head) >= needed:
-            break
+    try:
+        for row, n_bytes in islice(records_of(lines_of(block), separator), HEAD_ROWS):
+            source.limits.enforce("max_columns", len(row) - 1, "columns")  # One may be trailing.
+            head.append(row)
+            ends.append(ends[-1] + n_bytes)
+            n_cells += len(row)
+            if n_cells > _HEAD_CELLS and len(head) >= needed:
+                break
+    except UnclosedQuote:
+        raise unclosed_quote(max(len(head), 1)) from None
     return head, ends

@@ -1,5 +1,6 @@
 """Where the header and the data are, among the first rows of a CSV file or a sheet."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,6 +13,7 @@ from ensembles.columns.cells.text import clean, fold, is_gap
 from ensembles.columns.errors import TableError, count_of, listing
 from ensembles.columns.names import column_names, unnamed
 
+_DASHES = re.compile(r"[-=:+ \u2013\u2014]*|[(\[][-\u2013\u2014][)\]]")
 _COLUMNS_JUDGED = 30
 _ROWS_JUDGED = 12
 
@@ -45,6 +47,9 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     data = [head[index] for index in filled if index >= first_data]
     if header_row and options.skip_rows is None and len(data) > 2:
         _refuse_second_header(data[0], measures, header_row)
+        if all(_DASHES.fullmatch(clean(cell)) for cell in data[0]):
+            first_data, data = filled[filled.index(header_row - 1) + 1] + 1, data[1:]
+            warnings.append("A row of dashes below the header was skipped; `skip_rows` 0 keeps it.")
     names = _names(head[header_row - 1] if header_row else [], data, options.columns)
     return Layout(names, header_row, first_data, warnings)
 
@@ -57,7 +62,7 @@ def _is_measure(cell: str) -> bool:
 
 
 def _cells_at(row: Row, columns: Sequence[int]) -> list[str]:
-    """The row's cells in these columns, without gaps."""
+    """The row's cells in these columns, without missing values."""
     return [row[at] for at in columns if at < len(row) and not is_gap(clean(row[at]))]
 
 
@@ -130,7 +135,11 @@ def _stands_out(rows: Sequence[Row]) -> bool:
 
 def _refuse_second_header(row: Row, measures: list[int], header_row: int) -> None:
     cells = _cells_at(row, measures)
-    if len(cells) > 1 and not any(map(_is_measure, cells)):
+    cells = [cell for cell in cells if not _DASHES.fullmatch(clean(cell))]
+    # One word may be a slip in the data, but not where every other cell is a dash.
+    others = [clean(cell) for cell in row if cell not in cells]
+    among_dashes = any(others) and all(map(_DASHES.fullmatch, others))
+    if len(cells) > (0 if among_dashes else 1) and not any(map(_is_measure, cells)):
         raise TableError(
             f"The row below the header ({listing(cells, 3)}) has words where the others have "
             "numbers; set `skip_rows` to 1 if it holds units, or `header_row` to "
@@ -155,6 +164,13 @@ def _names(header: Row, data: Sequence[Row], given: list[str] | None) -> list[st
 
 def _filled_width(row: Row) -> int:
     return next((at + 1 for at in reversed(range(len(row))) if clean(row[at])), 0)
+
+
+def unclosed_quote(row: int) -> TableError:
+    return TableError(
+        f"A quote in row {row} is never closed; close it, or write a quote inside a quoted cell "
+        "twice."
+    )
 
 
 def too_wide(row: int, width: int) -> TableError:

@@ -7,34 +7,26 @@ from functools import partial
 import chardet
 import numpy as np
 
-from app.tables.formats import Source
+from app.tables.formats import Source, unsupported
 from ensembles.arrays import Array
-from ensembles.columns.errors import TableError
 
 BLOCK_BYTES = 4 * 2**20
-_SAMPLE_BYTES = 2**17
 _WINDOW_BYTES = 100_000
 _MOST_LINES_IN_A_CELL = 10_000
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# One for each alphabet: the few words of a table cannot tell Western from Central European.
-_CODE_PAGES = ["cp1252", "cp1251", "cp1253"]
+# The start of a file may lack the characters that only the larger encoding has.
+_SUPERSETS = {"ascii": "utf-8", "iso-8859-1": "windows-1252"}
 
 
-def detect_encoding(source: Source) -> tuple[str, list[str]]:
-    """The encoding, with a warning if it is a code page, since those can only be guessed."""
-    if source.options.encoding:
-        return source.options.encoding, []
-    source.stream.seek(0)
-    pieces = iter(partial(source.stream.read, _SAMPLE_BYTES), b"")
-    sample = next((piece for piece in pieces if not piece.isascii() or b"\0" in piece), b"")
-    sample += source.stream.read(_SAMPLE_BYTES // 2)
-    encoding = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
-    if encoding is None:
-        raise TableError(
-            "The file is not a table in a known format; send CSV, TSV, JSON, JSON Lines, Parquet, "
-            "Arrow or xlsx, or name its `encoding`."
-        )
-    if (encoding := encoding.lower()).startswith("utf"):
+def detect_encoding(start: bytes, given: str | None) -> tuple[str, list[str]]:
+    """The encoding, with a warning unless it is Unicode, since others can only be guessed."""
+    if given:
+        return given, []
+    # Big5 takes an accented letter and the next for one character, and so claims Western tables.
+    guess = chardet.detect(start, max_bytes=len(start) + 1, exclude_encodings=["big5"])["encoding"]
+    if guess is None:
+        raise unsupported("if it is text, name its `encoding`")
+    encoding = _SUPERSETS.get(guess.lower(), guess.lower())
+    if encoding.startswith(("utf-8", "utf-16", "utf-32")):
         return encoding, []
     return encoding, [f"The file was read as {encoding}; if letters look wrong, set `encoding`."]
 
@@ -54,6 +46,7 @@ def line_blocks(source: Source, encoding: str, quoted: bool) -> Iterator[bytes]:
     pieces = utf8_pieces(source, encoding)
     begun, piece = b"", next(pieces)
     for following in pieces:
+        source.limits.checkpoint()
         if end := _last_line_end(begun, piece, quoted):
             yield b"".join([begun, memoryview(piece)[:end]])
             begun = b""
@@ -76,11 +69,6 @@ def _last_line_end(begun: bytes, piece: bytes, quoted: bool) -> int:
         start = piece.rfind(line_end, 0, max(end - 1, 0)) + 1
         n_quotes, end = n_quotes - piece.count(b'"', start, end), start
     return last  # The odd quote opens no cell; it is an inch mark, say.
-
-
-def sure_lines(block: bytes) -> int:
-    """Lines that are each a row or empty. With quotes, a row might have any number of them."""
-    return 0 if b'"' in block else count_byte(block, "\n")
 
 
 def windows(block: bytes, overlap: int = 0) -> Iterator[Array]:

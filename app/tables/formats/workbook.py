@@ -1,98 +1,183 @@
-"""Excel workbooks."""
+"""Workbooks: xlsx, xlsb, xls and ods. `sheet_process` parses them."""
 
+import io
 import re
+import shutil
+import sys
 import zipfile
-from functools import partial
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from datetime import date, datetime, time, timedelta
+from itertools import chain
+from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 from typing import Any
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+import orjson
+import polars as pl
 
-from app.tables.formats import SKIPPED_ROWS, Batches, Source
-from app.tables.formats.layout import find_layout, too_wide
+from app.tables.formats import SKIPPED_ROWS, Batches, Source, unsupported
+from app.tables.formats.layout import Layout, find_layout, too_wide
 from app.tables.formats.records import frame_of
 from app.tables.options import HEAD_ROWS
 from ensembles.columns.cells.text import clean
-from ensembles.columns.errors import TableError, listing, quote
-from ensembles.columns.names import match_names
+from ensembles.columns.errors import LimitError, TableError, listing, quote
 from ensembles.columns.series import as_text
 from ensembles.columns.table import Reading
 
-_CELL_ADDRESS = re.compile(rb"""r\s*=\s*["']([A-Za-z]{0,7})([0-9]{1,12})["']""")
-# The parser holds a sheet as a full grid, where a cell takes the room of this many numbers.
-_CELL_COST = 8
+# The parser's allowances, as (bytes, bytes for each byte of the unpacked file). The first serves a
+# full sheet. The second is tried if that is too little, and serves a mostly empty one.
+_ALLOWANCES = [(64 * 2**20, 5), (256 * 2**20, 40)]
+_OUT_OF_MEMORY = re.compile(
+    rb"memory allocation of|MemoryError|capacity overflow|(?i:limit exceeded)"
+)
 
 
 def read_workbook(source: Source, reading: Reading) -> Batches:
-    _check_archive(source)
-    source.stream.seek(0)
-    workbook = CalamineWorkbook.from_filelike(source.stream)
-    sheet = _choose_sheet(workbook, source.options.sheet, reading)
-    rows = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-    head = [["" if cell is None else as_text(cell) for cell in row] for row in rows[:HEAD_ROWS]]
+    n_bytes = _unpacked_size(source, reading.format)
+    source.limits.enforce_size(n_bytes)
+    for base, factor in _ALLOWANCES:
+        allowance = base + factor * n_bytes
+        source.limits.reserve("file", allowance)
+        with closing(_parse(source, reading.format, allowance)) as messages, suppress(_TooLarge):
+            frame = _read_sheet(messages, source, reading)
+            break
+    else:
+        raise LimitError(
+            "The workbook needs far more memory than its size suggests; delete stray cells far "
+            "below or beside the table, name the table's `sheet`, or save it as CSV."
+        )
+    source.limits.reserve("file", 0)
+    yield frame
+
+
+class _TooLarge(Exception):
+    """The parser ran out of its allowance."""
+
+
+def _unpacked_size(source: Source, kind: str) -> int:
+    if kind == "xls":
+        return source.stream.seek(0, io.SEEK_END)
+    with zipfile.ZipFile(source.stream) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+def _parse(source: Source, kind: str, allowance: int) -> Generator[Any, None, None]:
+    """The messages of a parser process."""
+    script = Path(__file__).with_name("sheet_process.py")
+    command = [sys.executable, "-P", "-W", "ignore", str(script), str(allowance)]
+    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT)
+    assert process.stdin and process.stdout
+    try:
+        source.stream.seek(0)
+        with suppress(BrokenPipeError), process.stdin:
+            request = {"format": kind, "sheet": source.options.sheet}
+            process.stdin.write(orjson.dumps(request) + b"\n")
+            shutil.copyfileobj(source.stream, process.stdin)
+        for line in process.stdout:
+            source.limits.reserve("batch", 10 * len(line))
+            if not line.endswith((b"]\n", b"}\n")) or not line.startswith((b"[", b"{")):
+                if _OUT_OF_MEMORY.search(line + process.stdout.read()):
+                    raise _TooLarge
+                break
+            yield orjson.loads(line)
+        if process.wait():
+            raise EOFError("the workbook could not be parsed")
+    finally:
+        process.kill()
+        process.stdout.close()
+        process.wait()
+
+
+def _read_sheet(messages: Iterator[Any], source: Source, reading: Reading) -> pl.DataFrame:
+    found = next(messages)
+    warnings = _check_description(found, source.options.sheet)
+    first: list[Any] = []
+    for batch in messages:
+        first += batch
+        if len(first) >= HEAD_ROWS:
+            break
+    head: list[list[str]] = [[] for _ in range(min(first[-1][0] + 1, HEAD_ROWS) if first else 0)]
+    for index, row in first[:HEAD_ROWS]:
+        if index < HEAD_ROWS:
+            head[index] = list(map(_head_text, row))
     layout = find_layout(head, source.options)
-    reading.sheet, reading.header_row = sheet.name, layout.header_row
+    data = _data_rows(chain([first], messages), layout, found["percent_columns"], warnings)
+    frame = frame_of(data, layout.names, reading, source.limits)
+    reading.sheet, reading.header_row = found["sheet"], layout.header_row
     reading.warnings += layout.warnings
-    data = [row for row in rows[layout.first_data :] if row.count(None) < len(row)]
-    if not source.whole and len(data) < len(rows) - layout.first_data:
-        reading.warnings.append(SKIPPED_ROWS)
-    width = len(layout.names)
-    for number, row in enumerate(data, 1):
-        if any(cell is not None for cell in row[width:]):
-            raise too_wide(number, width)
-    yield frame_of([row[:width] for row in data], layout.names, reading, source.limits)
+    reading.warnings += [text for text in warnings if not (source.whole and text == SKIPPED_ROWS)]
+    return frame
+
+
+def _check_description(found: dict[str, Any], wanted: str | None) -> list[str]:
+    """Raise the parser's error, or warn that it chose among sheets."""
+    if "unsupported" in found:
+        raise unsupported(found["unsupported"])
+    if "damaged" in found:
+        if _OUT_OF_MEMORY.search(found["damaged"].encode()):
+            raise _TooLarge
+        raise EOFError(found["damaged"])
+    names = found["candidates"]
+    if found["sheet"] is None:
+        raise TableError(
+            f"The workbook has no {f'sheet {quote(wanted)}' if wanted else 'visible sheet'}; set "
+            f"`sheet` to one of {listing(names, 10)}."
+        )
+    if len(names) == 1:
+        return []
+    return [
+        f"Of the sheets {listing(names)}, the largest was read: {quote(found['sheet'])}; "
+        "`sheet` chooses another."
+    ]
+
+
+def _data_rows(
+    batches: Iterator[Any], layout: Layout, percent_columns: list[int], warnings: list[str]
+) -> Iterator[list[Any]]:
+    width, n_rows, last = len(layout.names), 0, 0
+    percent_columns = [column for column in percent_columns if column < width]
+    for batch in batches:
+        rows = []
+        for index, cells in batch:
+            row = list(map(_cell, cells))
+            if index >= layout.first_data and row.count(None) < len(row):
+                n_rows, last = n_rows + 1, index
+                if any(cell is not None for cell in row[width:]):
+                    raise too_wide(n_rows, width)
+                for column in percent_columns:
+                    row[column] = _as_percentage(row[column])
+                rows.append(row[:width])
+        yield rows
+    if last >= layout.first_data + n_rows > 0:
+        warnings.append(SKIPPED_ROWS)
 
 
 def _cell(value: Any) -> Any:
-    """Sheets hold every number as a float, and an empty cell as empty text."""
-    if type(value) is float:
+    if type(value) is float:  # Sheets hold every number as a float.
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if type(value) is list:
+        return _DECODERS[value[0]](value[1])
     return None if type(value) is str and not clean(value) else value
 
 
-def _check_archive(source: Source) -> None:
-    """Refuse a workbook that unpacks too far, or whose farthest cell makes too large a grid."""
-    with zipfile.ZipFile(source.stream) as archive:
-        if not any(name.endswith("workbook.xml") for name in archive.namelist()):
-            raise TableError("The file is a zip archive but no xlsx workbook; unpack it first.")
-        source.limits.enforce_size(sum(member.file_size for member in archive.infolist()))
-        for member in archive.infolist():
-            n_rows, n_columns, tail = 0, 0, b""
-            with archive.open(member) as part:
-                for piece in iter(partial(part.read, 2**22), b""):
-                    addresses = _CELL_ADDRESS.findall(tail + piece) or [(b"", b"0")]
-                    letters, digits = map(set, zip(*addresses, strict=True))
-                    n_rows = max(n_rows, *map(int, digits))
-                    n_columns = max(n_columns, *map(_column_number, letters))
-                    source.limits.enforce(
-                        "max_cells",
-                        _CELL_COST * n_rows * n_columns,
-                        f"cells (a sheet's count {_CELL_COST} times)",
-                    )
-                    tail = piece[-64:]
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "time": time.fromisoformat,
+    "timedelta": lambda seconds: timedelta(seconds=seconds),
+    "merged": _cell,
+}
 
 
-def _column_number(letters: bytes) -> int:
-    return sum(26**place * (letter - 64) for place, letter in enumerate(reversed(letters.upper())))
+def _head_text(value: Any) -> str:
+    """A heading that is merged across columns counts once, so that it is not taken for names."""
+    cell = None if type(value) is list and value[0] == "merged" else _cell(value)
+    return "" if cell is None else as_text(cell)
 
 
-def _choose_sheet(
-    workbook: CalamineWorkbook, wanted: str | None, reading: Reading
-) -> CalamineSheet:
-    """The sheet asked for, else the visible one with the most cells."""
-    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    names = [sheet.name for sheet in sheets if wanted or sheet.visible == SheetVisibleEnum.Visible]
-    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
-    if wanted and (found := match_names([wanted], names)):
-        return load(found[wanted])
-    if wanted or not names:
-        raise TableError(
-            f"The workbook has no sheet {quote(wanted) if wanted else 'in view'}; set `sheet` to "
-            f"one of {listing(workbook.sheet_names, 10)}."
-        )
-    largest = max(map(load, names), key=lambda sheet: sheet.height * sheet.width)
-    if len(names) > 1:
-        reading.warnings.append(
-            f"Of the sheets {listing(names)}, the largest was read: {quote(largest.name)}; "
-            "`sheet` chooses another."
-        )
-    return largest
+def _as_percentage(cell: Any) -> Any:
+    """0.9 as "90%", which is what the sheet shows and what its CSV export holds."""
+    if type(cell) not in (int, float):
+        return cell
+    return as_text(_cell(float(f"{100 * cell:.15g}"))) + "%"
