@@ -82,6 +82,20 @@ def refused_or_usable(crafted):
             describe_round(model, index, names, tree=True)
 
 
+def crafted_array(content, random):
+    """The file with one array changed, under a valid checksum."""
+    text, tensors = file.unseal(content)
+    name = random.choice([name for name in sorted(tensors) if "/arrays/" in name])
+    array = tensors[name].copy()
+    if array.size and random.random() < 0.7:
+        cells = array.reshape(-1).view(np.uint8)
+        cells[random.randrange(len(cells))] = random.choice([0, 1, 2, 3, 4, 127, 255])
+    else:
+        reshaped = [array[1:], array[:0], array[..., :-1], array[None], array.T, array.ravel()]
+        array = random.choice([*reshaped, array != 0, np.r_[array, array]])
+    return bytes(file.Sealed(text, tensors | {name: array}))
+
+
 def places(node):
     """Each (container, key) inside a JSON value."""
     for key in node if isinstance(node, dict) else range(len(node)):
@@ -164,16 +178,7 @@ def test_a_file_that_cannot_be_written_is_an_os_error(tmp_path):
 @fuzz(700)
 @given(recipes, st.randoms(use_true_random=True))
 def test_crafted_arrays_under_a_valid_checksum_do_no_harm(index, random):
-    text, tensors = file.unseal(content(index))
-    name = random.choice([name for name in sorted(tensors) if "/arrays/" in name])
-    array = tensors[name].copy()
-    if array.size and random.random() < 0.7:
-        cells = array.reshape(-1).view(np.uint8)
-        cells[random.randrange(len(cells))] = random.choice([0, 1, 2, 3, 4, 127, 255])
-    else:
-        reshaped = [array[1:], array[:0], array[..., :-1], array[None], array.T, array.ravel()]
-        array = random.choice([*reshaped, array != 0, np.r_[array, array]])
-    refused_or_usable(bytes(file.Sealed(text, tensors | {name: array})))
+    refused_or_usable(crafted_array(content(index), random))
 
 
 @fuzz(300)
