@@ -66,8 +66,9 @@ class BiasVariance(BaseModel):
 @router.get("/models/{ref}/diagnostics")
 def get_diagnostics(loaded: LoadedModelDep) -> Diagnostics:
     """Importances, margins, bounds, a forest's strength and correlation, and a full evaluation."""
+    absent = dict.fromkeys(StoredDiagnostics.model_fields)
     try:
-        stored = StoredDiagnostics.model_validate(loaded.metadata.diagnostics)
+        stored = StoredDiagnostics.model_validate(absent | loaded.metadata.diagnostics)
         importances = {
             name: loaded.by_feature(getattr(stored, name))
             for name in ("importances", "permutation_importances")

@@ -129,7 +129,9 @@ class DiagnosticParts(BaseModel):
     forest: Forest | None
     committee: Committee | None
     code: Code | None
-    evaluation: TrainingReport = Field(description="On the rows that gave the model's `metrics`.")
+    evaluation: TrainingReport | None = Field(
+        description="On the rows that gave the model's `metrics`. Null unless a service trained it."
+    )
 
 
 class StoredDiagnostics(DiagnosticParts):

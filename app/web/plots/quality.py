@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from app.errors import InputError
+from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.web.plots import canvas
 from app.web.plots.canvas import FAINT, GREEN, INK, ORANGE, Drawing, number, percents, text
-from app.web.plots.request import PlotRequest
+from app.web.plots.request import NOT_VALIDATED, PlotRequest
 
 _MOST_CLASSES = 40
 _MOST_CURVES = 6
@@ -17,7 +17,7 @@ _NEEDS_CLASSES = "This plot needs classes; for regression, plot calibration or d
 
 
 def plot_confusion(plot: PlotRequest) -> Drawing:
-    classes, report = _classes(plot), plot.diagnostics.evaluation
+    classes, report = _classes(plot), plot.evaluation
     counts = np.array(report.confusion)
     totals = counts.sum(axis=1, keepdims=True)
     kept = np.sort(np.argsort(-totals[:, 0], kind="stable")[:_MOST_CLASSES])
@@ -55,7 +55,7 @@ def plot_confusion(plot: PlotRequest) -> Drawing:
 def plot_roc(plot: PlotRequest) -> Drawing:
     classes, report, chosen = (
         _classes(plot),
-        plot.diagnostics.evaluation,
+        plot.evaluation,
         plot.class_index(),
     )
     curves = sorted(report.roc or [], key=lambda curve: curve.auc)
@@ -86,7 +86,7 @@ def plot_roc(plot: PlotRequest) -> Drawing:
 
 
 def plot_calibration(plot: PlotRequest) -> Drawing:
-    report, classes = plot.diagnostics.evaluation, plot.loaded.schema.classes
+    report, classes = plot.evaluation, plot.loaded.schema.classes
     predicted, observed, weight = np.array(
         [(one.predicted, one.observed, one.weight) for one in report.calibration]
     ).T
@@ -111,8 +111,9 @@ def plot_calibration(plot: PlotRequest) -> Drawing:
 
 
 def plot_margins(plot: PlotRequest) -> Drawing:
+    _classes(plot)
     if (margins := plot.diagnostics.margins) is None:
-        raise InputError(_NEEDS_CLASSES)
+        raise ConflictError(NOT_VALIDATED)
     edges, shares = np.array(margins.histogram.edges), margins.histogram.shares
     wrong = margins.share_negative
 

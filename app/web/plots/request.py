@@ -7,11 +7,17 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.analysis import Diagnostics, get_diagnostics
-from app.errors import InputError, NotFoundError
+from app.api.reports import TrainingReport
+from app.errors import ConflictError, InputError, NotFoundError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
 from ensembles.columns.errors import listing
 from ensembles.columns.names import find_column
+
+NOT_VALIDATED = (
+    "This plot needs the model's validation rows, and the model was fitted outside the "
+    "service; POST /models/{ref}/evaluate gives its figures for rows that you send."
+)
 
 
 class PlotOptions(BaseModel):
@@ -39,6 +45,12 @@ class PlotRequest:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         return get_diagnostics(self.loaded)
+
+    @property
+    def evaluation(self) -> TrainingReport:
+        if self.diagnostics.evaluation is None:
+            raise ConflictError(NOT_VALIDATED)
+        return self.diagnostics.evaluation
 
     @property
     def importances(self) -> dict[str, float]:
