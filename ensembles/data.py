@@ -1,4 +1,4 @@
-"""The rows that a method learns from."""
+"""The training data: a feature matrix with its targets, weights, groups and times."""
 
 import threading
 from dataclasses import dataclass, replace
@@ -13,12 +13,12 @@ from ensembles.errors import TrainingError
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
 from ensembles.trees.binning.binned_matrix import Bins, make_bins
 
-_LARGEST_TARGET = 1e100  # so that squared errors and their sums stay finite
-_CELLS_FOR_THREADS = 8000
+_MAX_TARGET = 1e100  # so that squared errors and their sums stay finite
+_MIN_VALUES_FOR_THREADS = 8000
 
 
 class Matrix:
-    """Feature values and their bins. Some rows of it share both, and copy them on first use."""
+    """Feature values and their bins. A subset of rows takes both from its parent on first use."""
 
     def __init__(self, source: "Floats | Matrix", categorical: Bools, rows: Array | None = None):
         self.categorical = categorical
@@ -32,7 +32,7 @@ class Matrix:
         return source.values[self._rows] if isinstance(source, Matrix) else source
 
     def bins(self, n_threads: int = 1, *, by_column: bool = False) -> Bins:
-        """`by_column` asks for the second copy of the codes that deep trees read."""
+        """The binned values. `by_column` adds the column-major copy that deep trees read."""
         with self._lock:
             if self._bins is None:
                 self._bins = self._make_bins(n_threads)
@@ -71,24 +71,26 @@ class Data:
         group: Ints | None = None,
         time: Floats | None = None,
     ) -> Self:
-        """Check the arrays, and drop the rows of weight 0 so that they can change nothing.
+        """Check the arrays, and drop the rows of weight 0 so that they have no effect.
 
-        `X` has NaN for gaps, and the codes 0, 1, ... in its `categorical` columns.
+        `X` has NaN for missing values, and the codes 0, 1, ... in its `categorical` columns.
         """
         values = np.asarray(X, np.float64)
         n_rows, n_columns = values.shape
-        kinds = np.zeros(n_columns, bool) if categorical is None else np.asarray(categorical, bool)
-        _check_matrix(values, kinds)
+        is_categorical = (
+            np.zeros(n_columns, bool) if categorical is None else np.asarray(categorical, bool)
+        )
+        _check_matrix(values, is_categorical)
         weights = np.ones(n_rows) if weight is None else _scaled(np.asarray(weight, np.float64))
         targets = np.require(y, np.int64 if n_classes else np.float64, ["C", "W", "E"])
         if targets.shape != (n_rows,) or weights.shape != (n_rows,):
             raise TrainingError(f"Give one target and one weight for each of the {n_rows} rows.")
         _check_targets(targets[weights > 0], n_classes)
-        data = cls(Matrix(values, kinds), targets, n_classes, weights, group, time)
+        data = cls(Matrix(values, is_categorical), targets, n_classes, weights, group, time)
         if weights.all():
             return data
         kept = np.flatnonzero(weights)
-        return replace(data.take(kept), matrix=Matrix(values[kept], kinds))
+        return replace(data.take(kept), matrix=Matrix(values[kept], is_categorical))
 
     @property
     def X(self) -> Floats:
@@ -108,8 +110,8 @@ class Data:
 
     @property
     def is_tiny(self) -> bool:
-        """Whether threads that each grow trees on it would only queue for the interpreter."""
-        return self.n_rows * self.n_features < _CELLS_FOR_THREADS
+        """Whether trees on it grow so quickly that threads would only wait for the GIL."""
+        return self.n_rows * self.n_features < _MIN_VALUES_FOR_THREADS
 
     @property
     def task(self) -> Literal["classification", "regression"]:
@@ -137,7 +139,7 @@ class Data:
         )
 
     def with_weights(self, weight: Floats) -> Self:
-        """The same rows under other weights. A row of weight 0 stays, with the least weight."""
+        """The same rows under other weights. A row of weight 0 stays, with a tiny weight."""
         return replace(self, weight=np.maximum(_scaled(weight), np.finfo(float).tiny))
 
 
@@ -156,21 +158,21 @@ def _check_targets(y: Array, n_classes: int) -> None:
     if n_classes:
         if n_classes < 2 or lowest < 0 or highest >= n_classes:
             raise TrainingError("Give at least two classes, and their indices as the targets.")
-    elif not -_LARGEST_TARGET <= lowest <= highest <= _LARGEST_TARGET:
+    elif not -_MAX_TARGET <= lowest <= highest <= _MAX_TARGET:
         raise TrainingError(
-            f"Targets must be numbers of size up to {_LARGEST_TARGET:g}; rescale them."
+            f"Targets must be numbers of absolute value up to {_MAX_TARGET:g}; rescale them."
         )
-    elif 0 < highest - lowest < 1 / _LARGEST_TARGET:
-        raise TrainingError(
-            f"The targets differ by less than {1 / _LARGEST_TARGET:g}; rescale them."
-        )
+    elif 0 < highest - lowest < 1 / _MAX_TARGET:
+        raise TrainingError(f"The targets differ by less than {1 / _MAX_TARGET:g}; rescale them.")
 
 
 def _check_matrix(X: Floats, categorical: Bools) -> None:
     if not X.size or X.shape[1] > MAX_COLUMNS:
         raise TrainingError(f"Give at least one row, and from 1 to {MAX_COLUMNS:,} columns.")
     if np.isinf([np.fmax.reduce(X, axis=None), np.fmin.reduce(X, axis=None)]).any():
-        raise TrainingError("The table holds an infinity; write a number or a gap in its place.")
+        raise TrainingError(
+            "The table holds an infinity; replace it with a number or a missing value."
+        )
     for column in np.flatnonzero(categorical):
         levels = X[:, column]
         if ((levels < 0) | (levels >= MAX_LEVELS) | (levels > np.floor(levels))).any():

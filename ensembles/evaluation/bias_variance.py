@@ -1,4 +1,4 @@
-"""A configuration's error, parted into the variance of its refits and the rest."""
+"""A configuration's error, decomposed into the variance of its refits and the rest."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,7 +19,7 @@ TEST_SHARE = 0.25
 class Decomposition(NamedTuple):
     """`error` is the sum of the next two: a squared error, or the Brier score for classes.
 
-    Refits cannot part the squared bias from the noise of the target.
+    Refits cannot separate the squared bias from the noise of the target.
     """
 
     error: float
@@ -32,9 +32,9 @@ class Decomposition(NamedTuple):
 def bias_variance(
     method: Method, data: Data, n_refits: int = 20, seed: int = 0, run: Run | None = None
 ) -> Decomposition:
-    """Refit `method` on bootstrap samples, and judge the refits on rows that none has seen."""
+    """Refit `method` on bootstrap samples, and test the refits on rows that none has seen."""
     if n_refits < 2:
-        raise ParameterError("A variance takes two refits; raise n_refits.")
+        raise ParameterError("A variance needs two refits; raise n_refits.")
     fold = split(data, TEST_SHARE, seed)
     seeds = np.random.default_rng(seed).integers(2**31, size=n_refits).tolist()
     mean = spread = np.zeros((len(fold.test), max(data.n_classes, 1)))

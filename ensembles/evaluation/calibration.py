@@ -43,11 +43,11 @@ def fit_probability_map(scored: Scored, *, may_change_labels: bool = True) -> Pr
     """
     n_classes, identity = scored.predictions.shape[1], floor_only_map(scored)
     sample = _stratified_sample(scored)
-    best, least_loss = _minimise_log_loss(sample, identity, n_intercepts=0)
+    best, best_loss = _minimise_log_loss(sample, identity, n_intercepts=0)
     if may_change_labels:
         shifted, shifted_loss = _minimise_log_loss(sample, identity, n_intercepts=n_classes)
         by_chance = 2 * (n_classes - 1)  # twice the penalty of Akaike's criterion
-        if least_loss - shifted_loss > max(by_chance, _MIN_INTERCEPT_GAIN * least_loss):
+        if best_loss - shifted_loss > max(by_chance, _MIN_INTERCEPT_GAIN * best_loss):
             return shifted
     return best
 

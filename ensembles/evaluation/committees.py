@@ -1,4 +1,4 @@
-"""Why many members beat one: margins, strength, correlation, and the limit of independence."""
+"""Statistics of a vote: margins, strength, correlation, and the error of independent members."""
 
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ class Strength(NamedTuple):
 
 def margins(scored: Scored) -> Floats:
     """Each row's share of the vote for its true class, less the largest for any other."""
-    rival: Floats = scored.predictions[np.arange(len(scored.y)), _rivals(scored)]
-    return scored.of_true_class() - rival
+    runner_up: Floats = scored.predictions[np.arange(len(scored.y)), _best_wrong_classes(scored)]
+    return scored.of_true_class() - runner_up
 
 
 def forest_strength(out_of_bag: Scored, sample: Scored, votes: Array) -> Strength:
@@ -30,10 +30,12 @@ def forest_strength(out_of_bag: Scored, sample: Scored, votes: Array) -> Strengt
     """
     margin = margins(out_of_bag)
     strength = out_of_bag.mean(margin)
-    judged = (votes >= 0) @ sample.weight
-    right = ((votes == sample.y) @ sample.weight)[judged > 0] / judged[judged > 0]
-    rival = ((votes == _rivals(sample)) @ sample.weight)[judged > 0] / judged[judged > 0]
-    deviations = np.sqrt(np.maximum(right + rival - (right - rival) ** 2, 0))
+    oob_weight = (votes >= 0) @ sample.weight
+    right = ((votes == sample.y) @ sample.weight)[oob_weight > 0] / oob_weight[oob_weight > 0]
+    runner_up = ((votes == _best_wrong_classes(sample)) @ sample.weight)[
+        oob_weight > 0
+    ] / oob_weight[oob_weight > 0]
+    deviations = np.sqrt(np.maximum(right + runner_up - (right - runner_up) ** 2, 0))
     if not deviations.any():
         return Strength(strength, None, None)
     # Few trees add sampling noise to the variance, which could carry the ratio past 1.
@@ -48,20 +50,21 @@ def independent_error(n_members: int, member_error: float) -> float:
     """How often a majority of independent members is wrong. A tie is wrong half of the time."""
     if member_error <= 0 or member_error >= 1:
         return float(member_error >= 1)
+    # The binomial tail by hand, as importing SciPy for it would add 0.2 s to every worker's start.
     wrong = np.arange(n_members + 1)
     log_factorials = np.cumsum(np.log(np.maximum(wrong, 1)))
     log_ways = log_factorials[-1] - log_factorials - log_factorials[::-1]
-    chances = np.exp(
+    probabilities = np.exp(
         log_ways + wrong * np.log(member_error) + wrong[::-1] * np.log1p(-member_error)
     )
-    return min(float(chances @ np.heaviside(2 * wrong - n_members, 0.5)), 1.0)
+    return min(float(probabilities @ np.heaviside(2 * wrong - n_members, 0.5)), 1.0)
 
 
-def _rivals(scored: Scored) -> Ints:
-    """Each row's strongest wrong class."""
+def _best_wrong_classes(scored: Scored) -> Ints:
+    """Each row's most probable wrong class."""
     if scored.predictions.shape[1] == 2:
         return 1 - scored.y
     others = scored.predictions.copy()
     others[np.arange(len(others)), scored.y] = -np.inf
-    rivals: Ints = others.argmax(axis=1)
-    return rivals
+    labels: Ints = others.argmax(axis=1)
+    return labels

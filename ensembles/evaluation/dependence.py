@@ -37,8 +37,8 @@ def partial_dependence(
     rows = sample_rows(data.n_rows, AVERAGED_ROWS)
     X, weight = data.X[rows], data.weight[rows]
     predictions = np.empty((len(grid), max(data.n_classes, 1)))
-    for point, cells in enumerate(grid):
-        X[:, columns] = cells
+    for point, point_values in enumerate(grid):
+        X[:, columns] = point_values
         predictions[point] = np.average(model.predict(X, None, n_threads), axis=0, weights=weight)
     return Dependence(grid, predictions)
 

@@ -1,4 +1,4 @@
-"""What a training shows about its model, worked out while its rows and folds are at hand.
+"""A model's diagnostics, computed during training while its rows and fold models exist.
 
 Each part reads a bounded sample of rows, so that it adds little to the training's time.
 """
@@ -31,7 +31,7 @@ MARGIN_ROWS = 10_000
 MARGIN_BINS = 40
 REPORTED_ROWS = 100_000
 REPORTED_TRAINING_ROWS = 2000
-MOST_PERMUTED_COLUMNS = 200
+MAX_PERMUTED_COLUMNS = 200
 PERMUTED_ROWS = 200, 1000
 PERMUTED_PREDICTIONS = 100_000
 PERMUTED_MEMBERS = 100
@@ -40,7 +40,7 @@ PERMUTED_MEMBERS = 100
 def diagnose(
     method: Method,
     model: Model,
-    own: Data,
+    train_data: Data,
     estimate: Estimate,
     data: Data,
     classes: Labels,
@@ -49,29 +49,31 @@ def diagnose(
 ) -> dict[str, Any]:
     """JSON values, with None for what does not apply. Importances are by column of the matrix.
 
-    The model learned from `own`, and `estimate` speaks of rows of `data`.
+    The model learned from `train_data`, and `estimate` holds rows of `data`.
     """
-    bagged = out_of_bag(model) if rows_are_independent(own) else None
+    bagged = out_of_bag(model) if rows_are_independent(train_data) else None
     objective = method.objective()
     scored = estimate.scored(data, objective)
-    most_rows = REPORTED_TRAINING_ROWS if estimate.source == "training" else REPORTED_ROWS
-    sample = scored.take(sample_rows(len(scored.y), most_rows))
+    max_rows = REPORTED_TRAINING_ROWS if estimate.source == "training" else REPORTED_ROWS
+    sample = scored.take(sample_rows(len(scored.y), max_rows))
     report = evaluate(sample, classes, positive_class=positive_class)
     return {
         "importances": model.importances.tolist() if isinstance(model, TreeEnsemble) else None,
-        "permutation_importances": _permuted(model, estimate, data, objective, n_threads),
-        "margins": _margins(method, model, own, bagged, estimate, data),
+        "permutation_importances": _permutation_importances(
+            model, estimate, data, objective, n_threads
+        ),
+        "margins": _margins(method, model, train_data, bagged, estimate, data),
         "bounds": _bounds(model),
-        "forest": _strength(model, bagged, own),
-        "committee": _committee(method, model, bagged, own),
+        "forest": _strength(model, bagged, train_data),
+        "committee": _committee(method, model, bagged, train_data),
         "code": _code(model),
         "evaluation": {"source": estimate.source, **report},
-        "reference": None if is_exact(model) else _with_nulls(reference_rows(own.X)),
+        "reference": None if is_exact(model) else _with_nulls(reference_rows(train_data.X)),
     }
 
 
-def _with_nulls(cells: Floats) -> Any:
-    return np.ma.masked_array(cells, ~np.isfinite(cells)).tolist()
+def _with_nulls(values: Floats) -> Any:
+    return np.ma.masked_array(values, ~np.isfinite(values)).tolist()
 
 
 def _last(model: Model, name: str) -> float | None:
@@ -83,10 +85,10 @@ def _is_discrete_adaboost(method: Method) -> bool:
     return isinstance(method, AdaBoostClassification) and method.variant == "discrete"
 
 
-def _permuted(
+def _permutation_importances(
     model: Model, estimate: Estimate, data: Data, objective: Objective, n_threads: int
 ) -> Any:
-    if estimate.source == "training" or data.n_features > MOST_PERMUTED_COLUMNS:
+    if estimate.source == "training" or data.n_features > MAX_PERMUTED_COLUMNS:
         return None
     n_rows = int(
         np.clip(PERMUTED_PREDICTIONS // data.n_features // model.n_outputs, *PERMUTED_ROWS)
@@ -109,19 +111,24 @@ def _permuted(
 
 
 def _margins(
-    method: Method, model: Model, own: Data, bagged: Estimate | None, estimate: Estimate, data: Data
+    method: Method,
+    model: Model,
+    train_data: Data,
+    bagged: Estimate | None,
+    estimate: Estimate,
+    data: Data,
 ) -> dict[str, Any] | None:
     """Of AdaBoost's vote on its training rows, of out-of-bag votes, or else of probabilities."""
     if not model.n_classes:
         return None
     if _is_discrete_adaboost(method) and isinstance(model, Ensemble):
-        rows = sample_rows(own.n_rows, MARGIN_ROWS)
-        shares = model.sums(own.X[rows], 0, model.n_rounds).T / model.votes.sum()
+        rows = sample_rows(train_data.n_rows, MARGIN_ROWS)
+        shares = model.sums(train_data.X[rows], 0, model.n_rounds).T / model.votes.sum()
         if model.n_classes == 2:
             shares = np.hstack([1 - shares, 1 + shares]) / 2
-        estimate, data = Estimate("training", rows, shares), own
+        estimate, data = Estimate("training", rows, shares), train_data
     elif bagged:
-        estimate, data = bagged, own
+        estimate, data = bagged, train_data
     sample = sample_rows(len(estimate.rows), MARGIN_ROWS)
     scored = estimate.scored(data).take(sample)
     margin = margins(scored).clip(-1, 1)
@@ -151,38 +158,38 @@ def _bounds(model: Model) -> dict[str, float | None] | None:
     }
 
 
-def _strength(model: Model, bagged: Estimate | None, own: Data) -> dict[str, Any] | None:
+def _strength(model: Model, bagged: Estimate | None, train_data: Data) -> dict[str, Any] | None:
     if not (model.n_classes and bagged and isinstance(model, Ensemble) and model.out_of_bag):
         return None
     predictions, sample, votes = model.out_of_bag
-    is_judged = (votes >= 0).any(axis=0)
-    sampled = Scored(own.y, predictions, own.weight).take(sample[is_judged])
-    return forest_strength(bagged.scored(own), sampled, votes[:, is_judged])._asdict()
+    has_votes = (votes >= 0).any(axis=0)
+    sampled = Scored(train_data.y, predictions, train_data.weight).take(sample[has_votes])
+    return forest_strength(bagged.scored(train_data), sampled, votes[:, has_votes])._asdict()
 
 
 def _committee(
-    method: Method, model: Model, bagged: Estimate | None, own: Data
+    method: Method, model: Model, bagged: Estimate | None, train_data: Data
 ) -> dict[str, Any] | None:
-    """The ensemble beside its members, where each of those is a whole predictor."""
+    """The ensemble's error and its members', where each member predicts the target."""
     if bagged:
-        whole: float | None = error(bagged.scored(method.with_class_weights(own)))
+        ensemble_error: float | None = error(bagged.scored(method.with_class_weights(train_data)))
     elif isinstance(method, VotingRegression) or _is_discrete_adaboost(method):
-        whole = _last(model, "train_error")
+        ensemble_error = _last(model, "train_error")
     else:
         return None
     errors, votes = model.history["error"], model.history["alpha"]
     known = ~np.isnan(errors)
     if model.n_classes:
-        typical = float(errors[known].mean())
-        independent = independent_error(model.n_rounds, typical)
+        member_error = float(errors[known].mean())
+        independent = independent_error(model.n_rounds, member_error)
     else:
-        typical = root_mean_square(errors[known], votes[known])
-        independent = typical / model.n_rounds**0.5
+        member_error = root_mean_square(errors[known], votes[known])
+        independent = member_error / model.n_rounds**0.5
     return {
         "source": "out_of_bag" if bagged else "training",
         "n_members": model.n_rounds,
-        "error": whole,
-        "mean_member_error": typical,
+        "error": ensemble_error,
+        "mean_member_error": member_error,
         "independent_error": independent,
     }
 

@@ -1,7 +1,7 @@
 """Permutation importance: how much worse unseen rows are predicted once a feature is shuffled.
 
-It is the rise in the RMSE, or for classes in the Brier score, which unlike accuracy notices a rare
-class and unlike log loss is not ruled by one confident mistake.
+It is the rise in the regression loss, or for classes in the Brier score, which unlike accuracy
+notices a rare class and unlike log loss is not dominated by one confident mistake.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,17 +21,17 @@ from ensembles.objective import MEAN, Objective
 # From versions of the same rows [version, row, column] to predictions [version, row, output].
 Predictor: TypeAlias = Callable[[Floats], Floats]
 
-CELLS_AT_ONCE = 4_000_000
+VALUES_PER_BATCH = 4_000_000
 
 
 def permutation_importance(
     predict: Predictor, X: Floats, y: Array, weight: Floats, objective: Objective = MEAN
 ) -> Floats:
-    """One value a column."""
+    """One value for each column."""
     columns = np.arange(X.shape[1])
     shuffled = X[np.random.default_rng(0).permutation(len(X))]
     versions = np.arange(-1, len(columns))  # the first shuffles nothing
-    n_batches = min(len(versions), -(-len(versions) * X.size // CELLS_AT_ONCE))
+    n_batches = min(len(versions), -(-len(versions) * X.size // VALUES_PER_BATCH))
     losses = np.array(
         [
             _measure(Scored(y, predictions, weight, objective))
@@ -62,9 +62,11 @@ def by_fold_models(fold_models: Sequence[FoldModel], rows: Ints, n_threads: int)
 
     def predict(versions: Floats) -> Floats:
         predictions = np.empty((*versions.shape[:2], fold_models[0].model.n_outputs))
-        for judge in fold_models:
-            if (own := np.isin(rows, judge.rows)).any():
-                predictions[:, own] = by_model(judge.model, None, n_threads)(versions[:, own])
+        for fold_model in fold_models:
+            if (is_held_out := np.isin(rows, fold_model.rows)).any():
+                predictions[:, is_held_out] = by_model(fold_model.model, None, n_threads)(
+                    versions[:, is_held_out]
+                )
         return predictions
 
     return predict
@@ -77,8 +79,8 @@ def by_members(model: Ensemble, is_out: Bools) -> Predictor:
     def predict(versions: Floats) -> Floats:
         predictions = np.zeros((*versions.shape[:2], model.n_outputs))
         members = islice(model.each_member(versions.reshape(-1, model.n_features)), len(shares))
-        for share, said in zip(shares, members, strict=True):
-            predictions += said.reshape(predictions.shape) * share[:, None]
+        for share, predicted in zip(shares, members, strict=True):
+            predictions += predicted.reshape(predictions.shape) * share[:, None]
         return predictions
 
     return predict

@@ -21,7 +21,7 @@ def size_over_limit(method: Method, data: Data, limit: int) -> int | None:
     skipped where even the largest possible trees would fit.
     """
     forests = _forests(method, data)
-    if sum(_upper_bound(forest, rules, data) for forest, rules in forests) <= limit:
+    if sum(_upper_bound(forest, tree_params, data) for forest, tree_params in forests) <= limit:
         return None
     size = sum(forest.n_estimators * _first_tree_bytes(forest, data) for forest, _ in forests)
     return size if size > 1.05 * limit else None  # later trees may be a little smaller
@@ -31,16 +31,18 @@ def _forests(method: Method, data: Data) -> list[tuple[BaseBagging, TreeParams]]
     """The method if it bags trees, or else those members of a vote or a stack that do."""
     if isinstance(method, HeterogeneousEnsemble):
         return [found for _, one in method.named_members(data) for found in _forests(one, data)]
-    if isinstance(method, BaseBagging) and isinstance(rules := method.learner(data), TreeParams):
-        return [(method, rules)]
+    if isinstance(method, BaseBagging) and isinstance(
+        tree_params := method.learner(data), TreeParams
+    ):
+        return [(method, tree_params)]
     return []
 
 
-def _upper_bound(forest: BaseBagging, rules: TreeParams, data: Data) -> float:
+def _upper_bound(forest: BaseBagging, tree_params: TreeParams, data: Data) -> float:
     n_rows = data.n_rows * (_DISTINCT_SHARE if forest.bootstrap else 1)
-    by_depth = 2 ** min(rules.max_depth or 32, 32)
-    n_leaves = min(n_rows / rules.min_rows, rules.max_leaves or n_rows, by_depth)
-    leaf_bytes = _BYTES_PER_LEAF + 8 * max(data.n_classes, 1) + 16 * rules.n_combined
+    by_depth = 2 ** min(tree_params.max_depth or 32, 32)
+    n_leaves = min(n_rows / tree_params.min_rows, tree_params.max_leaves or n_rows, by_depth)
+    leaf_bytes = _BYTES_PER_LEAF + 8 * max(data.n_classes, 1) + 16 * tree_params.n_combined
     return forest.n_estimators * n_leaves * leaf_bytes
 
 

@@ -1,4 +1,4 @@
-"""From an algorithm's name and parameters to a model with an honest estimate of its quality."""
+"""Training an algorithm by name, with an estimate of the model's quality on new rows."""
 
 import secrets
 import time
@@ -45,7 +45,7 @@ FINAL_FIT_SHARE = 0.3  # of the progress, where folds are trained too
 
 _TOO_FEW_ROWS = (
     "No rows could be set aside to test the model, so the metrics come from its training rows and "
-    "flatter it; add rows for an honest estimate."
+    "are too optimistic; add rows for a reliable estimate."
 )
 
 
@@ -59,7 +59,7 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    """All but the model is JSON. `algorithm` and `params` make the same model again."""
+    """All but the model and its map is JSON. `algorithm` and `params` make the same model again."""
 
     model: Model
     algorithm: str
@@ -122,13 +122,13 @@ def train(
     """
     run = run or Run()
     plan = prepare(algorithm, params, data, validation, classes)
-    own = data.take(plan.held_out.train) if plan.held_out else data
+    train_data = data.take(plan.held_out.train) if plan.held_out else data
     leaderboard, warnings = None, []
     if plan.method is None:
         started = time.monotonic()
-        choice = search.choose(plan.params, own, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
+        choice = search.choose(plan.params, train_data, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
         algorithm, leaderboard, warnings = choice.algorithm, choice.leaderboard, choice.warnings
-        fit = _fit_after(choice.validated, own, run)
+        fit = _fit_after(choice.validated, train_data, run)
         warnings += search.overrun_warnings(plan.params, time.monotonic() - started)
         if validation != "auto":
             fit = fit._replace(estimate=None)
@@ -137,11 +137,13 @@ def train(
         fit = fit if "confidence" in params else _with_confidence(fit, data)
         warnings = _stopping_warnings(params, fit.method)
     else:
-        fit = _Fit(plan.method, plan.method.train(own, run), None)
+        fit = _Fit(plan.method, plan.method.train(train_data, run), None)
 
     method, model, estimate = fit
     if plan.held_out:
-        estimate = Estimate.by([FoldModel(model, plan.held_out.test)], "holdout", data, run)
+        estimate = Estimate.from_fold_models(
+            [FoldModel(model, plan.held_out.test)], "holdout", data, run
+        )
     if estimate is None:
         estimate = on_training_rows(model, data, run)
         warnings += [_TOO_FEW_ROWS] if validation == "auto" else []
@@ -160,7 +162,7 @@ def train(
         },
         warnings=warnings + estimate.warnings,
         diagnostics=diagnose(
-            method, model, own, calibrated, data, classes, positive_class, run.n_threads
+            method, model, train_data, calibrated, data, classes, positive_class, run.n_threads
         ),
         leaderboard=leaderboard,
         probability_map=probability_map,
@@ -190,7 +192,7 @@ def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> 
 
 
 def _fit_and_estimate(method: Method, data: Data, run: Run) -> _Fit:
-    """A model of every row, judged by its own out-of-bag votes or by its like on folds."""
+    """A model of every row, with an estimate from its out-of-bag votes or from folds."""
     if isinstance(method, BaseBagging) and method.bootstrap and rows_are_independent(data):
         model = method.train(data, run)
         return _Fit(method, model, out_of_bag(model))

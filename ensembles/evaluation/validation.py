@@ -1,4 +1,4 @@
-"""Predictions for rows that the predicting model has not seen, and how each kind is made."""
+"""Predictions for held-out rows: out of bag, by cross-validation, or from one holdout set."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -23,13 +23,13 @@ from ensembles.run import Run
 
 Source: TypeAlias = Literal["out_of_bag", "cross_validation", "holdout", "training"]
 
-LEAST_ROWS = 10
-TEN_FOLD_CELLS = 30_000
-MOST_FOLDED_ROWS = 10_000
-HELD_SHARE = 0.2
-MOST_HELD_ROWS = 50_000
-LEAST_STOPPED_ROWS = 50
-MOST_STOPPED_ROUNDS = 1000
+MIN_ROWS = 10
+MAX_TEN_FOLD_VALUES = 30_000
+MAX_CROSS_VALIDATED_ROWS = 10_000
+HOLDOUT_SHARE = 0.2
+MAX_HOLDOUT_ROWS = 50_000
+MIN_EARLY_STOPPING_ROWS = 50
+MAX_EARLY_STOPPING_ROUNDS = 1000
 STOPPING_WINDOWS = 3
 QUANTILE_PATIENCE = 50
 
@@ -47,7 +47,7 @@ class FoldModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """Predictions for some `rows` of a table, and any models but the final one that made them."""
+    """Predictions for some `rows` of a table, and the fold models that made them, if any."""
 
     source: Source
     rows: Ints
@@ -56,14 +56,16 @@ class Estimate:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def by(
+    def from_fold_models(
         cls, fold_models: Sequence[FoldModel], source: Source, data: Data, run: Run
     ) -> "Estimate":
-        said = [model.predict(data.X[rows], None, run.n_threads) for model, rows in fold_models]
+        predicted = [
+            model.predict(data.X[rows], None, run.n_threads) for model, rows in fold_models
+        ]
         return cls(
             source,
             np.concatenate([rows for _, rows in fold_models]),
-            np.concatenate(said),
+            np.concatenate(predicted),
             fold_models,
         )
 
@@ -71,7 +73,7 @@ class Estimate:
         return Scored(data.y[self.rows], self.predictions, data.weight[self.rows], objective)
 
     def units(self, data: Data) -> Ints:
-        """Each row's group, or the row itself: what may not both choose and judge."""
+        """Each row's group, or the row itself. A further split must keep these whole."""
         return self.rows if data.group is None else data.group[self.rows]
 
 
@@ -83,7 +85,7 @@ class Validated(NamedTuple):
 
 
 def with_deadline(deadline: float, run: Run) -> Run:
-    """A run that raises `OutOfTimeError` from a time of day on, which other machines share."""
+    """A run that raises `OutOfTimeError` once `time.time()` passes `deadline`."""
 
     def checkpoint() -> None:
         run.checkpoint()
@@ -113,15 +115,17 @@ def out_of_bag(model: Model) -> Estimate | None:
 
 
 def with_early_stopping(method: Boosting, params: Mapping[str, Any], data: Data) -> Boosting:
-    """Turn early stopping on, with rounds to spare, except where `params` say otherwise."""
+    """Turn early stopping on, with a high limit on rounds, except where `params` say otherwise."""
     plan = (
-        plan_stopping_folds(data, method.random_state) if data.n_rows >= LEAST_STOPPED_ROWS else []
+        plan_stopping_folds(data, method.random_state)
+        if data.n_rows >= MIN_EARLY_STOPPING_ROWS
+        else []
     )
-    # With two groups or times, a fold's training rows cannot be parted again.
+    # With two groups or times, a fold's training rows cannot be split again.
     can_stop = bool(plan and try_split(data.take(plan[0].train), method.validation_fraction, 0))
     if not params.get("early_stopping", can_stop):
         return method
-    defaults = {"n_estimators": MOST_STOPPED_ROUNDS}
+    defaults = {"n_estimators": MAX_EARLY_STOPPING_ROUNDS}
     if method.objective().quantile is not None:
         # Few rows lie beyond a quantile, so its loss can stall for long and then fall again.
         defaults["n_iter_no_change"] = QUANTILE_PATIENCE
@@ -129,14 +133,14 @@ def with_early_stopping(method: Boosting, params: Mapping[str, Any], data: Data)
     return replace(method, early_stopping=True, **unset)
 
 
-def plan_folds(data: Data, seed: int | None, most_folds: int = 10) -> list[Fold]:
-    """Many folds for a small table, one for a large one, and none where nothing can be judged."""
-    if data.n_rows < LEAST_ROWS:
+def plan_folds(data: Data, seed: int | None, max_folds: int = 10) -> list[Fold]:
+    """Many folds for a small table, one for a large one, and none where rows are too few."""
+    if data.n_rows < MIN_ROWS:
         return []
-    if data.n_rows <= MOST_FOLDED_ROWS:
-        is_tiny = data.n_rows * data.n_features <= TEN_FOLD_CELLS
-        return folds(data, min(10 if is_tiny else 5, most_folds), seed)
-    fold = try_split(data, min(HELD_SHARE, MOST_HELD_ROWS / data.n_rows), seed)
+    if data.n_rows <= MAX_CROSS_VALIDATED_ROWS:
+        is_tiny = data.n_rows * data.n_features <= MAX_TEN_FOLD_VALUES
+        return folds(data, min(10 if is_tiny else 5, max_folds), seed)
+    fold = try_split(data, min(HOLDOUT_SHARE, MAX_HOLDOUT_ROWS / data.n_rows), seed)
     return [fold] if fold else []
 
 
@@ -145,10 +149,10 @@ def plan_stopping_folds(data: Data, seed: int | None) -> list[Fold]:
 
     In a single window, a shift in the target's level can stop boosting after a few rounds.
     """
-    if data.time is None or data.n_rows <= MOST_FOLDED_ROWS:
+    if data.time is None or data.n_rows <= MAX_CROSS_VALIDATED_ROWS:
         return plan_folds(data, seed)
     return [
-        Fold(train, test[sample_rows(len(test), MOST_HELD_ROWS // STOPPING_WINDOWS)])
+        Fold(train, test[sample_rows(len(test), MAX_HOLDOUT_ROWS // STOPPING_WINDOWS)])
         for train, test in folds(data, STOPPING_WINDOWS, seed)
     ]
 
@@ -169,7 +173,7 @@ def cross_validate(
     fold_models = [FoldModel(model, fold.test) for model, fold in pairs if model is not None]
     if not fold_models:
         return Validated(method, None)
-    estimate = Estimate.by(
+    estimate = Estimate.from_fold_models(
         fold_models, "cross_validation" if len(plan) > 1 else "holdout", data, run
     )
     if len(fold_models) < len(plan):
@@ -193,9 +197,9 @@ def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> Model
 def _with_fixed_rounds(
     method: Boosting, fold_models: list[FoldModel], plan: list[Fold], data: Data
 ) -> Boosting:
-    """The folds' median number of rounds, raised a little as more rows bear more of them."""
+    """The folds' median number of rounds, raised a little since more rows support more rounds."""
     n_fitted = np.mean([len(fold.train) for fold in plan]) * (1 - method.validation_fraction)
-    rounds = np.median([judge.model.n_rounds for judge in fold_models]) * np.sqrt(
+    rounds = np.median([fold_model.model.n_rounds for fold_model in fold_models]) * np.sqrt(
         data.n_rows / n_fitted
     )
     return replace(

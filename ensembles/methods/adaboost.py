@@ -35,7 +35,7 @@ from ensembles.run import Run
 
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
 _TINY = 1e-50
-_LARGEST_EXPONENT = 100.0
+_MAX_EXPONENT = 100.0
 _HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds score
 
 
@@ -43,11 +43,11 @@ _HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds scor
 class AdaBoostClassification(AdaBoost, ClassificationTreeMethod):
     variant: Annotated[
         Literal["discrete", "real", "logit"],
-        Field(description="Members vote for a class, give log-odds, or fit the logistic loss."),
+        Field(description="SAMME (discrete), SAMME.R (real) or LogitBoost (logit)."),
     ] = "discrete"
     confidence: Annotated[
         float,
-        Field(gt=0, le=1, description="A factor on the scores; under 1 softens the probabilities."),
+        Field(gt=0, le=1, description="A factor on the scores; under 1 makes them less confident."),
     ] = 1.0
 
     def default_depth(self, data: Data) -> int:
@@ -93,8 +93,8 @@ class _Booster(ReweightingBooster):
         self._squared_edges = 0.0
         self._validation: tuple[LogLoss, Floats] | None = None
 
-    def error_of(self, answers: MemberOutputs) -> float:
-        return answers.error(self.data, self.weight, cut=0.0)
+    def error_of(self, outputs: MemberOutputs) -> float:
+        return outputs.error(self.data, self.weight, threshold=0.0)
 
     def reset(self) -> None:
         self.weight = self.data.weight / self.data.weight.sum()
@@ -108,12 +108,12 @@ class _Booster(ReweightingBooster):
                 return None
             raise _no_better_than_chance(trial.error)
         vote = self._vote(trial.error)
-        trial.answers.add_to(self._sums, vote)
-        self._reweigh(trial.answers, vote)
+        trial.outputs.add_to(self._sums, vote)
+        self._reweigh(trial.outputs, vote)
         train_error, margin = error_and_margin(self._sums, data, data.weight)
         self.members.append(trial.member)
         self.votes.append(vote)
-        self._factors.append(_tempering(margin, data))
+        self._factors.append(_margin_limit_factor(margin, data))
         entries = {
             "error": trial.error,
             "alpha": vote / 2 if self._is_discrete else vote,
@@ -124,17 +124,17 @@ class _Booster(ReweightingBooster):
         self.is_finished = trial.error == 0 or self._method.is_good_enough(entries)
         return entries
 
-    def _reweigh(self, answers: MemberOutputs, vote: float) -> None:
+    def _reweigh(self, outputs: MemberOutputs, vote: float) -> None:
         """Multiply each weight by exp(-what the member gave the row's own class).
 
         The least factor is made 1 and the weights are rescaled only when they must be, so the rows
         that a stump got right keep their weights exactly; see `amend_class_stats`.
         """
-        exponents = -vote * (answers.values * _HALVES if self._width == 1 else answers.values)
-        shift = max(exponents.min(), exponents.max() - _LARGEST_EXPONENT)
+        exponents = -vote * (outputs.values * _HALVES if self._width == 1 else outputs.values)
+        shift = max(exponents.min(), exponents.max() - _MAX_EXPONENT)
         factors = np.exp(exponents - shift)
         before, after, n_tiny = _multiply_weights(
-            self.weight, factors, answers.value_index, self.data.y
+            self.weight, factors, outputs.value_index, self.data.y
         )
         self._log_normalisers += shift + math.log(after / before)
         if n_tiny or after * _TINY > 1:  # products would overflow, or forget how small one was
@@ -160,8 +160,8 @@ class _Booster(ReweightingBooster):
         if self._validation is None:
             self._validation = LogLoss(validation), np.zeros((self._width, validation.n_rows))
         loss, sums = self._validation
-        self.learner.answer(self.members[-1], validation).add_to(sums, self.votes[-1])
-        return error_and_margin(sums, validation, validation.weight).error, loss.measure(
+        self.learner.outputs_for(self.members[-1], validation).add_to(sums, self.votes[-1])
+        return error_and_margin(sums, validation, validation.weight).error, loss.evaluate(
             sums * self._factors[-1]
         )
 
@@ -179,7 +179,7 @@ class _Booster(ReweightingBooster):
 
 
 class _LogitLoss(LogLoss):
-    def start(self) -> Floats:
+    def initial_scores(self) -> Floats:
         return np.zeros(self.width)
 
 
@@ -199,7 +199,9 @@ class _LogitBooster(NewtonBooster):
         entries["error"] = error_and_margin(self.scores - before, data, weight).error
         if len(self.factors) == 1 and entries["error"] >= 1 - 1 / data.n_classes - _PERFECT_ERROR:
             raise _no_better_than_chance(entries["error"])
-        self.factors[-1] = _tempering(error_and_margin(self.scores, data, data.weight).margin, data)
+        self.factors[-1] = _margin_limit_factor(
+            error_and_margin(self.scores, data, data.weight).margin, data
+        )
         self.is_finished = self._method.is_good_enough(entries)
         return entries
 
@@ -229,18 +231,18 @@ def _multiply(
     return before, after, n_tiny
 
 
-def _tempering(margin: float, data: Data) -> float:
-    """The factor on the scores that makes their probabilities believable.
+def _margin_limit_factor(margin: float, data: Data) -> float:
+    """The factor on the scores that limits their mean margin to log N.
 
-    Boosting pushes the scores of rows that it separates without end, but N rows cannot support
-    odds much above N to 1. So the mean lead of the true class is held to log N.
+    On separable rows the margins grow without bound, but N rows cannot support odds much above
+    N to 1.
     """
-    most = math.log(data.n_rows + 1)
-    return most / margin if margin > most else 1.0
+    limit = math.log(data.n_rows + 1)
+    return limit / margin if margin > limit else 1.0
 
 
 def _no_better_than_chance(error: float) -> TrainingError:
     return TrainingError(
         f"AdaBoost's first member is no better than chance (error {error:.3g}); "
-        "use deeper trees by raising max_depth, or columns that say more about the target."
+        "use deeper trees by raising max_depth, or add more informative columns."
     )

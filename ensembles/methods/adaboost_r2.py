@@ -27,26 +27,26 @@ from ensembles.run import Run
 _DEPTH = 10
 _PERFECT_LOSS = 1e-10
 # A running median holds every round's value for every row, so errors are taken on a sample.
-_JUDGED_ROWS = 2000
-_JUDGED_VALUES = 400_000
-_MOST_ROUNDS = 10_000
+_MAX_ERROR_ROWS = 2000
+_MAX_ERROR_VALUES = 400_000
+_MAX_ROUNDS = 10_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaBoostRegression(AdaBoost):
     loss: Annotated[
         Literal["linear", "square", "exponential"],
-        Field(description="How a row's share of the largest residual becomes its loss."),
+        Field(description="A row's loss, from its residual divided by the largest one."),
     ] = "linear"
 
     def default_depth(self, data: Data) -> int:
         return _DEPTH
 
     def resolve(self, data: Data) -> Self:
-        if self.n_estimators > _MOST_ROUNDS:
+        if self.n_estimators > _MAX_ROUNDS:
             raise ParameterError(
-                f"n_estimators can be at most {_MOST_ROUNDS:,} for AdaBoost regression, whose "
-                "median takes every round's answer; lower it."
+                f"n_estimators can be at most {_MAX_ROUNDS:,} for AdaBoost regression, whose "
+                "median needs every round's prediction; lower it."
             )
         return super().resolve(data)
 
@@ -66,8 +66,8 @@ class AdaBoostRegression(AdaBoost):
         scored = rows if is_recorded else ALL
         logs, y = np.log(data.weight[scored]), data.target[scored]
         members = model.each_member(data.X[scored], first)
-        for index, said in zip(range(first, rounds), members, strict=False):
-            residuals = np.abs(said[:, 0] - y)
+        for index, predicted in zip(range(first, rounds), members, strict=False):
+            residuals = np.abs(predicted[:, 0] - y)
             largest = history["max_residual"][index] if is_recorded else residuals.max()
             logs += model.votes[index] * self.losses(residuals, largest)
         if not is_recorded:
@@ -80,12 +80,12 @@ class _RunningError:
     """The RMSE of the weighted median so far, on evenly spaced rows."""
 
     def __init__(self, data: Data, n_rounds: int) -> None:
-        n_rows = min(_JUDGED_ROWS, max(_JUDGED_VALUES // n_rounds, _JUDGED_ROWS // 10))
+        n_rows = min(_MAX_ERROR_ROWS, max(_MAX_ERROR_VALUES // n_rounds, _MAX_ERROR_ROWS // 10))
         self._rows = np.arange(0, data.n_rows, -(-data.n_rows // n_rows))
         self._data, self._medians = data.take(self._rows), RunningMedians(len(self._rows))
 
-    def add(self, answers: MemberOutputs, vote: float) -> float:
-        medians = self._medians.add(answers.values[answers.value_index[self._rows], 0], vote)
+    def add(self, outputs: MemberOutputs, vote: float) -> float:
+        medians = self._medians.add(outputs.values[outputs.value_index[self._rows], 0], vote)
         return error_and_margin(medians[None], self._data, self._data.weight).error
 
 
@@ -100,8 +100,8 @@ class _Booster(ReweightingBooster):
         self._logs = np.log(self.data.weight)
         self.weight = weights_from_logs(self._logs)
 
-    def error_of(self, answers: MemberOutputs) -> float:
-        residuals = np.abs(answers.values[:, 0].take(answers.value_index) - self.data.target)
+    def error_of(self, outputs: MemberOutputs) -> float:
+        residuals = np.abs(outputs.values[:, 0].take(outputs.value_index) - self.data.target)
         self._max_residual = float(residuals.max())
         self._losses = self._method.losses(residuals, self._max_residual)
         return float((self.weight * self._losses).sum())
@@ -110,7 +110,7 @@ class _Booster(ReweightingBooster):
         trial = self.try_member(seed, chance=0.5)
         if not trial.is_useful and self.members:
             return None
-        # A first member is kept however poor: unlike a guess at a class, it is still an estimate.
+        # A poor first member is kept, since it still estimates the target.
         vote = self._vote(trial.error) if trial.is_useful else 1.0
         self._logs += vote * self._losses
         self.weight = weights_from_logs(self._logs)
@@ -119,7 +119,7 @@ class _Booster(ReweightingBooster):
         entries = {
             "error": trial.error,
             "alpha": vote,
-            "train_error": self._train_error.add(trial.answers, vote),
+            "train_error": self._train_error.add(trial.outputs, vote),
             "reset": float(trial.was_reset),
             "max_residual": self._max_residual,
             "log_weight_sum": float(self._logs.max() - math.log(self.weight.max())),
@@ -137,7 +137,7 @@ class _Booster(ReweightingBooster):
             validation, self._method.n_estimators
         )
         error = self._validation_error.add(
-            self.learner.answer(self.members[-1], validation), self.votes[-1]
+            self.learner.outputs_for(self.members[-1], validation), self.votes[-1]
         )
         return error, error**2
 

@@ -1,4 +1,4 @@
-"""Bagging (Breiman 1996): each member learns from its own sample, and all votes count alike."""
+"""Bagging (Breiman 1996): each member learns from its own sample, and all votes are equal."""
 
 import threading
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ensembles.arrays import ALL, Array, Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import NEstimators, to_history
-from ensembles.methods.shared.base_learners import FittedMember, Learner, new_learner
+from ensembles.methods.shared.base_learners import BaseLearner, FittedMember, new_learner
 from ensembles.methods.shared.out_of_bag import OutOfBagScores
 from ensembles.methods.shared.thinning import Thinning, thinning_threshold
 from ensembles.methods.shared.training_scores import MemberOutputs
@@ -30,9 +30,9 @@ from ensembles.run import Run
 from ensembles.trees.params import TreeParams
 from ensembles.trees.sampling import bootstrap
 
-# Members go to a thread or a worker in batches, which share the cost of handing over.
+# Members go to a thread or a worker in batches, to spread the overhead of each task.
 _ROWS_PER_BATCH = 3_000_000
-_LEAST_BATCHES = 10
+_MIN_BATCHES = 10
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -45,7 +45,7 @@ class BaseBagging(TreeMethod):
     ] = True
     max_samples: Annotated[
         Count | Share | None,
-        Field(description="The draws per member: a count or a share; null is one per row."),
+        Field(description="Rows drawn per member: a count or a share; null is the table's size."),
     ] = None
 
     def resolve(self, data: Data) -> Self:
@@ -58,7 +58,7 @@ class BaseBagging(TreeMethod):
         return super().resolve(data)
 
     def tree_params(self, data: Data) -> TreeParams:
-        # Small nodes tie often. Ties that always fell to one column would make the trees alike.
+        # Splits of small nodes often tie. Always taking the first would correlate the trees.
         return replace(super().tree_params(data), shuffle=self.bootstrap)
 
     def vote_transform(self) -> VoteTransform:
@@ -72,11 +72,11 @@ class BaseBagging(TreeMethod):
         # Recorded with each round, so that its row weights can be replayed.
         recorded = {} if threshold is None else {"thinning_threshold": threshold}
         shared = _Shared(self, data, threshold)
-        spread = replace(run, n_threads=1) if data.is_tiny else run
-        for batch in spread.map(_fit_batch, shared, self._batches(data)):
-            for member, answers, times_drawn in batch:
+        batch_run = replace(run, n_threads=1) if data.is_tiny else run
+        for batch in batch_run.map(_fit_batch, shared, self._batches(data)):
+            for member, outputs, times_drawn in batch:
                 members.append(member)
-                rounds.append(votes.count(answers, times_drawn) | recorded)
+                rounds.append(votes.count(outputs, times_drawn) | recorded)
                 run.finish_round(rounds[-1], len(rounds) / self.n_estimators)
         return learner.assemble(
             members,
@@ -100,8 +100,8 @@ class BaseBagging(TreeMethod):
         """How often a member draws each row, and the row's weight times that."""
         if not self.bootstrap:
             return np.ones(data.n_rows, np.uint8), data.weight
-        asked = self.max_samples or 1.0
-        n_draws = asked if isinstance(asked, int) else max(1, round(asked * data.n_rows))
+        size = self.max_samples or 1.0
+        n_draws = size if isinstance(size, int) else max(1, round(size * data.n_rows))
         if thinning is None:
             return self.draw_rows(data.weight, n_draws, seed)
         n_draws = min(round(n_draws / thinning.share_kept), data.n_rows)
@@ -109,42 +109,47 @@ class BaseBagging(TreeMethod):
         return times_drawn, thinning.apply(weight, seed)
 
     def draw_rows(self, weight: Floats, n_draws: int, seed: int) -> tuple[Array, Floats]:
+        """`sample` before any thinning."""
         return bootstrap(weight, n_draws, seed)
 
     def _batches(self, data: Data) -> list[list[int]]:
         seeds = self.seeds(self.n_estimators)
-        size = max(1, min(_ROWS_PER_BATCH // data.n_rows, len(seeds) // _LEAST_BATCHES))
+        size = max(1, min(_ROWS_PER_BATCH // data.n_rows, len(seeds) // _MIN_BATCHES))
         return [seeds[start : start + size] for start in range(0, len(seeds), size)]
 
 
-class _Fitted(NamedTuple):
+class _MemberResult(NamedTuple):
     member: FittedMember
-    answers: MemberOutputs
+    outputs: MemberOutputs
     times_drawn: Array
 
 
 class _Shared:
-    """What the batches of one training share. A learner's memory serves one batch after another."""
+    """What the batches of one training share. Each thread reuses one learner and its buffers."""
 
     def __init__(self, method: BaseBagging, data: Data, threshold: float | None) -> None:
         self.method, self.data, self.threshold = method, data, threshold
         self.thinning = None if threshold is None else Thinning.at(threshold, data)
-        self.own = threading.local()
+        self.per_thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shared, (self.method, self.data, self.threshold)
 
 
-def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_Fitted]:
+def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_MemberResult]:
     method, data = shared.method, shared.data
-    if not hasattr(shared.own, "learner"):
-        shared.own.learner = new_learner(data, method.vote_transform(), run, method.learner(data))
-    learner: Learner = shared.own.learner
+    if not hasattr(shared.per_thread, "learner"):
+        shared.per_thread.learner = new_learner(
+            data, method.vote_transform(), run, method.learner(data)
+        )
+    learner: BaseLearner = shared.per_thread.learner
     fitted = []
     for seed in seeds:
         run.checkpoint()
         times_drawn, weight = method.sample(data, seed, shared.thinning)
-        fitted.append(_Fitted(*learner.fit(weight, seed, sampled=method.bootstrap), times_drawn))
+        fitted.append(
+            _MemberResult(*learner.fit(weight, seed, sampled=method.bootstrap), times_drawn)
+        )
     return fitted
 
 

@@ -15,7 +15,9 @@ from ensembles.model.base import Model
 from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
-NEstimators = Annotated[int, Field(ge=1, description="The most rounds, one member each.")]
+NEstimators = Annotated[
+    int, Field(ge=1, description="The maximum number of rounds, each of which adds a member.")
+]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -36,14 +38,14 @@ class Method(ABC):
 
     @abstractmethod
     def train(self, data: Data, run: Run) -> Model:
-        """Learn from `data` exactly as the settled parameters say."""
+        """Learn from `data` with exactly these parameters, which `resolve` has filled in."""
 
     def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats | None:
-        """Replay those rows' shares of all the weight, as they stood after so many rounds."""
+        """Those rows' shares of the total weight after `rounds` rounds, by replaying them."""
         return None
 
     def with_class_weights(self, data: Data) -> Data:
-        """The rows under the weights that the parameters give them."""
+        """The same rows, with `class_weight` multiplied into their weights."""
         return data
 
     def submethods(self) -> list["Method"]:
@@ -73,7 +75,7 @@ class Method(ABC):
 class Classification(Method):
     class_weight: Annotated[
         Literal["balanced"] | dict[int, float] | None,
-        Field(description="A factor on the weights of each class, or equal totals for all."),
+        Field(description="A factor on each class's row weights, or balanced for equal totals."),
     ] = None
 
     def with_class_weights(self, data: Data) -> Data:

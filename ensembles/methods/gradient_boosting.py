@@ -20,7 +20,7 @@ from ensembles.run import Run
 from ensembles.trees.params import TreeParams
 
 _LEAF_ROWS = 20
-_LEAST_HESSIAN = 1e-3
+_MIN_HESSIAN = 1e-3
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -29,15 +29,13 @@ class GradientBoosting(Boosting, TreeMethod):
     max_leaf_nodes: MaxLeafNodes = 31
     min_samples_leaf: Annotated[
         Count | Literal["auto"],
-        Field(
-            description="The fewest rows in a leaf; auto is 20, or a twentieth of a small table."
-        ),
+        Field(description="The minimum rows in a leaf; auto is 20, or 5% of a small table."),
     ] = "auto"  # type: ignore[assignment]
     subsample: Annotated[
-        float, Field(gt=0, le=1, description="The chance of each row to be in a round's sample.")
+        float, Field(gt=0, le=1, description="Each row's probability of being in a round's sample.")
     ] = 1.0
     l2_regularization: Annotated[
-        float, Field(ge=0, le=1e12, description="The penalty on a leaf's squared value.")
+        float, Field(ge=0, le=1e12, description="The L2 penalty on leaf values.")
     ] = 0.25
 
     @abstractmethod
@@ -54,13 +52,13 @@ class GradientBoosting(Boosting, TreeMethod):
         return replace(
             super().tree_params(data),
             l2=self.l2_regularization * unit,
-            min_hessian=_LEAST_HESSIAN * unit if data.n_classes else 0.0,
+            min_hessian=_MIN_HESSIAN * unit if data.n_classes else 0.0,
             level_smoothing=10.0,
         )
 
     def booster(self, data: Data, run: Run) -> Booster:
-        rules, loss = self.tree_params(data), self.loss_on(data)
-        return NewtonBooster(data, run, rules, loss, self.learning_rate, self.subsample)
+        tree_params, loss = self.tree_params(data), self.loss_on(data)
+        return NewtonBooster(data, run, tree_params, loss, self.learning_rate, self.subsample)
 
     def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
         weights = self.loss_on(data).row_weights(model.sums(data.X, 0, rounds))
@@ -71,7 +69,7 @@ class GradientBoosting(Boosting, TreeMethod):
 class GradientBoostingClassification(Classification, GradientBoosting):
     loss: Annotated[
         Literal["log_loss", "exponential"],
-        Field(description="What the rounds reduce. The exponential loss takes two classes."),
+        Field(description="The loss to minimise. The exponential loss needs two classes."),
     ] = "log_loss"
 
     def resolve(self, data: Data) -> Self:
@@ -97,18 +95,20 @@ _REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
 class GradientBoostingRegression(GradientBoosting):
     loss: Annotated[
         Literal["squared_error", "absolute_error", "huber", "quantile"],
-        Field(description="What the rounds reduce."),
+        Field(description="The loss to minimise."),
     ] = "squared_error"
     alpha: Annotated[
         float,
-        Field(gt=0, lt=1, description="The quantile to predict, or where Huber's loss bends."),
+        Field(gt=0, lt=1, description="The quantile to predict, or that of Huber's threshold."),
     ] = 0.9
 
     def resolve(self, data: Data) -> Self:
         if self.loss not in ("huber", "quantile"):
             require_defaults(self, ["alpha"], f"loss {self.loss!r}")
         if self.learning_rate >= 2:
-            raise ParameterError("learning_rate must be under 2 in regression, or the error grows.")
+            raise ParameterError(
+                "learning_rate must be under 2 in regression, or training diverges."
+            )
         return super().resolve(data)
 
     def objective(self) -> Objective:

@@ -1,4 +1,4 @@
-"""Logistic and ridge regression on standardised numbers, with one flag a level and one for gaps."""
+"""Logistic and ridge regression on standardised numbers, one-hot levels and missing indicators."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -10,12 +10,17 @@ from ensembles.arrays import Ints
 from ensembles.data import Data
 from ensembles.imports import import_lock
 from ensembles.methods.base import Classification
-from ensembles.methods.shared.additive import AdditiveMethod, level_terms, standardised, varies
+from ensembles.methods.shared.additive import (
+    AdditiveMethod,
+    level_terms,
+    standardised,
+    varying_columns,
+)
 from ensembles.methods.shared.blas import one_blas_thread
 from ensembles.model.additive import SLOPE, Additive, TermLayout
 
-# Flags make the matrix sparse once they outnumber the numbers by this many.
-DENSE_FLAGS = 32
+# The matrix is sparse once indicator columns outnumber numeric ones by this many.
+MAX_DENSE_INDICATORS = 32
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -24,7 +29,7 @@ class LinearClassification(AdditiveMethod, Classification):
         1.0
     )
     max_iter: Annotated[
-        int, Field(ge=1, le=100_000, description="The most steps of the solver.")
+        int, Field(ge=1, le=100_000, description="The solver's maximum number of iterations.")
     ] = 500
 
     def needs_calibration(self) -> bool:
@@ -72,24 +77,24 @@ def _design(data: Data, layout: TermLayout) -> tuple[Any, Ints]:
         from scipy import sparse
 
     starts = layout.starts
-    numbers = varies(data.X)
+    numbers = varying_columns(data.X)
     numbers = numbers[~data.categorical[numbers]]
     values = standardised(data.X, layout)[:, numbers]
     values[np.isnan(values)] = 0.0
-    rows, flagged = _flags(data, starts)
+    rows, row_terms = _indicators(data, starts)
     if not len(rows):
         return values, starts[numbers] + SLOPE
-    flag_terms = np.flatnonzero(np.bincount(flagged))
-    places = rows, np.searchsorted(flag_terms, flagged)
-    flags = sparse.coo_array((np.ones(len(rows)), places), (data.n_rows, len(flag_terms)))
-    if len(flag_terms) > len(numbers) + DENSE_FLAGS:
-        matrix = sparse.hstack([values, flags], format="csr")
+    indicator_terms = np.flatnonzero(np.bincount(row_terms))
+    places = rows, np.searchsorted(indicator_terms, row_terms)
+    indicators = sparse.coo_array((np.ones(len(rows)), places), (data.n_rows, len(indicator_terms)))
+    if len(indicator_terms) > len(numbers) + MAX_DENSE_INDICATORS:
+        matrix = sparse.hstack([values, indicators], format="csr")
     else:
-        matrix = np.hstack([values, flags.toarray()])
-    return matrix, np.concatenate([starts[numbers] + SLOPE, flag_terms])
+        matrix = np.hstack([values, indicators.toarray()])
+    return matrix, np.concatenate([starts[numbers] + SLOPE, indicator_terms])
 
 
-def _flags(data: Data, starts: Ints) -> tuple[Ints, Ints]:
-    """The row and the term of each cell that is a gap or a level."""
+def _indicators(data: Data, starts: Ints) -> tuple[Ints, Ints]:
+    """The row and the term of each value that is missing or is a level."""
     rows, columns = np.nonzero(np.isnan(data.X) | data.categorical)
     return rows, starts[columns] + level_terms(data.X[rows, columns])

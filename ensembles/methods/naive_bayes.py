@@ -1,6 +1,6 @@
 """Naive Bayes: within a class, each number is normal and each column is independent of the rest.
 
-Whether a cell is a gap is evidence too, in the columns that have gaps in training.
+Whether a value is missing is evidence too, in the columns that have missing values in training.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,12 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.imports import import_lock
 from ensembles.methods.base import Classification
-from ensembles.methods.shared.additive import AdditiveMethod, level_terms, standardised, varies
+from ensembles.methods.shared.additive import (
+    AdditiveMethod,
+    level_terms,
+    standardised,
+    varying_columns,
+)
 from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
 
 
@@ -28,21 +33,21 @@ class NaiveBayes(AdditiveMethod, Classification):
     ] = 1e-9
 
     def _fill(self, model: Additive, data: Data) -> None:
-        starts, gaps = model.layout.starts, np.isnan(data.X)
-        has_gaps = np.asarray(gaps.any(axis=0))
-        for column in np.flatnonzero(data.categorical | has_gaps):
+        starts, missing = model.layout.starts, np.isnan(data.X)
+        has_missing = np.asarray(missing.any(axis=0))
+        for column in np.flatnonzero(data.categorical | has_missing):
             if data.categorical[column]:
                 self._count(model.terms[starts[column] :], level_terms(data.X[:, column]), data)
             else:
                 shares = np.zeros((2, data.n_classes))
-                self._count(shares, (~gaps[:, column]).astype(np.int64), data)
+                self._count(shares, (~missing[:, column]).astype(np.int64), data)
                 model.intercept += shares[1]
                 model.terms[starts[column] + MISSING] = shares[0] - shares[1]
-        numbers = varies(data.X)
+        numbers = varying_columns(data.X)
         numbers = numbers[~data.categorical[numbers]]
         values = standardised(data.X, model.layout)
-        # scikit-learn takes no gaps, so each column that has some is fitted alone.
-        for columns in (numbers[~has_gaps[numbers]], *numbers[has_gaps[numbers], None]):
+        # scikit-learn takes no missing values, so each column that has some is fitted alone.
+        for columns in (numbers[~has_missing[numbers]], *numbers[has_missing[numbers], None]):
             if len(columns):
                 self._add_normals(model, starts[columns], values[:, columns], data)
 

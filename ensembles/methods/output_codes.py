@@ -21,7 +21,7 @@ from ensembles.model.output_codes import IGNORED, Decoding, OutputCodeModel
 from ensembles.run import Run
 
 EXHAUSTIVE_BY_DEFAULT = 7  # classes
-MOST_EXHAUSTIVE = 11  # classes
+MAX_EXHAUSTIVE = 11  # classes
 MAX_COLUMNS = 5_000
 
 Bits = list[list[Annotated[int, Field(ge=0, le=1)]]]
@@ -55,7 +55,7 @@ class OutputCodes(Classification):
             code = "exhaustive" if small else "random"
         if code == "random" and n_columns is None:
             n_columns = min(
-                math.ceil(10 * math.log2(n_classes)), code_matrices.most_columns(n_classes)
+                math.ceil(10 * math.log2(n_classes)), code_matrices.max_columns(n_classes)
             )
         learner = resolve_member(self._learner(data), data.relabel(data.y % 2, 2), "estimator")
         method = replace(super().resolve(data), code=code, n_columns=n_columns, estimator=learner)
@@ -74,11 +74,11 @@ class OutputCodes(Classification):
         )
         distances = np.zeros((data.n_classes, data.n_rows))
         rounds, failures = [], []
-        learned = run.map(_learn_column, (self._learner(data), data), list(code.T))
-        for column, (member, answer, error, failure) in enumerate(learned):
+        results = run.map(_fit_column, (self._learner(data), data), list(code.T))
+        for column, (member, predictions, error, failure) in enumerate(results):
             model.members += (member,)
             failures.append(failure)
-            distances += model.distances(answer, column)
+            distances += model.distances(predictions, column)
             errors = {
                 "error": error,
                 "train_error": error_and_margin(-distances, data, data.weight).error,
@@ -93,8 +93,8 @@ class OutputCodes(Classification):
     def _learner(self, data: Data) -> Method:
         if self.estimator is not None:
             return self.estimator
-        # Half of many classes against the other half takes trees as deep as the classes do, and
-        # the many columns make up for fewer rounds in each.
+        # Separating half of many classes from the rest needs trees as deep as the multiclass
+        # problem does. The many columns make up for fewer rounds in each.
         rounds = max(50, 400 // data.n_classes)
         boost = AdaBoostClassification(n_estimators=rounds, random_state=self.random_state)
         return boost.resolve(data)
@@ -102,9 +102,9 @@ class OutputCodes(Classification):
     def _check_code(self, n_classes: int) -> None:
         if self.n_columns is not None and self.code != "random":
             raise ParameterError('n_columns applies to code "random" alone; leave one of them out.')
-        if self.code == "exhaustive" and n_classes > MOST_EXHAUSTIVE:
+        if self.code == "exhaustive" and n_classes > MAX_EXHAUSTIVE:
             raise ParameterError(
-                f'code "exhaustive" takes at most {MOST_EXHAUSTIVE} classes and there are '
+                f'code "exhaustive" takes at most {MAX_EXHAUSTIVE} classes and there are '
                 f'{n_classes}; use code "random".'
             )
         length = self.n_columns
@@ -112,8 +112,8 @@ class OutputCodes(Classification):
             length = code_matrices.own_code(self.code, n_classes).shape[1]
         elif self.code == "one_vs_one":
             length = math.comb(n_classes, 2)
-        fewest = code_matrices.fewest_columns(n_classes)
-        most = min(code_matrices.most_columns(n_classes), MAX_COLUMNS)
+        fewest = code_matrices.min_columns(n_classes)
+        most = min(code_matrices.max_columns(n_classes), MAX_COLUMNS)
         if length is not None and not fewest <= length <= most:
             name = "code" if self.n_columns is None else "n_columns"
             raise ParameterError(
@@ -133,10 +133,10 @@ class OutputCodes(Classification):
         )(n_classes)
 
 
-def _learn_column(
+def _fit_column(
     shared: tuple[Method, Data], bits: Array, run: Run
 ) -> tuple[Model, Floats, float, str | None]:
-    """A column's member, its answer for every row, its error, and why it abstains, if it does."""
+    """A column's member, its predictions for all rows, its error, and why it failed, if it did."""
     learner, data = shared
     labels = bits[data.y].astype(np.int64)
     rows = np.flatnonzero(labels != IGNORED)
@@ -144,12 +144,12 @@ def _learn_column(
         if not len(rows):
             raise TrainingError("Its classes have no rows.")
         binary = (data if len(rows) == data.n_rows else data.take(rows)).relabel(labels[rows], 2)
-        member, answer = fit_member(binary, learner, run)
+        member, predictions = fit_member(binary, learner, run)
     except TrainingError as failure:
-        # The other columns make up for one that says nothing.
+        # The other columns make up for one that abstains.
         member = Additive.constant(data.n_features, 2, np.zeros(2))
         return member, member.predict(data.X), 0.5, str(failure)
-    error = error_of(answer, binary)
+    error = error_of(predictions, binary)
     if len(rows) < data.n_rows:
-        answer = member.predict(data.X, None, run.n_threads)
-    return member, answer, error, None
+        predictions = member.predict(data.X, None, run.n_threads)
+    return member, predictions, error, None

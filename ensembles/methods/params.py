@@ -30,7 +30,7 @@ Labels = Sequence[Any] | None
 
 
 class MemberSpec(BaseModel):
-    """A learner inside another."""
+    """A member of an ensemble: any algorithm, with its parameters."""
 
     model_config = _STRICT
     algorithm: str = Field(json_schema_extra={"enum": list(ALGORITHMS)})
@@ -181,7 +181,7 @@ def _describe_fault(error: ValidationError, params: Mapping[str, Any]) -> str:
         wanted = f"it should be {one if name in ONE_MEMBER else f'1 to {MAX_MEMBERS} of {one}'}"
     else:
         own = [problem for problem in problems if problem["loc"][0] == name]
-        # Where the value has the type of one form, the other forms are beside the point.
+        # Where the value has the type of one form, the other forms are irrelevant.
         close = [problem for problem in own if not problem["type"].endswith("_type")]
         forms = dict.fromkeys(problem["msg"] for problem in close or own)
         wanted = ", or ".join(form.removeprefix("Input should be ") for form in forms)
@@ -195,7 +195,7 @@ def _by_index(weights: Mapping[Any, float], classes: Labels) -> dict[int, float]
         indices = [int(key) for key in weights if re.fullmatch(r"[0-9]{1,5}", str(key))]
         classes = range(max(indices, default=0) + 1)
     places: dict[Any, int] = {}
-    for reading in (_as_float, str, _spell):  # where two readings clash, the later one holds
+    for reading in (_as_float, str, _spell):  # where two spellings clash, the later one wins
         places |= {reading(label): index for index, label in enumerate(classes)}
     places |= {label: index for index, label in enumerate(classes)}
     for key in weights:

@@ -1,4 +1,4 @@
-"""Random forests (Breiman 2001): bagged trees that also choose their splits partly by chance."""
+"""Random forests (Breiman 2001): bagged trees whose split candidates are random."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
@@ -18,7 +18,7 @@ _SPLITTERS = {
     "top_k": structures.TOP_K,
     "extra": structures.EXTRA,
 }
-_MOST_COMBINATIONS = 10_000
+_MAX_COMBINATIONS = 10_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -26,47 +26,51 @@ class RandomForest(BaseBagging):
     splitter: Annotated[
         Literal["inputs", "combinations", "top_k", "extra"],
         Field(
-            description="A node's candidates: random columns, random combinations of columns, "
+            description="Split candidates: random columns, random combinations of columns, "
             "the best splits of all columns, or one random threshold per random column."
         ),
     ] = "inputs"
     n_combined: Annotated[
-        int, Field(ge=1, le=100, description="The columns in each combination.")
+        int, Field(ge=1, le=100, description="The number of columns in each linear combination.")
     ] = 3
     top_k: Annotated[
         int, Field(ge=1, le=1000, description="How many of the best splits one is drawn from.")
     ] = 20
 
     def resolve(self, data: Data) -> Self:
-        own = {"combinations": "n_combined", "top_k": "top_k"}.get(self.splitter)
-        unused = [name for name in ("n_combined", "top_k") if name != own]
+        used = {"combinations": "n_combined", "top_k": "top_k"}.get(self.splitter)
+        unused = [name for name in ("n_combined", "top_k") if name != used]
         if self.splitter == "top_k":
             unused.append("max_features")
         require_defaults(self, unused, f"splitter {self.splitter!r}")
-        n_numbers = int((~data.categorical).sum())
+        n_numeric = int((~data.categorical).sum())
         if self.splitter == "combinations" and self.n_combined > max(
-            n_numbers, RandomForest.n_combined
+            n_numeric, RandomForest.n_combined
         ):
             raise ParameterError(
-                f"n_combined is {self.n_combined}, but there are {n_numbers} number columns; "
+                f"n_combined is {self.n_combined}, but there are {n_numeric} numeric columns; "
                 "lower it."
             )
         return super().resolve(data)
 
     def tree_params(self, data: Data) -> TreeParams:
-        rules = replace(super().tree_params(data), splitter=_SPLITTERS[self.splitter], shuffle=True)
+        tree_params = replace(
+            super().tree_params(data), splitter=_SPLITTERS[self.splitter], shuffle=True
+        )
         if self.splitter == "top_k":
-            return replace(rules, top_k=self.top_k, n_candidates=None)
+            return replace(tree_params, top_k=self.top_k, n_candidates=None)
         if self.splitter == "combinations":
-            return replace(rules, n_combined=min(self.n_combined, int((~data.categorical).sum())))
-        return rules
+            return replace(
+                tree_params, n_combined=min(self.n_combined, int((~data.categorical).sum()))
+            )
+        return tree_params
 
     def _count_candidates(self, n_columns: int) -> int:
         asked = self.max_features
         if self.splitter != "combinations" or not isinstance(asked, int):
             return super()._count_candidates(n_columns)
-        if asked > _MOST_COMBINATIONS:
-            raise ParameterError(f"max_features can be at most {_MOST_COMBINATIONS:,}; lower it.")
+        if asked > _MAX_COMBINATIONS:
+            raise ParameterError(f"max_features can be at most {_MAX_COMBINATIONS:,}; lower it.")
         return asked  # there may be more combinations than columns
 
 

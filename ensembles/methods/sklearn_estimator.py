@@ -1,4 +1,4 @@
-"""Any scikit-learn estimator as a learner. It lives in memory or in a pickle, never in a file."""
+"""Any scikit-learn estimator as a learner. It can be pickled, but no model file holds it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from ensembles.model.links import softmax
 from ensembles.parts import Parts
 from ensembles.run import Run
 
-_MOST_REPEATS = 4  # of a row, on average
+_MAX_REPEATS = 4  # of a row, on average
 NO_FILE = "A model file cannot hold a scikit-learn estimator; pickle the fitted estimator instead."
 
 
@@ -38,11 +38,11 @@ class SklearnModel(Model):
         if not self.n_classes:
             return np.asarray(self.estimator.predict(table), np.float64).reshape(-1, 1)
         probabilities = np.zeros((len(X), self.n_classes))
-        probabilities[:, self.estimator.classes_] = self._beliefs(table)
+        probabilities[:, self.estimator.classes_] = self._probabilities(table)
         return probabilities
 
-    def _beliefs(self, table: Any) -> Any:
-        """Its probabilities for the classes that it saw; failing those, its scores or its vote."""
+    def _probabilities(self, table: Any) -> Any:
+        """Probabilities of the classes that it saw, from its scores or labels if it has none."""
         estimator, classes = self.estimator, self.estimator.classes_
         if hasattr(estimator, "predict_proba"):
             return estimator.predict_proba(table)
@@ -100,7 +100,7 @@ class SklearnMethod(Method):
 
 def _rows_by_weight(weight: Floats, random: np.random.Generator) -> Ints:
     """Rows in proportion to their weights: exactly for a bootstrap's counts, else drawn."""
-    if weight.mean() <= _MOST_REPEATS * weight.min():
+    if weight.mean() <= _MAX_REPEATS * weight.min():
         counts = weight / weight.min()
         if np.allclose(counts, counts.round()):
             return np.repeat(np.arange(len(weight)), counts.round().astype(np.int64))

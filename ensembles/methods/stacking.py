@@ -1,6 +1,6 @@
 """Stacked generalisation (Wolpert 1992).
 
-The final estimator learns only from answers that members gave for rows they had not seen. The
+The final estimator learns only from the members' out-of-fold predictions. The
 folds keep groups whole and test on later times, so neither can leak into it.
 """
 
@@ -25,8 +25,8 @@ from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
 
-class _Learned(NamedTuple):
-    """A member trained on every row, its answers for them, and those of its folds' refits."""
+class _StackMember(NamedTuple):
+    """A member trained on every row, with its in-sample and out-of-fold predictions."""
 
     model: Model
     in_sample: Floats
@@ -37,10 +37,11 @@ class _Learned(NamedTuple):
 class StackingRegression(HeterogeneousEnsemble):
     final_estimator: Annotated[
         Method | None,
-        Field(description="Learns from the members' out-of-fold answers; linear by default."),
+        Field(description="Learns from the out-of-fold predictions; linear by default."),
     ] = field(default=None, kw_only=False)
     cv: Annotated[
-        int | Callable[[Data], list[Fold]], Field(description="The folds that give those answers.")
+        int | Callable[[Data], list[Fold]],
+        Field(description="The number of folds for those predictions."),
     ] = 5
     passthrough: Annotated[
         bool, Field(description="Whether the final estimator sees the table's columns too.")
@@ -60,26 +61,26 @@ class StackingRegression(HeterogeneousEnsemble):
     def train(self, data: Data, run: Run) -> Stack:
         data = self.with_class_weights(data)
         names, methods = zip(*self.named_members(data), strict=True)
-        parts, inputs = self._folds(data), self._inputs(data)
-        tested = self._tested(parts)
-        learned = _learn_members(methods, data, parts, run.stage(0.0, 0.9))
+        cv_folds, inputs = self._folds(data), self._inputs(data)
+        tested = self._tested(cv_folds)
+        members = _fit_members(methods, data, cv_folds, run.stage(0.0, 0.9))
         model = Stack(
             n_features=data.n_features,
             n_classes=data.n_classes,
             names=names,
-            members=tuple(member.model for member in learned),
+            members=tuple(member.model for member in members),
             finals=(),
             inputs=inputs,
         )
-        shared = self._final(data), data, tested, inputs, [one.out_of_fold for one in learned]
-        judged, rounds = data.take(tested), []
-        for count, final in enumerate(run.map(_learn_final, shared, range(1, len(names) + 1)), 1):
+        shared = self._final(data), data, tested, inputs, [one.out_of_fold for one in members]
+        tested_data, rounds = data.take(tested), []
+        for count, final in enumerate(run.map(_fit_final, shared, range(1, len(names) + 1)), 1):
             model.finals += (final,)
-            so_far = model.combine(data.X, [member.in_sample for member in learned[:count]])
-            error = error_of(learned[count - 1].out_of_fold[tested], judged)
+            fitted = model.combine(data.X, [member.in_sample for member in members[:count]])
+            error = error_of(members[count - 1].out_of_fold[tested], tested_data)
             done = 0.9 + 0.1 * count / len(names)
-            rounds.append(record_round(run, done, error=error, train_error=error_of(so_far, data)))
-        model.history, model.fitted = to_history(rounds), so_far
+            rounds.append(record_round(run, done, error=error, train_error=error_of(fitted, data)))
+        model.history, model.fitted = to_history(rounds), fitted
         return model
 
     def objective(self) -> Objective:
@@ -97,17 +98,17 @@ class StackingRegression(HeterogeneousEnsemble):
         return Inputs(len(self.named_members(data)), data.n_classes, n_passed)
 
     def _folds(self, data: Data) -> list[Fold]:
-        parts = self.cv(data) if callable(self.cv) else folds(data, self.cv, self.random_state)
-        if parts:
-            return parts
+        cv_folds = self.cv(data) if callable(self.cv) else folds(data, self.cv, self.random_state)
+        if cv_folds:
+            return cv_folds
         raise ParameterError(
             "Stacking cannot make its cv folds from one sample, group or time; add rows, or use "
             "voting."
         )
 
     @staticmethod
-    def _tested(parts: list[Fold]) -> Ints:
-        return np.flatnonzero(np.bincount(np.concatenate([fold.test for fold in parts])))
+    def _tested(cv_folds: list[Fold]) -> Ints:
+        return np.flatnonzero(np.bincount(np.concatenate([fold.test for fold in cv_folds])))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -115,48 +116,52 @@ class StackingClassification(StackingRegression, Classification):
     pass
 
 
-def _learn_members(
-    methods: Sequence[Method], data: Data, parts: list[Fold], run: Run
-) -> list[_Learned]:
-    jobs = [(member, fold) for member in range(len(methods)) for fold in (*range(len(parts)), None)]
-    results = run.map(_learn_part, (methods, data, parts), jobs)
-    learned: list[_Learned] = []
+def _fit_members(
+    methods: Sequence[Method], data: Data, cv_folds: list[Fold], run: Run
+) -> list[_StackMember]:
+    jobs = [
+        (member, fold) for member in range(len(methods)) for fold in (*range(len(cv_folds)), None)
+    ]
+    results = run.map(_fit_one, (methods, data, cv_folds), jobs)
+    members: list[_StackMember] = []
     out_of_fold = np.full((len(methods), data.n_rows, max(data.n_classes, 1)), np.nan)
-    for done, ((member, fold), (model, answers)) in enumerate(zip(jobs, results, strict=True), 1):
+    for done, ((member, fold), (model, predictions)) in enumerate(
+        zip(jobs, results, strict=True), 1
+    ):
         if fold is None:
-            learned.append(_Learned(model, answers, out_of_fold[member]))
+            members.append(_StackMember(model, predictions, out_of_fold[member]))
         else:
-            out_of_fold[member, parts[fold].test] = answers
+            out_of_fold[member, cv_folds[fold].test] = predictions
         run.checkpoint()
         run.on_progress(done / len(jobs))
-    return learned
+    return members
 
 
-def _learn_part(
+def _fit_one(
     shared: tuple[Sequence[Method], Data, list[Fold]], job: tuple[int, int | None], run: Run
 ) -> tuple[Any, Floats]:
-    """A member on every row and its answers, or just its answers for one fold."""
-    methods, data, parts = shared
+    """A member trained on every row with its predictions, or only one fold's predictions."""
+    methods, data, cv_folds = shared
     member, fold = job
     if fold is None:
         return fit_member(data, methods[member], run)
-    model = methods[member].train(data.take(parts[fold].train), run)
-    return None, model.predict(data.X[parts[fold].test], None, run.n_threads)
+    model = methods[member].train(data.take(cv_folds[fold].train), run)
+    return None, model.predict(data.X[cv_folds[fold].test], None, run.n_threads)
 
 
-def _learn_final(
+def _fit_final(
     shared: tuple[Method, Data, Ints, Inputs, list[Floats]], count: int, run: Run
 ) -> Model:
-    final, data, tested, inputs, answers = shared
-    return fit_member(_final_data(data, tested, inputs, answers[:count]), final, run)[0]
+    final, data, tested, inputs, predictions = shared
+    return fit_member(_final_data(data, tested, inputs, predictions[:count]), final, run)[0]
 
 
-def _final_data(data: Data, rows: Ints, inputs: Inputs, answers: Sequence[Floats]) -> Data:
+def _final_data(data: Data, rows: Ints, inputs: Inputs, predictions: Sequence[Floats]) -> Data:
     passed = data.X[rows, : inputs.n_passed]
     categorical = np.zeros(inputs.width, np.bool_)
     categorical[inputs.width - inputs.n_passed :] = data.categorical[: inputs.n_passed]
     return Data.of(
-        inputs.of(passed, [answer[rows] for answer in answers]),
+        inputs.of(passed, [one[rows] for one in predictions]),
         data.y[rows],
         data.n_classes,
         categorical,

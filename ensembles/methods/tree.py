@@ -20,15 +20,15 @@ class TreeRegression(SingleTree):
             data, "soft" if data.n_classes else "value", run, self.tree_params(data)
         )
         with learner.threads():
-            member, answers = learner.fit(data.weight, self.seeds(1)[0], sampled=False)
-        error = answers.error(data, data.weight, cut=0.5)
+            member, outputs = learner.fit(data.weight, self.seeds(1)[0], sampled=False)
+        error = outputs.error(data, data.weight, threshold=0.5)
         entries = {"error": error, "alpha": 1.0, "train_error": error}
         run.finish_round(entries, 1.0)
         return learner.assemble(
             [member],
             np.ones(1),
             link="identity",
-            base=np.zeros(answers.values.shape[1]),
+            base=np.zeros(outputs.values.shape[1]),
             factors=np.ones(1),
             history=to_history([entries]),
         )

@@ -1,4 +1,4 @@
-"""Voting: different learners on the same rows, and the weighted mean of what they say."""
+"""Voting: different learners on the same rows, and the weighted mean of their predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from ensembles.run import Run
 class VotingRegression(HeterogeneousEnsemble):
     weights: Annotated[
         list[Annotated[float, Field(ge=1e-9, le=1e9)]] | None,
-        Field(description="Each member's weight in the vote; null counts all alike."),
+        Field(description="Each member's weight in the vote; null is equal weights."),
     ] = None
 
     def vote_transform(self) -> VoteTransform:
@@ -41,13 +41,13 @@ class VotingRegression(HeterogeneousEnsemble):
         """The vote of members that are already trained."""
         names = tuple(name for name, _ in self.named_members(data))
         votes = np.array(self.weights or [1] * len(names), np.float64)
-        adds_up = self.vote_transform() == "log_odds"
+        adds_log_odds = self.vote_transform() == "log_odds"
         return Vote(
             n_features=data.n_features,
             n_classes=data.n_classes,
-            link=log_odds_link(data.n_classes) if adds_up else "identity",
+            link=log_odds_link(data.n_classes) if adds_log_odds else "identity",
             base=np.zeros(score_width(data.n_classes)),
-            factors=(votes.sum() if adds_up else 1) / votes.cumsum(),
+            factors=(votes.sum() if adds_log_odds else 1) / votes.cumsum(),
             members=tuple(members),
             member_votes=votes,
             vote_transform=self.vote_transform(),
@@ -59,14 +59,14 @@ class VotingRegression(HeterogeneousEnsemble):
         methods = [method for _, method in self.named_members(data)]
         model = self.vote_of((), data)
         sums, rounds = np.zeros((len(model.base), data.n_rows)), []
-        for index, (member, answers) in enumerate(run.map(fit_member, data, methods)):
+        for index, (member, predictions) in enumerate(run.map(fit_member, data, methods)):
             model.members += (member,)
             vote = model.votes[index]
-            sums += vote * transform_votes(answers, self.vote_transform()).T
-            model.fitted = so_far = apply_link(
+            sums += vote * transform_votes(predictions, self.vote_transform()).T
+            model.fitted = fitted = apply_link(
                 sums, model.factors[index], model.link, data.n_classes
             )
-            errors = {"error": error_of(answers, data), "train_error": error_of(so_far, data)}
+            errors = {"error": error_of(predictions, data), "train_error": error_of(fitted, data)}
             rounds.append(record_round(run, (index + 1) / len(methods), alpha=vote, **errors))
         model.history = to_history(rounds)
         return model

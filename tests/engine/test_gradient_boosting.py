@@ -41,7 +41,7 @@ def test_pulls_and_hessians_are_the_derivatives_of_the_loss(name, seed, n_rows):
     data = table(seed, n_rows, n_classes)
     loss = kind(data, ALPHA)
     scores = np.random.default_rng(seed).normal(size=(loss.width, n_rows)) * 2
-    assert_close(loss.measure(scores), np.average(of(data.y, scores), weights=data.weight))
+    assert_close(loss.evaluate(scores), np.average(of(data.y, scores), weights=data.weight))
     damping = n_classes / (n_classes - 1) if n_classes > 2 else 1
     for output, nudge in enumerate(np.eye(loss.width)[:, :, None] * 1e-4):
         low, middle, high = (
@@ -58,9 +58,18 @@ def test_pulls_and_hessians_are_the_derivatives_of_the_loss(name, seed, n_rows):
 def test_boosting_starts_from_the_best_constant(name, seed):
     kind, n_classes, of, _ = LOSSES[name]
     data = table(seed, 41, n_classes)
-    start = kind(data, ALPHA).start()
-    nudges = np.vstack([np.zeros(len(start)), np.eye(len(start)), -np.eye(len(start))]) * 1e-3
-    totals = [data.weight @ of(data.y, np.tile((start + n)[:, None], 41)) for n in nudges]
+    initial_scores = kind(data, ALPHA).initial_scores()
+    nudges = (
+        np.vstack(
+            [
+                np.zeros(len(initial_scores)),
+                np.eye(len(initial_scores)),
+                -np.eye(len(initial_scores)),
+            ]
+        )
+        * 1e-3
+    )
+    totals = [data.weight @ of(data.y, np.tile((initial_scores + n)[:, None], 41)) for n in nudges]
     assert np.argmin(totals) == 0
 
 
@@ -70,7 +79,7 @@ def test_hubers_loss_bends_at_the_quantile_of_the_residuals(seed, weighted):
     loss, sizes = losses.Huber(data, ALPHA), np.abs(data.y)
     bend = twins.quantile(sizes, data.weight, ALPHA)
     expected = np.where(sizes <= bend, sizes**2 / 2, bend * (sizes - bend / 2))
-    assert_close(loss.measure(np.zeros((1, 53))), np.average(expected, weights=data.weight))
+    assert_close(loss.evaluate(np.zeros((1, 53))), np.average(expected, weights=data.weight))
     assert_close(loss.negative_gradient[0], data.weight * np.sign(data.y) * np.minimum(sizes, bend))
 
 

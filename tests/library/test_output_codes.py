@@ -33,9 +33,7 @@ def test_the_fixed_codes_have_their_known_distances(n_classes):
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(2, 70), st.integers(0, 60), st.integers(0, 99))
 def test_random_codes_are_well_formed_at_any_length(n_classes, extra, seed):
-    length = min(
-        code_matrices.fewest_columns(n_classes) + extra, code_matrices.most_columns(n_classes)
-    )
+    length = min(code_matrices.min_columns(n_classes) + extra, code_matrices.max_columns(n_classes))
     code = code_matrices.random_code(n_classes, length, seed)
     assert code.shape == (n_classes, length)
     assert_well_formed(code)

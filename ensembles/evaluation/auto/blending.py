@@ -1,7 +1,7 @@
 """Weights for a vote of trials, fitted to their predictions on unseen rows.
 
 Values are averaged. For classes the members' log-odds are added up, and the weights need not sum
-to 1: that lets a blend sharpen a forest's timid probabilities, or temper a booster's bold ones.
+to 1: that lets a blend sharpen an underconfident forest, or soften an overconfident booster.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,18 +17,18 @@ from ensembles.model.links import apply_link, log_odds_link
 from ensembles.model.vote_transforms import transform_votes
 
 # From weights to a loss that is summed over the rows, and its gradient.
-Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+LossAndGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
-MOST_MEMBERS = 5
+MAX_MEMBERS = 5
 MIN_WEIGHT = 0.02
-LEAST_GAIN = 0.002  # of the loss; for less, one model is simpler and quicker to serve
-RIDGE = 4.0  # spreads the weight over like members, where rows are too few to tell them apart
-FITTED_CELLS = 60_000
+MIN_GAIN = 0.002  # of the loss; for less, one model is simpler and quicker to serve
+L2_PENALTY = 4.0  # spreads the weight over like members, where rows are too few to tell them apart
+MAX_FITTED_VALUES = 60_000
 BLOCKS = 5
 
 
 class TrialPool(NamedTuple):
-    """The trials' predictions for the same rows, and time enough to train at least one again."""
+    """The trials' predictions for the same rows, and the time left to refit at least one."""
 
     trials: Sequence[Scored]
     refit_seconds: Floats
@@ -41,14 +41,14 @@ class TrialPool(NamedTuple):
 def blend(pool: TrialPool) -> Floats:
     """A weight for each trial. A 1 among zeros stands for that trial as it is."""
     n_rows, n_outputs = pool.trials[0].predictions.shape
-    pool = pool.take(sample_rows(n_rows, max(FITTED_CELLS // (n_outputs - 1 or 1), 500)))
+    pool = pool.take(sample_rows(n_rows, max(MAX_FITTED_VALUES // (n_outputs - 1 or 1), 500)))
     losses = np.array([loss(trial) for trial in pool.trials])
     losses[pool.refit_seconds > pool.seconds_left] = np.inf
     single: Floats = (np.arange(len(losses)) == losses.argmin()).astype(np.float64)
     if not losses.min():
         return single
     weights = _fit(pool.trials, np.flatnonzero(np.isfinite(losses)))
-    heaviest = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
+    heaviest = np.argsort(-weights, kind="stable")[:MAX_MEMBERS]
     in_time = pool.refit_seconds[heaviest].cumsum() <= pool.seconds_left
     members = heaviest[in_time & (weights[heaviest] > MIN_WEIGHT)]
     if not len(members):
@@ -57,7 +57,7 @@ def blend(pool: TrialPool) -> Floats:
     together = pool.trials[0]._replace(
         predictions=blended([t.predictions for t in pool.trials], weights)
     )
-    return weights if loss(together) < (1 - LEAST_GAIN) * losses.min() else single
+    return weights if loss(together) < (1 - MIN_GAIN) * losses.min() else single
 
 
 def is_single(weights: Floats) -> bool:
@@ -72,8 +72,8 @@ def blended(predictions: Sequence[Floats], weights: Floats) -> Floats:
     if n_outputs == 1:
         return np.asarray(np.average(predictions, axis=0, weights=weights))
     terms = [
-        w * transform_votes(said, "log_odds")
-        for said, w in zip(predictions, weights, strict=True)
+        w * transform_votes(predicted, "log_odds")
+        for predicted, w in zip(predictions, weights, strict=True)
         if w
     ]
     return apply_link(
@@ -102,12 +102,14 @@ def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
         from scipy.optimize import minimize
 
     chosen = [trials[member] for member in members]
-    objective = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)
+    loss_and_gradient = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)
     even = np.full(len(members), 1 / len(members))
 
     def penalised(own: Floats) -> tuple[float, Floats]:
-        value, gradient = objective(own)
-        return value + RIDGE * np.sum((own - even) ** 2), gradient + 2 * RIDGE * (own - even)
+        value, gradient = loss_and_gradient(own)
+        return value + L2_PENALTY * np.sum((own - even) ** 2), gradient + 2 * L2_PENALTY * (
+            own - even
+        )
 
     best = minimize(penalised, even, jac=True, bounds=[(0, None)] * len(even), tol=1e-5).x
     weights = np.zeros(len(trials))
@@ -115,28 +117,30 @@ def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
     return weights
 
 
-def _log_loss(trials: Sequence[Scored]) -> Objective:
+def _log_loss(trials: Sequence[Scored]) -> LossAndGradient:
     y, weight = trials[0].y, trials[0].weight / trials[0].weight.mean()
     n_classes = trials[0].predictions.shape[1]
     terms = np.array([transform_votes(trial.predictions, "log_odds").T for trial in trials])
 
-    def objective(weights: Floats) -> tuple[float, Floats]:
-        said = apply_link(np.tensordot(weights, terms, 1), 1.0, log_odds_link(n_classes), n_classes)
-        value = loss(Scored(y, said, weight)) * len(y)
-        said[np.arange(len(y)), y] -= 1
-        return value, np.tensordot(terms, said.T[-terms.shape[1] :] * weight)
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        predicted = apply_link(
+            np.tensordot(weights, terms, 1), 1.0, log_odds_link(n_classes), n_classes
+        )
+        value = loss(Scored(y, predicted, weight)) * len(y)
+        predicted[np.arange(len(y)), y] -= 1
+        return value, np.tensordot(terms, predicted.T[-terms.shape[1] :] * weight)
 
-    return objective
+    return loss_and_gradient
 
 
-def _squared_error(trials: Sequence[Scored]) -> Objective:
+def _squared_error(trials: Sequence[Scored]) -> LossAndGradient:
     """In units of the best trial's error. The last term only holds the weights' sum away from 0."""
     weight = trials[0].weight
     residuals = np.array([trial.residuals() for trial in trials]) / min(map(loss, trials))
     products = (residuals * (weight / weight.sum())) @ residuals.T
 
-    def objective(weights: Floats) -> tuple[float, Floats]:
-        pulls, excess = products @ weights, weights.sum() - 2
-        return len(weight) * (weights @ pulls + excess**2), 2 * len(weight) * (pulls + excess)
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        slopes, excess = products @ weights, weights.sum() - 2
+        return len(weight) * (weights @ slopes + excess**2), 2 * len(weight) * (slopes + excess)
 
-    return objective
+    return loss_and_gradient

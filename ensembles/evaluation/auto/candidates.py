@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ensembles.data import Data
 
-MOST_LINEAR_CELLS = 5_000_000  # its solver cannot be stopped when time is up
+MAX_LINEAR_CELLS = 5_000_000  # its solver cannot be stopped when time is up
 SMALL_ROWS = 2000
 
 
@@ -19,10 +19,10 @@ class Candidate(NamedTuple):
 def candidates(data: Data) -> list[Candidate]:
     """The first is quick, and is trained whatever the budget."""
     has_numbers = (~data.categorical).sum() > 1
-    suits_linear = data.n_rows * data.n_features * max(data.n_classes, 1) <= MOST_LINEAR_CELLS
+    suits_linear = data.n_rows * data.n_features * max(data.n_classes, 1) <= MAX_LINEAR_CELLS
 
     def boosting(rate: float, leaves: int, columns: float, **params: Any) -> Candidate:
-        # Classes that can be parted gain a little for ever, and many take a tree each.
+        # Separable classes never stop improving, and three or more take a tree each.
         rounds = round((25 if data.n_classes > 2 else 100) / rate)
         stopping = {"n_estimators": rounds, "n_iter_no_change": round(2.5 / rate)}
         shape = {"learning_rate": rate, "max_leaf_nodes": leaves, "max_features": columns}

@@ -93,7 +93,7 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
         return Choice("random_forest", Validated(forest, None), [], [warning])
 
     refit_seconds = np.array([trial.refit_seconds for trial in trials])
-    # Time was set aside for the leader, so a later trial that overran does not cost it its place.
+    # Time was reserved for the best trial, so it stays eligible even if a later one overran.
     seconds_left = max(
         end + params["time_budget"] * SPARE_SHARE / 2 - time.time(),
         min(trials, key=lambda trial: loss(trial.scored)).refit_seconds,
@@ -127,21 +127,21 @@ def _method(candidate: Candidate, params: Mapping[str, Any], data: Data, classes
 def _trials(
     params: Mapping[str, Any], data: Data, plan: list[Fold], end: float, run: Run, classes: Labels
 ) -> list[_Trial]:
-    """The trials that end in time to train both them and the leaders so far on every row."""
-    # A refit has more rows than a fold and so more rounds, and it does not share out as well.
+    """The trials that end in time to train both them and the best so far on every row."""
+    # A refit has more rows than a fold and so more rounds, and it parallelises less well.
     refit_share = 2 / len(plan) if len(plan) > 1 else 1.6
     done: list[_Trial] = []
     listed = candidates(data)
     for index, candidate in enumerate(listed):
         started = time.time()
-        leaders = sorted(done, key=lambda trial: loss(trial.scored))[:LIKELY_MEMBERS]
-        free = end - started - sum(trial.refit_seconds for trial in leaders)
-        if done and free <= 0:
+        best_trials = sorted(done, key=lambda trial: loss(trial.scored))[:LIKELY_MEMBERS]
+        seconds_left = end - started - sum(trial.refit_seconds for trial in best_trials)
+        if done and seconds_left <= 0:
             break
         needs_solver = candidate.algorithm == "linear" and "sklearn.linear_model" not in sys.modules
-        if needs_solver and free < SOLVER_LOAD_SECONDS:
+        if needs_solver and seconds_left < SOLVER_LOAD_SECONDS:
             continue
-        deadline = started + free / max(1 + refit_share, 2) if done else np.inf
+        deadline = started + seconds_left / max(1 + refit_share, 2) if done else np.inf
         method = _method(candidate, params, data, classes)
         stage = run.stage(index / len(listed), (index + 1) / len(listed))
         try:
@@ -179,7 +179,7 @@ def _winner(
     } | ({"voting": "log_odds"} if data.n_classes else {})
     method = cast(VotingRegression, build("voting", data.task, voting, classes))
     fold_models = [
-        FoldModel(method.vote_of([judge.model for judge in fold], data), fold[0].rows)
+        FoldModel(method.vote_of([fold_model.model for fold_model in fold], data), fold[0].rows)
         for fold in zip(*(member.estimate.fold_models for member in members), strict=True)
     ]
     return "voting", method, replace(best.estimate, fold_models=fold_models)

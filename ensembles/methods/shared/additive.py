@@ -19,7 +19,7 @@ class AdditiveMethod(Method):
 
     def train(self, data: Data, run: Run) -> Additive:
         data = self.with_class_weights(data)
-        # Penalties are set against the total weight, of which only the ratios may matter.
+        # Penalties are relative to the total weight, so its scale is fixed here.
         data = replace(data, weight=data.weight / data.weight.mean())
         model = constant_model(data)
         if data.y.min() < data.y.max():
@@ -37,7 +37,7 @@ class AdditiveMethod(Method):
 
 
 def standardised(X: Floats, layout: TermLayout) -> Floats:
-    """The numbers as the model reads them, with NaN for gaps."""
+    """The numbers as the model reads them, with NaN for missing values."""
     with np.errstate(over="ignore"):
         values: Floats = X - layout.centers
         values /= layout.scales
@@ -49,8 +49,8 @@ def level_terms(codes: Floats) -> Ints:
     return np.nan_to_num(codes + 1).astype(np.int64)
 
 
-def varies(X: Floats) -> Ints:
-    """The columns with two different values, gaps aside."""
+def varying_columns(X: Floats) -> Ints:
+    """The columns with at least two different values that are not missing."""
     return np.flatnonzero(np.fmin.reduce(X) < np.fmax.reduce(X))
 
 
@@ -58,7 +58,7 @@ def _layout(data: Data) -> TermLayout:
     highest = np.nan_to_num(np.fmax.reduce(data.X))
     n_levels = np.where(data.categorical, highest + 1, 0).astype(np.int64)
     centers, scales = highest.copy(), np.ones(data.n_features)
-    for column in varies(data.X):
+    for column in varying_columns(data.X):
         if not data.categorical[column]:
             centers[column], scales[column] = _moments(data.X[:, column], data.weight)
     return TermLayout(centers, scales, n_levels)

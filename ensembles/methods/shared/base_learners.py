@@ -1,4 +1,4 @@
-"""The learner of each round, behind one face: our trees, or any other method."""
+"""One interface to the base learner of each round: the tree grower, or any other method."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -26,83 +26,86 @@ from ensembles.trees.params import TreeParams
 
 
 class FittedMember(NamedTuple):
-    learned: Any  # a tree or a model
+    model: Any  # a tree or a model
     importances: Floats | None = None
 
 
-class Learner(ABC):
+class BaseLearner(ABC):
     def __init__(self, data: Data, vote_transform: VoteTransform, run: Run) -> None:
         self.data, self.vote_transform, self.run = data, vote_transform, run
 
     def threads(self) -> AbstractContextManager[None]:
-        """Hold the run's threads ready for all the members, which come one after another."""
+        """Keep the run's threads alive while members are fitted one after another."""
         return nullcontext()
 
     @abstractmethod
     def fit(
         self, weight: Floats, seed: int, *, sampled: bool
     ) -> tuple[FittedMember, MemberOutputs]:
-        """A member, and its answers for all rows. If `sampled`, rows of weight 0 are left out."""
+        """A member, and its outputs for all rows. If `sampled`, rows of weight 0 are left out."""
 
     @abstractmethod
-    def answer(self, member: FittedMember, other: Data) -> MemberOutputs:
-        """The answers for other rows taken from the same table."""
+    def outputs_for(self, member: FittedMember, other: Data) -> MemberOutputs:
+        """The member's outputs for other rows taken from the same table."""
 
     @abstractmethod
     def assemble(self, members: Sequence[FittedMember], votes: Floats, **fields: Any) -> Ensemble:
         """The model of these members. `fields` are those of `Ensemble`."""
 
 
-class TreeLearner(Learner):
+class TreeLearner(BaseLearner):
     def __init__(
-        self, data: Data, vote_transform: VoteTransform, run: Run, rules: TreeParams
+        self, data: Data, vote_transform: VoteTransform, run: Run, tree_params: TreeParams
     ) -> None:
         super().__init__(data, vote_transform, run)
-        # A stump is the one tree that reads no column on its own more than once.
-        self._bins = data.matrix.bins(run.n_threads, by_column=rules.max_depth != 1)
-        self._rules = rules
+        # Only trees deeper than a stump need the column-major copy of the bins.
+        self._bins = data.matrix.bins(run.n_threads, by_column=tree_params.max_depth != 1)
+        self._tree_params = tree_params
         # Pure leaves, which are most of a full tree's, share their class's row of values.
         n_classes = 0 if vote_transform == "value" else data.n_classes
-        self._shared = (
+        self._pure_leaves = (
             transform_votes(np.eye(n_classes), vote_transform) if n_classes else np.empty((0, 1))
         )
         self._n_one_hot = n_classes if n_classes > 2 and vote_transform != "log_odds" else 0
-        self.grower = Grower(self._bins, rules, n_classes, data.X if rules.n_combined else None)
+        self.grower = Grower(
+            self._bins, tree_params, n_classes, data.X if tree_params.n_combined else None
+        )
 
     @contextmanager
     def threads(self) -> Iterator[None]:
         with self.grower.threads(self.run.n_threads):
             yield
-        del self.grower  # its memory can now serve the model
+        del self.grower  # frees its buffers before the model is assembled
 
     def fit(
         self, weight: Floats, seed: int, *, sampled: bool
     ) -> tuple[FittedMember, MemberOutputs]:
         y, sample = self.data.target, weight if sampled else EVERY_ROW
-        if not len(self._shared):
+        if not len(self._pure_leaves):
             return self.finish(self.grower.grow_means(y, weight, sample, seed))
         is_hard = self.vote_transform in ("hard", "sign")
         grown = self.grower.grow_classes(y, weight, sample, seed, hard=is_hard)
         shares = grown.tree.values
         return self.finish(
-            grown, transform_votes(shares, self.vote_transform) if len(shares) else self._shared[:0]
+            grown,
+            transform_votes(shares, self.vote_transform) if len(shares) else self._pure_leaves[:0],
         )
 
     def finish(
         self, grown: GrownTree, values: Floats | None = None
     ) -> tuple[FittedMember, MemberOutputs]:
-        """`values` take the place of the tree's own."""
+        """The member and its outputs. `values`, if given, replace the tree's leaf values."""
         tree = grown.tree if values is None else grown.tree._replace(values=values)
         member = FittedMember(tree, grown.importances)
-        return member, self._answers(member, grown.leaf_index)
+        return member, self._outputs(member, grown.leaf_index)
 
-    def answer(self, member: FittedMember, other: Data) -> MemberOutputs:
-        raw = raw_values(other.X if self._rules.n_combined else None)
-        return self._answers(member, route(member.learned, other.matrix.bins().codes, raw))
+    def outputs_for(self, member: FittedMember, other: Data) -> MemberOutputs:
+        raw = raw_values(other.X if self._tree_params.n_combined else None)
+        return self._outputs(member, route(member.model, other.matrix.bins().codes, raw))
 
-    def _answers(self, member: FittedMember, index: Array) -> MemberOutputs:
-        own = member.learned.values
-        values = np.concatenate([self._shared, own]) if len(self._shared) else own
+    def _outputs(self, member: FittedMember, index: Array) -> MemberOutputs:
+        own = member.model.values
+        values = np.concatenate([self._pure_leaves, own]) if len(self._pure_leaves) else own
         return MemberOutputs(values, index, self._n_one_hot)
 
     def assemble(self, members: Sequence[FittedMember], votes: Floats, **fields: Any) -> Ensemble:
@@ -113,14 +116,14 @@ class TreeLearner(Learner):
             n_features=self.data.n_features,
             n_classes=self.data.n_classes,
             trees=join_trees(
-                [member.learned for member in members], votes, self._shared, self._bins.binning
+                [member.model for member in members], votes, self._pure_leaves, self._bins.binning
             ),
             importances=_shares((gains * votes[:, None]).sum(axis=0)),
             **fields,
         )
 
 
-class MethodLearner(Learner):
+class MethodLearner(BaseLearner):
     def __init__(self, data: Data, vote_transform: VoteTransform, run: Run, method: Method) -> None:
         super().__init__(data, vote_transform, Run(run.n_threads, checkpoint=run.checkpoint))
         self._method = method
@@ -132,10 +135,10 @@ class MethodLearner(Learner):
         own = data.take(np.flatnonzero(weight)) if sampled else data
         model = replace(self._method, random_state=seed).train(own, self.run)
         member = FittedMember(drop_training_outputs(model))
-        return member, self.answer(member, self.data)
+        return member, self.outputs_for(member, self.data)
 
-    def answer(self, member: FittedMember, other: Data) -> MemberOutputs:
-        predictions = member.learned.predict(other.X, n_threads=self.run.n_threads)
+    def outputs_for(self, member: FittedMember, other: Data) -> MemberOutputs:
+        predictions = member.model.predict(other.X, n_threads=self.run.n_threads)
         values = np.ascontiguousarray(transform_votes(predictions, self.vote_transform))
         return MemberOutputs(values, np.arange(other.n_rows, dtype=np.uint32))
 
@@ -143,7 +146,7 @@ class MethodLearner(Learner):
         return Committee(
             n_features=self.data.n_features,
             n_classes=self.data.n_classes,
-            members=tuple(member.learned for member in members),
+            members=tuple(member.model for member in members),
             member_votes=votes,
             vote_transform=self.vote_transform,
             **fields,
@@ -152,7 +155,7 @@ class MethodLearner(Learner):
 
 def new_learner(
     data: Data, vote_transform: VoteTransform, run: Run, kind: TreeParams | Method
-) -> Learner:
+) -> BaseLearner:
     if isinstance(kind, TreeParams):
         return TreeLearner(data, vote_transform, run, kind)
     return MethodLearner(data, vote_transform, run, kind)

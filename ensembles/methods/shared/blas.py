@@ -1,6 +1,6 @@
-"""Holding BLAS to one thread while scikit-learn's solvers run.
+"""Limiting BLAS to one thread while scikit-learn's solvers run.
 
-Their products are too thin to gain from more, BLAS's waiting threads take the cores from the
+Their matrices are too narrow to gain from more, BLAS's waiting threads take the cores from the
 members that train beside them, and the number of threads would change the last bits of a model.
 """
 

@@ -22,7 +22,7 @@ LearningRate = Annotated[
 
 
 class Booster(ABC):
-    """One training in progress."""
+    """The state of one training."""
 
     is_finished = False  # set by a round after which there is nothing more to do
 
@@ -35,7 +35,7 @@ class Booster(ABC):
 
     @abstractmethod
     def score_validation(self, validation: Data) -> tuple[float, float]:
-        """Add the newest round to the scores of unseen rows, and give their error and loss."""
+        """Add the newest round to the validation scores, and return their error and loss."""
 
     @abstractmethod
     def model(self, n_rounds: int) -> Model:
@@ -52,7 +52,7 @@ class Boosting(Method):
         float, Field(gt=0, lt=1, description="The share of rows that early stopping holds out.")
     ] = 0.1
     n_iter_no_change: Annotated[
-        int, Field(ge=1, description="Early stopping ends after so many rounds with no gain.")
+        int, Field(ge=1, description="Early stopping ends after this many rounds without gain.")
     ] = 20
 
     @abstractmethod
@@ -73,8 +73,8 @@ class Boosting(Method):
     def train(self, data: Data, run: Run) -> Model:
         if not self.early_stopping:
             return self._boost(self.with_class_weights(data), None, run)
-        own, held = split(data, self.validation_fraction, self.random_state)
-        model = self.train_with_validation(data.take(own), data.take(held), run)
+        train_rows, validation_rows = split(data, self.validation_fraction, self.random_state)
+        model = self.train_with_validation(data.take(train_rows), data.take(validation_rows), run)
         model.fitted = None  # it would cover only some of the rows
         return model
 
@@ -87,18 +87,18 @@ class Boosting(Method):
             return None
         if not self.early_stopping:
             return self.replay(model, self.with_class_weights(data), rounds, rows)
-        own = split(data, self.validation_fraction, self.random_state).train
-        wanted = np.flatnonzero(np.isin(own, np.arange(data.n_rows)[rows]))
+        train_rows = split(data, self.validation_fraction, self.random_state).train
+        wanted = np.flatnonzero(np.isin(train_rows, np.arange(data.n_rows)[rows]))
         shares = np.zeros(data.n_rows)
-        shares[own[wanted]] = self.replay(
-            model, self.with_class_weights(data.take(own)), rounds, wanted
+        shares[train_rows[wanted]] = self.replay(
+            model, self.with_class_weights(data.take(train_rows)), rounds, wanted
         )
         return shares[rows]
 
     def _boost(self, data: Data, validation: Data | None, run: Run) -> Model:
         booster = self.booster(data, run)
         rounds: list[dict[str, float]] = []
-        n_best, least_loss = 0, np.inf
+        n_best, best_loss = 0, np.inf
         with booster.threads():
             for seed in self.seeds(self.n_estimators):
                 if (entries := booster.add_round(seed)) is None:
@@ -108,8 +108,8 @@ class Boosting(Method):
                     entries["validation_error"], entries["validation_loss"] = (
                         booster.score_validation(validation)
                     )
-                if validation is None or not n_best or entries["validation_loss"] < least_loss:
-                    n_best, least_loss = len(rounds), entries.get("validation_loss", np.inf)
+                if validation is None or not n_best or entries["validation_loss"] < best_loss:
+                    n_best, best_loss = len(rounds), entries.get("validation_loss", np.inf)
                 run.finish_round(entries, len(rounds) / self.n_estimators)
                 if booster.is_finished or len(rounds) - n_best >= self.n_iter_no_change:
                     break

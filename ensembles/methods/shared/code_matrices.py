@@ -13,24 +13,24 @@ from ensembles.model.output_codes import IGNORED, min_distance
 N_DRAWS = 30
 
 
-def most_columns(n_classes: int) -> int:
-    """The ways to part the classes in two."""
+def max_columns(n_classes: int) -> int:
+    """The number of ways to divide the classes in two."""
     return (1 << (n_classes - 1)) - 1
 
 
-def fewest_columns(n_classes: int) -> int:
+def min_columns(n_classes: int) -> int:
     return math.ceil(math.log2(n_classes))
 
 
 def exhaustive(n_classes: int) -> Array:
-    """Every way to part the classes, in the order of Dietterich and Bakiri."""
-    others = _binary(np.arange(most_columns(n_classes)), n_classes - 1).T
+    """Every way to divide the classes in two, in the order of Dietterich and Bakiri."""
+    others = _binary(np.arange(max_columns(n_classes)), n_classes - 1).T
     return np.vstack([np.ones_like(others[0]), others])
 
 
 def one_vs_rest(n_classes: int) -> Array:
     # Two classes have one problem, not two.
-    return np.eye(n_classes, dtype=np.int8)[:, -most_columns(min(n_classes, 32)) :].copy()
+    return np.eye(n_classes, dtype=np.int8)[:, -max_columns(min(n_classes, 32)) :].copy()
 
 
 def one_vs_one(n_classes: int) -> Array:
@@ -61,7 +61,7 @@ def own_code(rows: list[list[int]], n_classes: int) -> Array:
 
 def _draw(n_classes: int, n_columns: int, random: np.random.Generator) -> Array:
     # The first columns count the shuffled classes in binary, which makes the rows distinct.
-    columns = _binary(random.permutation(n_classes), fewest_columns(n_classes)).T
+    columns = _binary(random.permutation(n_classes), min_columns(n_classes)).T
     distinct: dict[bytes, Array] = {}
     while True:
         for column in columns ^ columns[:, :1]:  # a column and its complement become one

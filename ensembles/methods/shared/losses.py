@@ -10,14 +10,14 @@ from ensembles.data import Data
 from ensembles.jit.decorators import kernel, reordered
 from ensembles.model.links import Link, log_odds_link, score_width
 
-_LEAST_SHARE = 1e-15
-_FACTORS = 16
-_LARGEST_EXPONENT = 100.0
-_LARGEST_ODDS = 1e43
+_MIN_PROBABILITY = 1e-15
+_FACTORS_PER_LOG = 16
+_MAX_EXPONENT = 100.0
+_MAX_ODDS = 1e43
 
 
 class Loss(ABC):
-    """A loss on some rows. `measure` fills in `negative_gradient` and `hessian`."""
+    """A loss on some rows. `evaluate` fills in `negative_gradient` and `hessian`."""
 
     link: Link = "identity"
     largest_step: ClassVar[float] = np.inf
@@ -31,20 +31,20 @@ class Loss(ABC):
         self.hessian = np.tile(data.weight, (self.width, 1))
 
     @abstractmethod
-    def start(self) -> Floats:
+    def initial_scores(self) -> Floats:
         """The best constant score."""
 
     @abstractmethod
-    def measure(self, scores: Floats) -> float:
+    def evaluate(self, scores: Floats) -> float:
         """The weighted mean loss."""
 
     def row_weights(self, scores: Floats) -> Floats:
-        """How much each row counts in the next Newton step."""
-        self.measure(scores)
+        """Each row's weight in the next Newton step: its hessian."""
+        self.evaluate(scores)
         weights: Floats = np.maximum(self.hessian.sum(axis=0), np.finfo(float).tiny)
         return weights
 
-    def on(self, data: Data) -> Self:
+    def for_rows(self, data: Data) -> Self:
         """The same loss on other rows."""
         return type(self)(data, self.alpha)
 
@@ -53,36 +53,37 @@ class Loss(ABC):
 
 
 class SquaredError(Loss):
-    def start(self) -> Floats:
+    def initial_scores(self) -> Floats:
         return np.array([self.y[0] + self._mean(self.y - self.y[0])])
 
-    def measure(self, scores: Floats) -> float:
+    def evaluate(self, scores: Floats) -> float:
         return (
-            _pull_to_targets(scores[0], self.y, self.weight, self.negative_gradient[0]) / self.total
+            _squared_error_gradients(scores[0], self.y, self.weight, self.negative_gradient[0])
+            / self.total
         )
 
 
 class RobustLoss(Loss):
     """A loss with no useful hessian: a leaf's step comes from its rows' residuals."""
 
-    def start(self) -> Floats:
+    def initial_scores(self) -> Floats:
         return np.array([weighted_quantile(self.y, self.weight, 0.5)])
 
     @abstractmethod
-    def step(self, residuals: Floats, weight: Floats) -> float: ...
+    def leaf_value(self, residuals: Floats, weight: Floats) -> float: ...
 
 
 class Quantile(RobustLoss):
-    def start(self) -> Floats:
-        return np.array([self.step(self.y, self.weight)])
+    def initial_scores(self) -> Floats:
+        return np.array([self.leaf_value(self.y, self.weight)])
 
-    def measure(self, scores: Floats) -> float:
+    def evaluate(self, scores: Floats) -> float:
         residuals = self.y - scores[0]
         slopes = self.alpha * (residuals > 0) - (1 - self.alpha) * (residuals < 0)
         np.multiply(slopes, self.weight, out=self.negative_gradient[0])
         return self._mean(slopes * residuals)
 
-    def step(self, residuals: Floats, weight: Floats) -> float:
+    def leaf_value(self, residuals: Floats, weight: Floats) -> float:
         return weighted_quantile(residuals, weight, self.alpha)
 
 
@@ -90,27 +91,27 @@ class AbsoluteError(Quantile):
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         super().__init__(data, 0.5)
 
-    def measure(self, scores: Floats) -> float:
-        return 2 * super().measure(scores)
+    def evaluate(self, scores: Floats) -> float:
+        return 2 * super().evaluate(scores)
 
 
 class Huber(RobustLoss):
     """Squared up to the `alpha` quantile of the residuals' sizes, and linear beyond it."""
 
-    _bend = np.inf
+    _delta = np.inf
 
-    def measure(self, scores: Floats) -> float:
+    def evaluate(self, scores: Floats) -> float:
         residuals = self.y - scores[0]
         sizes = np.abs(residuals)
-        # A bend at 0 would leave no pull on the few rows that are still wrong.
-        self._bend = weighted_quantile(sizes, self.weight, self.alpha) or self._mean(sizes)
-        clipped = residuals.clip(-self._bend, self._bend)
+        # A threshold of 0 would leave no gradient on the few rows that are still wrong.
+        self._delta = weighted_quantile(sizes, self.weight, self.alpha) or self._mean(sizes)
+        clipped = residuals.clip(-self._delta, self._delta)
         np.multiply(clipped, self.weight, out=self.negative_gradient[0])
         return self._mean(clipped * (residuals - clipped / 2))
 
-    def step(self, residuals: Floats, weight: Floats) -> float:
+    def leaf_value(self, residuals: Floats, weight: Floats) -> float:
         median = weighted_quantile(residuals, weight, 0.5)
-        offsets = (residuals - median).clip(-self._bend, self._bend)
+        offsets = (residuals - median).clip(-self._delta, self._delta)
         return median + float(np.average(offsets, weights=weight))
 
 
@@ -121,50 +122,50 @@ class LogLoss(Loss):
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         super().__init__(data)
         self.link = log_odds_link(data.n_classes)
-        self._padded = np.ones(-(-data.n_rows // _FACTORS) * _FACTORS)
-        self._chances = self._padded[: data.n_rows]  # of each row's own class
+        self._padded = np.ones(-(-data.n_rows // _FACTORS_PER_LOG) * _FACTORS_PER_LOG)
+        self._true_probabilities = self._padded[: data.n_rows]  # of each row's own class
 
-    def start(self) -> Floats:
+    def initial_scores(self) -> Floats:
         shares = np.bincount(self.y.astype(int), self.weight, self.n_classes) / self.total
-        logs = np.log(np.maximum(shares, _LEAST_SHARE))
-        start: Floats = logs if self.width > 1 else logs[1:] - logs[0]
-        return start
+        logs = np.log(np.maximum(shares, _MIN_PROBABILITY))
+        initial_scores: Floats = logs if self.width > 1 else logs[1:] - logs[0]
+        return initial_scores
 
-    def measure(self, scores: Floats) -> float:
+    def evaluate(self, scores: Floats) -> float:
         # numpy's exp and log are vectorised and numba's are not, so kernels do only the rest.
         if self.width == 1:
             with np.errstate(over="ignore"):  # the kernel caps the odds
                 np.exp(scores, out=self.negative_gradient)
         else:
-            np.exp(
-                np.subtract(scores, scores.max(axis=0), out=self.negative_gradient),
-                out=self.negative_gradient,
-            )
-        pull_by = _pull_by_odds if self.width == 1 else _pull_by_softmax
-        pull_by(self.negative_gradient, self.hessian, self.y, self.weight, self._chances)
+            shifted = np.subtract(scores, scores.max(axis=0), out=self.negative_gradient)
+            np.exp(shifted, out=shifted)
+        fill_gradients = _logistic_gradients if self.width == 1 else _softmax_gradients
+        fill_gradients(
+            self.negative_gradient, self.hessian, self.y, self.weight, self._true_probabilities
+        )
         return -self._mean_log()
 
     def _mean_log(self) -> float:
         if self.has_weights:
-            return self._mean(np.log(self._chances, out=self._chances))
-        # One logarithm serves a product of so many chances, which is still far from underflow.
-        products = self._padded.reshape(_FACTORS, -1).prod(axis=0)
-        return float(np.log(products).sum()) / len(self._chances)
+            return self._mean(np.log(self._true_probabilities, out=self._true_probabilities))
+        # One logarithm serves a product of a few probabilities, which cannot underflow.
+        products = self._padded.reshape(_FACTORS_PER_LOG, -1).prod(axis=0)
+        return float(np.log(products).sum()) / len(self._true_probabilities)
 
 
 class Exponential(LogLoss):
     """AdaBoost's loss. Scores stay whole log-odds, so the loss takes half of them."""
 
-    def measure(self, scores: Floats) -> float:
+    def evaluate(self, scores: Floats) -> float:
         signs = self.y - 0.5
-        losses = np.exp(np.minimum(-signs * scores[0], _LARGEST_EXPONENT))
+        losses = np.exp(np.minimum(-signs * scores[0], _MAX_EXPONENT))
         self.negative_gradient[0] = signs * losses * self.weight
         self.hessian[0] = losses * self.weight / 4
         return self._mean(losses)
 
 
 def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
-    """The least value that has this share of the weight at or below it."""
+    """The smallest value that has this share of the weight at or below it."""
     equal = weight.min() == weight.max()  # then a partition does, and is quicker than a sort
     return float(
         np.quantile(values, share, method="inverted_cdf", weights=None if equal else weight)
@@ -172,12 +173,16 @@ def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
 
 
 @kernel
-def _pull_to_targets(scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats) -> float:
-    return _pull_and_square(scores, y, weight, negative_gradient)
+def _squared_error_gradients(
+    scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats
+) -> float:
+    return _residuals_and_loss(scores, y, weight, negative_gradient)
 
 
 @reordered
-def _pull_and_square(scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats) -> float:
+def _residuals_and_loss(
+    scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats
+) -> float:
     total = 0.0
     for row in range(len(y)):
         residual = y[row] - scores[row]
@@ -187,28 +192,34 @@ def _pull_and_square(scores: Floats, y: Floats, weight: Floats, negative_gradien
 
 
 @kernel
-def _pull_by_odds(
-    negative_gradient: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats
+def _logistic_gradients(
+    negative_gradient: Floats,
+    hessian: Floats,
+    y: Floats,
+    weight: Floats,
+    true_probabilities: Floats,
 ) -> None:
-    """`negative_gradient` comes holding the odds of the second class."""
+    """`negative_gradient` on entry holds the odds of the second class."""
     for row in range(len(y)):
-        odds = min(max(negative_gradient[0, row], 1 / _LARGEST_ODDS), _LARGEST_ODDS)
+        odds = min(max(negative_gradient[0, row], 1 / _MAX_ODDS), _MAX_ODDS)
         first = 1 / (1 + odds)
         second = odds * first
         negative_gradient[0, row] = weight[row] * (first if y[row] else -second)
         hessian[0, row] = weight[row] * first * second
-        own[row] = max(second if y[row] else first, _LEAST_SHARE)
+        true_probabilities[row] = max(second if y[row] else first, _MIN_PROBABILITY)
 
 
 @kernel
-def _pull_by_softmax(
-    negative_gradient: Floats, hessian: Floats, y: Floats, weight: Floats, own: Floats
+def _softmax_gradients(
+    negative_gradient: Floats,
+    hessian: Floats,
+    y: Floats,
+    weight: Floats,
+    true_probabilities: Floats,
 ) -> None:
-    """`negative_gradient` comes holding each class's exponentiated score."""
-    n_classes, totals = (
-        len(negative_gradient),
-        hessian[-1],
-    )  # a row's total is read before this overwrites it
+    """`negative_gradient` on entry holds each class's exponentiated score."""
+    n_classes = len(negative_gradient)
+    totals = hessian[-1]  # each is read before the last class's hessian overwrites it
     # Moving all classes at once goes further than each one's own step allows for (Friedman 2001).
     damping = n_classes / (n_classes - 1)
     for row in range(len(y)):
@@ -218,12 +229,14 @@ def _pull_by_softmax(
             totals[row] += negative_gradient[label, row]
     for row in range(len(y)):
         totals[row] = 1 / totals[row]
-        own[row] = max(negative_gradient[int(y[row]), row] * totals[row], _LEAST_SHARE)
+        true_probabilities[row] = max(
+            negative_gradient[int(y[row]), row] * totals[row], _MIN_PROBABILITY
+        )
     for label in range(n_classes):
         for row in range(len(y)):
-            chance = negative_gradient[label, row] * totals[row]
-            negative_gradient[label, row] = weight[row] * ((y[row] == label) - chance)
-            hessian[label, row] = weight[row] * chance * (1 - chance) * damping
+            probability = negative_gradient[label, row] * totals[row]
+            negative_gradient[label, row] = weight[row] * ((y[row] == label) - probability)
+            hessian[label, row] = weight[row] * probability * (1 - probability) * damping
 
 
 @kernel

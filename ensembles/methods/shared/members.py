@@ -1,4 +1,4 @@
-"""Small steps that the methods over other learners share."""
+"""Helpers for the methods whose members are other methods."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ from ensembles.run import Run
 
 
 def resolve_member(member: Method, data: Data, name: str) -> Method:
-    """The member settled, or its complaint with the place of the member in it."""
+    """The resolved member. An error says which member it is about."""
     try:
         return member.resolve(data)
     except ParameterError as error:
@@ -42,8 +42,8 @@ def record_round(run: Run, progress: float, **entries: float) -> Mapping[str, fl
 def fit_member(data: Data, method: Method, run: Run) -> tuple[Model, Floats]:
     """A member and its predictions for its own rows."""
     model = method.train(data, run)
-    answers = training_predictions(model, data, run)
-    return drop_training_outputs(model), answers
+    predictions = training_predictions(model, data, run)
+    return drop_training_outputs(model), predictions
 
 
 def training_predictions(model: Model, data: Data, run: Run) -> Floats:
@@ -52,7 +52,7 @@ def training_predictions(model: Model, data: Data, run: Run) -> Floats:
 
 
 def drop_training_outputs(model: Model) -> Model:
-    """Drop what a fresh model holds for each training row, which many members cannot all keep."""
+    """Free a new model's predictions for its training rows, which add up over many members."""
     model.fitted = None
     if isinstance(model, Ensemble):
         model.out_of_bag = None
@@ -61,6 +61,5 @@ def drop_training_outputs(model: Model) -> Model:
 
 def error_of(predictions: Floats, data: Data) -> float:
     """The weighted share of wrong rows, or the RMSE."""
-    return error_and_margin(
-        np.ascontiguousarray(transform_votes(predictions, "soft").T), data, data.weight, 0.5
-    ).error
+    scores = np.ascontiguousarray(transform_votes(predictions, "soft").T)
+    return error_and_margin(scores, data, data.weight, 0.5).error

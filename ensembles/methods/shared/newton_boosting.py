@@ -22,20 +22,32 @@ from ensembles.trees.params import TreeParams
 
 class NewtonBooster(Booster):
     def __init__(
-        self, data: Data, run: Run, rules: TreeParams, loss: Loss, rate: float, subsample: float = 1
+        self,
+        data: Data,
+        run: Run,
+        tree_params: TreeParams,
+        loss: Loss,
+        rate: float,
+        subsample: float = 1,
     ) -> None:
         self.data, self.loss, self.rate = data, loss, float(rate)
-        self._subsample, rules = subsample, replace(rules, largest_step=loss.largest_step)
+        self._subsample, tree_params = (
+            subsample,
+            replace(tree_params, largest_step=loss.largest_step),
+        )
         # Many classes give each thread trees of its own; otherwise threads share each tree.
         n_learners = 1 if data.is_tiny else min(run.n_threads, loss.width)
-        self._learners = [TreeLearner(data, "value", run, rules) for _ in range(n_learners)]
+        self._learners = [TreeLearner(data, "value", run, tree_params) for _ in range(n_learners)]
         self._pool = ThreadPool(n_learners)
         self._members: list[FittedMember] = []
         self.factors: list[float] = []
-        self._base = loss.start()
-        self.scores = self._base[:, None].repeat(data.n_rows, axis=1)
+        self._base = loss.initial_scores()
+        self.scores = self._base_scores(data)
         self._validation: tuple[Loss, Floats] | None = None
-        loss.measure(self.scores)
+        loss.evaluate(self.scores)
+
+    def _base_scores(self, data: Data) -> Floats:
+        return self._base[:, None].repeat(data.n_rows, axis=1)
 
     @contextmanager
     def threads(self) -> Iterator[None]:
@@ -54,7 +66,7 @@ class NewtonBooster(Booster):
         return {
             "alpha": self.rate,
             "train_error": error_and_margin(self.scores, self.data, self.data.weight).error,
-            "train_loss": self.loss.measure(self.scores),
+            "train_loss": self.loss.evaluate(self.scores),
         }
 
     def _draw_rows(self, seed: int) -> Floats:
@@ -72,45 +84,37 @@ class NewtonBooster(Booster):
         members: list[FittedMember],
     ) -> None:
         for output in outputs:
-            negative_gradient, hessian = (
-                self.loss.negative_gradient[output],
-                self.loss.hessian[output],
-            )
+            negative_grad, hessian = self.loss.negative_gradient[output], self.loss.hessian[output]
             unweighted = (
-                negative_gradient / self.data.weight if self.loss.has_weights else negative_gradient
+                negative_grad / self.data.weight if self.loss.has_weights else negative_grad
             )
-            own_seed = seed - (output << 40)
+            tree_seed = seed - (output << 40)
             grown = learner.grower.grow_newton(
-                negative_gradient, hessian, unweighted, sample, own_seed
+                negative_grad, hessian, unweighted, sample, tree_seed
             )
-            members[output], answers = learner.finish(grown, self._robust_steps(learner))
-            answers.add_to(self.scores[output : output + 1], self.rate)
+            members[output], steps = learner.finish(grown, self._robust_leaf_values(learner))
+            steps.add_to(self.scores[output : output + 1], self.rate)
 
-    def _robust_steps(self, learner: TreeLearner) -> Floats | None:
+    def _robust_leaf_values(self, learner: TreeLearner) -> Floats | None:
         loss = self.loss
         if not isinstance(loss, RobustLoss):
             return None
         residuals, leaves = loss.y - self.scores[0], learner.grower.leaf_rows()
-        return np.array([[loss.step(residuals[rows], loss.weight[rows])] for rows in leaves])
+        return np.array([[loss.leaf_value(residuals[rows], loss.weight[rows])] for rows in leaves])
 
     def score_validation(self, validation: Data) -> tuple[float, float]:
         if self._validation is None:
-            self._validation = (
-                self.loss.on(validation),
-                self._base[:, None].repeat(validation.n_rows, axis=1),
-            )
+            self._validation = self.loss.for_rows(validation), self._base_scores(validation)
         loss, scores = self._validation
         for output, member in enumerate(self._members[-loss.width :]):
-            self._learners[0].answer(member, validation).add_to(
-                scores[output : output + 1], self.rate
-            )
-        return error_and_margin(scores, validation, validation.weight).error, loss.measure(
-            scores * self.factors[-1]
-        )
+            steps = self._learners[0].outputs_for(member, validation)
+            steps.add_to(scores[output : output + 1], self.rate)
+        error = error_and_margin(scores, validation, validation.weight).error
+        return error, loss.evaluate(scores * self.factors[-1])
 
     def model(self, n_rounds: int) -> Ensemble:
         members, link = self._members[: n_rounds * self.loss.width], self.loss.link
-        is_whole = len(members) == len(self._members)
+        fitted = apply_link(self.scores, self.factors[-1], link, self.data.n_classes)
         return self._learners[0].assemble(
             members,
             np.full(len(members), self.rate),
@@ -118,7 +122,5 @@ class NewtonBooster(Booster):
             aggregation="sum",
             base=self._base,
             factors=np.array(self.factors[:n_rounds]),
-            fitted=apply_link(self.scores, self.factors[-1], link, self.data.n_classes)
-            if is_whole
-            else None,
+            fitted=fitted if len(members) == len(self._members) else None,
         )

@@ -1,4 +1,4 @@
-"""What AdaBoost for classes and for regression share: members fitted under moving weights."""
+"""What AdaBoost for classes and for regression share: members fitted to reweighted rows."""
 
 from abc import abstractmethod
 from contextlib import AbstractContextManager
@@ -19,7 +19,7 @@ from ensembles.model.ensemble import Ensemble
 from ensembles.model.vote_transforms import VoteTransform
 from ensembles.run import Run
 
-_MOST_DRAWS = 25  # per round, when resampled members keep failing
+_MAX_DRAWS = 25  # per round, when resampled members keep failing
 MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
 _ROUNDING = 1e-10
 
@@ -31,7 +31,7 @@ class AdaBoost(Boosting, TreeOrEstimatorMethod):
     max_depth: Annotated[
         Count | Literal["auto"] | None,
         Field(
-            description="The most splits from root to leaf; null is no limit, and auto is stumps "
+            description="The maximum depth of a tree; null is no limit, and auto is stumps "
             "for two classes and deeper trees for more classes and for regression."
         ),
     ] = "auto"  # type: ignore[assignment]
@@ -59,7 +59,7 @@ class AdaBoost(Boosting, TreeOrEstimatorMethod):
 
 class Attempt(NamedTuple):
     member: FittedMember
-    answers: MemberOutputs
+    outputs: MemberOutputs
     error: float
     was_reset: bool  # the weights went back to their start before this member
     is_useful: bool
@@ -79,7 +79,7 @@ class ReweightingBooster(Booster):
         return self.learner.threads()
 
     @abstractmethod
-    def error_of(self, answers: MemberOutputs) -> float: ...
+    def error_of(self, outputs: MemberOutputs) -> float: ...
 
     @abstractmethod
     def reset(self) -> None:
@@ -87,7 +87,7 @@ class ReweightingBooster(Booster):
 
     def try_member(self, seed: int, chance: float) -> Attempt:
         """Fit a member. A resampled one no better than chance resets the weights and redraws."""
-        for draw in range(_MOST_DRAWS if self._resamples else 1):
+        for draw in range(_MAX_DRAWS if self._resamples else 1):
             if draw:
                 self.reset()
             weight = self.weight
@@ -96,11 +96,11 @@ class ReweightingBooster(Booster):
                 weight = random.multinomial(
                     len(weight), weight * ((1 - _ROUNDING) / weight.sum())
                 ).astype(float)
-            member, answers = self.learner.fit(weight, seed, sampled=self._resamples)
-            error = self.error_of(answers)
+            member, outputs = self.learner.fit(weight, seed, sampled=self._resamples)
+            error = self.error_of(outputs)
             if is_useful := error < chance - _ROUNDING:
                 break
-        return Attempt(member, answers, error, draw > 0, is_useful)
+        return Attempt(member, outputs, error, draw > 0, is_useful)
 
 
 def weights_from_logs(logs: Floats) -> Floats:

@@ -13,31 +13,33 @@ _BLOCK_ROWS = 1024
 
 
 class MemberOutputs(NamedTuple):
-    """What one member says about each row: row i gets `values[picks[i]]`."""
+    """One member's output for each row: row i gets `values[value_index[i]]`."""
 
     values: Floats  # [value, width]
     value_index: Array  # uint32 [row]
-    n_one_hot: int = 0  # so many first values are 1 for their own class and 0 for the others
+    n_one_hot: int = 0  # the first values, this many, are the rows of an identity matrix
 
     def add_to(self, sums: Floats, vote: float) -> None:
-        _add_answers(sums, *self, vote)
+        _add_outputs(sums, *self, vote)
 
-    def labels(self, data: Data, cut: float) -> Floats:
-        """What each row of values predicts. Of two classes, one above `cut` is the second."""
+    def labels(self, data: Data, threshold: float) -> Floats:
+        """What each row of values predicts. Of two classes, one above `threshold` is the second."""
         if not data.n_classes:
             return self.values.ravel()
-        said = self.values.argmax(axis=1) if data.n_classes > 2 else self.values[:, 0] > cut
-        labels: Floats = said.astype(np.float64)
+        predicted = (
+            self.values.argmax(axis=1) if data.n_classes > 2 else self.values[:, 0] > threshold
+        )
+        labels: Floats = predicted.astype(np.float64)
         return labels
 
-    def error(self, data: Data, weight: Floats, cut: float) -> float:
+    def error(self, data: Data, weight: Floats, threshold: float) -> float:
         """The member's own weighted error, or NaN with no weight."""
-        labels = self.labels(data, cut)
+        labels = self.labels(data, threshold)
         return _member_error(labels, self.value_index, data.target, weight, data.n_classes > 0)
 
 
 @kernel
-def _add_answers(
+def _add_outputs(
     sums: Floats, values: Floats, value_index: Array, n_one_hot: int, vote: float
 ) -> None:
     if len(sums) == 1:
@@ -54,88 +56,98 @@ def _add_answers(
 
 
 @helper
-def residual_of(score: float, y: float, cut: float, classes: bool) -> float:
-    """How far a score is off. Of two classes, one above `cut` says the second."""
-    return (np.float64(score > cut) if classes else score) - y
+def residual_of(score: float, y: float, threshold: float, classes: bool) -> float:
+    """The prediction less the target. Of two classes, a score above `threshold` is the second."""
+    return (np.float64(score > threshold) if classes else score) - y
 
 
 @kernel
 def _member_error(
-    said: Floats, value_index: Array, y: Floats, weight: Floats, classes: bool
+    predicted: Floats, value_index: Array, y: Floats, weight: Floats, classes: bool
 ) -> float:
-    loss, total = _member_losses(said, value_index, y, weight, classes)
+    loss, total = _member_losses(predicted, value_index, y, weight, classes)
     return loss / total if classes else math.sqrt(loss / total)
 
 
 @reordered
 def _member_losses(
-    said: Floats, value_index: Array, y: Floats, weight: Floats, classes: bool
+    predicted: Floats, value_index: Array, y: Floats, weight: Floats, classes: bool
 ) -> tuple[float, float]:
     loss = total = 0.0
     for row in range(len(y)):
-        miss = said[value_index[row]] - y[row]
-        loss += weight[row] * (min(miss * miss, 1.0) if classes else miss * miss)
+        residual = predicted[value_index[row]] - y[row]
+        loss += weight[row] * (min(residual * residual, 1.0) if classes else residual * residual)
         total += weight[row]
     return loss, total
 
 
 class ErrorAndMargin(NamedTuple):
     error: float  # weighted, and NaN with no weight
-    margin: float  # the mean by which the true class's score is ahead
+    margin: float  # the mean of the true class's score less the highest other one
 
 
-def error_and_margin(sums: Floats, data: Data, weight: Floats, cut: float = 0.0) -> ErrorAndMargin:
+def error_and_margin(
+    sums: Floats, data: Data, weight: Floats, threshold: float = 0.0
+) -> ErrorAndMargin:
     if len(sums) == 1:
         return ErrorAndMargin(
-            *_single_standing(sums[0], data.target, weight, cut, data.n_classes > 0)
+            *_single_error_and_margin(sums[0], data.target, weight, threshold, data.n_classes > 0)
         )
-    return ErrorAndMargin(*_class_standing(sums, data.target, weight, np.empty((2, _BLOCK_ROWS))))
+    return ErrorAndMargin(
+        *_multiclass_error_and_margin(sums, data.target, weight, np.empty((2, _BLOCK_ROWS)))
+    )
 
 
 @kernel
-def _single_standing(
-    scores: Floats, y: Floats, weight: Floats, cut: float, classes: bool
+def _single_error_and_margin(
+    scores: Floats, y: Floats, weight: Floats, threshold: float, classes: bool
 ) -> tuple[float, float]:
-    loss, margin, total = _single_totals(scores, y, weight, cut, classes)
+    loss, margin, total = _single_totals(scores, y, weight, threshold, classes)
     return loss / total if classes else math.sqrt(loss / total), margin / total
 
 
 @reordered
 def _single_totals(
-    scores: Floats, y: Floats, weight: Floats, cut: float, classes: bool
+    scores: Floats, y: Floats, weight: Floats, threshold: float, classes: bool
 ) -> tuple[float, float, float]:
     loss = margin = total = 0.0
     for row in range(len(y)):
-        miss = residual_of(scores[row], y[row], cut, classes)
-        loss += weight[row] * miss * miss
-        margin += weight[row] * (2 * y[row] - 1) * (scores[row] - cut)
+        residual = residual_of(scores[row], y[row], threshold, classes)
+        loss += weight[row] * residual * residual
+        margin += weight[row] * (2 * y[row] - 1) * (scores[row] - threshold)
         total += weight[row]
     return loss, margin, total
 
 
 @kernel
-def _class_standing(sums: Floats, y: Floats, weight: Floats, room: Floats) -> tuple[float, float]:
+def _multiclass_error_and_margin(
+    sums: Floats, y: Floats, weight: Floats, scratch: Floats
+) -> tuple[float, float]:
     wrong = margin = total = 0.0
     for start in range(0, len(y), _BLOCK_ROWS):
         classes = y[start : start + _BLOCK_ROWS]
-        _find_rivals(sums, start, classes, room[0], room[1])
+        _best_wrong_classes(sums, start, classes, scratch[0], scratch[1])
         for i in range(len(classes)):
             row = unsigned(start + i)
-            ahead = sums[unsigned(int(classes[i])), row] - room[0, i]
-            wrong += weight[row] * ((ahead < 0) | ((ahead == 0) & (room[1, i] < classes[i])))
-            margin += weight[row] * ahead
+            row_margin = sums[unsigned(int(classes[i])), row] - scratch[0, i]
+            wrong += weight[row] * (
+                (row_margin < 0) | ((row_margin == 0) & (scratch[1, i] < classes[i]))
+            )
+            margin += weight[row] * row_margin
             total += weight[row]
     return wrong / total, margin / total
 
 
 @helper
-def _find_rivals(sums: Floats, start: int, classes: Floats, best: Floats, rivals: Floats) -> None:
+def _best_wrong_classes(
+    sums: Floats, start: int, classes: Floats, best: Floats, best_labels: Floats
+) -> None:
     """Each row's best wrong class and its score, a class at a time so that it vectorises."""
     for i in range(len(classes)):
         best[i] = -np.inf
     for label in range(len(sums)):
         scores = sums[label, start:]
         for i in range(len(classes)):
-            score, highest, rival = scores[i], best[i], rivals[i]
+            score, highest, best_label = scores[i], best[i], best_labels[i]
             is_better = (score > highest) & (classes[i] != label)
-            best[i], rivals[i] = (score, float(label)) if is_better else (highest, rival)
+            best[i], best_labels[i] = (score, float(label)) if is_better else (highest, best_label)

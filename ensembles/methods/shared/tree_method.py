@@ -1,4 +1,4 @@
-"""The parameters of the trees inside a method."""
+"""Base classes that give a method the parameters of its trees."""
 
 import math
 from dataclasses import dataclass, field, fields, replace
@@ -15,11 +15,11 @@ from ensembles.trees.params import TreeParams
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 MaxDepth = Annotated[
-    Count | None, Field(description="The most splits from root to leaf; null is no limit.")
+    Count | None, Field(description="The maximum depth of a tree; null is no limit.")
 ]
 MaxLeafNodes = Annotated[
     Annotated[int, Field(ge=2)] | None,
-    Field(description="The most leaves of a tree, whose best splits are then made first."),
+    Field(description="The maximum leaves of a tree, which then grows best-first."),
 ]
 MaxFeatures = Annotated[
     Count | Share | Literal["sqrt", "log2", "log2+1"] | None,
@@ -34,9 +34,9 @@ MaxFeatures = Annotated[
 class TreeMethod(Method):
     max_depth: MaxDepth = None
     max_leaf_nodes: MaxLeafNodes = None
-    min_samples_leaf: Annotated[Count, Field(description="The fewest rows in a leaf.")] = 1
+    min_samples_leaf: Annotated[Count, Field(description="The minimum rows in a leaf.")] = 1
     min_weight_fraction_leaf: Annotated[
-        float, Field(ge=0, le=0.5, description="The least share of a tree's weight in a leaf.")
+        float, Field(ge=0, le=0.5, description="The minimum share of all weight in a leaf.")
     ] = 0.0
     max_features: MaxFeatures = None
 
@@ -69,7 +69,7 @@ class TreeMethod(Method):
         return max(1, int(count))
 
     def learner(self, data: Data) -> TreeParams | Method:
-        """What learns each round."""
+        """The base learner: a tree with these parameters, or another method."""
         return self.tree_params(data)
 
 
@@ -108,13 +108,15 @@ class TreeOrEstimatorMethod(TreeMethod):
         return inner or self.tree_params(data)
 
 
-_TREE_PARAMETERS = [own.name for own in fields(TreeMethod) if own.name != "random_state"]
+_TREE_PARAMETERS = [
+    parameter.name for parameter in fields(TreeMethod) if parameter.name != "random_state"
+]
 
 
 def require_defaults(method: Method, names: list[str], context: str) -> None:
-    """Parameters that would be ignored in this context must stand at their defaults."""
-    for own in fields(method):
-        if own.name in names and getattr(method, own.name) != own.default:
+    """Refuse parameters that were changed but would have no effect in this context."""
+    for parameter in fields(method):
+        if parameter.name in names and getattr(method, parameter.name) != parameter.default:
             raise ParameterError(
-                f"{own.name} has no meaning with {context}; leave one of them out."
+                f"{parameter.name} has no effect with {context}; leave one of them out."
             )
