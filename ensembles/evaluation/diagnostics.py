@@ -20,7 +20,7 @@ from ensembles.folds import sample_rows
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.base import Method
 from ensembles.methods.params import Labels
-from ensembles.methods.voting import VotingRegression
+from ensembles.methods.voting import Voting
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.output_codes import OutputCodeModel
@@ -173,7 +173,7 @@ def _committee(
     """The ensemble's error and its members', where each member predicts the target."""
     if bagged:
         ensemble_error: float | None = error(bagged.scored(method.with_class_weights(train_data)))
-    elif isinstance(method, VotingRegression) or _is_discrete_adaboost(method):
+    elif isinstance(method, Voting) or _is_discrete_adaboost(method):
         ensemble_error = _last(model, "train_error")
     else:
         return None

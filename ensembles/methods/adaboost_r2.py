@@ -7,17 +7,12 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import ALL, Floats, Rows
+from ensembles.arrays import Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError
+from ensembles.methods.shared.adaboost_weights import MIN_WEIGHT, RegressionWeights
 from ensembles.methods.shared.boosting import Booster
-from ensembles.methods.shared.reweighting import (
-    MIN_WEIGHT,
-    AdaBoost,
-    ReweightingBooster,
-    last_reset,
-    weights_from_logs,
-)
+from ensembles.methods.shared.reweighting import ROUNDING, AdaBoost, ReweightingBooster, last_reset
 from ensembles.methods.shared.training_scores import MemberOutputs, error_and_margin
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
@@ -51,7 +46,7 @@ class AdaBoostRegression(AdaBoost):
         return super().resolve(data)
 
     def booster(self, data: Data, run: Run) -> Booster:
-        return _Booster(self, data, run)
+        return _R2Booster(self, data, run)
 
     def losses(self, residuals: Floats, largest: float) -> Floats:
         sizes = residuals / (largest or 1.0)
@@ -60,18 +55,15 @@ class AdaBoostRegression(AdaBoost):
         return sizes**2 if self.loss == "square" else -np.expm1(-sizes)
 
     def replay(self, model: Ensemble, data: Data, rounds: int, rows: Rows) -> Floats:
-        """Only `rows` are scored, where the history holds what their weights owe to the others."""
+        """Only `rows` are scored, as the history records what depends on the other rows."""
         first, history = last_reset(model, rounds), model.history
-        is_recorded = rounds > first and {"max_residual", "log_weight_sum"} <= history.keys()
-        scored = rows if is_recorded else ALL
-        logs, y = np.log(data.weight[scored]), data.target[scored]
-        members = model.each_member(data.X[scored], first)
+        if first == rounds:
+            return data.weight[rows] / float(data.weight.sum())
+        logs, y = np.log(data.weight[rows]), data.target[rows]
+        members = model.each_member(data.X[rows], first)
         for index, predicted in zip(range(first, rounds), members, strict=False):
-            residuals = np.abs(predicted[:, 0] - y)
-            largest = history["max_residual"][index] if is_recorded else residuals.max()
-            logs += model.votes[index] * self.losses(residuals, largest)
-        if not is_recorded:
-            return weights_from_logs(logs)[rows]
+            losses = self.losses(np.abs(predicted[:, 0] - y), history["max_residual"][index])
+            logs += model.votes[index] * losses
         shares: Floats = np.exp(logs - history["log_weight_sum"][rounds - 1]).clip(MIN_WEIGHT)
         return shares
 
@@ -89,56 +81,49 @@ class _RunningError:
         return error_and_margin(medians[None], self._data, self._data.weight).error
 
 
-class _Booster(ReweightingBooster):
+class _R2Booster(ReweightingBooster):
     def __init__(self, method: AdaBoostRegression, data: Data, run: Run) -> None:
         super().__init__(method, data, run, "value")
         self._method, self._train_error = method, _RunningError(data, method.n_estimators)
         self._validation_error: _RunningError | None = None
-        self.reset()
-
-    def reset(self) -> None:
-        self._logs = np.log(self.data.weight)
-        self.weight = weights_from_logs(self._logs)
-
-    def error_of(self, outputs: MemberOutputs) -> float:
-        residuals = np.abs(outputs.values[:, 0].take(outputs.value_index) - self.data.target)
-        self._max_residual = float(residuals.max())
-        self._losses = self._method.losses(residuals, self._max_residual)
-        return float((self.weight * self._losses).sum())
+        self._weights = RegressionWeights(data, method.losses)
 
     def add_round(self, seed: int) -> dict[str, float] | None:
-        trial = self.try_member(seed, chance=0.5)
-        if not trial.is_useful and self.members:
+        for attempt in self.attempts(self._weights):
+            # 1. Fit a member to the weighted rows.
+            member, outputs = self.fit_member(self._weights, seed, attempt)
+            # 2. Take its weighted mean loss, which must be under 1/2.
+            error = self._weights.error_of(outputs)
+            if is_useful := error < 0.5 - ROUNDING:
+                break
+        if not is_useful and self.members:
             return None
-        # A poor first member is kept, since it still estimates the target.
-        vote = self._vote(trial.error) if trial.is_useful else 1.0
-        self._logs += vote * self._losses
-        self.weight = weights_from_logs(self._logs)
-        self.members.append(trial.member)
-        self.votes.append(vote)
-        entries = {
-            "error": trial.error,
+        # 3. Give it a vote. A poor first member is kept, since it still estimates the target.
+        vote = self._vote(error) if is_useful else 1.0
+        self.add_member(member, vote)
+        # 4. Raise the weights of the rows with large losses.
+        self._weights.update(outputs, vote)
+
+        train_error = self._train_error.add(outputs, vote)
+        self.is_finished = error == 0 or not is_useful or self._method.reaches_target(train_error)
+        return {
+            "error": error,
             "alpha": vote,
-            "train_error": self._train_error.add(trial.outputs, vote),
-            "reset": float(trial.was_reset),
-            "max_residual": self._max_residual,
-            "log_weight_sum": float(self._logs.max() - math.log(self.weight.max())),
+            "train_error": train_error,
+            "reset": float(attempt > 0),
+            "max_residual": self._weights.max_residual,
+            "log_weight_sum": self._weights.log_sum,
         }
-        is_last = trial.error == 0 or not trial.is_useful
-        self.is_finished = is_last or self._method.is_good_enough(entries)
-        return entries
 
     def _vote(self, error: float) -> float:
         vote = self._method.learning_rate * (math.log1p(-error) - math.log(error or _PERFECT_LOSS))
         return vote if error else vote + sum(self.votes)
 
     def score_validation(self, validation: Data) -> tuple[float, float]:
-        self._validation_error = self._validation_error or _RunningError(
-            validation, self._method.n_estimators
-        )
-        error = self._validation_error.add(
-            self.learner.outputs_for(self.members[-1], validation), self.votes[-1]
-        )
+        if self._validation_error is None:
+            self._validation_error = _RunningError(validation, self._method.n_estimators)
+        outputs = self.learner.outputs_for(self.members[-1], validation)
+        error = self._validation_error.add(outputs, self.votes[-1])
         return error, error**2
 
     def model(self, n_rounds: int) -> Model:

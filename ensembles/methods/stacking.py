@@ -34,7 +34,7 @@ class _StackMember(NamedTuple):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class StackingRegression(HeterogeneousEnsemble):
+class Stacking(HeterogeneousEnsemble):
     final_estimator: Annotated[
         Method | None,
         Field(description="Learns from the out-of-fold predictions; linear by default."),
@@ -112,7 +112,12 @@ class StackingRegression(HeterogeneousEnsemble):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class StackingClassification(StackingRegression, Classification):
+class StackingRegression(Stacking):
+    pass
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class StackingClassification(Stacking, Classification):
     pass
 
 

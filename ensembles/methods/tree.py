@@ -13,7 +13,7 @@ from ensembles.run import Run
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TreeRegression(SingleTree):
+class DecisionTree(SingleTree):
     def train(self, data: Data, run: Run) -> Model:
         data = self.with_class_weights(data)
         learner = TreeLearner(
@@ -35,5 +35,10 @@ class TreeRegression(SingleTree):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TreeClassification(ClassificationTreeMethod, TreeRegression):
+class TreeRegression(DecisionTree):
+    pass
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeClassification(ClassificationTreeMethod, DecisionTree):
     pass

@@ -20,7 +20,7 @@ from ensembles.run import Run
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class VotingRegression(HeterogeneousEnsemble):
+class Voting(HeterogeneousEnsemble):
     weights: Annotated[
         list[Annotated[float, Field(ge=1e-9, le=1e9)]] | None,
         Field(description="Each member's weight in the vote; null is equal weights."),
@@ -73,7 +73,12 @@ class VotingRegression(HeterogeneousEnsemble):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class VotingClassification(VotingRegression, Classification):
+class VotingRegression(Voting):
+    pass
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class VotingClassification(Voting, Classification):
     voting: Annotated[
         Literal["soft", "hard", "log_odds"],
         Field(description="Average the members' probabilities, count votes, or add log-odds."),

@@ -157,8 +157,6 @@ def test_some_rows_weigh_what_they_do_among_all(rows, early_stopping):
         whole = method.row_weights(model, data, rounds)
         assert whole.sum() == pytest.approx(1, abs=1e-12)
         assert_close(method.row_weights(model, data, rounds, rows), whole[rows])
-    del model.history["max_residual"]  # a model's file need not have it
-    assert_close(method.row_weights(model, data, rounds, rows), whole[rows])
 
 
 def test_a_reweighted_round_no_better_than_chance_ends_training_before_it():

@@ -30,7 +30,7 @@ from ensembles.imports import import_lock
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import Labels, build, dump
-from ensembles.methods.voting import VotingRegression
+from ensembles.methods.voting import Voting
 from ensembles.run import Run
 
 FOLDS = 5
@@ -177,7 +177,7 @@ def _winner(
         "weights": weights[places].tolist(),
         "random_state": best.method.random_state,
     } | ({"voting": "log_odds"} if data.n_classes else {})
-    method = cast(VotingRegression, build("voting", data.task, voting, classes))
+    method = cast(Voting, build("voting", data.task, voting, classes))
     fold_models = [
         FoldModel(method.vote_of([fold_model.model for fold_model in fold], data), fold[0].rows)
         for fold in zip(*(member.estimate.fold_models for member in members), strict=True)

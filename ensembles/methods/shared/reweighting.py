@@ -1,16 +1,17 @@
 """What AdaBoost for classes and for regression share: members fitted to reweighted rows."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.methods.base import NEstimators
+from ensembles.methods.shared.adaboost_weights import RowWeights
 from ensembles.methods.shared.base_learners import FittedMember, new_learner
 from ensembles.methods.shared.boosting import Booster, Boosting, LearningRate
 from ensembles.methods.shared.training_scores import MemberOutputs
@@ -19,9 +20,8 @@ from ensembles.model.ensemble import Ensemble
 from ensembles.model.vote_transforms import VoteTransform
 from ensembles.run import Run
 
-_MAX_DRAWS = 25  # per round, when resampled members keep failing
-MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
-_ROUNDING = 1e-10
+_MAX_ATTEMPTS = 25
+ROUNDING = 1e-10
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -53,16 +53,8 @@ class AdaBoost(Boosting, TreeOrEstimatorMethod):
             return replace(self, max_depth=depth).resolve(data)
         return super().resolve(data)
 
-    def is_good_enough(self, entries: dict[str, float]) -> bool:
-        return self.target_error is not None and entries["train_error"] <= self.target_error + 1e-12
-
-
-class Attempt(NamedTuple):
-    member: FittedMember
-    outputs: MemberOutputs
-    error: float
-    was_reset: bool  # the weights went back to their start before this member
-    is_useful: bool
+    def reaches_target(self, train_error: float) -> bool:
+        return self.target_error is not None and train_error <= self.target_error + 1e-12
 
 
 class ReweightingBooster(Booster):
@@ -73,41 +65,29 @@ class ReweightingBooster(Booster):
         self.learner = new_learner(data, vote_transform, run, method.learner(data))
         self.members: list[FittedMember] = []
         self.votes: list[float] = []
-        self.weight = data.weight / data.weight.sum()
 
     def threads(self) -> AbstractContextManager[None]:
         return self.learner.threads()
 
-    @abstractmethod
-    def error_of(self, outputs: MemberOutputs) -> float: ...
+    def attempts(self, weights: RowWeights) -> Iterator[int]:
+        """A round's attempts to beat chance. Only resampling retries, from the initial weights."""
+        yield 0
+        for attempt in range(1, _MAX_ATTEMPTS if self._resamples else 1):
+            weights.reset()
+            yield attempt
 
-    @abstractmethod
-    def reset(self) -> None:
-        """Put the weights back to their start."""
+    def fit_member(
+        self, weights: RowWeights, seed: int, attempt: int
+    ) -> tuple[FittedMember, MemberOutputs]:
+        if not self._resamples:
+            return self.learner.fit(weights.values, seed, sampled=False)
+        probabilities = weights.values * ((1 - ROUNDING) / weights.values.sum())
+        counts = np.random.default_rng([seed, attempt]).multinomial(self.data.n_rows, probabilities)
+        return self.learner.fit(counts.astype(float), seed, sampled=True)
 
-    def try_member(self, seed: int, chance: float) -> Attempt:
-        """Fit a member. A resampled one no better than chance resets the weights and redraws."""
-        for draw in range(_MAX_DRAWS if self._resamples else 1):
-            if draw:
-                self.reset()
-            weight = self.weight
-            if self._resamples:
-                random = np.random.default_rng([seed, draw])
-                weight = random.multinomial(
-                    len(weight), weight * ((1 - _ROUNDING) / weight.sum())
-                ).astype(float)
-            member, outputs = self.learner.fit(weight, seed, sampled=self._resamples)
-            error = self.error_of(outputs)
-            if is_useful := error < chance - _ROUNDING:
-                break
-        return Attempt(member, outputs, error, draw > 0, is_useful)
-
-
-def weights_from_logs(logs: Floats) -> Floats:
-    """Weights that sum to 1."""
-    weight: Floats = np.maximum(np.exp(logs - logs.max()), MIN_WEIGHT)
-    weight /= weight.sum()
-    return weight
+    def add_member(self, member: FittedMember, vote: float) -> None:
+        self.members.append(member)
+        self.votes.append(vote)
 
 
 def last_reset(model: Ensemble, rounds: int) -> int:

@@ -1,0 +1,133 @@
+"""AdaBoost's row weights, with the numerical care that the papers leave out."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats
+from ensembles.data import Data
+from ensembles.jit.decorators import kernel, reordered, unsigned
+from ensembles.methods.shared.training_scores import MemberOutputs
+
+MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
+_TINY_WEIGHT = 1e-50
+_MAX_EXPONENT = 100.0
+_HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds score
+
+
+class RowWeights(ABC):
+    """Only the ratios of `values` matter."""
+
+    values: Floats  # [row]
+
+    @abstractmethod
+    def error_of(self, outputs: MemberOutputs) -> float:
+        """A member's weighted error."""
+
+    @abstractmethod
+    def update(self, outputs: MemberOutputs, vote: float) -> None:
+        """Raise the weights of the rows that the member of the last `error_of` got wrong."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Go back to the initial weights."""
+
+
+class ClassificationWeights(RowWeights):
+    """Each update multiplies a weight by exp(-the member's vote for the row's true class).
+
+    The weights are not normalised each round. The rows that a stump got right keep exactly the
+    same weights, so the grower can update the last stump's histograms from the wrong rows alone.
+    Before a weight overflows or underflows, all are recomputed from `scores`, the ensemble's
+    running scores, to which the caller adds each member before `update`.
+    """
+
+    def __init__(self, data: Data, scores: Floats) -> None:
+        self._data, self._scores = data, scores
+        self._scores_at_reset: Floats | float = 0.0
+        self.values = data.weight / data.weight.sum()
+        self.was_reset = False
+        self.log_normaliser = 0.0  # of the product of the papers' normalisers Z
+
+    def error_of(self, outputs: MemberOutputs) -> float:
+        return outputs.error(self._data, self.values, threshold=0.0)
+
+    def update(self, outputs: MemberOutputs, vote: float) -> None:
+        is_binary = self._data.n_classes == 2
+        exponents = -vote * (outputs.values * _HALVES if is_binary else outputs.values)
+        shift = max(exponents.min(), exponents.max() - _MAX_EXPONENT)  # the smallest factor is 1
+        before, after, n_tiny = _multiply_weights(
+            self.values, np.exp(exponents - shift), outputs.value_index, self._data.y
+        )
+        self.log_normaliser += shift + math.log(after / before)
+        if n_tiny or after * _TINY_WEIGHT > 1:
+            self.values = weights_from_scores(self._scores - self._scores_at_reset, self._data)
+
+    def reset(self) -> None:
+        self.values = self._data.weight / self._data.weight.sum()
+        self._scores_at_reset, self.was_reset = self._scores.copy(), True
+
+
+class RegressionWeights(RowWeights):
+    """Each update multiplies a weight by exp(vote * the row's loss), as a sum of logarithms.
+
+    `row_losses` takes the absolute residuals and the largest of them.
+    """
+
+    def __init__(self, data: Data, row_losses: Callable[[Floats, float], Floats]) -> None:
+        self._data, self._row_losses = data, row_losses
+        self.reset()
+
+    @property
+    def log_sum(self) -> float:
+        """The logarithm of the weights' sum, had they never been normalised."""
+        return float(self._logs.max() - math.log(self.values.max()))
+
+    def error_of(self, outputs: MemberOutputs) -> float:
+        residuals = np.abs(outputs.values[:, 0].take(outputs.value_index) - self._data.target)
+        self.max_residual = float(residuals.max())
+        self._losses = self._row_losses(residuals, self.max_residual)
+        return float((self.values * self._losses).sum())
+
+    def update(self, outputs: MemberOutputs, vote: float) -> None:
+        self._logs += vote * self._losses
+        self.values = weights_from_logs(self._logs)
+
+    def reset(self) -> None:
+        self._logs = np.log(self._data.weight)
+        self.values = weights_from_logs(self._logs)
+
+
+def weights_from_scores(scores: Floats, data: Data) -> Floats:
+    """The updates multiplied out: the initial weight times exp(-the true class's score)."""
+    by_class = _HALVES[:, None] * scores if len(scores) == 1 else scores
+    return weights_from_logs(np.log(data.weight) - by_class[data.y, np.arange(data.n_rows)])
+
+
+def weights_from_logs(logs: Floats) -> Floats:
+    """Weights that sum to 1."""
+    weight: Floats = np.maximum(np.exp(logs - logs.max()), MIN_WEIGHT)
+    weight /= weight.sum()
+    return weight
+
+
+@kernel
+def _multiply_weights(
+    weight: Floats, factors: Floats, value_index: Array, classes: Array
+) -> tuple[float, float, int]:
+    """Returns the sums of the weights before and after, and how many are now tiny."""
+    return _multiply(weight, factors, value_index, classes)
+
+
+@reordered
+def _multiply(
+    weight: Floats, factors: Floats, value_index: Array, classes: Array
+) -> tuple[float, float, int]:
+    before, after, n_tiny = 0.0, 0.0, 0
+    for row in range(len(weight)):
+        old = weight[row]
+        weight[row] = new = max(old * factors[value_index[row], unsigned(classes[row])], MIN_WEIGHT)
+        before, after, n_tiny = before + old, after + new, n_tiny + (new < _TINY_WEIGHT)
+    return before, after, n_tiny
