@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from app.training import spread
+from app.training import dask_tasks
 from app.training.job import REPORT_SECONDS, run_job
 
 
@@ -21,7 +21,7 @@ def dask_setup(worker):
             run = replace(run, spread=partial(_spread_held, hold, run.spread))
         return run_job(job, run, *callbacks)
 
-    spread.run_job = run_held
+    dask_tasks.run_job = run_held
 
 
 def _spread_held(hold, spread_out, part, shared, items):

@@ -70,7 +70,7 @@ async def train(
 
 
 def _submit(parsed: ParsedBody[TrainRequest], services: Services, key: str | None) -> str:
-    services.registry.jobs.check_room(key)
+    services.registry.jobs.check_capacity(key)
     recipe, table = read_training(parsed, services)
     fields = parsed.fields
     fields.rows = None  # not to be held while the caller waits

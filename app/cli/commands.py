@@ -137,7 +137,7 @@ def _training_table(
     client: "Client", files: list[Path], ids: list[str], source: str | None, options: dict[str, Any]
 ) -> Any:
     """One file as it is. Several tables are joined by the service, so each is stored first."""
-    from stumpery.shapes import ReadOptions
+    from stumpery.schemas import ReadOptions
 
     if len(files) == 1 and not ids:
         return files[0]

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from stumpery import RefusedError, shapes
+from stumpery import RefusedError, schemas
 
 SHOWN_PREDICTIONS = 40
 _ROUND_FIELDS = (
@@ -32,7 +32,7 @@ def as_json(answer: object) -> None:
     print(json.dumps(answer, indent=2 if sys.stdout.isatty() else None))
 
 
-def model(model: shapes.Model) -> None:
+def model(model: schemas.Model) -> None:
     facts = {
         "model": f"{model['name']}@{model['version']}",
         "id": model["id"],
@@ -55,7 +55,7 @@ def model(model: shapes.Model) -> None:
     warnings(model["warnings"])
 
 
-def models(models: Sequence[shapes.Model]) -> None:
+def models(models: Sequence[schemas.Model]) -> None:
     rows = [
         {
             "model": f"{one['name']}@{one['version']}",
@@ -83,7 +83,7 @@ def predictions(lines: Iterable[str]) -> None:
         _note(f"These are the first {SHOWN_PREDICTIONS} rows. --output FILE writes them all.")
 
 
-def alias(alias: shapes.Alias) -> None:
+def alias(alias: schemas.Alias) -> None:
     threshold = "" if alias["threshold"] is None else f", with the threshold {alias['threshold']}"
     print(f"{alias['name']}@{alias['alias']} is now version {alias['version']}{threshold}.")
 
@@ -110,7 +110,7 @@ def error(error: Exception) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[shapes.Model], None]]:
+def progress_bar() -> Iterator[Callable[[schemas.Model], None]]:
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     console = Console(stderr=True)
     with Progress(
@@ -144,7 +144,7 @@ def _table(rows: Sequence[Mapping[str, Any]], if_empty: str) -> None:
     _console().print(table)
 
 
-def _metrics(model: shapes.Model) -> str:
+def _metrics(model: schemas.Model) -> str:
     metrics = model["metrics"] or {}
     values = [f"{name} {_text(value)}" for name, value in metrics.items() if type(value) is float]
     return f"{', '.join(values)} ({metrics['source']})" if values else ""

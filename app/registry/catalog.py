@@ -1,4 +1,4 @@
-"""The connection to the catalog, on SQLite or PostgreSQL, and word of its changes."""
+"""The connection to the catalog, on SQLite or PostgreSQL, and notice of its changes."""
 
 import mmap
 import os
@@ -19,7 +19,7 @@ _STAMP_BYTES = 8
 _POSTGRES_OPTIONS = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
-    # A host that vanishes while it owes an answer is noticed only by these.
+    # Only TCP keep-alives detect a host that dies during a query.
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 3,
@@ -38,11 +38,11 @@ class Catalog:
 
     @property
     def stamp(self) -> bytes:
-        """Changes whenever a reference may have come to mean another model. It costs no query."""
+        """Changes whenever a reference may resolve to another model. Reading it makes no query."""
         return self._stamp[:]
 
     def poll(self) -> bool:
-        """Whether anything changed since the last poll. It brings other hosts' changes here."""
+        """Whether anything changed since the last poll. Other hosts' changes renew `stamp`."""
         with self.read() as db:
             revision: int = db.execute(sa.select(sql.state.c.revision)).scalar_one()
         changed, self._revision = revision != self._revision, revision
@@ -59,7 +59,7 @@ class Catalog:
     def write(self, *, announce: bool = False) -> Iterator[sa.Connection]:
         """A transaction that runs alone, so that what it has read stays true until it commits.
 
-        `announce` marks a change that serving must see.
+        `announce` marks a change that serving must see: it renews `stamp` on every host.
         """
         with _database_errors(), self.engine.begin() as db:
             db.execute(sa.update(sql.state).values(revision=sql.state.c.revision + int(announce)))

@@ -1,10 +1,10 @@
-"""Immutable files, kept in step with their rows in the catalog whatever moment a crash picks.
+"""Immutable files, kept consistent with their rows in the catalog through a crash at any point.
 
 A file is written in this process's scratch folder and synced, then renamed into place inside the
-transaction that records it. While a file is being added or removed, a marker in the scratch folder
-says that it is in doubt. Whoever finds the marker, be it the next start, removes the file unless
-the catalog holds it. A file with no marker is never removed, so a wrong or an old catalog cannot
-cost any.
+transaction that records it. While a file is being added or removed, a marker file in the scratch
+folder names it. After a failure, or at the next start after a crash, each marked file is removed
+unless the catalog lists it. An unmarked file is never removed, so starting with a wrong or an old
+catalog loses no file.
 """
 
 import fcntl
@@ -26,7 +26,7 @@ from app.registry.catalog import Catalog
 Kind: TypeAlias = Literal["models", "datasets"]
 
 _SUFFIXES = {"models": ".stumpery", "datasets": ".table"}
-_HELD = {
+_IN_CATALOG = {
     "models": sa.select(sql.models.c.id).where(sql.models.c.status == "ready"),
     "datasets": sa.select(sql.datasets.c.id),
 }
@@ -34,7 +34,7 @@ _HELD = {
 
 class Files:
     def __init__(self, data_dir: Path, catalog: Catalog) -> None:
-        """Clears up after dead processes. The caller keeps other starting processes out."""
+        """Cleans up after dead processes. The caller holds the start-up lock."""
         self._root = data_dir
         self._catalog = catalog
         for folder in (*_SUFFIXES, "scratch"):
@@ -43,8 +43,8 @@ class Files:
             self._clear_if_abandoned(folder_path)
         self.scratch = data_dir / "scratch" / uuid4().hex
         self.scratch.mkdir()
-        self._sign_of_life = (self.scratch / "lock").open("w")
-        fcntl.flock(self._sign_of_life, fcntl.LOCK_EX)
+        self._process_lock = (self.scratch / "lock").open("w")
+        fcntl.flock(self._process_lock, fcntl.LOCK_EX)
 
     def path(self, kind: str, file_id: str) -> Path:
         return self._root / kind / f"{file_id}{_SUFFIXES[kind]}"
@@ -59,7 +59,7 @@ class Files:
     def adding(self, kind: Kind, file_id: str, draft: Path) -> Iterator[sa.Connection]:
         """Store a draft, if the block that records it in the catalog succeeds."""
         final = self.path(kind, file_id)
-        marker = self._mark(kind, file_id)
+        marker = self._create_marker(kind, file_id)
         try:
             sync(draft)
             with self._catalog.write(announce=kind == "models") as db:
@@ -68,35 +68,35 @@ class Files:
                 sync(final.parent)
         except BaseException:
             draft.unlink(missing_ok=True)  # first, as the catalog may need its space
-            self._settle(marker)
+            self._resolve_marker(marker)
             raise
         marker.unlink()
 
     @contextmanager
     def removing(self, kind: Kind, file_id: str) -> Iterator[sa.Connection]:
         """Remove a file, if the block that removes it from the catalog succeeds."""
-        marker = self._mark(kind, file_id)
+        marker = self._create_marker(kind, file_id)
         try:
             with self._catalog.write(announce=kind == "models") as db:
                 yield db
         finally:
-            self._settle(marker)
+            self._resolve_marker(marker)
 
     def close(self) -> None:
-        self._sign_of_life.close()
+        self._process_lock.close()
         self._clear_if_abandoned(self.scratch)
 
-    def _mark(self, kind: Kind, file_id: str) -> Path:
+    def _create_marker(self, kind: Kind, file_id: str) -> Path:
         marker = self.scratch / f"{kind}.{file_id}.{uuid4().hex}.doubt"
         marker.touch()
         return marker
 
-    def _settle(self, marker: Path) -> None:
+    def _resolve_marker(self, marker: Path) -> None:
         kind, file_id, *_ = marker.name.split(".")
-        held = _HELD[kind].where(_HELD[kind].selected_columns.id == file_id)
-        # With the catalog away, the marker stays for a later start.
+        in_catalog = _IN_CATALOG[kind].where(_IN_CATALOG[kind].selected_columns.id == file_id)
+        # With the catalog down, the marker stays for a later start.
         with suppress(ServiceError), self._catalog.write() as db:
-            if db.execute(held).first() is None:
+            if db.execute(in_catalog).first() is None:
                 self.path(kind, file_id).unlink(missing_ok=True)
             marker.unlink(missing_ok=True)
 
@@ -104,7 +104,7 @@ class Files:
         with suppress(BlockingIOError, FileNotFoundError), (scratch / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for marker in scratch.glob("*.doubt"):
-                self._settle(marker)
+                self._resolve_marker(marker)
             if not any(scratch.glob("*.doubt")):
                 shutil.rmtree(scratch, ignore_errors=True)
 

@@ -1,6 +1,6 @@
 """The queue of trainings. The catalog is the only job state.
 
-A process takes a job by a lease, which it renews as it works. A job whose lease lapses is taken
+A process takes a job by a lease, which it renews as it works. A job whose lease expires is taken
 again, under the next attempt number. Every write names its attempt, so a process that has lost
 its job, to a cancel or to another replica, can change nothing: a job finishes exactly once.
 """
@@ -33,8 +33,8 @@ class LeaseLostError(Exception):
 
 
 @dataclass(frozen=True)
-class Order:
-    """A training to queue. The `fingerprint` tells a retry from another use of the same key."""
+class JobRequest:
+    """A training to queue. The `fingerprint` tells a retry from a reuse of its key."""
 
     model_id: str
     name: str | None
@@ -61,56 +61,58 @@ class Jobs:
     files: Files
     settings: Settings
 
-    def check_room(self, idempotency_key: str | None) -> None:
+    def check_capacity(self, idempotency_key: str | None) -> None:
         """Refuse early, before a table is read and stored for nothing."""
         with self.catalog.read() as db:
             if find_by_key(db, idempotency_key) is None:
-                self._check_room(db)
+                self._check_capacity(db)
 
-    def submit(self, order: Order) -> str:
+    def submit(self, request: JobRequest) -> str:
         """The id of the queued model, or of the one that the same key made before."""
         with self.catalog.write() as db:
-            if earlier := find_repeated(db, order.idempotency_key, order.fingerprint):
+            if earlier := find_repeated(db, request.idempotency_key, request.fingerprint):
                 return str(earlier.id)
-            self._check_room(db)
-            datasets.mark_used(db, order.dataset)
+            self._check_capacity(db)
+            datasets.mark_used(db, request.dataset)
             insert(
                 db,
-                order.model_id,
-                order.name,
+                request.model_id,
+                request.name,
                 None,
-                order.summary,
+                request.summary,
                 status="queued",
                 progress=0,
-                dataset=order.dataset,
-                recipe=order.recipe,
-                idempotency_key=order.idempotency_key,
-                fingerprint=order.fingerprint,
+                dataset=request.dataset,
+                recipe=request.recipe,
+                idempotency_key=request.idempotency_key,
+                fingerprint=request.fingerprint,
             )
-            set_tags(db, order.model_id, order.tags)
-        return order.model_id
+            set_tags(db, request.model_id, request.tags)
+        return request.model_id
 
     def claim(self) -> Lease | None:
-        """Take the oldest job that nobody holds."""
+        """Lease the oldest job that has no live lease."""
         with self.catalog.read() as db:
-            if _oldest_free(db) is None:
+            if _oldest_unleased(db) is None:
                 return None
         with self.catalog.write() as db:
-            while (job := _oldest_free(db)) and job.status == "training":
-                self._count_loss(db, job.id, "its server stopped")
+            while (job := _oldest_unleased(db)) and job.status == "training":
+                self._count_lost_attempt(db, job.id, "its server stopped")
             if job is None:
                 return None
             lease = Lease(job.id, job.attempt + 1, job.name, job.dataset, job.recipe)
-            _set(db, job.id, status="training", attempt=lease.attempt, lease_until=self._deadline())
+            _update(
+                db, job.id, status="training", attempt=lease.attempt, lease_until=self._deadline()
+            )
             return lease
 
     def renew(
         self, lease: Lease, progress: float, first: int, rounds: Sequence[Mapping[str, float]]
     ) -> None:
-        """Keep the job, and record its progress and its rounds from index `first` on."""
+        """Extend the lease, and record its progress and its rounds from index `first` on."""
         with self.catalog.write() as db:
-            _check(db, lease)
-            _set(db, lease.model_id, progress=progress, lease_until=self._deadline())
+            _check_lease(db, lease)
+            _update(db, lease.model_id, progress=progress, lease_until=self._deadline())
             if rounds:
                 _drop_rounds(db, lease.model_id, first)
                 numbered = enumerate(rounds, first + 1)
@@ -119,22 +121,22 @@ class Jobs:
 
     def finish(self, lease: Lease, draft: Path, summary: dict[str, Any]) -> None:
         with self.files.adding("models", lease.model_id, draft) as db:
-            _check(db, lease)
-            _leave(db, lease.model_id, status="ready", progress=1, summary=summary)
+            _check_lease(db, lease)
+            _end_attempt(db, lease.model_id, status="ready", progress=1, summary=summary)
 
     def fail(self, lease: Lease, error: ServiceError) -> None:
         with self.catalog.write() as db:
-            _check(db, lease)
+            _check_lease(db, lease)
             _fail(db, lease.model_id, error)
 
-    def give_back(self, lease: Lease, lost_because: str | None = None) -> None:
+    def requeue(self, lease: Lease, lost_because: str | None = None) -> None:
         """Queue the job again. An attempt that was lost counts towards the job's limit."""
         with self.catalog.write() as db:
-            _check(db, lease)
+            _check_lease(db, lease)
             if lost_because:
-                self._count_loss(db, lease.model_id, lost_because)
+                self._count_lost_attempt(db, lease.model_id, lost_because)
             else:
-                _leave(db, lease.model_id, status="queued", progress=0)
+                _end_attempt(db, lease.model_id, status="queued", progress=0)
 
     def cancel(self, ref: str) -> str:
         with self.catalog.write() as db:
@@ -144,7 +146,7 @@ class Jobs:
                     f"Model {job.name}@{job.version} is {job.status}; "
                     "only a queued or running training can be cancelled."
                 )
-            _leave(db, job.id, status="cancelled")
+            _end_attempt(db, job.id, status="cancelled")
             return str(job.id)
 
     def rounds(self, model_id: str, offset: int, limit: int) -> tuple[int, list[dict[str, Any]]]:
@@ -159,7 +161,7 @@ class Jobs:
     def _deadline(self) -> float:
         return time.time() + self.settings.lease_seconds
 
-    def _check_room(self, db: sa.Connection) -> None:
+    def _check_capacity(self, db: sa.Connection) -> None:
         queued = sa.select(sa.func.count()).where(models.c.status == "queued")
         if db.execute(queued).scalar_one() >= self.settings.max_queued_jobs:
             raise QueueFullError(
@@ -167,9 +169,9 @@ class Jobs:
                 "try again shortly, or raise STUMPERY_MAX_QUEUED_JOBS."
             )
 
-    def _count_loss(self, db: sa.Connection, model_id: str, reason: str) -> None:
+    def _count_lost_attempt(self, db: sa.Connection, model_id: str, reason: str) -> None:
         lost = find(db, model_id).lost_attempts + 1
-        _leave(db, model_id, status="queued", progress=0, lost_attempts=lost)
+        _end_attempt(db, model_id, status="queued", progress=0, lost_attempts=lost)
         if lost >= self.settings.max_job_attempts:
             detail = (
                 f"Training was cut off {lost} times, the last time because {reason}; "
@@ -178,34 +180,34 @@ class Jobs:
             _fail(db, model_id, UnavailableError(detail))
 
 
-def _oldest_free(db: sa.Connection) -> sa.Row[Any] | None:
-    unheld = sa.func.coalesce(models.c.lease_until, 0) < time.time()
-    free = sa.select(models).where(models.c.status.in_(UNFINISHED), unheld)
+def _oldest_unleased(db: sa.Connection) -> sa.Row[Any] | None:
+    has_no_lease = sa.func.coalesce(models.c.lease_until, 0) < time.time()
+    free = sa.select(models).where(models.c.status.in_(UNFINISHED), has_no_lease)
     return db.execute(free.order_by(models.c.position).limit(1)).first()
 
 
-def _check(db: sa.Connection, lease: Lease) -> None:
+def _check_lease(db: sa.Connection, lease: Lease) -> None:
     held = {"id": lease.model_id, "status": "training", "attempt": lease.attempt}
     if db.scalar(sa.select(models.c.id).filter_by(**held)) is None:
         raise LeaseLostError
 
 
-def _set(db: sa.Connection, model_id: str, **values: object) -> None:
+def _update(db: sa.Connection, model_id: str, **values: object) -> None:
     db.execute(sa.update(models).filter_by(id=model_id).values(values))
 
 
-def _leave(db: sa.Connection, model_id: str, **values: object) -> None:
+def _end_attempt(db: sa.Connection, model_id: str, **values: object) -> None:
     """End the job's current attempt."""
-    _set(db, model_id, lease_until=None, **values)
+    _update(db, model_id, lease_until=None, **values)
     _drop_rounds(db, model_id)
 
 
 def _fail(db: sa.Connection, model_id: str, error: ServiceError) -> None:
     failure = {"error": str(error), "error_status": error.status}
-    _leave(db, model_id, status="failed", failure=failure)
+    _end_attempt(db, model_id, status="failed", failure=failure)
 
 
-def _drop_rounds(db: sa.Connection, model_id: str, kept: int = 0) -> None:
+def _drop_rounds(db: sa.Connection, model_id: str, after: int = 0) -> None:
     db.execute(
-        sa.delete(live_rounds).filter_by(model_id=model_id).where(live_rounds.c.round > kept)
+        sa.delete(live_rounds).filter_by(model_id=model_id).where(live_rounds.c.round > after)
     )

@@ -117,7 +117,7 @@ class Models:
         record = self.get(ref)
         if ref != record.id and not ref.partition("@")[2].isdigit():
             raise InputError(
-                f"'{ref}' can come to mean another model, so delete by id or as "
+                f"'{ref}' may refer to another model later, so delete by id or as "
                 f"'{record.name}@{record.version}'."
             )
         with self.files.removing("models", record.id) as db:

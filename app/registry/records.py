@@ -69,7 +69,7 @@ class Summary(BaseModel):
     target: str
     classes: list[Label] | None
     positive_class: Label | None = Field(
-        None, description="Of two classes, the one that thresholds, costs and rates speak of."
+        None, description="Of two classes, the one that thresholds, costs and rates refer to."
     )
     n_rows: int
     features: list[Feature]
@@ -114,7 +114,7 @@ class Identity(BaseModel):
 
 
 class ModelRecord(Summary, Recipe, Identity):
-    """A model, trained or on its way, with every field that it was trained with."""
+    """A model, trained or still training, with every field that it was trained with."""
 
     validation: Validation | None = None  # type: ignore[assignment]
     from_: str | None = Field(None, alias="from", description="The id of its recipe's source.")

@@ -24,7 +24,7 @@ state = Table(
     Column("key_salt", String),  # a secret, for the labels of API keys
 )
 
-# A name outlives its models, so that a version number never comes to mean another model.
+# A name outlives its models, so that a version number is never reused.
 names = Table(
     "names",
     metadata,
@@ -45,7 +45,7 @@ models = Table(
     Column("dataset", String),
     Column("summary", JSON, nullable=False),
     Column("failure", JSON),
-    # The rest is the model's life as a job.
+    # The remaining columns are the state of its training job.
     Column("recipe", JSON),
     Column("idempotency_key", String, unique=True),
     Column("fingerprint", String),

@@ -1,4 +1,4 @@
-"""Run jobs on a Dask cluster. `spread.py` is the side that runs on its workers."""
+"""Run jobs on a Dask cluster. `dask_tasks.py` is the side that runs on its workers."""
 
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -11,12 +11,14 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker
 
 from app.errors import UnavailableError
+from app.training.dask_tasks import run_on_cluster
 from app.training.executor import WorkerLostError
-from app.training.job import Failure, Job, Outcome, Report
-from app.training.spread import run_on_cluster
+from app.training.job import Failure, Job, Outcome, ProgressReport
 
 _CONNECT_SECONDS = 5
-_AWAY = "The Dask scheduler is not answering; trainings wait in the queue until it is back."
+_SCHEDULER_DOWN = (
+    "The Dask scheduler is not answering; trainings wait in the queue until it is back."
+)
 
 
 class ClusterExecutor:
@@ -27,7 +29,7 @@ class ClusterExecutor:
         self._future: Future | None = None
         self._key = ""
         self._draft: Path | None = None
-        self._news: SimpleQueue[tuple[str, Report | None]] = SimpleQueue()
+        self._messages: SimpleQueue[tuple[str, ProgressReport | None]] = SimpleQueue()
 
     def prepare(self, timeout: float) -> bool:
         with self._scheduler_errors():
@@ -46,19 +48,19 @@ class ClusterExecutor:
         self._key = f"train-{uuid4().hex}"
         with self._scheduler_errors():
             # A restarted scheduler forgets subscriptions, so each job renews ours.
-            self._client.subscribe_topic(self._topic, self._hear)
+            self._client.subscribe_topic(self._topic, self._on_event)
             # Every worker gets the table now, so that it outlives any one of them.
             [shared] = self._client.scatter([job], broadcast=True, hash=False)
             self._future = self._client.submit(
                 run_on_cluster, shared, shared.key, self._topic, key=self._key
             )
-            self._future.add_done_callback(lambda done: self._news.put((done.key, None)))
+            self._future.add_done_callback(lambda done: self._messages.put((done.key, None)))
 
-    def listen(self, timeout: float) -> Report | Outcome | None:
+    def receive(self, timeout: float) -> ProgressReport | Outcome | None:
         assert self._future and self._draft
         with self._scheduler_errors():
             with suppress(Empty):
-                key, report = self._news.get(timeout=timeout)
+                key, report = self._messages.get(timeout=timeout)
                 if key == self._key and report:
                     return report
             self._check_connection()
@@ -89,9 +91,9 @@ class ClusterExecutor:
         self._check_connection()
         raise WorkerLostError("its Dask workers died")
 
-    def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
+    def _on_event(self, event: tuple[float, dict[str, Any]]) -> None:
         _, message = event
-        self._news.put((message["key"], Report(**message["report"])))
+        self._messages.put((message["key"], ProgressReport(**message["report"])))
 
     def _check_connection(self) -> None:
         if self._client is None or self._client.status != "running":
@@ -103,4 +105,4 @@ class ClusterExecutor:
             yield
         except (OSError, CancelledError) as error:
             self.close()
-            raise UnavailableError(_AWAY) from error
+            raise UnavailableError(_SCHEDULER_DOWN) from error

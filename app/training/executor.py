@@ -1,26 +1,26 @@
-"""Where jobs run. The trainer knows no more about a worker process or a cluster than this."""
+"""The interface that the trainer uses to run a job, in a worker process or on a cluster."""
 
 from pathlib import Path
 from typing import Protocol
 
-from app.training.job import Job, Outcome, Report
+from app.training.job import Job, Outcome, ProgressReport
 
 
 class WorkerLostError(Exception):
-    """The job's worker died, and the job may be to blame. The message completes "because ..."."""
+    """The worker died, perhaps because of the job. The message completes "because ..."."""
 
 
 class Executor(Protocol):
     """Runs one job at a time. Raises `UnavailableError` for faults that are not the job's."""
 
     def prepare(self, timeout: float) -> bool:
-        """Get ready for a job, and say whether that is done. Called again and again while idle."""
+        """Start up if needed, and return whether a job can begin. Polled while idle."""
 
     def start(self, job: Job, draft: Path) -> None:
-        """The model's file is at `draft` by the time that `listen` tells of success."""
+        """The model's file is at `draft` by the time that `receive` returns `Success`."""
 
-    def listen(self, timeout: float) -> Report | Outcome | None:
-        """The next word from the job, if it comes in time."""
+    def receive(self, timeout: float) -> ProgressReport | Outcome | None:
+        """The job's next message, or None after `timeout` seconds."""
 
     def abort(self) -> None:
         """Stop the job, if one is running."""

@@ -33,17 +33,17 @@ class Job:
 
 
 @dataclass
-class Report:
-    """The share done, and the rounds from index `first` on."""
+class ProgressReport:
+    """The fraction done, and the rounds from index `first` on."""
 
     progress: float = 0
     first: int = 0
     rounds: list[dict[str, float]] = field(default_factory=list)
 
-    def following(self) -> "Report":
-        return Report(self.progress, self.first + len(self.rounds))
+    def next_report(self) -> "ProgressReport":
+        return ProgressReport(self.progress, self.first + len(self.rounds))
 
-    def merge(self, later: "Report") -> None:
+    def merge(self, later: "ProgressReport") -> None:
         """A job that a cluster has started again reports its first rounds again."""
         self.rounds[max(later.first - self.first, 0) :] = later.rounds
         self.first = min(self.first, later.first)
@@ -64,7 +64,7 @@ class Failure:
 Outcome: TypeAlias = Success | Failure
 
 
-def run_job(job: Job, run: Run, send: Callable[[Report], None], path: Path) -> Outcome:
+def run_job(job: Job, run: Run, send: Callable[[ProgressReport], None], path: Path) -> Outcome:
     """On success, the model's file is at `path`."""
     reporter = _Reporter(send)
     run = replace(run, on_round=reporter.round, on_progress=reporter.progress)
@@ -118,9 +118,9 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
 class _Reporter:
     """Gathers rounds into a few reports a second, however quick they are."""
 
-    def __init__(self, send: Callable[[Report], None]) -> None:
+    def __init__(self, send: Callable[[ProgressReport], None]) -> None:
         self._send = send
-        self._report = Report()
+        self._report = ProgressReport()
         self._due = time.monotonic() + REPORT_SECONDS
 
     def round(self, entries: Mapping[str, float]) -> None:
@@ -129,6 +129,6 @@ class _Reporter:
     def progress(self, share: float) -> None:
         self._report.progress = float(share)
         if time.monotonic() >= self._due:
-            report, self._report = self._report, self._report.following()
+            report, self._report = self._report, self._report.next_report()
             self._send(report)
             self._due = time.monotonic() + REPORT_SECONDS

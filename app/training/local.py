@@ -16,13 +16,13 @@ import psutil
 
 from app.errors import InputError, UnavailableError
 from app.training.executor import WorkerLostError
-from app.training.job import Job, Outcome, Report
+from app.training.job import Job, Outcome, ProgressReport
 from app.training.worker import READY, read_messages, write_message
 
-_GONE = "gone"
+_EXITED = "exited"
 # A worker that has grown, by compiling or training, and then idles is replaced by a fresh one.
 _IDLE_SECONDS = 10
-_LEAN_BYTES = 170 * 2**20
+_MAX_IDLE_BYTES = 170 * 2**20
 
 
 class LocalExecutor:
@@ -34,13 +34,13 @@ class LocalExecutor:
         self._last_used = time.monotonic()
 
     def prepare(self, timeout: float) -> bool:
-        if self._worker and self._worker.is_warm and self._is_spent(self._worker):
+        if self._worker and self._worker.is_warm and self._needs_replacing(self._worker):
             self.close()
-            self._last_used = math.inf  # its successor stays until it has done some work
+            self._last_used = math.inf  # the new worker is kept until it has run a job
         worker = self._worker = self._worker or _Worker(self._n_threads)
         if not worker.is_warm:
             message = worker.receive(timeout)
-            if message == _GONE:
+            if message == _EXITED:
                 self.close()
                 raise UnavailableError("The training worker cannot start; see the server's log.")
             worker.is_warm = message == READY
@@ -51,9 +51,9 @@ class LocalExecutor:
         self._busy = True
         self._worker.send(job, draft)
 
-    def listen(self, timeout: float) -> Report | Outcome | None:
+    def receive(self, timeout: float) -> ProgressReport | Outcome | None:
         assert self._worker
-        message: Report | Outcome | str | None = self._worker.receive(timeout)
+        message: ProgressReport | Outcome | str | None = self._worker.receive(timeout)
         self._last_used = time.monotonic()
         if isinstance(message, str):
             raise WorkerLostError(self._worker.cause_of_death())
@@ -75,9 +75,9 @@ class LocalExecutor:
             self._worker.kill()
         self._worker, self._busy = None, False
 
-    def _is_spent(self, worker: "_Worker") -> bool:
+    def _needs_replacing(self, worker: "_Worker") -> bool:
         idle = time.monotonic() - self._last_used > _IDLE_SECONDS
-        grown = idle and worker.memory_bytes() > _LEAN_BYTES
+        grown = idle and worker.memory_bytes() > _MAX_IDLE_BYTES
         return grown or not worker.is_alive()
 
 
@@ -131,4 +131,4 @@ class _Worker:
         try:
             read_messages(self._process.stdout, self._messages)
         finally:
-            self._messages.put(_GONE)
+            self._messages.put(_EXITED)

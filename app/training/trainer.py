@@ -17,7 +17,7 @@ from anyio import to_thread
 
 from app.errors import InputError, RecordedError, UnavailableError
 from app.failures import to_service_error
-from app.registry.jobs import Lease, LeaseLostError, Order
+from app.registry.jobs import JobRequest, Lease, LeaseLostError
 from app.registry.records import UNFINISHED, ModelRecord, Recipe, Summary
 from app.registry.registry import Registry
 from app.settings import Settings
@@ -31,7 +31,7 @@ log = logging.getLogger("stumpery")
 
 
 class Trainer:
-    """One thread attends to each executor."""
+    """Each executor has a thread that claims jobs for it."""
 
     def __init__(self, registry: Registry, settings: Settings, executors: Sequence[Executor]):
         self.fault: str | None = "The training worker is starting."
@@ -43,7 +43,7 @@ class Trainer:
         self._planned: dict[str, Job] = {}
         self._watchers: set[Callable[[str], None]] = set()
         self._threads = [
-            threading.Thread(target=self._serve, args=(executor,), daemon=True)
+            threading.Thread(target=self._work, args=(executor,), daemon=True)
             for executor in executors
         ]
         for thread in self._threads:
@@ -68,20 +68,20 @@ class Trainer:
                 table, filename, recipe, temporary=True, confirm=planning.result
             ).id
         job = planning.result()
-        request = orjson.dumps([name, dataset, job.provenance.recipe], option=orjson.OPT_SORT_KEYS)
-        order = Order(
+        identity = orjson.dumps([name, dataset, job.provenance.recipe], option=orjson.OPT_SORT_KEYS)
+        request = JobRequest(
             model_id=uuid4().hex,
             name=name,
             dataset=dataset,
             recipe=job.provenance.recipe | {"from": source_id},
             summary=Summary.model_validate(job.metadata["summary"]),
             idempotency_key=idempotency_key,
-            fingerprint=sha256(request).hexdigest(),
+            fingerprint=sha256(identity).hexdigest(),
             tags=tags,
         )
         # A job that is taken at once need not read its table back from the disk.
-        self._planned = {order.model_id: job}
-        model_id = self._registry.jobs.submit(order)
+        self._planned = {request.model_id: job}
+        model_id = self._registry.jobs.submit(request)
         self._wake.set()
         return model_id
 
@@ -113,11 +113,11 @@ class Trainer:
         for thread in self._threads:
             thread.join(self._settings.lease_seconds)
 
-    def _serve(self, executor: Executor) -> None:
+    def _work(self, executor: Executor) -> None:
         while not self._stopping.is_set():
             try:
                 if executor.prepare(TICK_SECONDS):
-                    self._take_turn(executor)
+                    self._run_next_job(executor)
             except Exception as error:
                 fault = str(to_service_error(error))
                 if fault != self.fault:
@@ -126,7 +126,7 @@ class Trainer:
                 self._stopping.wait(1)
         executor.close()
 
-    def _take_turn(self, executor: Executor) -> None:
+    def _run_next_job(self, executor: Executor) -> None:
         self._wake.clear()
         lease = self._registry.jobs.claim()
         self.fault = None
@@ -136,7 +136,7 @@ class Trainer:
             return
         log.info("training started", extra={"model": lease.model_id, "attempt": lease.attempt})
         try:
-            result = self._attend(lease, executor)
+            result = self._run_job(lease, executor)
         except LeaseLostError:
             result = "cancelled or taken over"
         finally:
@@ -144,15 +144,15 @@ class Trainer:
                 watch(lease.model_id)
         log.info("training ended", extra={"model": lease.model_id, "result": result})
 
-    def _attend(self, lease: Lease, executor: Executor) -> str:
+    def _run_job(self, lease: Lease, executor: Executor) -> str:
         jobs = self._registry.jobs
         try:
             with Heartbeat(jobs, lease) as heartbeat, self._registry.files.draft() as draft:
                 try:
-                    executor.start(self._job(lease), draft)
-                    outcome = self._follow(executor, heartbeat)
+                    executor.start(self._load_job(lease), draft)
+                    outcome = self._wait_for_outcome(executor, heartbeat)
                 finally:
-                    executor.abort()  # before the draft is removed, so that it stays so
+                    executor.abort()  # first, or the worker could write the removed draft again
                 if isinstance(outcome, Failure):
                     raise RecordedError(outcome.detail, outcome.status)
                 jobs.finish(lease, draft, outcome.summary)
@@ -160,10 +160,10 @@ class Trainer:
         except LeaseLostError:
             raise
         except WorkerLostError as error:
-            jobs.give_back(lease, lost_because=str(error))
+            jobs.requeue(lease, lost_because=str(error))
             return str(error)
         except UnavailableError:
-            jobs.give_back(lease)
+            jobs.requeue(lease)
             return "queued again"
         except Exception as error:
             # A table that was within the limits when it was queued may not be after a restart.
@@ -173,18 +173,18 @@ class Trainer:
             )
             return "failed"
 
-    def _job(self, lease: Lease) -> Job:
+    def _load_job(self, lease: Lease) -> Job:
         job = self._planned.pop(lease.model_id, None)
         if job is None:
             table = self._registry.datasets.load(lease.dataset)
             job = plan_job(Recipe.model_validate(lease.recipe), table, self._settings)
         return replace(job, metadata=job.metadata | {"name": lease.name})
 
-    def _follow(self, executor: Executor, heartbeat: Heartbeat) -> Outcome:
+    def _wait_for_outcome(self, executor: Executor, heartbeat: Heartbeat) -> Outcome:
         limit = self._settings.max_job_seconds
         deadline = time.monotonic() + limit
-        while not isinstance(news := executor.listen(TICK_SECONDS), Outcome):
-            heartbeat.note(news)
+        while not isinstance(message := executor.receive(TICK_SECONDS), Outcome):
+            heartbeat.record(message)
             if self._stopping.is_set():
                 raise UnavailableError("The server is stopping.")
             if time.monotonic() > deadline:
@@ -192,4 +192,4 @@ class Trainer:
                     f"Training went over the time limit of {limit:g} seconds; use fewer rows or "
                     "rounds, or raise STUMPERY_MAX_JOB_SECONDS."
                 )
-        return news
+        return message

@@ -46,7 +46,7 @@ def main(n_threads: int) -> None:
             write_message(output, message)
 
     jobs: SimpleQueue[tuple[Job, Path]] = SimpleQueue()
-    threading.Thread(target=_follow_server, args=(jobs,), daemon=True).start()
+    threading.Thread(target=_read_jobs, args=(jobs,), daemon=True).start()
     warm_up()
     os.nice(10)  # predictions come first
     send(READY)
@@ -56,7 +56,7 @@ def main(n_threads: int) -> None:
         del job  # an idle worker holds no table
 
 
-def _follow_server(jobs: SimpleQueue[tuple[Job, Path]]) -> None:
+def _read_jobs(jobs: SimpleQueue[tuple[Job, Path]]) -> None:
     try:
         read_messages(sys.stdin.buffer, jobs)
     finally:

@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import httpx
 
-from stumpery import shapes
+from stumpery import schemas
 from stumpery.bodies import Body, Frame, Table, json_body, table_body
 from stumpery.connection import AsyncConnection, Connection
 from stumpery.errors import TrainingFailedError
@@ -46,13 +46,15 @@ class AsyncClient:
     async def close(self) -> None:
         await self._connection.close()
 
-    async def upload(self, table: Table, **options: Unpack[shapes.UploadOptions]) -> shapes.Dataset:
+    async def upload(
+        self, table: Table, **options: Unpack[schemas.UploadOptions]
+    ) -> schemas.Dataset:
         """Store a table, to train on many times, and say how its columns were read."""
-        return cast(shapes.Dataset, await self._post("/datasets", table, options))
+        return cast(schemas.Dataset, await self._post("/datasets", table, options))
 
-    async def dataset(self, dataset_id: str) -> shapes.Dataset:
+    async def dataset(self, dataset_id: str) -> schemas.Dataset:
         """A stored table, such as a model's `dataset`, to use wherever a table is taken."""
-        return cast(shapes.Dataset, await self._call("GET", _path("datasets", dataset_id)))
+        return cast(schemas.Dataset, await self._call("GET", _path("datasets", dataset_id)))
 
     async def train(
         self,
@@ -62,8 +64,8 @@ class AsyncClient:
         *,
         from_: str | None = None,
         idempotency_key: str | None = None,
-        **options: Unpack[shapes.TrainOptions],
-    ) -> shapes.Model:
+        **options: Unpack[schemas.TrainOptions],
+    ) -> schemas.Model:
         """The ready model, or with `wait=False` the queued one.
 
         `from_` is a model whose recipe gives the defaults. `table` may be a list of datasets.
@@ -72,11 +74,11 @@ class AsyncClient:
         path = "/train" if wait else "/train?wait=false"
         given = {"target": target, "from": from_}
         fields = {name: value for name, value in given.items() if value is not None} | dict(options)
-        return cast(shapes.Model, await self._post(path, table, fields, **_once(idempotency_key)))
+        return cast(schemas.Model, await self._post(path, table, fields, **_once(idempotency_key)))
 
     async def wait(
-        self, ref: str, on_progress: Callable[[shapes.Model], object] = lambda _: None
-    ) -> shapes.Model:
+        self, ref: str, on_progress: Callable[[schemas.Model], object] = lambda _: None
+    ) -> schemas.Model:
         """Follow a training until the model is ready."""
         pause = 0.02
         while (model := await self.model(ref))["status"] in ("queued", "training"):
@@ -87,14 +89,14 @@ class AsyncClient:
             raise TrainingFailedError(model)
         return model
 
-    async def cancel(self, ref: str) -> shapes.Model:
-        return cast(shapes.Model, await self._call("POST", _path("models", ref, "cancel")))
+    async def cancel(self, ref: str) -> schemas.Model:
+        return cast(schemas.Model, await self._call("POST", _path("models", ref, "cancel")))
 
     async def predict(
-        self, ref: str, table: Table, **options: Unpack[shapes.PredictOptions]
-    ) -> shapes.Predictions:
+        self, ref: str, table: Table, **options: Unpack[schemas.PredictOptions]
+    ) -> schemas.Predictions:
         return cast(
-            shapes.Predictions, await self._post("/predict", table, {"model": ref, **options})
+            schemas.Predictions, await self._post("/predict", table, {"model": ref, **options})
         )
 
     async def score(
@@ -103,7 +105,7 @@ class AsyncClient:
         table: Table,
         output: str | os.PathLike[str],
         keep: Sequence[str] = (),
-        **options: Unpack[shapes.PredictOptions],
+        **options: Unpack[schemas.PredictOptions],
     ) -> list[str]:
         """Write predictions and the `keep` columns to CSV or `.parquet`. Returns any warnings."""
         accept = _PARQUET if Path(output).suffix.lower() == ".parquet" else "text/csv"
@@ -114,26 +116,29 @@ class AsyncClient:
         return cast(list[str], json.loads(headers["stumpery-warnings"]))
 
     async def explain(
-        self, ref: str, table: Table, **options: Unpack[shapes.PredictOptions]
-    ) -> shapes.Explanations:
+        self, ref: str, table: Table, **options: Unpack[schemas.PredictOptions]
+    ) -> schemas.Explanations:
         return cast(
-            shapes.Explanations, await self._post("/explain", table, {"model": ref, **options})
+            schemas.Explanations, await self._post("/explain", table, {"model": ref, **options})
         )
 
     async def evaluate(
-        self, ref: str, table: Table, **options: Unpack[shapes.EvaluateOptions]
+        self, ref: str, table: Table, **options: Unpack[schemas.EvaluateOptions]
     ) -> dict[str, Any]:
         """Metrics, curves and thresholds on labelled rows that the model has not seen."""
         return cast(
             dict[str, Any], await self._post(_path("models", ref, "evaluate"), table, options)
         )
 
-    async def model(self, ref: str) -> shapes.Model:
-        return cast(shapes.Model, await self._call("GET", _path("models", ref)))
+    async def model(self, ref: str) -> schemas.Model:
+        return cast(schemas.Model, await self._call("GET", _path("models", ref)))
 
     def models(
-        self, name: str | None = None, status: shapes.Status | None = None, tags: Sequence[str] = ()
-    ) -> AsyncIterator[shapes.Model]:
+        self,
+        name: str | None = None,
+        status: schemas.Status | None = None,
+        tags: Sequence[str] = (),
+    ) -> AsyncIterator[schemas.Model]:
         """Newest first, fetched a page at a time. Each of `tags` is `key` or `key=value`."""
         filters = {"name": name, "status": status, "tag": tags}
         return self._pages("/models", "models", {key: one for key, one in filters.items() if one})
@@ -141,10 +146,10 @@ class AsyncClient:
     async def delete(self, ref: str) -> None:
         await self._call("DELETE", _path("models", ref))
 
-    async def tag(self, ref: str, tags: Mapping[str, str | None]) -> shapes.Model:
+    async def tag(self, ref: str, tags: Mapping[str, str | None]) -> schemas.Model:
         """Set tags, and remove those whose value is None. Other tags stay."""
         body = json_body({"tags": dict(tags)}).options()
-        return cast(shapes.Model, await self._call("PATCH", _path("models", ref), **body))
+        return cast(schemas.Model, await self._call("PATCH", _path("models", ref), **body))
 
     async def schema(self, ref: str) -> dict[str, Any]:
         """The JSON Schema of one row to predict."""
@@ -156,8 +161,8 @@ class AsyncClient:
         version: int,
         alias: str = "production",
         threshold: float | EllipsisType | None = ...,
-        **options: Unpack[shapes.PromoteOptions],
-    ) -> shapes.Alias:
+        **options: Unpack[schemas.PromoteOptions],
+    ) -> schemas.Alias:
         """Point `name@alias` at a version.
 
         With no `threshold`, the version gets the one that it last had under this alias. None
@@ -165,30 +170,30 @@ class AsyncClient:
         """
         given = {} if threshold is ... else {"threshold": threshold}
         body = json_body({"version": version, **given, **options}).options(**_once())
-        return cast(shapes.Alias, await self._call("PUT", _path("aliases", name, alias), **body))
+        return cast(schemas.Alias, await self._call("PUT", _path("aliases", name, alias), **body))
 
     async def rollback(
         self, name: str, alias: str = "production", note: str | None = None
-    ) -> shapes.Alias:
+    ) -> schemas.Alias:
         """Restore the alias's state before its last move."""
         path = _path("aliases", name, alias, "rollback")
         body = json_body({"note": note}).options(**_once())
-        return cast(shapes.Alias, await self._call("POST", path, **body))
+        return cast(schemas.Alias, await self._call("POST", path, **body))
 
-    def history(self, name: str, alias: str = "production") -> AsyncIterator[shapes.HistoryEntry]:
+    def history(self, name: str, alias: str = "production") -> AsyncIterator[schemas.HistoryEntry]:
         """The alias's moves, newest first."""
         return self._pages(_path("aliases", name, alias, "history"), "history", {})
 
-    async def rounds(self, ref: str) -> AsyncIterator[shapes.Round]:
+    async def rounds(self, ref: str) -> AsyncIterator[schemas.Round]:
         # By id, so that a new version cannot come between two pages.
         model = await self.model(ref)
         async for one in self._pages(_path("models", model["id"], "rounds"), "rounds", {}):
             yield one
 
-    async def round(self, ref: str, n: int, offset: int = 0, limit: int = PAGE) -> shapes.Round:
+    async def round(self, ref: str, n: int, offset: int = 0, limit: int = PAGE) -> schemas.Round:
         """Round `n`, from 1, with its tree and a page of row weights."""
         path, page = _path("models", ref, "rounds", n), {"offset": offset, "limit": limit}
-        return cast(shapes.Round, await self._call("GET", path, params=page))
+        return cast(schemas.Round, await self._call("GET", path, params=page))
 
     async def diagnostics(self, ref: str) -> dict[str, Any]:
         return cast(dict[str, Any], await self._call("GET", _path("models", ref, "diagnostics")))
@@ -205,9 +210,9 @@ class AsyncClient:
 
     async def import_model(
         self, path: str | os.PathLike[str], name: str | None = None
-    ) -> shapes.Model:
+    ) -> schemas.Model:
         return cast(
-            shapes.Model, await self._post("/models/import", path, {"name": name}, **_once())
+            schemas.Model, await self._post("/models/import", path, {"name": name}, **_once())
         )
 
     async def _body(self, table: Table, fields: Mapping[str, Any]) -> Body:

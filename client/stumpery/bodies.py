@@ -10,7 +10,7 @@ from typing import IO, Any, Protocol, Self, TypeAlias, TypeGuard, runtime_checka
 
 from pydantic_core import to_json
 
-from stumpery.shapes import Dataset
+from stumpery.schemas import Dataset
 
 
 @runtime_checkable

@@ -4,7 +4,7 @@ from typing import Self
 
 import httpx
 
-from stumpery.shapes import CellError, Model
+from stumpery.schemas import CellError, Model
 
 
 class StumperyError(Exception):

@@ -19,7 +19,7 @@ from app.registry import sql
 from app.registry.aliases import Move
 from app.registry.catalog import NEWEST_MIGRATION, Catalog
 from app.registry.datasets import TEMPORARY_SECONDS
-from app.registry.jobs import LeaseLostError, Order
+from app.registry.jobs import JobRequest, LeaseLostError
 from app.registry.records import Summary
 from app.registry.registry import Registry
 from app.registry.retention import Retention
@@ -61,7 +61,9 @@ def registry(open_registry):
 def submit(registry, key=None, fingerprint=""):
     table = from_rows(churn_rows(5), None, ReadOptions(), registry.jobs.settings)
     dataset = registry.datasets.add(table, "t.csv").id
-    return registry.jobs.submit(Order(uuid4().hex, "m", dataset, {}, SUMMARY, key, fingerprint))
+    return registry.jobs.submit(
+        JobRequest(uuid4().hex, "m", dataset, {}, SUMMARY, key, fingerprint)
+    )
 
 
 def add(registry):
@@ -148,7 +150,9 @@ def test_a_temporary_dataset_expires_unless_it_is_trained_on_or_kept(registry):
     abandoned, trained, kept = upload(4), upload(5), upload(6)
     assert abandoned.expires_at and not upload(6, temporary=False).expires_at
     assert not upload(6).expires_at
-    registry.jobs.submit(Order(uuid4().hex, "m", trained.id, {"target": "y"}, SUMMARY, None, ""))
+    registry.jobs.submit(
+        JobRequest(uuid4().hex, "m", trained.id, {"target": "y"}, SUMMARY, None, "")
+    )
     assert registry.datasets.get(trained.id).n_models == 1
     registry.models.delete("m@1")
     registry.retention.sweep(time.time())

@@ -16,23 +16,23 @@ import numpy as np
 from distributed import Future, KilledWorker, get_worker, wait, worker_client
 
 from app.errors import UnavailableError
-from app.training.job import Job, Outcome, Report, Success, run_job
+from app.training.job import Job, Outcome, ProgressReport, Success, run_job
 from ensembles.arrays import Array
 from ensembles.run import Part, Run
 
-_PARTS_AHEAD = 8  # for each thread of the cluster; this bounds the results held in memory
+_PENDING_TASKS_PER_THREAD = 8  # bounds the results held in memory
 _CHECK_SECONDS = 0.25
 
 
 def run_on_cluster(job: Job, job_key: str, topic: str) -> tuple[Outcome, Array]:
     """The outcome and the model's file. As an array, Dask moves that without a copy."""
     worker = get_worker()
-    key, checkpoint = worker.get_current_task(), _checkpoint()
+    key, checkpoint = worker.get_current_task(), _cancellation_check()
 
-    def send(report: Report) -> None:
+    def send(report: ProgressReport) -> None:
         worker.log_event(topic, {"key": key, "report": vars(report)})
 
-    spread = partial(_spread, job, job_key, checkpoint)
+    spread = partial(_map_on_cluster, job, job_key, checkpoint)
     run = Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread)
     with TemporaryDirectory(dir=worker.local_directory) as folder:
         path = Path(folder) / "model"
@@ -42,41 +42,41 @@ def run_on_cluster(job: Job, job_key: str, topic: str) -> tuple[Outcome, Array]:
         return outcome, np.asarray(np.memmap(path, mode="r") if is_saved else np.empty(0, np.uint8))
 
 
-class Parcel:
-    """What the parts of one step share, less the job's table, which every worker has already."""
+class SharedInputs:
+    """The arguments that one step's tasks share, without the table, which every worker has."""
 
     def __init__(self, content: bytes) -> None:
         self._content = content
-        self._opened: list[Any] = []
+        self._unpacked: list[Any] = []
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type["Parcel"], tuple[bytes]]:
-        return Parcel, (self._content,)
+    def __reduce__(self) -> tuple[type["SharedInputs"], tuple[bytes]]:
+        return SharedInputs, (self._content,)
 
     @classmethod
-    def pack(cls, shared: object, job: Job) -> "Parcel":
-        class Packer(pickle.Pickler):
+    def pack(cls, shared: object, job: Job) -> "SharedInputs":
+        class Pickler(pickle.Pickler):
             def persistent_id(self, value: object) -> str | None:
                 return "table" if value is job.data.matrix else None
 
         content = io.BytesIO()
-        Packer(content, protocol=5).dump(shared)
+        Pickler(content, protocol=5).dump(shared)
         return cls(content.getvalue())
 
-    def open(self, job: Job) -> Any:
+    def unpack(self, job: Job) -> Any:
         """Unpacks once on a worker, however many parts run there."""
 
-        class Unpacker(pickle.Unpickler):
+        class Unpickler(pickle.Unpickler):
             def persistent_load(self, _: str) -> object:
                 return job.data.matrix
 
         with self._lock:
-            if not self._opened:
-                self._opened.append(Unpacker(io.BytesIO(self._content)).load())
-        return self._opened[0]
+            if not self._unpacked:
+                self._unpacked.append(Unpickler(io.BytesIO(self._content)).load())
+        return self._unpacked[0]
 
 
-def _spread(
+def _map_on_cluster(
     job: Job,
     job_key: str,
     checkpoint: Callable[[], None],
@@ -84,27 +84,27 @@ def _spread(
     shared: object,
     items: Sequence[Any],
 ) -> Iterator[Any]:
-    ahead: deque[Future] = deque()
+    pending: deque[Future] = deque()
     try:
         with worker_client() as client:  # frees this task's thread for the parts
-            [parcel] = client.scatter([Parcel.pack(shared, job)], broadcast=True, hash=False)
+            [inputs] = client.scatter([SharedInputs.pack(shared, job)], broadcast=True, hash=False)
             table = Future(job_key, client)
-            most_ahead = _PARTS_AHEAD * sum(client.nthreads().values())
+            max_pending = _PENDING_TASKS_PER_THREAD * sum(client.nthreads().values())
             for item in items:
                 task = partial(_run_part, part, item)
-                ahead.append(client.submit(task, parcel, table, pure=False))
-                if len(ahead) >= most_ahead:
-                    yield _result(ahead.popleft(), checkpoint)
-            while ahead:
-                yield _result(ahead.popleft(), checkpoint)
+                pending.append(client.submit(task, inputs, table, pure=False))
+                if len(pending) >= max_pending:
+                    yield _result(pending.popleft(), checkpoint)
+            while pending:
+                yield _result(pending.popleft(), checkpoint)
     except (KilledWorker, CancelledError, OSError) as error:
         raise UnavailableError("The cluster lost a part of the job.") from error
     finally:
-        ahead.clear()  # a task whose future is gone is cancelled
+        pending.clear()  # a task whose future is gone is cancelled
 
 
-def _run_part(part: Part[Any, Any, Any], item: object, parcel: Parcel, job: Job) -> Any:
-    return part(parcel.open(job), item, Run(checkpoint=_checkpoint()))
+def _run_part(part: Part[Any, Any, Any], item: object, inputs: SharedInputs, job: Job) -> Any:
+    return part(inputs.unpack(job), item, Run(checkpoint=_cancellation_check()))
 
 
 def _result(future: Future, checkpoint: Callable[[], None]) -> Any:
@@ -115,8 +115,11 @@ def _result(future: Future, checkpoint: Callable[[], None]) -> Any:
     return future.result()
 
 
-def _checkpoint() -> Callable[[], None]:
-    """Dask cannot interrupt a running task, so the task looks whether it has been cancelled."""
+def _cancellation_check() -> Callable[[], None]:
+    """Dask cannot interrupt a running task, so the task checks whether it was cancelled.
+
+    The worker's task states are not a public API, so pyproject.toml caps Dask's version.
+    """
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
