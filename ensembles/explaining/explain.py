@@ -96,7 +96,7 @@ def _explain_trees(
     base_values = (model.base + means) * factor
     contributions *= factor
     if model.n_classes == 2:
-        # The trees speak for the second class, and the first is its mirror image.
+        # The trees score the second class. The first class's values are their opposites.
         whole = 1.0 if model.link == "identity" else 0.0
         base_values = np.append(whole - base_values, base_values)
         scores = np.hstack([whole - scores, scores])

@@ -40,8 +40,8 @@ def sampled_shapley(
             taken = turns[players] < np.arange(n_players + 1)[:, None]  # [step, column]
             for first in range(0, len(X), n_rows):
                 walks = np.where(taken, X[first : first + n_rows, None], start_row)
-                said = model.predict(walks.reshape(-1, X.shape[1]), rounds, n_threads)
-                changes = np.diff(said.reshape(len(walks), n_players + 1, -1), axis=1)
+                outputs = model.predict(walks.reshape(-1, X.shape[1]), rounds, n_threads)
+                changes = np.diff(outputs.reshape(len(walks), n_players + 1, -1), axis=1)
                 contributions[first : first + n_rows] += changes[:, turns]
     base_values = model.predict(reference, rounds).mean(axis=0)
     return base_values, contributions.transpose(0, 2, 1) / (2 * len(reference))

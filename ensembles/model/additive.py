@@ -1,7 +1,8 @@
 """Linear and naive Bayes models, which both add up one term for each column.
 
-A column owns a stretch of the rows of `terms`, the first of which is what a gap adds. A category
-then has one row a level. A number has two: the factors of its standardised value and of its square.
+Each column has some consecutive rows of `terms`. The first is what a missing value adds. A category
+then has a row for each level. A number has two: the coefficients of its standardised value and of
+that value's square.
 """
 
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class TermLayout(NamedTuple):
 
     centers: Floats
     scales: Floats
-    n_levels: Ints  # 0 for a number; other levels count as gaps
+    n_levels: Ints  # 0 for a number; other levels count as missing
 
     @property
     def starts(self) -> Ints:

@@ -46,7 +46,7 @@ class Model(ABC):
 
     @abstractmethod
     def predict_member(self, X: Floats, index: int) -> Floats:
-        """What the member of round `index` (from 0) says alone, as [row, output]."""
+        """The prediction of the member of round `index` (from 0) alone, as [row, output]."""
 
     def staged(self, X: Floats) -> Iterator[Floats]:
         """The predictions after each round."""

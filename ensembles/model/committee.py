@@ -1,4 +1,4 @@
-"""AdaBoost or bagging over learners that are not our trees."""
+"""An ensemble whose members are whole models: AdaBoost or bagging over other learners."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self, get_args

@@ -27,7 +27,7 @@ _MIN_ROWS_PER_THREAD = 1000
 
 
 class OutOfBag(NamedTuple):
-    """What the members of a bagged model said about the training rows that they had not seen."""
+    """The predictions of a bagged model's members for the training rows outside their samples."""
 
     predictions: Floats  # [row, output], NaN for a row that every member saw
     sample: Array  # some evenly spaced rows
@@ -38,7 +38,7 @@ class OutOfBag(NamedTuple):
 class Ensemble(Model):
     """After k rounds the score is (base + the sum of vote x member) x factors[k - 1].
 
-    A score has one value for regression and for two classes, where it speaks for the second, and
+    A score has one value for regression and for two classes, where it is the second class's, and
     otherwise one per class. The link turns it into a prediction.
     """
 

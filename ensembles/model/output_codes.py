@@ -15,8 +15,8 @@ from ensembles.parts import Parts, require, take
 IGNORED = -1  # in a code: this class takes no part in this column
 Decoding: TypeAlias = Literal["probability", "hamming"]
 
-# No member is trusted further than this, or one confident mistake would outweigh all the others.
-LEAST_DOUBT = 1e-4
+# A floor on a member's probabilities, or one confident mistake would outweigh all the others.
+MIN_PROBABILITY = 1e-4
 # Bits carry no confidence, so an exact match under Hamming decoding is given about these odds.
 MATCH_ODDS = 19
 
@@ -61,10 +61,10 @@ class OutputCodeModel(Model):
         return self.probabilities(distances, used)
 
     def predict_member(self, X: Floats, index: int) -> Floats:
-        """The member's belief in each bit, shared among the classes that have it."""
+        """The member's probability of each bit, shared among the classes that have it."""
         bits = self.code[:, index]
-        beliefs = self.members[index].predict(X)[:, bits]
-        return np.where(bits == IGNORED, 0.0, beliefs / (bits[:, None] == bits).sum(axis=0))
+        shares = self.members[index].predict(X)[:, bits]
+        return np.where(bits == IGNORED, 0.0, shares / (bits[:, None] == bits).sum(axis=0))
 
     def staged(self, X: Floats) -> Iterator[Floats]:
         distances = np.zeros((self.n_classes, len(X)))
@@ -76,14 +76,14 @@ class OutputCodeModel(Model):
         """How far a member's probabilities [row, 2] lie from each class's bit, as [class, row]."""
         costs = np.empty((3, len(answer)))  # for the bits 0, 1 and IGNORED, which is a coin toss
         if self.decoding == "hamming":
-            lean = np.sign(answer[:, 1] - answer[:, 0]) / 2
-            costs[0], costs[1], costs[IGNORED] = 0.5 + lean, 0.5 - lean, 0.5
+            side = np.sign(answer[:, 1] - answer[:, 0]) / 2
+            costs[0], costs[1], costs[IGNORED] = 0.5 + side, 0.5 - side, 0.5
         else:
-            costs[:2], costs[IGNORED] = -np.log(np.maximum(answer.T, LEAST_DOUBT)), np.log(2)
+            costs[:2], costs[IGNORED] = -np.log(np.maximum(answer.T, MIN_PROBABILITY)), np.log(2)
         return costs.take(self.code[:, column], axis=0)
 
     def probabilities(self, distances: Floats, rounds: int) -> Floats:
-        # Each column that parts two classes repeats their log-odds, so divide by how many do.
+        # Each column that separates two classes repeats their log-odds, so divide by how many do.
         used = self.code[:, :rounds]
         n_pairs = self.n_classes * (self.n_classes - 1) / 2
         repeats = max((used == 1).sum(axis=0) @ (used == 0).sum(axis=0) / n_pairs, 1.0)

@@ -1,4 +1,4 @@
-"""A committee of different learners, each with a name and a weight."""
+"""A voting ensemble: different learners, each with a name and a weight."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
