@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ensembles.errors import EnsembleError
+
 MAX_CELL_ERRORS = 20
 
 
@@ -15,7 +17,7 @@ class CellError:
     message: str
 
 
-class TableError(ValueError):
+class TableError(EnsembleError):
     """A fault of the input. `detail` is one sentence with the cause and the remedy."""
 
     def __init__(self, detail: str, errors: Sequence[CellError] = ()) -> None:

@@ -28,6 +28,7 @@ from ensembles.columns.table import Table
 from ensembles.columns.types import ColumnType
 
 FEW_VALUES = 20
+LARGE_INTEGER = 10**11  # Smaller integers are always numbers.
 _SAMPLE_CELLS = 100
 _DATE_NAME = re.compile(r"(?i)date|datum|day$|_(at|on)$")
 _TIMESTAMP_NAME = re.compile(r"(?i)(^|[^a-z])(date|datetime|timestamp|time)$|_(at|on)$")
@@ -125,7 +126,7 @@ def _type_of_integers(cells: pl.Series) -> ColumnType:
         would_merge = cells.cast(pl.Float64).n_unique() < 0.99 * n_distinct
         return "category" if would_merge or 2 * n_distinct <= len(cells) else "number"
     # pandas writes dates to JSON as milliseconds. These bounds are in 1973 and 2103.
-    if 1e11 < largest < 4.2e12 and (
+    if LARGE_INTEGER < largest < 4.2e12 and (
         _TIMESTAMP_NAME.search(cells.name) or not (cells % (1000 * DAY)).cast(pl.Boolean).any()
     ):
         return "date"

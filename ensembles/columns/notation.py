@@ -61,7 +61,7 @@ def as_written_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
         if feature.date_order == "year_first":  # Nearly every such date is also a day-first one.
             return feature.with_notation(None, table.reading.date_order)
         return feature.with_notation(None, date_order(table, cells, feature.years))
-    if table.reading.format not in ("csv", "json", "json_lines"):
+    if table.reading.format not in ("csv", "json", "json_lines", "data_frame"):
         feature = feature.changed(takes_stored_scale=True)
     decimal = decimal_mark(table, cells)
     if decimal is None and table.reading.separator == "," and feature.thousands == ".":

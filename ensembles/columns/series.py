@@ -13,7 +13,9 @@ from ensembles.columns.cells.numbers import EXACT_BELOW
 def series_of(cells: list[Any], kinds: set[type]) -> pl.Series:
     """A column of Python values. `kinds` are their types, without that of None."""
     if kinds & {list, dict}:
-        return pl.Series([cell if cell is None else json.dumps(cell).encode() for cell in cells])
+        return pl.Series(
+            [cell if cell is None else json.dumps(cell, default=str).encode() for cell in cells]
+        )
     if kinds == {int}:
         whole = pl.Series(cells, dtype=pl.Int64, strict=False)
         if whole.null_count() == cells.count(None):

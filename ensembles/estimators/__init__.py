@@ -117,7 +117,7 @@ class DecisionTreeRegressor(Regressor, Importances, tree.TreeRegression):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LinearClassifier(Classifier, linear.LinearClassification):
-    """Logistic regression that takes gaps, categories and unscaled numbers."""
+    """Logistic regression that takes missing values, categories and unscaled numbers."""
 
     @property
     def n_iter_(self) -> int:
@@ -126,9 +126,9 @@ class LinearClassifier(Classifier, linear.LinearClassification):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LinearRegressor(Regressor, linear.LinearRegression):
-    """Ridge regression that takes gaps, categories and unscaled numbers."""
+    """Ridge regression that takes missing values, categories and unscaled numbers."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NaiveBayesClassifier(Classifier, naive_bayes.NaiveBayes):
-    """Naive Bayes over numbers, categories and gaps."""
+    """Naive Bayes over numbers, categories and missing values."""

@@ -2,27 +2,35 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import joblib
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import _safe_indexing, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import validate_data
 
 from ensembles.arrays import Array, Floats
+from ensembles.columns.feature import Feature
+from ensembles.columns.frames import table_of
+from ensembles.columns.inference import read_measure
+from ensembles.columns.positive_class import choose_positive_class
+from ensembles.columns.types import Label
 from ensembles.data import Data
 from ensembles.errors import EnsembleError, ParameterError, TrainingError
-from ensembles.estimators.columns import Columns
-from ensembles.estimators.conversion import plain, to_method
-from ensembles.estimators.levels import is_value, number_classes
+from ensembles.estimators.inputs import Inputs, is_frame, take_rows
+from ensembles.estimators.integer_codes import encode_classes
+from ensembles.estimators.parameters import plain, to_method
+from ensembles.estimators.sparse import SparseMatrix, dense_blocks
 from ensembles.model.base import Model
 from ensembles.run import Run
+from ensembles.transforms.preprocessor import Preprocessor
 
 Kind = TypeVar("Kind")
 
@@ -34,7 +42,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """`n_jobs` is the number of threads: every core allowed by default, all but one for -2.
 
     `categorical_features` lists columns of categories by name, by position or as a mask, beside
-    the text and categorical columns of a data frame.
+    those that are categories by their type or their text.
     """
 
     n_jobs: int | None = None
@@ -44,25 +52,38 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
     ) -> Self:
         """Learn from the rows. Inner folds keep `groups` whole and test on a later `time`."""
-        columns = Columns.learn(X, self.categorical_features)
-        matrix, y = columns.encode(X), _target(y, type(self).__name__)
-        if len(y) != len(matrix) or groups is not None or time is not None:
+        inputs, matrix = Inputs.learn(X, self.categorical_features)
+        name, y = getattr(y, "name", None), _target(y, type(self).__name__)
+        if len(y) != matrix.shape[0] or groups is not None or time is not None:
             check_consistent_length(matrix, y, groups, time)
-        weight, groups, time = _weights(sample_weight, matrix), _groups(groups), _times(time)
+        weight, groups, time = _weights(sample_weight, len(y)), _groups(groups), _times(time)
         if weight is not None and not weight.all():
             rows = np.flatnonzero(weight)  # the others must not even add a class or a level
+            inputs, matrix = Inputs.learn(take_rows(X, rows), self.categorical_features)
+            y, weight = y[rows], weight[rows]
             groups, time = (None if one is None else one[rows] for one in (groups, time))
-            X = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X, object), rows)
-            return self.fit(X, y[rows], weight[rows], groups=groups, time=time)
         targets, classes = self._encode_target(y)
-        categorical = columns.categorical(matrix.shape[1])
-        data = Data.of(matrix, targets, len(classes), categorical, weight, groups, time)
-        method = to_method(self, classes.tolist(), columns.decode).resolve(data)
+        labels = _labels(classes)
+        matrix = inputs.fit_transform(
+            matrix,
+            target_feature=Feature(
+                name=str(name or "target"), type="category" if labels else "number"
+            ),
+            classes=labels,
+            positive_class=choose_positive_class(labels, targets, weight),
+        )
+        if issparse(matrix):  # `Data.of` checks the rest, with one column in the matrix's place.
+            data = Data.of(np.zeros((len(y), 1)), targets, len(classes), None, weight, groups, time)
+            data = replace(data, matrix=SparseMatrix(matrix))
+        else:
+            data = Data.of(matrix, targets, len(classes), inputs.categorical, weight, groups, time)
+        method = to_method(self, classes.tolist(), inputs.decode).resolve(data)
         self.model_ = method.train(data, Run(self._n_threads()))
-        self.method_, self._columns, self._classes = method, columns, classes
-        self.n_features_in_ = matrix.shape[1]
-        if columns.names is not None or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, skip_check_array=True)
+        self.method_, self._inputs, self._classes = method, inputs, classes
+        self.n_features_in_, self.warnings_ = inputs.n_columns, inputs.warnings
+        vars(self).pop("feature_names_in_", None)
+        if inputs.names and all(isinstance(name, str) for name in inputs.names):
+            self.feature_names_in_ = np.array(inputs.names, object)
         self._finish(data)
         return self
 
@@ -72,7 +93,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
-        return map(self._decide, self._model.staged(self._matrix(X)))
+        return map(self._decide, self._stages(self._model.staged, X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
@@ -97,7 +118,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @property
@@ -111,15 +132,33 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise AttributeError(f"This {type(self).__name__}'s members do not give that.")
         return cast(Kind, self._model)
 
-    def _outputs(self, X: Any, rounds: int | None) -> Floats:
-        return self._model.predict(self._matrix(X), rounds, self._n_threads())
+    @property
+    def _preprocessor(self) -> Preprocessor:
+        return self._inputs.preprocessor
 
-    def _matrix(self, X: Any) -> Floats:
-        if not self._columns.match(X) or X.shape[1:] != (self.n_features_in_,):
-            if not hasattr(X, "columns"):  # a wrong shape has a better message than a wrong count
-                check_array(X, dtype=None, ensure_all_finite=False)
+    def _outputs(self, X: Any, rounds: int | None) -> Floats:
+        predict, n_threads = self._model.predict, self._n_threads()
+        return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
+
+    def _apply(self, score: Callable[[Floats], Floats], X: Any) -> Floats:
+        matrix = self._matrix(X)
+        if type(matrix) is np.ndarray:
+            return score(matrix)
+        return np.concatenate(list(map(score, dense_blocks(matrix))))
+
+    def _stages(self, staged: Callable[[Floats], Iterator[Floats]], X: Any) -> Iterator[Floats]:
+        matrix = self._matrix(X)
+        if type(matrix) is np.ndarray:
+            return staged(matrix)
+        by_block = [list(map(np.copy, staged(block))) for block in dense_blocks(matrix)]
+        return map(np.concatenate, zip(*by_block, strict=True))
+
+    def _matrix(self, X: Any) -> Any:
+        if not self._inputs.match(X):
+            if not is_frame(X):  # a wrong shape has a better message than a wrong count
+                check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
             validate_data(self, X, reset=False, skip_check_array=True)
-        return self._columns.encode(X, self._n_threads())
+        return self._inputs.encode(X, self._n_threads())
 
     def _n_threads(self) -> int:
         n_jobs = -1 if self.n_jobs is None else plain(self.n_jobs)
@@ -155,7 +194,8 @@ class Member(NamedTuple):
         return self.ensemble._decide(self.predict_proba(X))
 
     def predict_proba(self, X: Any) -> Floats:
-        return self.ensemble._model.predict_member(self.ensemble._matrix(X), self.position)
+        predict = self.ensemble._model.predict_member
+        return self.ensemble._apply(lambda matrix: predict(matrix, self.position), X)
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -177,16 +217,16 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """The probabilities after each round."""
-        return self._model.staged(self._matrix(X))
+        return self._stages(self._model.staged, X)
 
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
         labels = set(y.tolist()) if y.dtype == object else set()
-        if not all(map(is_value, labels)):
+        if not all(map(_is_present, labels)):
             raise EnsembleError("y has missing labels, such as None or NaN; leave those rows out.")
         is_text = labels and all(isinstance(label, str) for label in labels)
         if y.dtype.kind not in "iubU" and not is_text:
             check_classification_targets(y)
-        classes, targets = number_classes(y)
+        classes, targets = encode_classes(y)
         if len(classes) < 2:
             raise TrainingError("y has only one class; give rows of at least two classes.")
         return targets, classes
@@ -221,8 +261,33 @@ def _target(y: Any, owner: str) -> Array:
     return y if type(y) is np.ndarray and y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
 
 
-def _weights(weight: Any, X: Floats) -> Any:
-    return None if weight is None else _check_sample_weight(weight, X, ensure_non_negative=True)
+def _is_present(label: Any) -> bool:
+    """Whether a label is other than None, NaN and pandas' NA, which compares to neither bool."""
+    same = label == label
+    return label is not None and (same is True or same is np.True_)
+
+
+def _labels(classes: Array) -> list[Label] | None:
+    """The classes as JSON can hold them."""
+    return [one if isinstance(one, Label) else str(one) for one in plain(list(classes))] or None
+
+
+def _weights(weight: Any, n_rows: int) -> Floats | None:
+    if weight is None:
+        return None
+    weight = np.full(n_rows, weight) if np.isscalar(weight) else weight
+    weights: Floats = check_array(
+        weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,) or not weights.any():
+        raise TrainingError(
+            f"sample_weight needs {n_rows} numbers, one for each row, not all zero."
+        )
+    return weights
 
 
 def _groups(groups: Any) -> Array | None:
@@ -230,4 +295,10 @@ def _groups(groups: Any) -> Array | None:
 
 
 def _times(time: Any) -> Floats | None:
-    return None if time is None else np.asarray(time).ravel().astype(np.float64)
+    if time is None:
+        return None
+    table = table_of(["time"], [time if hasattr(time, "name") else np.asarray(time).ravel()])
+    column = read_measure(table, "time")
+    if column is None or np.isnan(column.values).any():
+        raise TrainingError("time needs a date or a number for every row.")
+    return column.values

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.estimators.base import Classifier, Estimator, Member
-from ensembles.estimators.conversion import are_pairs
+from ensembles.estimators.parameters import are_pairs
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
@@ -21,7 +21,9 @@ class Importances(Estimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits. Only our own trees have it."""
-        return self._model_as(TreeEnsemble).importances
+        by_matrix_column = self._model_as(TreeEnsemble).importances
+        preprocessor = self._preprocessor
+        return preprocessor.by_feature(np.bincount(preprocessor.column_groups, by_matrix_column))
 
 
 class Boosted(Importances):
@@ -49,10 +51,11 @@ class Boosted(Importances):
 class BoostedClasses(Classifier, Boosted):
     def decision_function(self, X: Any, rounds: int | None = None) -> Floats:
         """The log-odds of the second class, or for more classes a score each."""
-        return _flat(self._model_as(Ensemble).scores(self._matrix(X), rounds))
+        scores = self._model_as(Ensemble).scores
+        return _flat(self._apply(lambda matrix: scores(matrix, rounds), X))
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
-        return map(_flat, self._model_as(Ensemble).staged_scores(self._matrix(X)))
+        return map(_flat, self._stages(self._model_as(Ensemble).staged_scores, X))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

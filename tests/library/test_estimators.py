@@ -1,19 +1,24 @@
 """scikit-learn's conventions."""
 
+import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_diabetes, load_iris
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import ensembles as e
 from ensembles.errors import EnsembleError, ParameterError
-from ensembles.estimators.columns import Columns
+from ensembles.estimators.inputs import Inputs
 
 TREE = e.DecisionTreeClassifier(min_samples_leaf=15)
 CLASSIFIERS = [("tree", TREE), ("bayes", e.NaiveBayesClassifier())]
@@ -68,7 +73,9 @@ def test_scikit_learns_checks_pass(estimator):
     name = type(estimator).__name__
     results = check_estimator(estimator, on_fail=None)
     failed = {one["check_name"]: one["exception"] for one in results if one["status"] == "failed"}
-    assert set(failed) == set(EXPECTED_FAILURES.get(name, {})), failed
+    expected = set(EXPECTED_FAILURES.get(name, {}))
+    expected |= {check.replace("dense", "sparse") for check in expected}
+    assert set(failed) == expected, failed
     check_dataframe_column_names_consistency(name, estimator)
 
 
@@ -98,11 +105,11 @@ CHURN = ["yes", "no", "yes", "no"] * 5
         lambda plans: pl.DataFrame({"plan": plans, "seats": SEATS}).cast({"plan": pl.Categorical}),
     ],
 )
-def test_data_frames_bring_their_categories_and_gaps(make):
+def test_data_frames_bring_their_categories_and_missing_values(make):
     stump = e.DecisionTreeClassifier(max_depth=1).fit(make(PLANS), CHURN)
     assert stump.feature_names_in_.tolist() == ["plan", "seats"]
     assert stump.predict(make(PLANS)).tolist() == CHURN
-    # Levels match by value, whatever their codes in this frame, and a new one is a gap.
+    # Levels match by value, whatever their codes in this frame, and a new one is missing.
     assert stump.predict(make(["team", "new"] * 10)).tolist() == ["yes", "no"] * 10
 
 
@@ -140,16 +147,69 @@ def test_missing_labels_are_refused():
         e.DecisionTreeClassifier().fit(np.eye(3), pd.Series(["a", None, "b"]))
 
 
-def test_every_spelling_of_a_gap_is_one_among_numbers():
+def test_every_spelling_of_a_missing_value_is_one_among_numbers():
     X = pd.DataFrame({"seats": [1, pd.NA, None, 2.0, np.nan]}, dtype=object)
     assert e.DecisionTreeClassifier(max_depth=1).fit(X, list("abbab")).score(X, list("abbab")) == 1
 
 
-def test_dates_are_refused_by_name():
-    with pytest.raises(EnsembleError, match="'day' holds dates"):
-        e.DecisionTreeRegressor().fit(
-            pd.DataFrame({"day": pd.date_range("2020", periods=2)}), [0, 1]
-        )
+DAYS = pd.date_range("2024-01-01", periods=140)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda days: pd.DataFrame({"day": days, "x": 1.0}),
+        lambda days: pd.DataFrame({"day": days.tz_localize("Asia/Kolkata"), "x": 1.0}),
+        lambda days: pd.DataFrame({"day": days.tz_localize("-05:00"), "x": 1.0}),
+        lambda days: pd.DataFrame({"day": days.strftime("%d %b %Y"), "x": 1.0}),
+        lambda days: pl.DataFrame({"day": list(days.date), "x": 1.0}),
+        lambda days: [{"day": day, "x": 1} for day in days.date],
+    ],
+)
+def test_a_date_gives_its_parts_and_counts_as_one_column(make):
+    tree = e.DecisionTreeClassifier(max_depth=1).fit(make(DAYS), DAYS.weekday > 4, time=DAYS)
+    later = DAYS + pd.Timedelta(days=500)
+    assert tree.score(make(later), later.weekday > 4) == 1
+    assert tree.predict([{"X": 1, "day": "2030-01-05", "other": []}]).tolist() == [True]
+    assert (tree.n_features_in_, tree.feature_importances_.tolist()) == (2, [1, 0])
+
+
+@pytest.mark.parametrize("listed", [None, ["size"]])
+@pytest.mark.parametrize("fitted_as, sent_as", [(str, int), (int, str), (str, float)])
+def test_a_level_is_the_same_as_text_and_as_a_number(listed, fitted_as, sent_as):
+    def frame(kind):
+        return pd.DataFrame({"size": [kind(size) for size in (10, 20, 30)] * 4})
+
+    y = ["a", "b", "a"] * 4
+    tree = e.DecisionTreeClassifier(categorical_features=listed).fit(frame(fitted_as), y)
+    assert tree.predict(frame(sent_as)).tolist() == y
+
+
+def test_free_text_does_not_become_levels():
+    notes = [f"customer {index} called about the bill" for index in range(20)]
+    with pytest.raises(EnsembleError, match="free text"):
+        e.DecisionTreeClassifier().fit(pd.DataFrame({"note": notes}), CHURN)
+    tree = e.DecisionTreeClassifier().fit(pd.DataFrame({"note": notes, "plan": PLANS}), CHURN)
+    assert b"called about" not in pickle.dumps(tree)
+
+
+def test_a_sparse_matrix_gives_the_model_of_the_dense_one_without_being_made_dense():
+    X = sparse.random_array((16_000, 1000), density=0.002, rng=0, format="csr")
+    y = X[:, :300].sum(axis=1) > 0
+    boost = e.GradientBoostingClassifier(n_estimators=3, min_samples_leaf=2)
+    dense = boost.fit(X.toarray(), y).predict_proba(X.toarray())
+    tracemalloc.start()
+    assert np.array_equal(boost.fit(X, y).predict_proba(X), dense)
+    assert np.array_equal(list(boost.staged_predict_proba(X))[-1], dense)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.75 * X.toarray().nbytes
+
+
+def test_estimators_follow_a_vectorizer():
+    texts, y = ["good fine film", "bad dull film", "fine play", "dull play"] * 5, [1, 0] * 10
+    pipeline = make_pipeline(TfidfVectorizer(), e.RandomForestClassifier(n_estimators=20))
+    assert pipeline.fit(texts, y).predict(["fine", "dull"]).tolist() == [1, 0]
 
 
 def test_out_of_bag_scores_are_those_of_the_out_of_bag_predictions():
@@ -196,7 +256,7 @@ def test_numbered_levels_are_read_alike_in_a_batch_and_alone(levels):
 
 def test_a_matrix_is_copied_only_to_change_its_codes_and_never_written_to():
     X = np.array([[0.5, 0], [1.5, 1], [2.5, np.nan], [3.5, 2]])
-    columns = Columns.learn(X, [1])
+    columns, _ = Inputs.learn(X, [1])
     assert columns.encode(X) is X
     X[3, 1] = 3
     assert np.array_equal(columns.encode(X)[:, 1], [0, 1, np.nan, np.nan], equal_nan=True)
@@ -217,8 +277,8 @@ def test_a_matrix_is_copied_only_to_change_its_codes_and_never_written_to():
 )
 @pytest.mark.parametrize("times", [1, 2000])
 def test_long_and_short_columns_of_text_get_the_same_codes(make, times):
-    columns = Columns.learn(make(["c", None, "a"] * times), None)
-    assert columns.levels[0].values == ["a", "c"]
+    columns, _ = Inputs.learn(make(["c", None, "a"] * times), None)
+    assert columns.features[0].levels == ["a", "c"]
     codes = columns.encode(make([None, "b", "c", "a"] * times))[:, 0]
     assert np.array_equal(codes, [np.nan, np.nan, 1, 0] * times, equal_nan=True)
     assert np.isnan(columns.encode(make([None] * times))).all()

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from ensembles.arrays import Floats
@@ -12,6 +13,8 @@ from ensembles.columns.cells.durations import CLOCK
 from ensembles.columns.cells.numbers import EXACT_BELOW, EXPONENT_CODE, parse_number
 from ensembles.columns.cells.text import MAX_CELL_LENGTH, TRUTH_VALUES, clean, fold_level, level_of
 from ensembles.columns.distinct import Distinct
+
+_FEW_CELLS = 50  # Fewer are read sooner than polars finds the distinct ones.
 
 
 class LevelReader:
@@ -50,6 +53,8 @@ class LevelReader:
         return self._loose.get(self._loose_key(level), UNSEEN)
 
     def read_column(self, cells: pl.Series) -> Floats:
+        if len(cells) < _FEW_CELLS:
+            return np.array(list(map(self.read, cells.to_list())), np.float64)
         return Distinct(cells).read(self.read)
 
     def _loose_key(self, level: str) -> str | float:

@@ -1,0 +1,319 @@
+"""An estimator's `X` as the matrix that a model takes.
+
+Cells are read by `ensembles.columns`, as in the service. Arrays of numbers need no reading, so
+they skip it, and are not even copied.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, time, timedelta
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from ensembles.arrays import Array, Floats
+from ensembles.columns.distinct import Distinct
+from ensembles.columns.encoding import TableEncoder
+from ensembles.columns.errors import TableError, quote
+from ensembles.columns.feature import Feature
+from ensembles.columns.frames import table_of
+from ensembles.columns.free_text import is_free_text
+from ensembles.columns.inference import LARGE_INTEGER, Column, read_category, read_measure
+from ensembles.columns.names import column_names
+from ensembles.columns.rows import columns_of
+from ensembles.columns.schema import Schema
+from ensembles.columns.table import Table
+from ensembles.errors import ParameterError
+from ensembles.estimators.integer_codes import NumericLevels, distinct_numbers
+from ensembles.threads import ThreadPool
+from ensembles.transforms.preprocessor import Preprocessor
+
+_NUMBER_KINDS = "fiub"
+_CHECKED_VALUES = 1_000_000  # at a time, on one thread
+
+
+@dataclass(eq=False)
+class Inputs:
+    """What an estimator knows of its columns. `names` are those of a data frame or of dicts."""
+
+    n_columns: int
+    names: list[Any] | None = None
+    # By position. A column that is not here holds plain numbers.
+    known: dict[int, Feature] = field(default_factory=dict)
+    # Whether a frame's columns are found by name, in any order and among others, as in the service.
+    by_name: bool = False
+    # The schema's fields for the target, and the preprocessor once it has been needed.
+    target: dict[str, Any] = field(default_factory=dict)
+    fitted: Preprocessor | None = None
+    warnings: list[str] = field(default_factory=list)
+    # To give scikit-learn's own estimators the kind of table that the caller gave.
+    backend: Any = None
+    typed_levels: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, preprocessor: Preprocessor) -> Self:
+        """The inputs of a stored model."""
+        features = preprocessor.schema.features
+        names = [feature.name for feature in features]
+        return cls(len(names), names, dict(enumerate(features)), by_name=True, fitted=preprocessor)
+
+    @classmethod
+    def learn(cls, X: Any, categorical_features: Any) -> tuple[Self, Any]:
+        """The inputs, and the values [row, feature] of `X`, which are sparse if `X` is."""
+        if issparse(X) and categorical_features is None:
+            return cls(X.shape[1]), _checked(X)
+        if is_records(X):
+            found = columns_of(X, None)[0]
+            inputs = cls(len(found), list(found), backend=nw.Implementation.POLARS)
+            columns = [gather() for gather in found.values()]
+            return inputs, inputs._learn_table(columns, categorical_features)
+        X = _as_table(X.toarray() if issparse(X) else X)
+        inputs = cls(X.shape[1])
+        if is_frame(X):
+            inputs.names, inputs.backend = list(X.columns), nw.from_native(X).implementation
+        numbers = _numbers(X)
+        # Large integers in a frame may be codes or dates.
+        if numbers is None or (is_frame(X) and np.fmax.reduce(numbers, None) > LARGE_INTEGER):
+            return inputs, inputs._learn_table(_columns(X), categorical_features)
+        for index in _listed(categorical_features, inputs.n_columns, inputs.names):
+            values = Distinct(pl.Series(distinct_numbers(numbers[:, index])))
+            inputs.known[index] = read_category(inputs._names[index], values, True).feature
+            inputs.typed_levels.add(index)
+        return inputs, inputs._encode_numbers(numbers, 1)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [
+            self.known.get(index) or Feature(name=name, type="number", takes_booleans=True)
+            for index, name in enumerate(self._names)
+        ]
+
+    def fit_transform(self, values: Any, **target: Any) -> Any:
+        """The matrix for the values that `learn` gave."""
+        self.target = target
+        if any(feature.type == "date" for feature in self.known.values()):
+            self.fitted = Preprocessor.fit(Schema(features=self.features, **target), values)
+        return self._transform(values)
+
+    @property
+    def preprocessor(self) -> Preprocessor:
+        """Built on first use, since a fit on a wide array of numbers has no need of it."""
+        self.fitted = self.fitted or Preprocessor(Schema(features=self.features, **self.target))
+        return self.fitted
+
+    @property
+    def categorical(self) -> Array:
+        """For each column of the matrix, whether it is a category."""
+        if self.fitted:
+            return self.fitted.categorical
+        mask = np.zeros(self.n_columns, np.bool_)
+        mask[list(self._categories)] = True
+        return mask
+
+    def match(self, X: Any) -> bool:
+        """Whether `X` is plainly the kind of table that was learned, so that it needs no check."""
+        if type(X) is np.ndarray:
+            return (self.names is None or self.by_name) and X.shape[1:] == (self.n_columns,)
+        if is_frame(X):
+            return self.by_name or list(X.columns) == self.names
+        return is_records(X)
+
+    def encode(self, X: Any, n_threads: int = 1) -> Any:
+        """The matrix, with NaN for missing values and unseen levels. Sparse numbers stay sparse."""
+        return self._transform(self._read(X, n_threads))
+
+    def _transform(self, values: Any) -> Any:
+        return self.fitted.transform(values) if self.fitted else values
+
+    def _read(self, X: Any, n_threads: int) -> Any:
+        if type(X) is not np.ndarray:
+            if is_records(X):
+                return self.preprocessor.schema.encode_rows(X)[0]
+            if issparse(X) and self._takes_numbers and not self._categories:
+                return _checked(X)
+        X = _as_table(X.toarray() if issparse(X) else X)
+        is_in_order = not (self.by_name and is_frame(X)) or list(X.columns) == self.names
+        if is_in_order and self._takes_numbers and (numbers := _numbers(X)) is not None:
+            return self._encode_numbers(numbers, n_threads)
+        table = table_of(self._names if is_in_order else X.columns, _columns(X))
+        return TableEncoder(self.features, table, allow_missing=False).encode(table)
+
+    def decode(self, X: Floats) -> Any:
+        """The matrix as the kind of table that was learned, with a date as its parts."""
+        if self.names is None and not self._categories:
+            return X
+        names, columns = [], list(X.T)
+        for place, (name, (index, *_), levels) in enumerate(self.preprocessor.matrix_columns):
+            names.append(self.names[index] if self.names and name == self._names[index] else name)
+            if levels is not None:
+                values = [*(map(_typed, levels) if index in self.typed_levels else levels), None]
+                codes = np.nan_to_num(columns[place], nan=-1).astype(np.int64)
+                columns[place] = np.array(values, object)[codes]
+        if self.names is None:
+            return np.column_stack(columns)
+        cells = [column.tolist() if column.dtype == object else column for column in columns]
+        return nw.from_dict(dict(zip(names, cells, strict=True)), backend=self.backend).to_native()
+
+    @cached_property
+    def _names(self) -> list[str]:
+        numbered = (f"x{index}" for index in range(self.n_columns))
+        return column_names(map(str, self.names or numbered))
+
+    @cached_property
+    def _categories(self) -> dict[int, NumericLevels]:
+        known = self.known.items()
+        return {index: NumericLevels(one) for index, one in known if one.type == "category"}
+
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        """Whether every column can be read from a float64 as it is."""
+        return all(levels.fit_in_floats for levels in self._categories.values()) and not any(
+            feature.type == "date" or feature.unit for feature in self.known.values()
+        )
+
+    def _learn_table(self, columns: Sequence[Any], categorical_features: Any) -> Floats:
+        table = table_of(self._names, columns)
+        declared = _listed(categorical_features, self.n_columns, self.names)
+        values = np.empty((table.n_rows, self.n_columns), order="F")
+        for index, (name, cells) in enumerate(table.cells.items()):
+            column = _read_column(table, name, index in declared or _is_categorical(columns[index]))
+            self.known[index] = column.feature
+            self.warnings += column.warnings
+            values[:, index] = column.values
+            if cells.dtype != pl.String:
+                self.typed_levels.add(index)
+        if all(one.type == "category" and not one.levels for one in self.known.values()):
+            raise TableError(
+                "X holds only free text or missing values; vectorize the text, or name its column "
+                "in categorical_features to store its values in the model as categories."
+            )
+        return values
+
+    def _encode_numbers(self, X: Floats, n_threads: int) -> Floats:
+        """The matrix is copied only if some category's values are not their own codes."""
+        matrix = X
+        for index, levels in self._categories.items():
+            if (codes := levels.encode(X[:, index])) is not None:
+                matrix = X.copy(order="K") if matrix is X else matrix
+                matrix[:, index] = codes
+        # scikit-learn's checks take longer than a small prediction, so they only word the error.
+        return _checked(matrix) if _has_infinity(matrix, n_threads) else matrix
+
+
+def is_frame(X: Any) -> bool:
+    return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+
+
+def is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and type(X[0]) is dict
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    if is_frame(X):
+        return nw.from_native(X, eager_only=True)[rows.tolist()].to_native()
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return (X.tocsr() if issparse(X) else np.asarray(X))[rows]
+
+
+def _checked(X: Any) -> Any:
+    return check_array(X, "csr", dtype=np.float64, ensure_all_finite="allow-nan")
+
+
+def _as_table(X: Any) -> Any:
+    """A pandas or polars frame, or a two-dimensional array of numbers or of cells to read."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMBER_KINDS + "mM":
+        return X
+    if is_frame(X) and min(X.shape):
+        return X if hasattr(X, "iloc") else pl.DataFrame(X)
+    if isinstance(X, list | tuple) or getattr(X, "dtype", np.dtype(float)).kind in "OU":
+        cells = np.asarray(X, object)
+        kinds = set(map(type, cells.flat)) if cells.ndim == 2 else ()
+        if any(issubclass(kind, str | date | time | timedelta) for kind in kinds):
+            return cells
+        if any(kind.__name__ == "NAType" for kind in kinds):
+            return cells
+    return _checked(X)
+
+
+def _numbers(X: Any) -> Floats | None:
+    """The table as float64, if all its columns are of number types."""
+    if isinstance(X, np.ndarray):
+        return X.astype(np.float64, copy=False) if X.dtype.kind in _NUMBER_KINDS else None
+    if isinstance(X, pl.DataFrame):
+        is_plain = all(
+            kind.is_integer() or kind.is_float() or kind == pl.Boolean for kind in X.dtypes
+        )
+        return X.cast(pl.Float64).to_numpy() if is_plain else None
+    is_plain = all(isinstance(one, np.dtype) and one.kind in _NUMBER_KINDS for one in set(X.dtypes))
+    return X.to_numpy(np.float64) if is_plain else None
+
+
+def _columns(X: Any) -> list[Any]:
+    if isinstance(X, np.ndarray):
+        return list(X.T)
+    return X.get_columns() if isinstance(X, pl.DataFrame) else [cells for _, cells in X.items()]
+
+
+def _is_categorical(column: Any) -> bool:
+    if isinstance(column, pl.Series):
+        return column.dtype in (pl.Categorical, pl.Enum)
+    return str(getattr(column, "dtype", "")) == "category"
+
+
+def _read_column(table: Table, name: str, is_category: bool) -> Column:
+    try:
+        column = read_measure(table, name, "category" if is_category else None)
+    except TableError as error:
+        raise TableError(
+            f"{error.detail.rpartition('; ')[0]}; correct or convert the column, or name it in "
+            "categorical_features.",
+            error.errors,
+        ) from None
+    if column:
+        return column
+    distinct = Distinct(table.cells[name])
+    if is_category or not is_free_text(distinct):
+        return read_category(name, distinct, is_category)
+    unused = f"{quote(name)} is free text, which was read as missing."
+    return Column(Feature(name=name, type="category"), np.full(table.n_rows, np.nan), [unused])
+
+
+def _typed(level: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(level)
+    return level
+
+
+def _has_infinity(matrix: Floats, n_threads: int) -> bool:
+    if matrix.size <= _CHECKED_VALUES:
+        return bool(np.isinf(matrix).any())
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    parts = np.array_split(lines, min(len(lines), -(-matrix.size // _CHECKED_VALUES)))
+    with ThreadPool(n_threads) as pool:
+        return any(list(pool.map(lambda part: bool(np.isinf(part).any()), parts)))
+
+
+def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]:
+    """The positions that `categorical_features` gives by position, by name or as a mask."""
+    if features is None or (isinstance(features, str) and features == "from_dtype"):
+        return set()
+    listed = np.atleast_1d(np.array(features, object)).tolist()
+    if len(listed) == n_features and all(isinstance(one, bool | np.bool_) for one in listed):
+        return {index for index, flag in enumerate(listed) if flag}
+    places = {name: index for index, name in enumerate(names or ())}
+    places |= {index: index for index in range(n_features)}
+    for feature in listed:
+        if isinstance(feature, bool | np.bool_) or feature not in places:
+            raise ParameterError(
+                f"categorical_features holds {feature!r}; give column names, positions under "
+                f"{n_features}, or a mask of that length."
+            )
+    return {places[feature] for feature in listed}
