@@ -18,10 +18,19 @@ _MIN_VALUES_FOR_THREADS = 8000
 
 
 class Matrix:
-    """Feature values and their bins. A subset of rows takes both from its parent on first use."""
+    """Feature values and their bins. A subset of rows takes both from its parent on first use.
 
-    def __init__(self, source: "Floats | Matrix", categorical: Bools, rows: Array | None = None):
-        self.categorical = categorical
+    The exposure column is binned as a constant, so that no tree splits on it.
+    """
+
+    def __init__(
+        self,
+        source: "Floats | Matrix",
+        categorical: Bools,
+        exposure_column: int | None = None,
+        rows: Array | None = None,
+    ):
+        self.categorical, self.exposure_column = categorical, exposure_column
         self._source, self._rows = source, rows
         self._bins: Bins | None = None
         self._lock = threading.Lock()
@@ -43,10 +52,14 @@ class Matrix:
     def _make_bins(self, n_threads: int) -> Bins:
         if isinstance(self._source, Matrix) and self._rows is not None:
             return self._source.bins(n_threads).take(self._rows)
-        return make_bins(self.values, self.categorical, n_threads)
+        values = self.values
+        if self.exposure_column is not None:
+            values = values.copy("K")
+            values[:, self.exposure_column] = 0
+        return make_bins(values, self.categorical, n_threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix, (self._source, self.categorical, self._rows)
+        return Matrix, (self._source, self.categorical, self.exposure_column, self._rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +83,12 @@ class Data:
         weight: ArrayLike | None = None,
         group: Ints | None = None,
         time: Floats | None = None,
+        exposure_column: int | None = None,
     ) -> Self:
         """Check the arrays, and drop the rows of weight 0 so that they have no effect.
 
         `X` has NaN for missing values, and the codes 0, 1, ... in its `categorical` columns.
+        Predictions are proportional to its `exposure_column`, if it has one.
         """
         values = np.asarray(X, np.float64)
         n_rows, n_columns = values.shape
@@ -86,11 +101,22 @@ class Data:
         if targets.shape != (n_rows,) or weights.shape != (n_rows,):
             raise TrainingError(f"Give one target and one weight for each of the {n_rows} rows.")
         _check_targets(targets[weights > 0], n_classes)
-        data = cls(Matrix(values, is_categorical), targets, n_classes, weights, group, time)
+        data = cls(
+            Matrix(values, is_categorical, exposure_column),
+            targets,
+            n_classes,
+            weights,
+            group,
+            time,
+        )
+        if data.exposure is not None and not (data.exposure[weights > 0] > 0).all():
+            raise TrainingError("The exposure must be a number above 0 in every training row.")
         if weights.all():
             return data
         kept = np.flatnonzero(weights)
-        return replace(data.take(kept), matrix=Matrix(values[kept], is_categorical))
+        return replace(
+            data.take(kept), matrix=Matrix(values[kept], is_categorical, exposure_column)
+        )
 
     @property
     def X(self) -> Floats:
@@ -99,6 +125,14 @@ class Data:
     @property
     def categorical(self) -> Bools:
         return self.matrix.categorical
+
+    @property
+    def exposure_column(self) -> int | None:
+        return self.matrix.exposure_column
+
+    @property
+    def exposure(self) -> Floats | None:
+        return None if self.exposure_column is None else self.X[:, self.exposure_column]
 
     @property
     def n_rows(self) -> int:
@@ -126,7 +160,7 @@ class Data:
         """The rows at these positions."""
         return replace(
             self,
-            matrix=Matrix(self.matrix, self.categorical, rows),
+            matrix=Matrix(self.matrix, self.categorical, self.exposure_column, rows),
             y=self.y[rows],
             weight=self.weight[rows],
             group=None if self.group is None else self.group[rows],

@@ -106,6 +106,11 @@ class Roles(BaseModel):
         {}, description="Types that override the detected ones. A column named here is kept."
     )
     weight: str | None = Field(None, description="A column of row weights.")
+    exposure: str | None = Field(
+        None,
+        description="For the poisson, gamma and tweedie losses: a column of time or amount at "
+        "risk. A prediction is the expected total for the row's own exposure.",
+    )
     group: str | None = Field(None, description="A column whose rows must stay in one fold.")
     time: str | None = Field(
         None, description="A column that orders rows, so that validation lies in the future."

@@ -65,6 +65,9 @@ def prepare(
             target.take(positions) if weight is None else _target(table, roles, limits, trained)
         )
     _check_classes(target)
+    if roles.exposure:
+        exposure = read_column(table, roles.exposure, "number").values
+        _require(table, roles.exposure, exposure > 0, "`exposure` needs a number above 0")
     if trained and target.classes != trained.schema.classes:
         raise TableError("The model's dataset no longer gives its classes; train it again.")
     y, n_classes = target.column.values, len(target.classes or [])
@@ -77,6 +80,7 @@ def prepare(
             target_feature=target.column.feature,
             classes=target.classes,
             features=features,
+            exposure=roles.exposure,
             positive_class=choose_positive_class(target.classes, y, weight, roles.positive_class),
         )
         preprocessor = Preprocessor(schema, tuple(dates))
@@ -88,6 +92,7 @@ def prepare(
         weight=weight,
         group=_groups(table.cells[roles.group]) if roles.group else None,
         time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
+        exposure_column=preprocessor.exposure_column,
     )
     warnings += leak_warnings(X, y, n_classes, preprocessor)
     warnings += [] if roles.group else copy_warnings(X, y, data.categorical)
@@ -98,7 +103,7 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
     """The roles, with each column spelled as in the table."""
     single = {
         role: find_column(name, names, role)
-        for role in ("target", "weight", "group", "time")
+        for role in ("target", "weight", "exposure", "group", "time")
         if (name := getattr(roles, role)) is not None
     }
     ignore = find_columns(roles.ignore, names, "ignore")
@@ -109,6 +114,9 @@ def _with_table_names(roles: Roles, names: list[str]) -> Roles:
         raise TableError(
             f"{quote(single['target'])} is the `target`, so it cannot be in `{clash}` as well."
         )
+    if exposure := single.get("exposure"):
+        types[exposure] = "number"  # so that it is kept, whatever its values
+        ignore = [name for name in ignore if name != exposure]
     return roles.model_copy(update={"ignore": ignore, "column_types": types, **single})
 
 

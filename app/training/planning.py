@@ -1,6 +1,6 @@
 """From a table and what the caller asked for, to a job that is known to be possible."""
 
-from typing import Any
+from typing import Any, get_args
 
 from app.errors import InputError, TooLargeError
 from app.registry.records import Recipe, Summary, column_summary
@@ -11,11 +11,12 @@ from ensembles.data import Data
 from ensembles.evaluation import training
 from ensembles.evaluation.model_size import size_over_limit
 from ensembles.methods import params
+from ensembles.methods.gradient_boosting import RegressionLoss
 from ensembles.model.pipeline import Provenance
 
 
 def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
-    prepared = prepare(table, recipe, settings)
+    prepared = prepare(table, _with_implied_task(recipe), settings)
     schema = prepared.schema
     _check_rounds(recipe, schema.task, schema.classes, settings.max_rounds)
     plan = training.prepare(
@@ -32,6 +33,14 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     provenance = Provenance(table.digest, recipe.model_dump(mode="json"))
     metadata = {"summary": summary.model_dump()}
     return Job(prepared.data, prepared.preprocessor, provenance, metadata, settings.max_model_bytes)
+
+
+def _with_implied_task(recipe: Recipe) -> Recipe:
+    """Counts can look like classes, but an exposure or a regression loss says that they are not."""
+    is_regression = recipe.exposure or recipe.params.get("loss") in get_args(RegressionLoss)
+    if is_regression and recipe.task is None:
+        return recipe.model_copy(update={"task": "regression"})
+    return recipe
 
 
 def _check_size(plan: training.Plan, data: Data, limit: int) -> None:

@@ -33,6 +33,7 @@ class TrainOptions(ReadOptions, total=False):
     ignore: Sequence[str]
     column_types: Mapping[str, Literal["number", "category", "date"]]
     weight: str | None
+    exposure: str | None
     group: str | None
     time: str | None
     validation: Literal["auto"] | float
@@ -99,6 +100,7 @@ class Model(TypedDict):
     ignore: list[str]
     column_types: dict[str, str]
     weight: str | None
+    exposure: str | None
     group: str | None
     time: str | None
     validation: Literal["auto"] | float | None

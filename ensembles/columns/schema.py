@@ -23,6 +23,7 @@ class Schema(BaseModel, frozen=True):
     classes: list[Label] | None  # None for regression.
     features: list[Feature]
     positive_class: Label | None = None  # Of two classes, by default the second.
+    exposure: str | None = None  # The number feature that predictions are proportional to.
 
     @model_validator(mode="before")
     @classmethod
@@ -42,6 +43,9 @@ class Schema(BaseModel, frozen=True):
         pair = self.classes if self.classes and len(self.classes) == 2 else [None]
         if self.positive_class not in pair:
             raise ValueError("the positive class must be one of two classes")
+        numbers = [feature.name for feature in self.features if feature.type == "number"]
+        if self.exposure not in (None, *numbers):
+            raise ValueError("the exposure must be a number feature")
         return self
 
     @property
@@ -58,6 +62,11 @@ class Schema(BaseModel, frozen=True):
         if self.classes is None or self.positive_class is None:
             return None
         return self.classes.index(self.positive_class)
+
+    @cached_property
+    def exposure_index(self) -> int | None:
+        names = [feature.name for feature in self.features]
+        return None if self.exposure is None else names.index(self.exposure)
 
     @cached_property
     def _row_encoder(self) -> RowEncoder:

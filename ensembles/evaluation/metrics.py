@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.objective import MEAN, Objective
+from ensembles.objective import MEAN, Objective, TweedieDeviance
 
+_MIN_MEAN = 1e-130  # an exposure of 0 predicts 0
 MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
@@ -91,10 +92,15 @@ def error(scored: Scored) -> float:
 
 
 def loss(scored: Scored) -> float:
-    """The log loss, the pinball loss of a quantile, or the RMSE."""
+    """The log loss, the pinball loss of a quantile, the deviance, or the RMSE."""
     if (quantile := scored.objective.quantile) is not None:
         excess = scored.residuals()
         return scored.mean(np.maximum((1 - quantile) * excess, -quantile * excess))
+    if power := scored.objective.power:
+        if not TweedieDeviance.accepts(scored.y, power):
+            return np.nan
+        log_mean = np.log(np.maximum(scored.predictions[:, 0], _MIN_MEAN))
+        return scored.mean(TweedieDeviance(scored.y, power).evaluate(log_mean)[0])
     if scored.is_regression:
         return error(scored)
     return scored.mean(_negative_log(scored.of_true_class()))
@@ -118,9 +124,11 @@ def root_mean_square(values: Floats, weight: Floats) -> float:
     return scale * float(np.average((values / scale) ** 2, weights=weight)) ** 0.5 if scale else 0.0
 
 
-def _objective_metrics(scored: Scored) -> dict[str, float]:
+def _objective_metrics(scored: Scored) -> dict[str, float | None]:
     if scored.objective.quantile is not None:
         return {"pinball": loss(scored), "coverage": scored.mean(scored.residuals() >= 0)}
+    if scored.objective.power:
+        return {"deviance": deviance if np.isfinite(deviance := loss(scored)) else None}
     return {}
 
 

@@ -95,6 +95,10 @@ def _explain_trees(
     factor = model.factors[n_rounds - 1]
     base_values = (model.base + means) * factor
     contributions *= factor
+    if (column := model.exposure_column) is not None:
+        offset = np.log(np.maximum(X[:, column, None], np.finfo(float).tiny))
+        contributions[:, :, players[column]] += offset
+        scores += offset
     if model.n_classes == 2:
         # The trees score the second class. The first class's values are their opposites.
         whole = 1.0 if model.link == "identity" else 0.0

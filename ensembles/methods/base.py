@@ -34,6 +34,11 @@ class Method(ABC):
         Raises `ParameterError` where parameters contradict each other or the table. It is quick,
         and reads no more than the table's shape, column kinds and targets.
         """
+        if data.exposure_column is not None and self.objective().power is None:
+            raise ParameterError(
+                "`exposure` needs a regression by gradient_boosting whose `loss` is poisson, gamma "
+                "or tweedie; set that in `params`, or leave `exposure` out."
+            )
         return self
 
     @abstractmethod

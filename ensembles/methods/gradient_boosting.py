@@ -15,7 +15,7 @@ from ensembles.methods.shared.boosting import Booster, Boosting, LearningRate
 from ensembles.methods.shared.newton_boosting import NewtonBooster
 from ensembles.methods.shared.tree_method import Count, MaxLeafNodes, TreeMethod, require_defaults
 from ensembles.model.ensemble import Ensemble
-from ensembles.objective import MEAN, Objective
+from ensembles.objective import Objective, TweedieDeviance
 from ensembles.run import Run
 from ensembles.trees.params import TreeParams
 
@@ -83,6 +83,9 @@ class GradientBoostingClassification(Classification, GradientBoosting):
         return losses.LogLoss(data) if self.loss == "log_loss" else losses.Exponential(data)
 
 
+RegressionLoss = Literal[
+    "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
+]
 _REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
     "squared_error": losses.SquaredError,
     "absolute_error": losses.AbsoluteError,
@@ -94,17 +97,30 @@ _REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
 @dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoostingRegression(GradientBoosting):
     loss: Annotated[
-        Literal["squared_error", "absolute_error", "huber", "quantile"],
+        RegressionLoss,
         Field(description="The loss to minimise."),
     ] = "squared_error"
     alpha: Annotated[
         float,
         Field(gt=0, lt=1, description="The quantile to predict, or that of Huber's threshold."),
     ] = 0.9
+    power: Annotated[
+        float,
+        Field(gt=1, lt=2, description="For the tweedie loss: near 1 is Poisson, near 2 is gamma."),
+    ] = 1.5
 
     def resolve(self, data: Data) -> Self:
         if self.loss not in ("huber", "quantile"):
             require_defaults(self, ["alpha"], f"loss {self.loss!r}")
+        if self.loss != "tweedie":
+            require_defaults(self, ["power"], f"loss {self.loss!r}")
+        power = self.objective().power
+        if power and not (TweedieDeviance.accepts(data.target, power) and data.y.any()):
+            allowed = "above 0" if power == 2 else "of 0 or more, not all 0"
+            raise ParameterError(
+                f"loss {self.loss!r} needs targets {allowed}, and the lowest is "
+                f"{data.y.min():g}; choose another loss, or drop those rows."
+            )
         if self.learning_rate >= 2:
             raise ParameterError(
                 "learning_rate must be under 2 in regression, or training diverges."
@@ -112,7 +128,12 @@ class GradientBoostingRegression(GradientBoosting):
         return super().resolve(data)
 
     def objective(self) -> Objective:
-        return Objective(quantile=self.alpha) if self.loss == "quantile" else MEAN
+        return Objective(
+            quantile=self.alpha if self.loss == "quantile" else None,
+            power={"poisson": 1.0, "gamma": 2.0, "tweedie": self.power}.get(self.loss),
+        )
 
     def loss_on(self, data: Data) -> losses.Loss:
+        if power := self.objective().power:
+            return losses.Deviance(data, power)
         return _REGRESSION_LOSSES[self.loss](data, self.alpha)

@@ -39,11 +39,13 @@ class Ensemble(Model):
     """After k rounds the score is (base + the sum of vote x member) x factors[k - 1].
 
     A score has one value for regression and for two classes, where it is the second class's, and
-    otherwise one per class. The link turns it into a prediction.
+    otherwise one per class. The link turns it into a prediction. With an `exposure_column`, which
+    needs the log link, that is a rate, and `predict` multiplies it by the value in that column.
     """
 
     link: Link
     aggregation: Aggregation = "vote"
+    exposure_column: int | None = None
     base: Floats  # [width]
     factors: Floats  # [round]
     out_of_bag: OutOfBag | None = None  # like `fitted`, not in the file
@@ -111,7 +113,7 @@ class Ensemble(Model):
                 yield medians.add(values[:, 0], vote)[:, None]
             return
         for scores in self.staged_scores(X):
-            yield apply_link(scores.T, 1.0, self.link, self.n_classes)
+            yield self._times_exposure(apply_link(scores.T, 1.0, self.link, self.n_classes), X)
 
     def staged_scores(self, X: Floats) -> Iterator[Floats]:
         """`scores` after each round."""
@@ -134,7 +136,11 @@ class Ensemble(Model):
             values = self._sums(block, 0, count, np.zeros(count))
             return weighted_medians(values.T.copy(), self.votes[:count])[:, None]
         sums = self._sums(block, 0, count, self.base)
-        return apply_link(sums, self.factors[count - 1], self.link, self.n_classes)
+        outputs = apply_link(sums, self.factors[count - 1], self.link, self.n_classes)
+        return self._times_exposure(outputs, X)
+
+    def _times_exposure(self, rates: Floats, X: Floats) -> Floats:
+        return rates if self.exposure_column is None else rates * X[:, self.exposure_column, None]
 
     def _sums(self, block: Any, first: int, last: int, start: Floats) -> Floats:
         sums = self._new_sums(start, block.n_rows)
@@ -145,7 +151,7 @@ class Ensemble(Model):
 
     def parts(self) -> Parts:
         return Parts(
-            {"link": self.link, "aggregation": self.aggregation},
+            {"link": self.link, "aggregation": self.aggregation, "exposure": self.exposure_column},
             {"base": self.base, "factors": self.factors},
         )
 
@@ -159,7 +165,11 @@ class Ensemble(Model):
         base = take(parts, "base", np.float64, score_width(n_classes))
         factors = take(parts, "factors", np.float64, None)
         require(len(factors), "it has no rounds")
+        exposure = parts.header.get("exposure")
+        is_column = type(exposure) is int and 0 <= exposure < n_features
+        require(exposure is None or (is_column and link == "log"), "the exposure is wrong")
         fields = {"n_features": n_features, "n_classes": n_classes, "link": link}
+        fields["exposure_column"] = exposure
         return {**fields, "aggregation": aggregation, "base": base, "factors": factors}
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ensembles.arrays import Bools, Floats, Ints
+from ensembles.columns.errors import TableError, quote
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
 from ensembles.columns.types import Notation
@@ -62,12 +63,28 @@ class Preprocessor:
 
     def transform(self, values: Floats) -> Floats:
         """The matrix for the features' values [row, feature]."""
+        if (exposure := self.schema.exposure_index) is not None:
+            self._check_exposure(values[:, exposure])
         if not self.transforms:
             return values
         pieces: list[Floats] = []
         for kept, transform in self._layout:
             pieces += [values[:, kept], *(transform.apply(values) if transform else ())]
         return np.column_stack(pieces)
+
+    def _check_exposure(self, values: Floats) -> None:
+        if len(bad := values[~(values >= 0)]):
+            found = "none" if np.isnan(bad[0]) else f"{bad[0]:g}"
+            raise TableError(
+                f"The exposure {quote(self.schema.exposure)} needs a number of 0 or more in every "
+                f"row, and a row has {found}; send it, or send 1 for the rate."
+            )
+
+    @property
+    def exposure_column(self) -> int | None:
+        """The exposure's place in the matrix."""
+        exposure = self.schema.exposure_index
+        return None if exposure is None else int(self.columns_of(exposure)[0])
 
     @cached_property
     def _layout(self) -> list[tuple[slice, Transform | None]]:

@@ -7,12 +7,16 @@ import numpy as np
 
 from ensembles.arrays import Floats
 from ensembles.data import Data
+from ensembles.errors import TrainingError
 from ensembles.jit.decorators import kernel, reordered
+from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.links import Link, log_odds_link, score_width
+from ensembles.objective import TweedieDeviance
 
 _MIN_PROBABILITY = 1e-15
 _FACTORS_PER_LOG = 16
 _MAX_EXPONENT = 100.0
+_MAX_LOG_MEAN = 300.0
 _MAX_ODDS = 1e43
 
 
@@ -23,7 +27,7 @@ class Loss(ABC):
     largest_step: ClassVar[float] = np.inf
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
-        self.alpha = alpha  # a quantile, for the losses that have one
+        self.alpha = alpha  # a quantile or a power, for the losses that have one
         self.y, self.weight, self.n_classes = data.target, data.weight, data.n_classes
         self.width = score_width(data.n_classes)
         self.total, self.has_weights = float(data.weight.sum()), bool(np.ptp(data.weight))
@@ -37,6 +41,10 @@ class Loss(ABC):
     @abstractmethod
     def evaluate(self, scores: Floats) -> float:
         """The weighted mean loss."""
+
+    def error(self, scores: Floats, data: Data) -> float:
+        """The weighted share of wrong rows, or the RMSE."""
+        return error_and_margin(scores, data, data.weight).error
 
     def row_weights(self, scores: Floats) -> Floats:
         """Each row's weight in the next Newton step: its hessian."""
@@ -113,6 +121,41 @@ class Huber(RobustLoss):
         median = weighted_quantile(residuals, weight, 0.5)
         offsets = (residuals - median).clip(-self._delta, self._delta)
         return median + float(np.average(offsets, weights=weight))
+
+
+class Deviance(Loss):
+    """Poisson, gamma or Tweedie, by the power `alpha`. A score is the log of a rate."""
+
+    link = "log"
+    largest_step = 1.0  # Newton's step overshoots where a target is far from its mean
+
+    def __init__(self, data: Data, alpha: float = 1.0) -> None:
+        super().__init__(data, alpha)
+        self._offset = np.zeros(data.n_rows) if data.exposure is None else np.log(data.exposure)
+        self._deviance = TweedieDeviance(self.y, alpha)
+        _, observed, expected = self._deviance.evaluate(self._offset)
+        self._rate = self._mean(observed) / self._mean(expected)
+        # Hessians start near the row weights, so the target's unit does not affect the trees.
+        mean_hessian = self._mean(expected) * self._rate ** (2 - alpha)
+        self._scaled_weight = self.weight / (mean_hessian or 1.0)
+
+    def initial_scores(self) -> Floats:
+        if not self._rate:
+            raise TrainingError("Every target is 0, which a log link cannot fit; add other rows.")
+        return np.log([self._rate])
+
+    def evaluate(self, scores: Floats) -> float:
+        deviance, observed, expected = self._deviance.evaluate(self._log_mean(scores[0]))
+        self.negative_gradient[0] = (observed - expected) * self._scaled_weight
+        curvature = (self.alpha - 1) * observed + (2 - self.alpha) * expected
+        self.hessian[0] = curvature * self._scaled_weight
+        return self._mean(deviance)
+
+    def error(self, scores: Floats, data: Data) -> float:
+        return super().error(np.exp(self._log_mean(scores)), data)
+
+    def _log_mean(self, scores: Floats) -> Floats:
+        return (scores + self._offset).clip(-_MAX_LOG_MEAN, _MAX_LOG_MEAN)
 
 
 class LogLoss(Loss):

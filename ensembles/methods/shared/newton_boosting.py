@@ -11,7 +11,6 @@ from ensembles.data import Data
 from ensembles.methods.shared.base_learners import FittedMember, TreeLearner
 from ensembles.methods.shared.boosting import Booster
 from ensembles.methods.shared.losses import Loss, RobustLoss
-from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.links import apply_link
 from ensembles.run import Run
@@ -65,7 +64,7 @@ class NewtonBooster(Booster):
         self.factors.append(1.0)
         return {
             "alpha": self.rate,
-            "train_error": error_and_margin(self.scores, self.data, self.data.weight).error,
+            "train_error": self.loss.error(self.scores, self.data),
             "train_loss": self.loss.evaluate(self.scores),
         }
 
@@ -109,17 +108,19 @@ class NewtonBooster(Booster):
         for output, member in enumerate(self._members[-loss.width :]):
             steps = self._learners[0].outputs_for(member, validation)
             steps.add_to(scores[output : output + 1], self.rate)
-        error = error_and_margin(scores, validation, validation.weight).error
-        return error, loss.evaluate(scores * self.factors[-1])
+        return loss.error(scores, validation), loss.evaluate(scores * self.factors[-1])
 
     def model(self, n_rounds: int) -> Ensemble:
         members, link = self._members[: n_rounds * self.loss.width], self.loss.link
         fitted = apply_link(self.scores, self.factors[-1], link, self.data.n_classes)
+        if self.data.exposure is not None:
+            fitted *= self.data.exposure[:, None]
         return self._learners[0].assemble(
             members,
             np.full(len(members), self.rate),
             link=link,
             aggregation="sum",
+            exposure_column=self.data.exposure_column,
             base=self._base,
             factors=np.array(self.factors[:n_rounds]),
             fitted=fitted if len(members) == len(self._members) else None,
