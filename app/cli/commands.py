@@ -101,6 +101,9 @@ def train(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeatable.")
     ] = None,
+    exposure: Annotated[
+        str | None, Option(metavar="COLUMN", help="Time at risk, as for loss=poisson.")
+    ] = None,
     validation: Annotated[
         str | None, Option(help="auto (the default), a share to hold out, or 0.")
     ] = None,
@@ -121,6 +124,7 @@ def train(
         raise typer.BadParameter("give it, or --from.", param_hint="--target")
     options = given(name=name, algorithm=algorithm, params=pairs(param), ignore=ignore)
     options |= given(from_=source, positive_class=positive_class, tags=text_pairs(tag))
+    options |= given(exposure=exposure)
     options |= pairs([f"validation={validation}"] if validation else []) | pairs(fields)
     with connect(url, key) as client, display.progress_bar() as advance:
         table = _training_table(client, files or [], dataset or [], source, options)

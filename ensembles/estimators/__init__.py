@@ -59,7 +59,13 @@ class GradientBoostingClassifier(BoostedClasses, gradient_boosting.GradientBoost
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoostingRegressor(Regressor, Boosted, gradient_boosting.GradientBoostingRegression):
-    """Gradient boosting on the squared, absolute, Huber or quantile loss."""
+    """Gradient boosting on the squared, absolute, Huber, quantile, Poisson, gamma or Tweedie loss.
+
+    For the last three, `exposure` is the name or position of a column of `X` that predictions are
+    proportional to.
+    """
+
+    exposure: str | int | None = None
 
     def _given(self) -> dict[str, Any]:
         # scikit-learn's checks and users' grids set `alpha` whatever the loss.

@@ -71,12 +71,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             ),
             classes=labels,
             positive_class=choose_positive_class(labels, targets, weight),
+            exposure=inputs.exposure_name(getattr(self, "exposure", None), matrix),
         )
         if issparse(matrix):  # `Data.of` checks the rest, with one column in the matrix's place.
             data = Data.of(np.zeros((len(y), 1)), targets, len(classes), None, weight, groups, time)
             data = replace(data, matrix=SparseMatrix(matrix))
         else:
-            data = Data.of(matrix, targets, len(classes), inputs.categorical, weight, groups, time)
+            roles = weight, groups, time, inputs.exposure_column
+            data = Data.of(matrix, targets, len(classes), inputs.categorical, *roles)
         method = to_method(self, classes.tolist(), inputs.decode).resolve(data)
         self.model_ = method.train(data, Run(self._n_threads()))
         self.method_, self._inputs, self._classes = method, inputs, classes

@@ -95,10 +95,27 @@ class Inputs:
             for index, name in enumerate(self._names)
         ]
 
+    def exposure_name(self, column: Any, values: Any) -> str | None:
+        """The feature that an estimator's `exposure` gives by name or by position."""
+        if column is None:
+            return None
+        index = self.names.index(column) if self.names and column in self.names else column
+        is_column = isinstance(index, int | np.integer) and 0 <= index < self.n_columns
+        if not is_column or self.features[index].type != "number" or issparse(values):
+            raise ParameterError(
+                f"exposure cannot be {column!r}; give the name or position of a column of numbers "
+                "in a dense X."
+            )
+        return self.features[index].name
+
+    @property
+    def exposure_column(self) -> int | None:
+        return self.fitted.exposure_column if self.fitted else None
+
     def fit_transform(self, values: Any, **target: Any) -> Any:
         """The matrix for the values that `learn` gave."""
         self.target = target
-        if any(feature.type == "date" for feature in self.known.values()):
+        if target["exposure"] or any(feature.type == "date" for feature in self.known.values()):
             self.fitted = Preprocessor.fit(Schema(features=self.features, **target), values)
         return self._transform(values)
 
@@ -136,7 +153,8 @@ class Inputs:
         if type(X) is not np.ndarray:
             if is_records(X):
                 return self.preprocessor.schema.encode_rows(X)[0]
-            if issparse(X) and self._takes_numbers and not self._categories:
+            is_plain = not self._categories and self.exposure_column is None
+            if issparse(X) and self._takes_numbers and is_plain:
                 return _checked(X)
         X = _as_table(X.toarray() if issparse(X) else X)
         is_in_order = not (self.by_name and is_frame(X)) or list(X.columns) == self.names

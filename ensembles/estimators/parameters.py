@@ -85,6 +85,8 @@ def _check_member(member: Any, name: str, classifies: bool) -> None:
     if not usable or isinstance(member, type) or is_classifier(member) != classifies:
         kind = "classifier" if classifies else "regressor"
         raise ParameterError(f"{name} cannot be {member!r}; give a scikit-learn {kind}.")
+    if isinstance(member, Method) and getattr(member, "exposure", None) is not None:
+        raise ParameterError(f"{name} has an exposure, which a member cannot; fit it alone.")
     if isinstance(member, Method) and vars(member)["categorical_features"] is not None:
         raise ParameterError(
             f"{name} has categorical_features, but members share one table; set it on the ensemble."

@@ -1,9 +1,13 @@
 """The Poisson, gamma and Tweedie losses, and predictions in proportion to an exposure."""
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy.sparse import csr_array
+from sklearn.base import clone
 from sklearn.metrics import mean_tweedie_deviance
 
+from ensembles import GradientBoostingRegressor, VotingRegressor
 from ensembles.data import Data
 from ensembles.errors import EnsembleError
 from ensembles.evaluation.training import train
@@ -132,3 +136,19 @@ def test_exposure_goes_through_the_service(api):
 
     rows[7]["years"] = 0
     assert "`exposure`" in problem(api.post("/train", json=asked), 422)
+
+
+def test_an_estimator_takes_its_exposure_from_a_column():
+    X, y, _ = policies(500, 0)
+    frame = pl.DataFrame(as_rows(X, y)).drop("claims").with_columns(pl.col("start").str.to_date())
+    by_name = GradientBoostingRegressor(loss="poisson", exposure="years").fit(frame, y)
+    doubled = frame.with_columns(years=2 * pl.col("years"))
+    np.testing.assert_allclose(by_name.predict(doubled), 2 * by_name.predict(frame))
+    by_position = clone(by_name).set_params(exposure=2).fit(X, y)
+    assert by_position.predict(X).sum() == pytest.approx(y.sum(), rel=0.02)
+    np.testing.assert_array_equal(by_position.predict(csr_array(X)), by_position.predict(X))
+    with pytest.raises(ValueError, match="exposure"):
+        by_position.predict(X * [1, 1, np.nan])
+    for refused in (by_name, VotingRegressor([("member", by_position)])):
+        with pytest.raises(ValueError, match="exposure"):
+            refused.fit(X, y)
