@@ -48,7 +48,7 @@ class Stacking(HeterogeneousEnsemble):
     ] = False
 
     def resolve(self, data: Data) -> Self:
-        inputs = self._inputs(data)
+        inputs = self._final_inputs(data)
         if inputs.width > MAX_COLUMNS:
             raise ParameterError(
                 f"The final estimator would get {inputs.width} columns and takes {MAX_COLUMNS}; "
@@ -61,7 +61,7 @@ class Stacking(HeterogeneousEnsemble):
     def train(self, data: Data, run: Run) -> Stack:
         data = self.with_class_weights(data)
         names, methods = zip(*self.named_members(data), strict=True)
-        cv_folds, inputs = self._folds(data), self._inputs(data)
+        cv_folds, inputs = self._folds(data), self._final_inputs(data)
         tested = self._tested(cv_folds)
         members = _fit_members(methods, data, cv_folds, run.stage(0.0, 0.9))
         model = Stack(
@@ -93,7 +93,7 @@ class Stacking(HeterogeneousEnsemble):
         linear = DEFAULT_MEMBERS[data.task]["linear"]
         return self.final_estimator or linear(random_state=self.random_state)
 
-    def _inputs(self, data: Data) -> Inputs:
+    def _final_inputs(self, data: Data) -> Inputs:
         n_passed = data.n_features if self.passthrough else 0
         return Inputs(len(self.named_members(data)), data.n_classes, n_passed)
 
