@@ -10,6 +10,10 @@ from ensembles.imports import import_lock
 
 if TYPE_CHECKING:
     from ensembles.estimators import *  # noqa: F403
+    from ensembles.estimators.saving import load as load
+    from ensembles.estimators.saving import save as save
+
+_FUNCTIONS = ("load", "save")
 
 
 def __getattr__(name: str) -> Any:
@@ -17,17 +21,19 @@ def __getattr__(name: str) -> Any:
         return [one for one in vars(_estimators()) if _is_estimator(one)]
     if _is_estimator(name) and hasattr(_estimators(), name):
         return getattr(_estimators(), name)
+    if name in _FUNCTIONS:
+        return getattr(_estimators(".saving"), name)
     raise AttributeError(f"module 'ensembles' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *__getattr__("__all__")]
+    return [*globals(), *_FUNCTIONS, *__getattr__("__all__")]
 
 
 def _is_estimator(name: str) -> bool:
     return name[1:].endswith(("Classifier", "Regressor"))
 
 
-def _estimators() -> Any:
+def _estimators(module: str = "") -> Any:
     with import_lock:
-        return import_module("ensembles.estimators")
+        return import_module(f"ensembles.estimators{module}")

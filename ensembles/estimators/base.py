@@ -28,12 +28,16 @@ from ensembles.estimators.inputs import Inputs, is_frame, take_rows
 from ensembles.estimators.integer_codes import encode_classes
 from ensembles.estimators.parameters import plain, to_method
 from ensembles.estimators.sparse import SparseMatrix, dense_blocks
+from ensembles.explaining.explain import is_exact
+from ensembles.explaining.sampled_shapley import reference_rows
 from ensembles.model.base import Model
+from ensembles.model.pipeline import Pipeline, choose_classes
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
 
 Kind = TypeVar("Kind")
 
+_REFERENCE_SOURCE_ROWS = 256
 _allowed_cores = cache(joblib.cpu_count)
 
 
@@ -86,7 +90,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         vars(self).pop("feature_names_in_", None)
         if inputs.names and all(isinstance(name, str) for name in inputs.names):
             self.feature_names_in_ = np.array(inputs.names, object)
+        self._loaded: Pipeline | None = None
+        self._n_rows, self._reference = len(y), _reference_for(self.model_, matrix)
         self._finish(data)
+        return self
+
+    def _restore(self, pipeline: Pipeline) -> Self:
+        """Become the fitted estimator of a model file."""
+        self._loaded, self.model_ = pipeline, pipeline.model
+        self._inputs, self.warnings_ = Inputs.of(pipeline.preprocessor), []
+        labels = pipeline.schema.classes or []
+        self._classes = np.array(labels, None if len(set(map(type, labels))) == 1 else object)
+        self.n_features_in_ = self._inputs.n_columns
+        self.feature_names_in_ = np.array(self._inputs.names, object)
         return self
 
     def predict(self, X: Any, rounds: int | None = None) -> Array:
@@ -95,7 +111,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
-        return map(self._decide, self._stages(self._model.staged, X))
+        return map(self._decide, self._stages(self._predictor.staged, X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
@@ -135,11 +151,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return cast(Kind, self._model)
 
     @property
+    def _predictor(self) -> Model | Pipeline:
+        """A model from a file may come with a calibration."""
+        model = self._model
+        return self._loaded or model
+
+    @property
     def _preprocessor(self) -> Preprocessor:
         return self._inputs.preprocessor
 
     def _outputs(self, X: Any, rounds: int | None) -> Floats:
-        predict, n_threads = self._model.predict, self._n_threads()
+        predict, n_threads = self._predictor.predict, self._n_threads()
         return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
 
     def _apply(self, score: Callable[[Floats], Floats], X: Any) -> Floats:
@@ -209,6 +231,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def n_classes_(self) -> int:
         return self._model.n_classes
 
+    @property
+    def threshold_(self) -> float | None:
+        """The threshold of a model that was exported through an alias, which `predict` applies."""
+        predictor = self._predictor
+        return predictor.threshold if isinstance(predictor, Pipeline) else None
+
     def predict_proba(self, X: Any, rounds: int | None = None) -> Floats:
         """The probability of each of `classes_`, as [row, class]."""
         return self._outputs(X, rounds)
@@ -219,7 +247,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """The probabilities after each round."""
-        return self._stages(self._model.staged, X)
+        return self._stages(self._predictor.staged, X)
 
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
         labels = set(y.tolist()) if y.dtype == object else set()
@@ -234,6 +262,9 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return targets, classes
 
     def _decide(self, outputs: Floats) -> Array:
+        if self._loaded:
+            schema, threshold = self._loaded.schema, self._loaded.threshold
+            return self._classes[choose_classes(outputs, schema, threshold)]
         # argmax takes a call for each row, which would cost as much as scoring a small model.
         is_two = outputs.shape[1] == 2
         chosen = outputs[:, 1] > outputs[:, 0] if is_two else outputs.argmax(axis=1)
@@ -255,6 +286,15 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     def _score(self, y: Any, predictions: Array, weight: Any) -> float:
         return float(r2_score(y, predictions, sample_weight=weight))
+
+
+def _reference_for(model: Model, matrix: Any) -> Floats | None:
+    """What a saved model's sampled explanations start from. Sparse rows start from zeros."""
+    if is_exact(model):
+        return None
+    if issparse(matrix):
+        return np.zeros((1, model.n_features))
+    return reference_rows(matrix[:: len(matrix) // _REFERENCE_SOURCE_ROWS + 1])
 
 
 def _target(y: Any, owner: str) -> Array:

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Floats, Ints
 from ensembles.columns.schema import Schema
 from ensembles.errors import ModelFileError
 from ensembles.model import file
@@ -52,6 +53,14 @@ class Provenance(NamedTuple):
         if not isinstance(dataset, str) or not isinstance(recipe, dict):
             raise damaged("its provenance is malformed")
         return cls(dataset, recipe)
+
+
+def choose_classes(probabilities: Floats, schema: Schema, threshold: float | None) -> Ints:
+    """Each row's class, as a place in the schema's classes."""
+    positive = schema.positive_index
+    if threshold is None or positive is None:
+        return probabilities.argmax(axis=1)
+    return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 
 class _Decision(BaseModel):
