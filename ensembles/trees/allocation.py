@@ -38,23 +38,18 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     depth = min(requested.max_depth or n_rows, n_rows)
     record["max_depth"], record["best_first"] = depth, requested.max_leaves is not None
     record["max_leaves"] = min(requested.max_leaves or n_rows, n_rows, 2 ** min(depth, 32))
-    record["min_rows"], record["count_mask"] = (
-        min(requested.min_rows, n_rows),
-        2 ** n_rows.bit_length() - 1,
-    )
+    record["min_rows"] = min(requested.min_rows, n_rows)
+    record["count_mask"] = 2 ** n_rows.bit_length() - 1
     record["by_class"], record["width"] = n_classes > 2 or requested.entropy, max(n_classes, 2)
     record["has_classes"] = n_classes > 0
     record["entropy"], record["splitter"] = requested.entropy, requested.splitter
     record["n_candidates"] = requested.n_candidates or len(n_codes)
     record["count_bits"], record["largest_step"] = n_rows.bit_length(), requested.largest_step
     record["l2"], record["min_hessian"] = requested.l2, requested.min_hessian
-    record["min_share"], record["level_smoothing"] = (
-        requested.min_weight_share,
-        requested.level_smoothing,
-    )
-    record["cardinality_penalty"] = (
-        requested.cardinality_penalty if bins.binning.n_levels.max() >= FREE_LEVELS else 0
-    )
+    record["min_share"] = requested.min_weight_share
+    record["level_smoothing"] = requested.level_smoothing
+    if bins.binning.n_levels.max() >= FREE_LEVELS:
+        record["cardinality_penalty"] = requested.cardinality_penalty
     record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
     _choose_paths(record, bins)
     return params
@@ -101,6 +96,8 @@ def new_growth(
     n_rows, columns = bins.codes.wide.shape[1], bins.codes.columns
     n_leaves, n_terms = int(params["max_leaves"][0]), requested.n_combined
     n_oblique = 2 * n_leaves + 1 + _MAX_BATCH if n_terms else 0
+    n_values = min(n_leaves, _INITIAL_IMPURE_LEAVES) if n_classes else n_leaves
+    n_sets = 2 * len(columns) + requested.top_k
     tree = BinnedTrees(
         roots=np.zeros(2, np.int64),
         votes=np.ones(1),
@@ -111,9 +108,7 @@ def new_growth(
         oblique_columns=np.empty((n_oblique, n_terms), np.uint16),
         oblique_weights=np.empty((n_oblique, n_terms + 1)),
         centers=centers,
-        values=np.empty(
-            (min(n_leaves, _INITIAL_IMPURE_LEAVES) if n_classes else n_leaves, n_classes or 1)
-        ),
+        values=np.empty((n_values, n_classes or 1)),
     )
     return Growth(
         params=params,
@@ -122,13 +117,9 @@ def new_growth(
         changes=_empty(2 * n_rows if params["max_depth"][0] == 1 else 0),
         rows=new_rows(n_rows),
         buffers=new_partition_buffers(n_rows),
-        node_stats=_empty(2 * n_leaves * structures.NODE_STATS.itemsize // 8).view(
-            structures.NODE_STATS
-        ),
+        node_stats=_empty(2 * n_leaves, structures.NODE_STATS),
         open_nodes=np.empty(n_leaves + 1, np.uint32),
-        pending_sets=np.empty(
-            (2 * len(columns) + requested.top_k, columns["n_words"].max()), np.uint64
-        ),
+        pending_sets=np.empty((n_sets, columns["n_words"].max()), np.uint64),
         stack=new_stack(n_leaves + 1),
         tree=tree,
         importances=np.zeros(len(columns)),
@@ -158,11 +149,8 @@ def new_partition_buffers(n_rows: int) -> PartitionBuffers:
 def new_cache(params: Array, bins: Bins, n_threads: int) -> HistogramCache:
     record, columns, n_rows = params[0], bins.codes.columns, bins.codes.wide.shape[1]
     size = int(columns["n_bins"].sum() * record["width"])
-    wanted = (
-        record["max_leaves"]
-        if record["best_first"]
-        else min(record["max_depth"], n_rows.bit_length())
-    )
+    depth = min(record["max_depth"], n_rows.bit_length())
+    wanted = record["max_leaves"] if record["best_first"] else depth
     n_slots = min(wanted + 1, _MAX_SLOTS, _MAX_CACHE_BYTES // (8 * size))
     n_slots = n_slots if n_rows >= record["cache_from"] else 0
     return HistogramCache(

@@ -58,12 +58,9 @@ class Grower:
         n_values = self._n_rows * len(self._bins.codes.columns)
         n_leaves = min(int(self._growth.params["max_leaves"][0]), 32)
         size = min(n_threads, 2 + n_values // _VALUES_PER_WORKER, _MAX_THREADS)
+        is_large = n_values * n_leaves >= _MIN_PARALLEL_WORK and len(self._cache.histograms)
         try:
-            if (
-                size > 1
-                and n_values * n_leaves >= _MIN_PARALLEL_WORK
-                and len(self._cache.histograms)
-            ):
+            if size > 1 and is_large:
                 self._start_workers(size)
             yield
         finally:
@@ -91,15 +88,8 @@ class Grower:
         """Split by Gini or entropy. See `set_class_shares` for `hard`."""
         may_update = self._may_update and sample is EVERY_ROW
         is_incremental = may_update and self._stump_classes is classes
-        grown = self._grow(
-            TOP_CLASS if hard else CLASS_SHARES,
-            classes,
-            classes,
-            weight,
-            sample,
-            seed,
-            is_incremental,
-        )
+        kind = TOP_CLASS if hard else CLASS_SHARES
+        grown = self._grow(TreeInputs(kind, classes, classes, weight, sample, seed, is_incremental))
         self._stump_classes = classes if may_update else None
         return grown
 
@@ -107,13 +97,13 @@ class Grower:
         """Split by the squared error around the weighted means."""
         if self._offsets[0] is not y:
             self._offsets = y, _centered(y)
-        return self._grow(MEAN, y, self._offsets[1], weight, sample, seed)
+        return self._grow(TreeInputs(MEAN, y, self._offsets[1], weight, sample, seed))
 
     def grow_newton(
         self, negative_gradient: Floats, hessian: Floats, target: Floats, sample: Floats, seed: int
     ) -> GrownTree:
         """Split by the gain of a Newton step. A node whose rows agree on `target` is a leaf."""
-        return self._grow(NEWTON_STEP, target, negative_gradient, hessian, sample, seed)
+        return self._grow(TreeInputs(NEWTON_STEP, target, negative_gradient, hessian, sample, seed))
 
     def leaf_rows(self) -> Iterator[Array]:
         """The rows in each leaf of the last tree."""
@@ -121,17 +111,7 @@ class Grower:
         for node in growth.node_stats[growth.open_nodes[: growth.state["n_nodes"][0] // 2 + 1]]:
             yield growth.rows[node["start"] : node["stop"]]
 
-    def _grow(
-        self,
-        leaf_kind: int,
-        target: Floats,
-        gradient: Floats,
-        weight: Floats,
-        sample: Floats,
-        seed: int,
-        is_incremental: bool = False,
-    ) -> GrownTree:
-        inputs = TreeInputs(leaf_kind, target, gradient, weight, sample, seed, is_incremental)
+    def _grow(self, inputs: TreeInputs) -> GrownTree:
         leaf_index = np.empty(self._n_rows, np.uint32)
         while True:
             growth, tree = self._growth, self._growth.tree

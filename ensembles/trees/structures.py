@@ -139,12 +139,10 @@ class NodeSums(NamedTuple):
 
 @helper
 def new_totals(by_class: bool, width: int, gradient: int, node: Record, params: Record) -> NodeSums:
-    hessian = node.hessian
-    both_sides = hessian + 2 * params.scaled_l2
+    hessian, l2 = node.hessian, params.scaled_l2
+    both_sides = hessian + 2 * l2
     gain_scale = (2 if params.by_class else 1) / both_sides  # Gini counts both of two classes
-    l2_offset = (
-        float(gradient) ** 2 * params.scaled_l2 / (both_sides * (hessian + params.scaled_l2))
-    )
+    l2_offset = float(gradient) ** 2 * l2 / (both_sides * (hessian + l2))
     return NodeSums(by_class, width, gradient, hessian, gain_scale, l2_offset)
 
 
@@ -157,7 +155,7 @@ class TreeInputs(NamedTuple):
     weight: Floats  # or the hessian
     sample: Floats  # rows where it is 0 are left out; empty for none
     seed: int
-    is_incremental: bool  # the last tree was a stump on these classes; see `update_class_stats`
+    is_incremental: bool = False  # it follows a stump on these classes; see `update_class_stats`
 
 
 class Scratch(NamedTuple):
@@ -221,9 +219,7 @@ class Growth(NamedTuple):
     stats: Array  # int64: two for each row
     changes: Array  # int64: two for each row that `update_class_stats` lists, in its order
     rows: Array  # uint32: the sampled rows, each node's together, and then those left out
-    buffers: (
-        PartitionBuffers  # before the first partition, its `row_copy` lists the rows that changed
-    )
+    buffers: PartitionBuffers  # until the first partition, `row_copy` lists the changed rows
     node_stats: Array  # NODE_STATS [node]
     open_nodes: Array  # uint32: a heap or a stack of nodes with a split waiting; later the leaves
     pending_sets: Array  # uint64 [set, word]: the level sets of the best splits so far

@@ -150,12 +150,8 @@ def narrow_codes(codes: BinCodes, n_rows: int) -> tuple[Array, int]:
 @helper
 def first_code(codes: BinCodes, column: int, step: int) -> int:
     """The index of a column's first row in the array that `narrow_codes` gave."""
-    column_info, n_rows = codes.columns[unsigned(column)], codes.wide.shape[1]
-    return int(
-        column * n_rows
-        if step == 1
-        else column_info.group * n_rows * GROUP_WIDTH + column_info.position
-    )
+    info, n_rows = codes.columns[unsigned(column)], codes.wide.shape[1]
+    return int(column * n_rows if step == 1 else info.group * n_rows * GROUP_WIDTH + info.position)
 
 
 @helper

@@ -51,12 +51,8 @@ def _find_edges(
             below, above = ordered[bounds[run]], ordered[bounds[run + 1]]
             edges[code - 1] = _midway(below, above)
             highest[code], lowest[code + 1] = below, above
-            code, n_forced, n_ordinary, filled = (
-                code + 1,
-                n_forced - forced[run],
-                n_ordinary - filled,
-                0,
-            )
+            code, n_forced, n_ordinary = code + 1, n_forced - forced[run], n_ordinary - filled
+            filled = 0
     highest[code] = ordered[-1]
     return code
 

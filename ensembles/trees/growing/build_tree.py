@@ -54,11 +54,8 @@ def build_tree(
     params.scaled_min_hessian = int(min(params.min_hessian * scales[1], 2.0**62))
     grow(inputs, table, growth, cache, on_demand, scratch)
     n_impure, leaves = list_leaves(growth), growth.open_nodes[: state.n_nodes // 2 + 1]
-    n_values = (
-        len(leaves)
-        if inputs.leaf_kind <= NEWTON_STEP
-        else n_impure * (inputs.leaf_kind != TOP_CLASS)
-    )
+    kind = inputs.leaf_kind
+    n_values = len(leaves) if kind <= NEWTON_STEP else n_impure * (kind != TOP_CLASS)
     if state.n_words <= len(tree.level_sets) and n_values <= len(tree.values):
         _finish(inputs, scales, leaves, table, growth, leaf_index)
     return state.n_nodes, state.n_words, state.n_oblique, n_values
@@ -73,13 +70,12 @@ def _set_stats(inputs: TreeInputs, growth: Growth) -> tuple[tuple[float, float],
         scales = set_gradient_stats(stats, inputs.gradient, weight, is_weighted, params.count_bits)
         return scales, ALL_CHANGED
     if not inputs.is_incremental:
-        unit = set_class_stats(
-            stats, inputs.target, weight, params.count_bits, params.by_class != 0
-        )
-        return (unit, unit), ALL_CHANGED
+        by_class = params.by_class != 0
+        scale = set_class_stats(stats, inputs.target, weight, params.count_bits, by_class)
+        return (scale, scale), ALL_CHANGED
     changed = growth.changes, growth.buffers.row_copy
-    unit, count = update_class_stats(stats, inputs.target, weight, params.count_bits, *changed)
-    return (unit, unit), count if count < len(weight) * _MAX_CHANGED_SHARE else ALL_CHANGED
+    scale, count = update_class_stats(stats, inputs.target, weight, params.count_bits, *changed)
+    return (scale, scale), count if count < len(weight) * _MAX_CHANGED_SHARE else ALL_CHANGED
 
 
 @helper
@@ -96,9 +92,8 @@ def _finish(
     elif inputs.leaf_kind == NEWTON_STEP:
         set_newton_steps(leaves, scales, growth)
     else:
-        set_class_shares(
-            leaves, inputs.target, inputs.weight, inputs.leaf_kind == TOP_CLASS, growth
-        )
+        is_hard = inputs.leaf_kind == TOP_CLASS
+        set_class_shares(leaves, inputs.target, inputs.weight, is_hard, growth)
     for column in range(len(growth.importances)):  # into the units of the loss
         growth.importances[column] *= scales[1] / scales[0] / scales[0]
     for leaf in leaves:

@@ -66,9 +66,8 @@ def _start_tree(
     root.start, root.stop, root.depth, root.slot = 0, _take_rows(inputs.sample, growth), 0, NO_SLOT
     root.gradient, root.hessian = _add_up(growth.stats, growth.rows[: root.stop])
     root.constant_columns = 0
-    params.scaled_min_hessian = max(
-        params.scaled_min_hessian, int(params.min_share * (1 - TIE) * root.hessian)
-    )
+    by_share = int(params.min_share * (1 - TIE) * root.hessian)
+    params.scaled_min_hessian = max(params.scaled_min_hessian, by_share)
     _make_leaf(0, growth)
 
 
@@ -125,8 +124,8 @@ def _search_siblings(
     small, large = growth.node_stats[unsigned(smaller)], growth.node_stats[unsigned(larger)]
     small.noise_gain = large.noise_gain = UNKNOWN if params.cardinality_penalty else 0.0
     wanted = _may_split(large, params), _may_split(small, params)
-    can_keep = large.stop - large.start >= params.cache_from and state.n_free > 0
-    if can_keep and (larger == 0 or large.slot != NO_SLOT) and (wanted[0] or wanted[1]):
+    can_cache = large.stop - large.start >= params.cache_from and state.n_free > 0
+    if can_cache and (larger == 0 or large.slot != NO_SLOT) and (wanted[0] or wanted[1]):
         state.n_free -= 1
         small.slot = cache.free_slots[state.n_free]
         if params.cardinality_penalty:
@@ -205,11 +204,8 @@ def _add_importance(index: int, gain: float, growth: Growth) -> None:
 @helper
 def _push(index: int, split: Record, growth: Growth) -> None:
     node, heap, state = growth.node_stats[unsigned(index)], growth.open_nodes, growth.state[0]
-    node.gain, node.left_gradient, node.left_hessian = (
-        split.gain,
-        split.left_gradient,
-        split.left_hessian,
-    )
+    node.gain, node.left_gradient = split.gain, split.left_gradient
+    node.left_hessian = split.left_hessian
     heap[unsigned(state.n_open)] = index
     if growth.params[0].best_first:
         _sift_up(heap, state.n_open, index, growth.node_stats)
@@ -218,20 +214,17 @@ def _push(index: int, split: Record, growth: Growth) -> None:
 
 @helper
 def _pop(growth: Growth) -> int:
-    heap, node_stats, state = growth.open_nodes, growth.node_stats, growth.state[0]
+    heap, nodes, state = growth.open_nodes, growth.node_stats, growth.state[0]
     state.n_open -= 1
     if not growth.params[0].best_first:
         return signed(heap[unsigned(state.n_open)])
     top, hole = heap[0], 0
     while 2 * hole + 1 < state.n_open:
         child = 2 * hole + 1
-        if (
-            child + 1 < state.n_open
-            and node_stats[heap[child + 1]].gain > node_stats[heap[child]].gain
-        ):
+        if child + 1 < state.n_open and nodes[heap[child + 1]].gain > nodes[heap[child]].gain:
             child += 1
         heap[hole], hole = heap[child], child
-    _sift_up(heap, hole, heap[state.n_open], node_stats)
+    _sift_up(heap, hole, heap[state.n_open], nodes)
     return signed(top)
 
 

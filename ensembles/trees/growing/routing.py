@@ -16,15 +16,8 @@ def route(tree: BinnedTrees, codes: BinCodes, raw: Floats) -> Array:
     n_rows = codes.wide.shape[1]
     rows, leaf_index = new_rows(n_rows), np.empty(n_rows, np.uint32)
     rows[:] = np.arange(n_rows)
-    _route(
-        tree,
-        codes,
-        raw,
-        rows,
-        new_partition_buffers(n_rows),
-        new_stack(len(tree.nodes)),
-        leaf_index,
-    )
+    buffers, stack = new_partition_buffers(n_rows), new_stack(len(tree.nodes))
+    _route(tree, codes, raw, rows, buffers, stack, leaf_index)
     return leaf_index
 
 

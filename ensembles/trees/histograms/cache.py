@@ -34,22 +34,11 @@ def fill_columns(
         for place in range(0, len(column_histogram), VECTOR_WIDTH):
             store(column_histogram, place, 0)
 
-    def describe(index: int) -> ColumnDescriptor:
-        column_info = codes.columns[columns[min(index, len(columns) - 1)]]
-        return ColumnDescriptor(
-            column_info.position, column_info.first_bin * params.width, column_info.n_bins
-        )
+    def info(index: int) -> ColumnDescriptor:
+        column = codes.columns[columns[min(index, len(columns) - 1)]]
+        return ColumnDescriptor(column.position, column.first_bin * params.width, column.n_bins)
 
-    descriptors = (
-        describe(0),
-        describe(1),
-        describe(2),
-        describe(3),
-        describe(4),
-        describe(5),
-        describe(6),
-        describe(7),
-    )
+    descriptors = info(0), info(1), info(2), info(3), info(4), info(5), info(6), info(7)
     first, n_columns, by_class = codes.columns[columns[0]], len(columns), params.by_class != 0
     if first.group >= len(codes.narrow):
         wide = codes.wide[first.group - len(codes.narrow)]
@@ -90,49 +79,45 @@ def search_columns(
     The first sibling's histograms are complete. The second's slot still holds the parent's.
     """
     for column in columns:
-        column_info = codes.columns[column]
+        span = _column_slice(codes.columns[column], params)
         for sibling in range(1 + (siblings[0].slot != siblings[1].slot)):
             node, best = siblings[sibling], cache.splits[sibling, column : column + 1]
-            histogram = cache.histograms[node.slot][_column_slice(column_info, params)]
+            histogram = cache.histograms[node.slot][span]
             if sibling:
-                _subtract(
-                    histogram,
-                    cache.histograms[siblings[0].slot][_column_slice(column_info, params)],
-                )
+                _subtract(histogram, cache.histograms[siblings[0].slot][span])
             best[0].gain = NO_GAIN
             if node.stop - node.start >= 2 * params.min_rows and not node.is_pure:
-                _search_column(
-                    histogram, column, column_info, node, params, scratch, best, pending_sets
-                )
+                _search_column(histogram, column, codes, node, params, scratch, best, pending_sets)
 
 
 @helper
 def _search_column(
     histogram: Array,
     column: int,
-    column_info: Record,
+    codes: BinCodes,
     node: Record,
     params: Record,
     scratch: Scratch,
     best: Array,
     pending_sets: Array,
 ) -> None:
+    info = codes.columns[column]
     totals = new_totals(params.by_class != 0, params.width, node.gradient, node, params)
     if params.by_class:
-        _add_up_classes(histogram, column_info.n_bins, scratch.classes[: params.width])
+        _add_up_classes(histogram, info.n_bins, scratch.classes[: params.width])
     candidate = scratch.candidates[0]
-    candidate.column, candidate.is_category, candidate.n_levels = column, column_info.is_category, 0
-    candidate.first_bin, candidate.n_bins = 0, column_info.n_bins
+    candidate.column, candidate.is_category, candidate.n_levels = column, info.is_category, 0
+    candidate.first_bin, candidate.n_bins = 0, info.n_bins
     candidate.has_missing = (
-        not column_info.is_category and bin_hessian(histogram, candidate, 0, totals) != 0
+        not info.is_category and bin_hessian(histogram, candidate, 0, totals) != 0
     )
-    if column_info.is_category:
+    if info.is_category:
         set_keys(histogram, candidate, totals, params, scratch)
         order_levels(histogram, candidate, totals, scratch)
     score_candidate(histogram, candidate, node.noise_gain, totals, params, scratch)
     if candidate.gain >= 0:
         keep_best_splits(
-            candidate, scratch.every_code, column_info.n_words, totals, scratch, best, pending_sets
+            candidate, scratch.every_code, info.n_words, totals, scratch, best, pending_sets
         )
 
 

@@ -31,43 +31,37 @@ def gather_stats(
     node: Record, rows: Array, stats: Array, params: Record, on_demand: OnDemand, scratch: Scratch
 ) -> NodeSums:
     """Copy the node's stats to `on_demand.stats`, once for all the columns that it tries."""
-    node_stats = on_demand.stats
+    row_stats = on_demand.stats
     if not params.by_class:
         for i in range(0 if reads_in_place(len(rows), 2, params) else len(rows)):
-            node_stats[2 * i], node_stats[2 * i + 1] = stats[2 * rows[i]], stats[2 * rows[i] + 1]
+            row_stats[2 * i], row_stats[2 * i + 1] = stats[2 * rows[i]], stats[2 * rows[i] + 1]
         return new_totals(False, 2, node.gradient, node, params)
     width = _renumber_classes(rows, stats, on_demand, scratch)
     by_class = width > 2 or params.entropy != 0
     if not by_class:
         for i in range(len(rows)):
-            node_stats[2 * i] *= node_stats[2 * i + 1]
+            row_stats[2 * i] *= row_stats[2 * i + 1]
     return new_totals(by_class, width, scratch.classes[1], node, params)
 
 
 @helper
 def _renumber_classes(rows: Array, stats: Array, on_demand: OnDemand, scratch: Scratch) -> int:
     """Number only the classes that occur in the node, and count them. Deep nodes have few."""
-    node_stats, hessians, places = (
-        on_demand.stats,
-        on_demand.class_hessians,
-        on_demand.class_indices,
-    )
+    row_stats, hessians, places = on_demand.stats, on_demand.class_hessians, on_demand.class_indices
     for i in range(len(rows)):
-        node_stats[2 * i], node_stats[2 * i + 1] = label, hessian = (
-            stats[2 * rows[i]],
-            stats[2 * rows[i] + 1],
-        )
+        label, hessian = stats[2 * rows[i]], stats[2 * rows[i] + 1]
+        row_stats[2 * i], row_stats[2 * i + 1] = label, hessian
         hessians[unsigned(label)] += hessian
     width, by_rows = 0, len(rows) < len(hessians)
     for i in range(min(len(rows), len(hessians))):
-        label = unsigned(node_stats[2 * i] if by_rows else i)
+        label = unsigned(row_stats[2 * i] if by_rows else i)
         # A branch on `is_new` would be mispredicted, so the next entry is always written.
         is_new = hessians[label] != 0
         scratch.classes[unsigned(width)], hessians[label] = hessians[label], 0
         places[label] = choose(is_new, width, places[label])
         width += is_new
     for i in range(len(rows)):
-        node_stats[2 * i] = places[unsigned(node_stats[2 * i])]
+        row_stats[2 * i] = places[unsigned(row_stats[2 * i])]
     return width
 
 
@@ -82,11 +76,8 @@ def assign_bins(
     candidate: Record, n_rows: int, n_codes: int, width: int, on_demand: OnDemand
 ) -> None:
     """Choose each row's histogram bin, and set `has_missing` if bin 0 is for missing values."""
-    codes, start, ranks = (
-        on_demand.codes,
-        candidate.codes_start,
-        candidate.codes_start + padded_length(n_rows, on_demand.codes),
-    )
+    codes, start = on_demand.codes, candidate.codes_start
+    ranks = start + padded_length(n_rows, codes)
     candidate.bins_start, candidate.has_missing, n_bins = ranks, 0, n_rows
     if n_rows <= VECTOR_WIDTH or n_rows <= min(n_codes, _MAX_RANKED_BY_COUNTING):
         rank_by_counting(codes, start, n_rows, codes, ranks)
@@ -119,10 +110,8 @@ def _fill(candidates: Array, n_rows: int, width: int, by_class: bool, on_demand:
         first, hessian = on_demand.stats[2 * i], on_demand.stats[2 * i + 1]
         for candidate in candidates:
             place = on_demand.codes[unsigned(candidate.bins_start + i)]
-            start = candidate.first_bin * width
-            add_stats(
-                on_demand.histograms, start, candidate.n_bins, place, first, hessian, by_class
-            )
+            start, n_bins = candidate.first_bin * width, candidate.n_bins
+            add_stats(on_demand.histograms, start, n_bins, place, first, hessian, by_class)
 
 
 @helper
@@ -137,30 +126,19 @@ def fill_in_place(
 ) -> None:
     narrow, step = narrow_codes(codes, len(rows))
 
-    def describe(index: int) -> ColumnDescriptor:
+    def info(index: int) -> ColumnDescriptor:
         candidate = candidates[unsigned(min(index, len(candidates) - 1))]
         start = candidate.first_bin * totals.width
         return ColumnDescriptor(first_code(codes, candidate.column, step), start, candidate.n_bins)
 
-    descriptors = (
-        describe(0),
-        describe(1),
-        describe(2),
-        describe(3),
-        describe(4),
-        describe(5),
-        describe(6),
-        describe(7),
-    )
-    by_row, histogram = params.by_class == 0, on_demand.histograms
-    node_stats = stats if by_row else on_demand.stats
+    descriptors = info(0), info(1), info(2), info(3), info(4), info(5), info(6), info(7)
+    by_row, histogram, count = params.by_class == 0, on_demand.histograms, len(candidates)
+    row_stats = stats if by_row else on_demand.stats
     if totals.by_class:
-        fill_any_columns(
-            histogram, descriptors, len(candidates), narrow, step, rows, node_stats, False, True
-        )
+        fill_any_columns(histogram, descriptors, count, narrow, step, rows, row_stats, False, True)
     else:
         fill_any_columns(
-            histogram, descriptors, len(candidates), narrow, step, rows, node_stats, by_row, False
+            histogram, descriptors, count, narrow, step, rows, row_stats, by_row, False
         )
 
 

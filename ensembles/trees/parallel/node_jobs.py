@@ -39,11 +39,9 @@ def partition_node(
     index: int, table: Table, growth: Growth, cache: HistogramCache, scratch: Scratch
 ) -> None:
     node = growth.node_stats[unsigned(index)]
-    rows = growth.rows[node.start : node.stop]
+    rows, threshold = growth.rows[node.start : node.stop], node.partition_bin
     if len(cache.partials) == 0 or len(rows) < _MIN_PARALLEL_PARTITION_ROWS:
-        partition(
-            growth.tree, index, node.partition_bin, table.codes, table.raw, rows, growth.buffers
-        )
+        partition(growth.tree, index, threshold, table.codes, table.raw, rows, growth.buffers)
         return
     for kind in range(_MARK, _MOVE + 1):
         _run_job(kind, index, index, table, growth, cache, scratch)
@@ -115,20 +113,13 @@ def _span(part: int, n_parts: int, n_rows: int) -> tuple[int, int]:
 def _partition_part(part: int, table: Table, growth: Growth, queue: Array) -> None:
     index = queue[0, FIRST_NODE]
     node = growth.node_stats[index]
-    rows = growth.rows[node.start : node.stop]
+    rows, threshold = growth.rows[node.start : node.stop], node.partition_bin
     start, stop = _span(part, len(queue) - 1, len(rows))
     buffers = PartitionBuffers(growth.buffers.sides[start:], growth.buffers.row_copy[start:])
     if queue[0, KIND] == _MARK:
-        n_right = mark_sides(
-            growth.tree,
-            index,
-            node.partition_bin,
-            table.codes,
-            table.raw,
-            rows[start:stop],
-            buffers,
+        queue[1 + part, RESULT] = mark_sides(
+            growth.tree, index, threshold, table.codes, table.raw, rows[start:stop], buffers
         )
-        queue[1 + part, RESULT] = n_right
         return
     right_before = right_from_here = 0
     for other in range(len(queue) - 1):
@@ -152,10 +143,8 @@ def _fill_part(part: int, codes: BinCodes, growth: Growth, cache: HistogramCache
     rows, stats, by_row = _rows_to_add(node, growth, queue)
     start, stop = _span(part, len(queue) - 1, len(rows))
     rows, stats = rows[start:stop], stats[0 if by_row else 2 * start :]
-    filled, clear_first = (
-        cache.partials[part - 1] if part else cache.histograms[node.slot],
-        by_row or part > 0,
-    )
+    filled = cache.partials[part - 1] if part else cache.histograms[node.slot]
+    clear_first = by_row or part > 0
     for group_columns in codes.group_columns:
         columns = group_columns[: _count_columns(group_columns)]
         fill_columns(filled, clear_first, columns, codes, rows, stats, by_row, growth.params[0])
@@ -169,15 +158,11 @@ def _search_part(
     queue, params = cache.queue, growth.params[0]
     siblings = growth.node_stats[queue[0, FIRST_NODE]], growth.node_stats[queue[0, SECOND_NODE]]
     rows, stats, by_row = _rows_to_add(siblings[0], growth, queue)
-    filled, first, last = (
-        cache.histograms[siblings[0].slot],
-        cache.column_parts[part],
-        cache.column_parts[part + 1],
-    )
+    filled, first = cache.histograms[siblings[0].slot], cache.column_parts[part]
+    last = cache.column_parts[part + 1]
     for group in range(first // GROUP_WIDTH, -(-last // GROUP_WIDTH)):
-        group_columns = codes.group_columns[group][
-            max(first - group * GROUP_WIDTH, 0) : last - group * GROUP_WIDTH
-        ]
+        offset = group * GROUP_WIDTH
+        group_columns = codes.group_columns[group][max(first - offset, 0) : last - offset]
         columns = group_columns[: _count_columns(group_columns)]
         if queue[0, KIND] == _ADD_AND_SEARCH:
             for partial in cache.partials:

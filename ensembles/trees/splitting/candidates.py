@@ -55,20 +55,13 @@ def search_candidates(
     scratch: Scratch,
 ) -> None:
     """Write the node's best splits to `on_demand.best_splits`. Call `gather_stats` first."""
-    params, state, best_splits = growth.params[0], growth.state[0], on_demand.best_splits
+    params, state, best = growth.params[0], growth.state[0], on_demand.best_splits
     rows = growth.rows[node.start : node.stop]
     enough, batch = _unbeatable_gain(len(rows), totals, params), len(scratch.candidates)
-    turn, max_draws, n_remaining = (
-        0,
-        max(len(on_demand.column_order), params.n_candidates),
-        params.n_candidates,
-    )
+    turn, n_remaining = 0, params.n_candidates
+    max_draws = max(len(on_demand.column_order), params.n_candidates)
     # Go on past `n_candidates` until some column can be split.
-    while (
-        turn < max_draws
-        and best_splits[-1].gain < enough
-        and (n_remaining > 0 or best_splits[0].gain < 0)
-    ):
+    while turn < max_draws and best[-1].gain < enough and (n_remaining > 0 or best[0].gain < 0):
         wanted, batch_size = 1 if len(rows) == 2 else min(max(n_remaining, 1), batch), 0
         while turn < max_draws and batch_size < wanted:
             column, turn = draw_column(turn, on_demand.column_order, params, state), turn + 1
@@ -91,9 +84,8 @@ def _unbeatable_gain(n_rows: int, totals: NodeSums, params: Record) -> float:
         return 0.0
     if totals.by_class or not params.has_classes:
         return np.inf
-    return (
-        float(totals.gradient) * (totals.hessian - totals.gradient) * totals.gain_scale * (1 - TIE)
-    )
+    second_class = totals.gradient
+    return float(second_class) * (totals.hessian - second_class) * totals.gain_scale * (1 - TIE)
 
 
 @helper
@@ -146,16 +138,9 @@ def _find_codes(
 ) -> None:
     params, state = growth.params[0], growth.state[0]
     if _is_combination(candidate, params):
-        oblique = state.n_oblique + 1 + index
+        oblique, codes = state.n_oblique + 1 + index, on_demand.codes[candidate.codes_start :]
         draw_combination(oblique, table, growth.tree, state)
-        bin_combination(
-            oblique,
-            rows,
-            table.raw,
-            growth.tree,
-            on_demand,
-            on_demand.codes[candidate.codes_start :],
-        )
+        bin_combination(oblique, rows, table.raw, growth.tree, on_demand, codes)
         return
     gather_codes(table.codes, candidate.column, rows, on_demand.codes, candidate.codes_start)
     if params.splitter == EXTRA and not candidate.is_category:
@@ -175,9 +160,8 @@ def _score_candidates(
     params, state, histogram = growth.params[0], growth.state[0], on_demand.histograms
     for candidate in candidates:
         candidate.n_levels = 0
-        candidate.has_missing &= (candidate.is_category == 0) & (
-            bin_hessian(histogram, candidate, 0, totals) != 0
-        )
+        first_bin_has_rows = bin_hessian(histogram, candidate, 0, totals) != 0
+        candidate.has_missing &= (candidate.is_category == 0) & first_bin_has_rows
         if candidate.is_category:
             set_keys(histogram, candidate, totals, params, scratch)
             if params.splitter == EXTRA:
@@ -211,9 +195,8 @@ def _keep_best(
         stop = start + 1
     for index in range(start, stop):
         candidate = candidates[unsigned(index)]
-        if candidate.gain >= 0 and beats(
-            candidate.gain * candidate.penalty_factor, best_splits[-1].gain
-        ):
+        gain = candidate.gain * candidate.penalty_factor
+        if candidate.gain >= 0 and beats(gain, best_splits[-1].gain):
             bin_codes = scratch.every_code
             if candidate.bins_start != candidate.codes_start:
                 record_bin_codes(candidate, len(rows), on_demand)

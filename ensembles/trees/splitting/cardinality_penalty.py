@@ -26,9 +26,8 @@ def estimate_noise_gain(node: Record, all_rows: Array, stats: Array, params: Rec
         product += row_gradient * row_hessian
         hessian_squared += row_hessian * row_hessian
     mean = gradient / hessian
-    variance = (
-        max(gradient_squared - 2 * mean * product + mean * mean * hessian_squared, 0.0) / hessian
-    )
+    squared_error = gradient_squared - 2 * mean * product + mean * mean * hessian_squared
+    variance = max(squared_error, 0.0) / hessian
     return 2 * variance if by_class else variance
 
 
@@ -37,7 +36,5 @@ def penalty_factor(gain: float, n_levels: int, noise_gain: float, params: Record
     """What a category's gain is multiplied by. It is never 0, in case no other column can split."""
     if n_levels <= FREE_LEVELS or gain <= 0:
         return 1.0
-    return max(
-        1 - float(params.cardinality_penalty) * (n_levels - FREE_LEVELS) * noise_gain / gain,
-        _MIN_FACTOR,
-    )
+    penalty = float(params.cardinality_penalty) * (n_levels - FREE_LEVELS) * noise_gain
+    return max(1 - penalty / gain, _MIN_FACTOR)

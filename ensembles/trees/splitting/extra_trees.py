@@ -47,10 +47,8 @@ def shuffle_keys(candidate: Record, keys: Array, state: Record) -> None:
 
 @helper
 def keep_random_split(candidate: Record, scratch: Scratch, state: Record) -> None:
-    gains, chosen = (
-        scratch.gains[first_threshold(candidate, 0) :],
-        random_below(state, candidate.n_levels - 1),
-    )
+    gains = scratch.gains[first_threshold(candidate, 0) :]
+    chosen = random_below(state, candidate.n_levels - 1)
     for place in range(candidate.n_bins):
         gains[place] = gains[place] if place == chosen else NO_GAIN
     candidate.gain = gains[chosen]

@@ -122,22 +122,15 @@ def _add_up_classes(
     start, n_bins = candidate.first_bin * totals.width, candidate.n_bins
     out, hessian = first_threshold(candidate, missing_right), broadcast(-missing * missing_right)
     for place in range(0, n_bins, VECTOR_WIDTH):
-        hessian = broadcast_last(hessian) + prefix_sums(
-            class_hessians(histogram, candidate, place, totals)
-        )
+        weights = class_hessians(histogram, candidate, place, totals)
+        hessian = broadcast_last(hessian) + prefix_sums(weights)
         store(scratch.left_hessian, out + place, hessian)
         store(scratch.gains, out + place, 0.0)
     if params.entropy:
-        left_class = histogram[start : start + n_bins * totals.width]
+        bins = histogram[start : start + n_bins * totals.width]
         classes, left = scratch.classes[: totals.width], scratch.left_classes
-        _entropies(
-            left_class,
-            missing_right,
-            classes,
-            left,
-            scratch.left_hessian[out:],
-            scratch.gains[out:],
-        )
+        left_hessian, gains = scratch.left_hessian[out:], scratch.gains[out:]
+        _entropies(bins, missing_right, classes, left, left_hessian, gains)
         return
     for label in range(totals.width):
         run, total = start + label * n_bins, scratch.classes[unsigned(label)]
@@ -146,9 +139,8 @@ def _add_up_classes(
             left_class = broadcast_last(left_class) + prefix_sums(load(histogram, run + place))
             left = as_floats(load(scratch.left_hessian, out + place))
             contrast = as_floats(left_class) * totals.hessian - left * total
-            store(
-                scratch.gains, out + place, load(scratch.gains, out + place) + contrast * contrast
-            )
+            squares = load(scratch.gains, out + place) + contrast * contrast
+            store(scratch.gains, out + place, squares)
     for place in range(out, out + n_bins, VECTOR_WIDTH):
         left = load(scratch.left_hessian, place)
         sizes = as_floats(left) * as_floats(broadcast(totals.hessian) - left) * totals.hessian
@@ -201,12 +193,7 @@ def _entropy(left: Array, classes: Array, left_hessian: int, hessian: int) -> fl
     total = 0.0
     for label in range(len(classes)):
         right = classes[label] - left[label]
-        for class_weight, side_hessian in (
-            (left[label], left_hessian),
-            (right, hessian - left_hessian),
-        ):
-            if class_weight > 0:
-                total += class_weight * math.log(
-                    class_weight / side_hessian * (hessian / classes[label])
-                )
+        for weight, side in ((left[label], left_hessian), (right, hessian - left_hessian)):
+            if weight > 0:
+                total += weight * math.log(weight / side * (hessian / classes[label]))
     return max(total, 0.0)

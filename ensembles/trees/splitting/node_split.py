@@ -42,9 +42,8 @@ def find_split(
         _search_on_demand(node, table, growth, on_demand, scratch)
         split = on_demand.best_splits[_draw_among_best(on_demand.best_splits, state)]
     else:
-        split = cache.splits[
-            sibling, _best_column(cache.splits[sibling], on_demand.column_order, params, state)
-        ]
+        splits = cache.splits[sibling]
+        split = splits[_best_column(splits, on_demand.column_order, params, state)]
     if split.gain >= 0:
         _write_split(unsigned(index), split, table, growth)
     return split
@@ -105,9 +104,8 @@ def _write_split(index: int, split: Record, table: Table, growth: Growth) -> Non
     else:
         tree_node.kind = split.missing_right
         node.partition_bin = MAX_BINS if split.next_code == MISSING_CODE else split.last_code
-        tree_node.threshold_bin = _middle_threshold(
-            split, table.edges[column], table.extremes[column]
-        )
+        edges, extremes = table.edges[column], table.extremes[column]
+        tree_node.threshold_bin = _middle_threshold(split, edges, extremes)
 
 
 @helper
@@ -120,7 +118,6 @@ def _middle_threshold(split: Record, edges: Floats, extremes: Floats) -> int:
         return int(last)
     middle = extremes[1, unsigned(last)] / 2 + extremes[0, unsigned(following)] / 2
     threshold = min(max(edges_below(edges, middle), last), following - 1)
-    above_is_nearer = beats(
-        middle - edges[unsigned(threshold - 1)], edges[unsigned(threshold)] - middle
-    )
+    below, above = edges[unsigned(threshold - 1)], edges[unsigned(threshold)]
+    above_is_nearer = beats(middle - below, above - middle)
     return int(threshold + (above_is_nearer & (threshold < following - 1)))

@@ -21,9 +21,8 @@ def draw_combination(oblique: int, table: Table, tree: BinnedTrees, state: Recor
             is_new = True
             for earlier in range(term):
                 is_new &= columns[earlier] != columns[term]
-        tree.oblique_weights[oblique, term] = (2 * uniform(state) - 1) / table.spreads[
-            columns[term]
-        ]
+        spread = table.spreads[columns[term]]
+        tree.oblique_weights[oblique, term] = (2 * uniform(state) - 1) / spread
 
 
 @helper
@@ -31,11 +30,8 @@ def bin_combination(
     oblique: int, rows: Array, raw: Floats, tree: BinnedTrees, on_demand: OnDemand, codes: Array
 ) -> None:
     """Bin the combination's values, in bins of equal width over the node's own range."""
-    columns, weights, values = (
-        tree.oblique_columns[oblique],
-        tree.oblique_weights[oblique],
-        on_demand.values,
-    )
+    columns, weights = tree.oblique_columns[oblique], tree.oblique_weights[oblique]
+    values = on_demand.values
     lowest, highest = np.inf, -np.inf
     for i in range(len(rows)):
         values[i] = oblique_value(columns, weights, tree.centers, raw, rows[i])
@@ -65,9 +61,7 @@ def keep_combination(
         left = max(left, value if is_left else -np.inf)
         right = min(right, np.inf if is_left else value)
     for term in range(len(columns)):
-        tree.oblique_columns[oblique, term], tree.oblique_weights[oblique, term] = (
-            columns[term],
-            weights[term],
-        )
+        tree.oblique_columns[oblique, term] = columns[term]
+        tree.oblique_weights[oblique, term] = weights[term]
     middle = left / 2 + right / 2
     tree.oblique_weights[oblique, -1] = middle if middle < right else left

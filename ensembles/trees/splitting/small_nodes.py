@@ -65,17 +65,14 @@ def search_small_node(
             continue
         has_missing = as_bits(keys <= MISSING_CODE) != 0
         if codes.columns[unsigned(column)].is_category:
-            gradient_sums, hessian = _add_up(keys, len(rows), True, on_demand.stats, scratch.keys)
-            keys, has_missing = (
-                level_keys(gradient_sums, hessian, totals.gradient, totals, params) + keys,
-                False,
-            )
+            gradient, hessian = _add_up(keys, len(rows), True, on_demand.stats, scratch.keys)
+            keys = level_keys(gradient, hessian, totals.gradient, totals, params) + keys
+            has_missing = False
         for missing_right in range(has_missing, -1, -1):
             sort_keys = where(keys <= MISSING_CODE, keys + _MISSING_LAST * missing_right, keys)
             gradient, hessian = _add_up(sort_keys, len(rows), False, on_demand.stats, scratch.keys)
-            gains = allowed_gains(
-                pair_gains(gradient, hessian, totals, params.scaled_l2), hessian, limits
-            )
+            gains = pair_gains(gradient, hessian, totals, params.scaled_l2)
+            gains = allowed_gains(gains, hessian, limits)
             if has_missing:  # missing against the rest is counted when they go right
                 gains = where(sort_keys > MISSING_CODE, gains, NO_GAIN)
             gain = highest_of(gains)

@@ -58,37 +58,27 @@ def keep_best_splits(
     least = candidate.gain * (1 - TIE) if is_single else 0.0
     if candidate.is_category:
         for place in range(candidate.n_bins):
-            scratch.levels[unsigned(scratch.ranks[unsigned(candidate.first_bin + place)])] = (
-                bin_codes[place]
-            )
-    for missing_right in range(
-        candidate.missing_right if is_single else candidate.has_missing, -1, -1
-    ):
+            rank = scratch.ranks[unsigned(candidate.first_bin + place)]
+            scratch.levels[unsigned(rank)] = bin_codes[place]
+    first_side = candidate.missing_right if is_single else candidate.has_missing
+    for missing_right in range(first_side, -1, -1):
         first = first_threshold(candidate, missing_right)
         stop = first + candidate.n_bins
         threshold = _find(scratch.gains, first, stop, least)
         while threshold < stop:
-            hessian, gain = (
-                scratch.left_hessian[unsigned(threshold)],
-                scratch.gains[unsigned(threshold)] * candidate.penalty_factor,
-            )
-            after = _find(
-                scratch.left_hessian, threshold, stop, hessian + 1
-            )  # the next bin with rows
+            hessian = scratch.left_hessian[unsigned(threshold)]
+            gain = scratch.gains[unsigned(threshold)] * candidate.penalty_factor
+            after = _find(scratch.left_hessian, threshold, stop, hessian + 1)  # skip empty bins
             if is_single or beats(gain, best_splits[-1].gain):
                 split = _insert_split(best_splits, gain)
-                split.column, gradient = (
-                    candidate.column,
-                    scratch.left_gradient[unsigned(threshold)],
-                )
+                split.column = candidate.column
+                gradient = scratch.left_gradient[unsigned(threshold)]
                 set_sides(
                     split, gradient, hessian, candidate.has_missing != 0, missing_right != 0, totals
                 )
                 if candidate.is_category:
-                    words, levels = (
-                        pending_sets[split.pending_set][:n_words],
-                        scratch.levels[: candidate.n_levels],
-                    )
+                    words = pending_sets[split.pending_set][:n_words]
+                    levels = scratch.levels[: candidate.n_levels]
                     write_level_set(words, levels, threshold - first + 1, split)
                 else:
                     split.last_code = bin_codes[unsigned(threshold - first)]
@@ -109,9 +99,8 @@ def set_sides(
 ) -> None:
     """Set the left sums. If the node has no missing values, later ones go to the heavier side."""
     split.left_gradient, split.left_hessian = gradient, hessian
-    split.missing_right = choose(
-        has_missing, missing_right, 2.0 * hessian * (1 + TIE) < totals.hessian
-    )
+    right_is_heavier = 2.0 * hessian * (1 + TIE) < totals.hessian
+    split.missing_right = choose(has_missing, missing_right, right_is_heavier)
 
 
 @helper
