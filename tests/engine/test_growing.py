@@ -116,16 +116,28 @@ def test_leaves_covers_and_importances_are_those_of_the_rows(criterion, n_classe
 
 
 @for_all(40, seed=seeds, n_rows=st.integers(4, 30), n_classes=st.sampled_from([2, 3]))
-def test_equal_gains_go_to_the_first_column_and_then_the_lowest_threshold(seed, n_rows, n_classes):
+def test_equal_gains_go_to_the_first_column_then_the_lowest_or_evenest(seed, n_rows, n_classes):
     random = np.random.default_rng(seed)
     X = random.integers(5, size=(n_rows, 2))
     data = Data.of(np.hstack([X, -X]), random.integers(n_classes, size=n_rows), n_classes)
     model, cost = grow(data), twins.impurity(data, "gini")
     for index, _, rows, right in twins.visits(model, data.X):
         if right is not None:
-            _, column, expected = max(twins.splits(data, cost, rows), key=lambda s: round(s[0], 9))
+            evens_out = len(set(data.y[rows])) > 2
+            _, column, expected = max(
+                twins.splits(data, cost, rows),
+                key=lambda s: (round(s[0], 9), -s[1], evens_out * min(s[2].sum(), (~s[2]).sum())),
+            )
             assert model.trees.nodes[index]["column"] == column
             assert (right == expected).all()
+
+
+@pytest.mark.parametrize("is_category", [False, True])
+@pytest.mark.parametrize("rows_per_class", [1, 500])
+def test_classes_side_by_side_are_halved_and_not_peeled_off_one_by_one(is_category, rows_per_class):
+    y = np.repeat(np.arange(8), rows_per_class)
+    data = Data.of(y[:, None], y, 8, [is_category])
+    assert (grow(data, max_depth=3).predict(data.X).argmax(axis=1) == y).all()
 
 
 @for_all(10, seed=seeds)

@@ -65,6 +65,8 @@ def keep_best_splits(
         first = first_threshold(candidate, missing_right)
         stop = first + candidate.n_bins
         threshold = _find(scratch.gains, first, stop, least)
+        if is_single and totals.by_class:
+            threshold = _most_even(threshold, stop, least, totals, scratch)
         while threshold < stop:
             hessian = scratch.left_hessian[unsigned(threshold)]
             gain = scratch.gains[unsigned(threshold)] * candidate.penalty_factor
@@ -86,6 +88,32 @@ def keep_best_splits(
             if is_single:
                 return
             threshold = _find(scratch.gains, after, stop, least)
+
+
+@helper
+def _most_even(threshold: int, stop: int, least: float, totals: NodeSums, scratch: Scratch) -> int:
+    """Of the thresholds from this one on that gain `least`, the one of the most equal sides.
+
+    Where classes of equal weight lie side by side, every split between two of them gains the same.
+    Taking the lowest would peel off one class a level. A node of two classes does take the lowest.
+    """
+    best, best_weight = threshold, 0
+    while threshold < stop:
+        left = scratch.left_hessian[unsigned(threshold)]
+        if beats(min(left, totals.hessian - left), best_weight):
+            if best_weight and _count_classes(scratch.classes[: totals.width]) <= 2:
+                break
+            best, best_weight = threshold, min(left, totals.hessian - left)
+        threshold = _find(scratch.gains, threshold + 1, stop, least)
+    return best
+
+
+@helper
+def _count_classes(weights: Array) -> int:
+    count = 0
+    for weight in weights:
+        count += weight != 0
+    return count
 
 
 @helper
