@@ -15,6 +15,7 @@ import sys
 import uuid
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
+from ensembles.imports import import_lock
 from ensembles.jit.fingerprint import fingerprint
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -52,6 +54,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
                 if hashlib.sha256(payload).digest() == checksum:
                     # numba would first set up its compiler: 45 MB that a loaded kernel never uses.
                     return CompileResult._rebuild(context, *pickle.loads(payload))
+        with import_lock:  # the compiler, which runs next, imports it
+            import_module("scipy.linalg")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -51,6 +51,7 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     if bins.binning.n_levels.max() >= FREE_LEVELS:
         record["cardinality_penalty"] = requested.cardinality_penalty
     record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
+    record["is_monotone"] = bool(requested.monotone)
     _choose_paths(record, bins)
     return params
 
@@ -67,7 +68,8 @@ def _choose_paths(record: Record, bins: Bins) -> None:
     # Only one-byte codes that the splitter does not alter can be read straight from the table.
     is_plain = splitter in (structures.BEST, structures.TOP_K) and not len(bins.codes.wide)
     record["max_codes"] = n_codes.max() if is_plain else _NEVER // record["width"]
-    record["max_small_rows"] = VECTOR_WIDTH if is_plain and splitter == structures.BEST else 0
+    if is_plain and splitter == structures.BEST and not record["is_monotone"]:
+        record["max_small_rows"] = VECTOR_WIDTH
 
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:
@@ -194,7 +196,7 @@ def new_on_demand(bins: Bins, n_rows: int, width: int, top_k: int) -> OnDemand:
     )
 
 
-def new_scratch(bins: Bins, width: int) -> Scratch:
+def new_scratch(bins: Bins, width: int, directions: Array) -> Scratch:
     batch_size, n_bins = _batch(bins, width)
     size = batch_size * n_bins
     return Scratch(
@@ -209,6 +211,7 @@ def new_scratch(bins: Bins, width: int) -> Scratch:
         every_code=np.arange(n_bins).astype(np.uint16),
         classes=_zeros(width + 1),
         left_classes=_zeros(width + 1),
+        directions=directions,
     )
 
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.model.nodes import NODE, BinnedTrees
+from ensembles.model.nodes import LEAF, NODE, BinnedTrees
 from ensembles.trees import allocation
 from ensembles.trees.binning.binned_matrix import Bins
 from ensembles.trees.growing.build_tree import build_tree
 from ensembles.trees.parallel.node_jobs import run_worker
 from ensembles.trees.parallel.work_queue import STOPPED
 from ensembles.trees.params import TreeParams
+from ensembles.trees.splitting.monotone import clip_leaves
 from ensembles.trees.structures import CLASS_SHARES, MEAN, NEWTON_STEP, TOP_CLASS, TreeInputs
 
 _MIN_PARALLEL_WORK = 240_000  # rows x columns x leaves, counting only the first 32 leaves
@@ -38,7 +39,8 @@ class Grower:
     """
 
     def __init__(self, bins: Bins, params: TreeParams, n_classes: int, X: Floats | None = None):
-        self._bins = bins
+        self._bins, self._directions = bins, np.array(params.monotone, np.int64)
+        n_classes = 0 if params.monotone else n_classes  # see `_as_class_tree`
         self._n_rows = n_rows = bins.codes.wide.shape[1]
         record = allocation.new_params(params, bins, n_rows, n_classes)
         self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
@@ -49,7 +51,7 @@ class Grower:
         self._growth = allocation.new_growth(record, params, bins, n_classes, centers)
         self._cache = allocation.new_cache(record, bins, 1)
         self._on_demand = allocation.new_on_demand(bins, n_rows, self._width, params.top_k)
-        self._scratch = allocation.new_scratch(bins, self._width)
+        self._scratch = allocation.new_scratch(bins, self._width, self._directions)
         self._workers: list[threading.Thread] = []
 
     @contextmanager
@@ -71,7 +73,7 @@ class Grower:
         self._cache = allocation.new_cache(self._growth.params, self._bins, n_threads)
         self._stump_classes = None
         for part in range(1, n_threads):
-            scratch = allocation.new_scratch(self._bins, self._width)
+            scratch = allocation.new_scratch(self._bins, self._width, self._directions)
             shared = part, self._table, self._growth, self._cache, scratch
             worker = threading.Thread(target=run_worker, args=shared, daemon=True)
             worker.start()
@@ -86,6 +88,8 @@ class Grower:
         self, classes: Floats, weight: Floats, sample: Floats, seed: int, *, hard: bool
     ) -> GrownTree:
         """Split by Gini or entropy. See `set_class_shares` for `hard`."""
+        if len(self._directions):
+            return _as_class_tree(self.grow_means(classes, weight, sample, seed), hard)
         may_update = self._may_update and sample is EVERY_ROW
         is_incremental = may_update and self._stump_classes is classes
         kind = TOP_CLASS if hard else CLASS_SHARES
@@ -111,6 +115,12 @@ class Grower:
         for node in growth.node_stats[growth.open_nodes[: growth.state["n_nodes"][0] // 2 + 1]]:
             yield growth.rows[node["start"] : node["stop"]]
 
+    def constrain(self, tree: BinnedTrees) -> BinnedTrees:
+        """Make a tree's values obey the monotone constraints. Call it again after a refit."""
+        if len(self._directions):
+            clip_leaves(tree, self._directions)
+        return tree
+
     def _grow(self, inputs: TreeInputs) -> GrownTree:
         leaf_index = np.empty(self._n_rows, np.uint32)
         while True:
@@ -120,10 +130,23 @@ class Grower:
             )
             if n_words <= len(tree.level_sets) and n_values <= len(tree.values):
                 used = _copy_used_part(tree, n_nodes, n_words, n_oblique, n_values)
-                return GrownTree(used, growth.importances.copy(), leaf_index)
+                return GrownTree(self.constrain(used), growth.importances.copy(), leaf_index)
             self._growth = growth._replace(tree=allocation.with_capacity(tree, n_words, n_values))
             self._start_workers(1 + len(self._workers))  # they would read the old tree
             inputs = inputs._replace(is_incremental=False)
+
+
+def _as_class_tree(grown: GrownTree, hard: bool) -> GrownTree:
+    """The tree of two classes that equals a regression tree on 0 and 1, whose gains are Gini's / 2.
+
+    Monotone trees are grown so, because a pure leaf may be clipped and then needs its own values.
+    """
+    tree, shares = grown.tree, grown.tree.values[:, 0]
+    rows = (shares > 0.5 if hard else 2 + np.arange(len(shares))).astype(np.uint32)
+    is_leaf = tree.nodes["kind"] == LEAF
+    tree.nodes["child"][is_leaf] = rows[tree.nodes["child"][is_leaf]]
+    values = np.empty((0, 2)) if hard else np.column_stack([1 - shares, shares])
+    return GrownTree(tree._replace(values=values), 2 * grown.importances, rows[grown.leaf_index])
 
 
 def _centered(y: Floats) -> Floats:

@@ -23,3 +23,5 @@ class TreeParams:
     largest_step: float = math.inf  # a leaf's largest absolute Newton step
     level_smoothing: float = 0.0  # rows of the node's mean added to each level, to sort levels
     cardinality_penalty: float = 1.0  # see `splitting.cardinality_penalty`
+    # 1, -1 or 0 for each column, or empty. Not for entropy, oblique splits or three classes.
+    monotone: tuple[int, ...] = ()

@@ -52,6 +52,7 @@ PARAMS = np.dtype(
         ("splitter", "i8"),
         ("n_candidates", "i8"),  # the columns tried at a node
         ("shuffle", "i8"),  # try them in a random order
+        ("is_monotone", "i8"),  # some column has a monotone constraint
         ("cache_from", "i8"),  # the fewest rows of a node that caches its histograms
         ("row_parallel_from", "i8"),  # the fewest rows for which threads divide rows, not columns
         ("max_codes", "i8"),  # in any column; see `reads_in_place`
@@ -122,6 +123,8 @@ NODE_STATS = np.dtype(
         ("left_hessian", "i8"),
         ("gain", "f8"),
         ("noise_gain", "f8"),  # see `cardinality_penalty`
+        ("lower", "f4"),  # the bounds on its value, if `is_monotone`
+        ("upper", "f4"),
     ]
 )
 
@@ -135,6 +138,8 @@ class NodeSums(NamedTuple):
     hessian: int
     gain_scale: float  # the parts of a pair's gain that are the same for every threshold
     l2_offset: float
+    lower: float  # the node's bounds
+    upper: float
 
 
 @helper
@@ -143,7 +148,9 @@ def new_totals(by_class: bool, width: int, gradient: int, node: Record, params: 
     both_sides = hessian + 2 * l2
     gain_scale = (2 if params.by_class else 1) / both_sides  # Gini counts both of two classes
     l2_offset = float(gradient) ** 2 * l2 / (both_sides * (hessian + l2))
-    return NodeSums(by_class, width, gradient, hessian, gain_scale, l2_offset)
+    return NodeSums(
+        by_class, width, gradient, hessian, gain_scale, l2_offset, node.lower, node.upper
+    )
 
 
 class TreeInputs(NamedTuple):
@@ -172,6 +179,7 @@ class Scratch(NamedTuple):
     every_code: Array  # uint16: 0, 1, 2, ...
     classes: Array  # int64: the node's weight in each class
     left_classes: Array  # int64
+    directions: Array  # int64 [column]: `TreeParams.monotone`
 
 
 class HistogramCache(NamedTuple):

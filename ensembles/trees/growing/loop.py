@@ -5,12 +5,15 @@ grows depth first, the smaller sibling first, whose rows are still in the CPU's 
 keeps few histograms cached at a time.
 """
 
+import numpy as np
+
 from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper, signed, unsigned
 from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import LEAF, OBLIQUE
 from ensembles.trees.parallel.node_jobs import partition_node, search_cached
 from ensembles.trees.splitting.cardinality_penalty import UNKNOWN, estimate_noise_gain
+from ensembles.trees.splitting.monotone import bound_children
 from ensembles.trees.splitting.node_split import find_split
 from ensembles.trees.structures import (
     NO_SLOT,
@@ -48,6 +51,8 @@ def grow(
         index = _pop(growth)
         partition_node(index, table, growth, cache, scratch)
         smaller, larger = _split(index, growth)
+        if params.is_monotone:
+            bound_children(index, growth, scratch.directions)
     for waiting in growth.open_nodes[: state.n_open]:
         _make_leaf(waiting, growth)
 
@@ -65,7 +70,7 @@ def _start_tree(
         on_demand.column_order[column], growth.importances[column] = column, 0.0
     root.start, root.stop, root.depth, root.slot = 0, _take_rows(inputs.sample, growth), 0, NO_SLOT
     root.gradient, root.hessian = _add_up(growth.stats, growth.rows[: root.stop])
-    root.constant_columns = 0
+    root.constant_columns, root.lower, root.upper = 0, -np.inf, np.inf
     by_share = int(params.min_share * (1 - TIE) * root.hessian)
     params.scaled_min_hessian = max(params.scaled_min_hessian, by_share)
     _make_leaf(0, growth)

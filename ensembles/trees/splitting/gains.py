@@ -21,6 +21,7 @@ from ensembles.jit.simd import (
     store,
     where,
 )
+from ensembles.trees.splitting.monotone import constrain_gains
 from ensembles.trees.structures import NO_GAIN, NodeSums, Scratch
 
 
@@ -63,6 +64,10 @@ def score_thresholds(
         store(scratch.gains, place, gains)
         highest = where(gains > highest, gains, highest)
     best = float(highest_of(highest))
+    if params.is_monotone:
+        direction = scratch.directions[candidate.column]
+        free = totals.hessian - missing * missing_right
+        best = constrain_gains(out, out + candidate.n_bins, direction, free, totals, l2, scratch)
     return best if best >= 0 else NO_GAIN
 
 
