@@ -13,12 +13,18 @@ from pydantic import Field
 from ensembles.arrays import Floats, Rows
 from ensembles.data import Data
 from ensembles.errors import ParameterError, TrainingError
-from ensembles.methods.shared.adaboost_weights import ClassificationWeights, weights_from_scores
+from ensembles.methods.shared.adaboost_weights import (
+    ClassificationWeights,
+    CycleBreaker,
+    RowWeights,
+    weights_from_scores,
+)
+from ensembles.methods.shared.base_learners import FittedMember
 from ensembles.methods.shared.boosting import Booster
 from ensembles.methods.shared.losses import LogLoss
 from ensembles.methods.shared.newton_boosting import NewtonBooster
 from ensembles.methods.shared.reweighting import ROUNDING, AdaBoost, ReweightingBooster, last_reset
-from ensembles.methods.shared.training_scores import error_and_margin
+from ensembles.methods.shared.training_scores import MemberOutputs, error_and_margin
 from ensembles.methods.shared.tree_method import ClassificationTreeMethod, require_defaults
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
@@ -78,6 +84,7 @@ class _SammeBooster(ReweightingBooster):
         self._weights = ClassificationWeights(data, self._scores)
         self._factors: list[float] = []
         self._squared_edges = 0.0
+        self._cycles = CycleBreaker(data)
         self._validation: tuple[LogLoss, Floats] | None = None
 
     def add_round(self, seed: int) -> dict[str, float] | None:
@@ -100,6 +107,16 @@ class _SammeBooster(ReweightingBooster):
         self._weights.update(outputs, vote)
         return self._record(error, vote) | {"reset": float(attempt > 0)}
 
+    def fit_member(
+        self, weights: RowWeights, seed: int, attempt: int
+    ) -> tuple[FittedMember, MemberOutputs]:
+        if self._cycles.is_stuck and self._is_discrete and not self._resamples:
+            perturbed = self._cycles.perturb(weights.values, seed)
+            member, outputs = self.learner.fit(perturbed, seed, sampled=False)
+            if weights.error_of(outputs) < 1 - 1 / self.data.n_classes - ROUNDING:
+                return member, outputs
+        return super().fit_member(weights, seed, attempt)
+
     def _vote(self, error: float) -> float:
         vote = float(self._method.learning_rate)
         if self._is_discrete:
@@ -113,6 +130,7 @@ class _SammeBooster(ReweightingBooster):
         train_error, margin = error_and_margin(self._scores, self.data, self.data.weight)
         self._factors.append(_margin_limit_factor(margin, self.data))
         self.is_finished = error == 0 or self._method.reaches_target(train_error)
+        self._cycles.record(error, train_error)
         self._squared_edges += (0.5 - error) ** 2
         has_bound = self.data.n_classes == 2 and not self._weights.was_reset
         is_classic = has_bound and self._is_discrete and self._method.learning_rate == 1

@@ -179,3 +179,12 @@ def test_a_tree_given_as_the_estimator_boosts_like_the_built_in_one():
     built_in = train(AdaBoostClassification(max_depth=2, n_estimators=6), data)
     assert given.kind != built_in.kind
     assert_close(given.predict(data.X), built_in.predict(data.X))
+
+
+@pytest.mark.parametrize("depth", [2, 3, 4])
+@pytest.mark.parametrize("n_classes", [6, 7, 8, 10, 11, 14, 16])
+def test_equal_classes_along_one_column_are_all_learned(n_classes, depth):
+    y = np.repeat(np.arange(n_classes), 20)
+    data = Data.of(y[:, None], y, n_classes)
+    model = train(AdaBoostClassification(max_depth=depth), data)
+    assert (model.predict(data.X).argmax(axis=1) == y).all()

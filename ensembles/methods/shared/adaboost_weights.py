@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,7 @@ from ensembles.methods.shared.training_scores import MemberOutputs
 MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
 _TINY_WEIGHT = 1e-50
 _MAX_EXPONENT = 100.0
+_CYCLE_REPEATS = 4
 _HALVES = np.array([-0.5, 0.5])  # each of two classes' share of a log-odds score
 
 
@@ -98,6 +100,29 @@ class RegressionWeights(RowWeights):
     def reset(self) -> None:
         self._logs = np.log(self._data.weight)
         self.values = weights_from_logs(self._logs)
+
+
+class CycleBreaker:
+    """Frees SAMME from cycles, in which the same few members come round and rows stay wrong.
+
+    With more than two classes, beating chance does not ensure that the training error falls.
+    Once both errors have repeated exactly, members are fitted to
+    weights with a random factor for each class. Their errors and votes still use the true weights.
+    """
+
+    def __init__(self, data: Data) -> None:
+        self._data, self.is_stuck = data, False
+        self._seen: Counter[tuple[float, float]] = Counter()
+
+    def record(self, error: float, train_error: float) -> None:
+        key = round(error, 9), train_error
+        self._seen[key] += 1
+        has_cycled = self.is_stuck or self._seen[key] >= _CYCLE_REPEATS
+        self.is_stuck = has_cycled and train_error > 0 and self._data.n_classes > 2
+
+    def perturb(self, weights: Floats, seed: int) -> Floats:
+        factors = np.random.default_rng(seed).exponential(size=self._data.n_classes)
+        return np.maximum(weights * factors[self._data.y], MIN_WEIGHT)
 
 
 def weights_from_scores(scores: Floats, data: Data) -> Floats:
