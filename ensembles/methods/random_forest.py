@@ -42,6 +42,8 @@ class RandomForest(BaseBagging):
         unused = [name for name in ("n_combined", "top_k") if name != used]
         if self.splitter == "top_k":
             unused.append("max_features")
+        if self.splitter == "combinations" and any(self.monotonic_cst or ()):
+            raise ParameterError("monotonic_cst cannot hold with splitter 'combinations'.")
         require_defaults(self, unused, f"splitter {self.splitter!r}")
         n_numeric = int((~data.categorical).sum())
         if self.splitter == "combinations" and self.n_combined > max(

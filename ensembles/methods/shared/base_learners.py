@@ -96,6 +96,8 @@ class TreeLearner(BaseLearner):
     ) -> tuple[FittedMember, MemberOutputs]:
         """The member and its outputs. `values`, if given, replace the tree's leaf values."""
         tree = grown.tree if values is None else grown.tree._replace(values=values)
+        if values is not None and self.vote_transform == "value":
+            tree = self.grower.constrain(tree)
         member = FittedMember(tree, grown.importances)
         return member, self._outputs(member, grown.leaf_index)
 

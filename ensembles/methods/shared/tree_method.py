@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
+from itertools import compress
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -39,6 +40,13 @@ class TreeMethod(Method):
         float, Field(ge=0, le=0.5, description="The minimum share of all weight in a leaf.")
     ] = 0.0
     max_features: MaxFeatures = None
+    monotonic_cst: Annotated[
+        list[Annotated[int, Field(ge=-1, le=1)]] | None,
+        Field(
+            description="For each feature: 1 if the prediction, or the second class's probability, "
+            "must never fall as it grows, -1 if it must never rise, and 0 if it is free."
+        ),
+    ] = None
 
     def resolve(self, data: Data) -> Self:
         self.tree_params(data)
@@ -51,7 +59,23 @@ class TreeMethod(Method):
             min_rows=self.min_samples_leaf,
             min_weight_share=self.min_weight_fraction_leaf,
             n_candidates=self._count_candidates(data.n_features),
+            monotone=self._directions(data),
         )
+
+    def _directions(self, data: Data) -> tuple[int, ...]:
+        directions = tuple(self.monotonic_cst or ())
+        if self.monotonic_cst is not None and len(directions) != data.n_features:
+            raise ParameterError(
+                f"monotonic_cst has {len(directions)} entries, but the model has "
+                f"{data.n_features} features; give one for each."
+            )
+        if not any(directions):
+            return ()
+        if data.n_classes > 2:
+            raise ParameterError(f"monotonic_cst takes two classes, not {data.n_classes}.")
+        if any(compress(directions, data.categorical)):
+            raise ParameterError("monotonic_cst must be 0 for a category, which has no order.")
+        return directions
 
     def _count_candidates(self, n_columns: int) -> int:
         asked = self.max_features
@@ -80,7 +104,10 @@ class ClassificationTreeMethod(Classification, TreeMethod):
     ] = "gini"
 
     def tree_params(self, data: Data) -> TreeParams:
-        return replace(super().tree_params(data), entropy=self.criterion == "entropy")
+        params = replace(super().tree_params(data), entropy=self.criterion == "entropy")
+        if params.entropy and params.monotone:
+            raise ParameterError("monotonic_cst needs criterion 'gini'; leave one of them out.")
+        return params
 
 
 class SingleTree(TreeMethod):
