@@ -1,1 +1,1 @@
-"""Everything that judges a model: validation, metrics, diagnostics and the choice of a method."""
+"""Evaluating models: validation, calibration, metrics, diagnostics and the search of `auto`."""

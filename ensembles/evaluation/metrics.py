@@ -1,7 +1,7 @@
 """Weighted metrics of predictions [row, output], where one output means regression.
 
-They equal scikit-learn's, as tests check. Its own take 70 to 100 times as long on 1,000 rows, and
-1.2 s to import, and these run for every round of every fold.
+They equal scikit-learn's, as tests check. Those take 70 to 100 times as long on 1,000 rows and
+1.2 s to import, which matters because these run for every round of every fold.
 """
 
 from typing import NamedTuple

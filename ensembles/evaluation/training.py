@@ -117,7 +117,7 @@ def train(
     """Train, and estimate how the model will do on new rows.
 
     `validation` "auto" gives a model of every row, a share holds those rows out of it, and 0
-    measures on the training rows. Of two classes, the diagnostics speak of the one at the index
+    measures on the training rows. Of two classes, the diagnostics refer to the one at the index
     `positive_class`.
     """
     run = run or Run()

@@ -57,7 +57,7 @@ class Method(ABC):
         """The methods that the parameters name as members, a stack's final estimator last."""
         listed = [method for _, method in getattr(self, "estimators", None) or ()]
         single = [getattr(self, name, None) for name in ("estimator", "final_estimator")]
-        return listed + [method for method in single if method is not None]
+        return listed + [method for method in single if isinstance(method, Method)]
 
     def objective(self) -> Objective:
         """What the model estimates: what all of its members do, or else the mean."""

@@ -90,8 +90,8 @@ def schema(algorithm: str) -> type[BaseModel]:
 
 def total_rounds(method: Method) -> int:
     """The rounds that the parameters ask for, multiplied through nested members."""
-    own = getattr(method, "n_estimators", None) or getattr(method, "n_columns", None) or 1
-    return own * max(1, sum(map(total_rounds, method.submethods())))
+    n_rounds = getattr(method, "n_estimators", None) or getattr(method, "n_columns", None) or 1
+    return n_rounds * max(1, sum(map(total_rounds, method.submethods())))
 
 
 def check(cls: type[Method], params: Mapping[str, Any], classes: Labels = None) -> dict[str, Any]:
@@ -180,10 +180,10 @@ def _describe_fault(error: ValidationError, params: Mapping[str, Any]) -> str:
         one = '{"algorithm": name, "params": {...}}'
         wanted = f"it should be {one if name in ONE_MEMBER else f'1 to {MAX_MEMBERS} of {one}'}"
     else:
-        own = [problem for problem in problems if problem["loc"][0] == name]
+        relevant = [problem for problem in problems if problem["loc"][0] == name]
         # Where the value has the type of one form, the other forms are irrelevant.
-        close = [problem for problem in own if not problem["type"].endswith("_type")]
-        forms = dict.fromkeys(problem["msg"] for problem in close or own)
+        close = [problem for problem in relevant if not problem["type"].endswith("_type")]
+        forms = dict.fromkeys(problem["msg"] for problem in close or relevant)
         wanted = ", or ".join(form.removeprefix("Input should be ") for form in forms)
         wanted = f"it should be {wanted}"
     return f"{name} cannot be {_short(params[name])}: {wanted}."

@@ -90,9 +90,11 @@ def unbiased_predictions(pool: TrialPool, units: Ints) -> Floats:
     blocks = np.unique(units, return_inverse=True)[1] % BLOCKS
     predictions = pool.trials[0].predictions.copy()
     for block in np.unique(blocks) if blocks.any() else ():
-        own = blocks == block
-        weights = blend(pool.take(np.flatnonzero(~own)))
-        predictions[own] = blended([trial.predictions[own] for trial in pool.trials], weights)
+        in_block = blocks == block
+        weights = blend(pool.take(np.flatnonzero(~in_block)))
+        predictions[in_block] = blended(
+            [trial.predictions[in_block] for trial in pool.trials], weights
+        )
     return predictions
 
 
@@ -105,11 +107,10 @@ def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
     loss_and_gradient = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)
     even = np.full(len(members), 1 / len(members))
 
-    def penalised(own: Floats) -> tuple[float, Floats]:
-        value, gradient = loss_and_gradient(own)
-        return value + L2_PENALTY * np.sum((own - even) ** 2), gradient + 2 * L2_PENALTY * (
-            own - even
-        )
+    def penalised(point: Floats) -> tuple[float, Floats]:
+        value, gradient = loss_and_gradient(point)
+        offset = point - even
+        return value + L2_PENALTY * np.sum(offset**2), gradient + 2 * L2_PENALTY * offset
 
     best = minimize(penalised, even, jac=True, bounds=[(0, None)] * len(even), tol=1e-5).x
     weights = np.zeros(len(trials))

@@ -6,8 +6,8 @@ a row whose weight w is under a threshold t stays in a member's sample with prob
 then weighs t. Its expected weight is unchanged.
 
 Drawing rows in proportion to their weights would instead put the heavy rows in every sample, and
-leave them with no out-of-bag prediction. For a like reason a rejected row does not count as out of
-bag: light rows would be judged by more members than heavy ones, which biases the ROC curve.
+leave them with no out-of-bag prediction. A rejected row does not count as out of
+bag: light rows would be predicted by more members than heavy ones, which biases the ROC curve.
 """
 
 from typing import NamedTuple, Self
