@@ -70,6 +70,8 @@ def load(path: str | PathLike[str]) -> Estimator:
     ):
         inner = (_estimator_of(member, classes) for _, member in members)
         estimator.set_params(estimators=list(zip(pipeline.model.names, inner, strict=False)))
+    if pipeline.schema.exposure and hasattr(estimator, "exposure"):
+        estimator.set_params(exposure=pipeline.schema.exposure)
     estimator.method_ = method
     return estimator._restore(pipeline)
 

@@ -9,7 +9,8 @@ from tests.manual import blocks
 from tests.servers import ROOT
 
 
-def test_the_examples_run_as_written():
+def test_the_examples_run_as_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks("docs/library.md", "python")), {})
     for block in blocks("docs/algorithms.md", "json"):
         params.build(task="classification", **json.loads(block))

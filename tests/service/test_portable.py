@@ -97,6 +97,14 @@ def test_a_loaded_estimator_has_its_parameters_and_can_be_fitted_again(tmp_path)
     assert ensembles.load(tmp_path / "model").feature_names_in_.tolist() == ["months"]
 
 
+def test_an_exposure_is_saved_with_its_model(tmp_path):
+    boost = ensembles.GradientBoostingRegressor(loss="poisson", exposure="months", n_estimators=3)
+    ensembles.save(boost.fit(X, X["months"] // 9), tmp_path / "model")
+    loaded = ensembles.load(tmp_path / "model")
+    for estimator in (loaded, clone(loaded).fit(X, X["months"] // 9)):
+        np.testing.assert_array_equal(estimator.predict(ROWS), boost.predict(X))
+
+
 def test_a_model_with_parameters_that_a_file_cannot_hold_still_predicts(tmp_path):
     members = [("a", ensembles.LinearRegressor()), ("b", ensembles.DecisionTreeRegressor())]
     numbers = X[["months", "charge"]].to_numpy()
