@@ -33,6 +33,19 @@ class QueueFullError(ServiceError):
     status = 429
 
 
+class BusyError(ServiceError):
+    status = 429
+
+
+class AbandonedError(ServiceError):
+    """Nobody reads the answer. The status is the one that nginx logs for this."""
+
+    status = 499
+
+    def __init__(self) -> None:
+        super().__init__("The caller closed the connection before the answer was ready.")
+
+
 class UnavailableError(ServiceError):
     status = 503
 

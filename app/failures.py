@@ -4,7 +4,7 @@ import errno
 import logging
 import traceback
 
-from app.errors import DiskFullError, InputError, ServiceError, TooLargeError
+from app.errors import BusyError, DiskFullError, InputError, ServiceError, TooLargeError
 from ensembles.errors import EnsembleError
 
 log = logging.getLogger("stumpery")
@@ -17,6 +17,8 @@ def to_service_error(error: Exception) -> ServiceError:
         return InputError(str(error))
     if isinstance(error, MemoryError):
         return TooLargeError("The server ran out of memory; send fewer rows or ask for less.")
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return BusyError("The server has too many open connections and files; try again shortly.")
     if is_disk_full(error):
         return DiskFullError()
     log_unexpected(error)

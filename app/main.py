@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from anyio import to_thread
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from app import __version__
@@ -22,6 +22,7 @@ from app.api import (
     transfer,
     v2,
 )
+from app.api.deps import refuse_unknown_parameters
 from app.api.fast_path import FastPath
 from app.api.metrics import RowCounter
 from app.api.middleware import RequestMiddleware
@@ -47,20 +48,19 @@ ROUTERS = [
     transfer.router,
     v2.router,
     probes.router,
-    page.router,
 ]
 
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
         configure_logs(settings.log_level)
-        app.state.services = Services(settings, observers=[RowCounter()])
+        services = Services(settings, observers=[RowCounter()])
         try:
-            yield
+            yield {"services": services}  # in the state of every request
         finally:
             # In a thread, so that requests which were cut off can still say so.
-            await to_thread.run_sync(app.state.services.close)
+            await to_thread.run_sync(services.close)
 
     app = FastAPIOffline(
         title="Stumpery",
@@ -77,7 +77,8 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     for router in ROUTERS:
-        app.include_router(router)
+        app.include_router(router, dependencies=[Depends(refuse_unknown_parameters)])
+    app.include_router(page.router)  # a link to it may carry any parameters
     app.add_middleware(RequestMiddleware, settings=settings)
     complete_openapi(app)
     return app

@@ -26,8 +26,9 @@ def serve(
         )
     with ExitStack() as stack:
         if workers > 1:
-            shared = stack.enter_context(TemporaryDirectory(prefix="stumpery-metrics-"))
+            shared = stack.enter_context(TemporaryDirectory(prefix="stumpery-workers-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+            os.environ["WEB_CONCURRENCY"] = str(workers)
         uvicorn.run(
             "app.main:app",
             host=host,
@@ -39,7 +40,7 @@ def serve(
             server_header=False,
             http="app.api.protocol:Protocol",
             ws="none",
-            timeout_keep_alive=75,  # longer than proxies keep an idle connection
+            timeout_keep_alive=130,  # longer than Caddy and nginx keep an idle connection
             timeout_graceful_shutdown=settings.shutdown_seconds,
             timeout_worker_healthcheck=60,
         )

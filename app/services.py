@@ -8,14 +8,16 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 import joblib
-from anyio import CapacityLimiter, to_thread
 
 from app.errors import ServiceError
 from app.registry.registry import Registry
+from app.resources.available import AvailableMemory, n_workers
+from app.resources.budget import MemoryBudget
+from app.resources.scheduler import Scheduler
 from app.serving.cache import ModelCache
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Observer, Predictor
-from app.serving.training_rows import TrainingRows, training_rows
+from app.serving.training_rows import TrainingRows, TrainingRowsCache
 from app.settings import Settings
 from app.training.executor import Executor
 from app.training.heartbeat import TICK_SECONDS
@@ -32,17 +34,23 @@ _CLUSTER_JOBS = 8
 
 class Services:
     def __init__(self, settings: Settings, observers: Sequence[Observer] = ()) -> None:
-        executors = _executors(settings)  # first, as a worker is the slowest thing to start
+        memory = AvailableMemory(settings.memory_bytes)
+        budget = MemoryBudget(memory, settings.max_wait_seconds)
+        executors = _executors(settings, budget)  # first, as a worker is the slowest thing to start
         self.settings = settings
         self.registry = Registry(settings)
-        self.cache = ModelCache(self.registry, settings.model_cache_bytes)
+        self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget)
+        self.scheduler = Scheduler(
+            budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
+        )
         self.predictor = Predictor(self.cache, observers)
         self.trainer = Trainer(self.registry, settings, executors)
         self.can_score = False
         self._catalog_fault: str | None = None
         self._stopping = threading.Event()
-        self._table_threads = CapacityLimiter(max(4, joblib.cpu_count()))
-        self._analysis_threads = CapacityLimiter(4)
+        self._training_rows = TrainingRowsCache(
+            self.registry.datasets, settings, memory.total // 10 // n_workers()
+        )
         # A busy thread must hand the interpreter back to the event loop quickly.
         sys.setswitchinterval(0.0005)
         gc.set_threshold(20_000)  # a request's rows are thousands of lists, none of them garbage
@@ -50,16 +58,28 @@ class Services:
         threading.Thread(target=self._watch_catalog, daemon=True).start()
         self.registry.retention.start(self._stopping)
 
-    async def offload(self, work: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
-        """Read or score a table off the event loop. Only a few run at once, to bound memory."""
-        return await to_thread.run_sync(work, *args, limiter=self._table_threads)
+    async def offload(
+        self,
+        work: Callable[[*Arguments], Result],
+        *args: *Arguments,
+        small: bool = False,
+        detached: bool = False,
+    ) -> Result:
+        """Read or score a table off the event loop, once the request's body has been received.
 
-    async def analyse(self, work: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
-        """Like `offload`, in threads of its own, so that slow analysis holds up no prediction."""
-        return await to_thread.run_sync(work, *args, limiter=self._analysis_threads)
+        `small` work starts in the lane of small requests. Unless it is `detached`, the work stops
+        at its next checkpoint when the caller leaves.
+        """
+        return await self.scheduler.run(lambda: work(*args), self.scheduler.tables, small, detached)
+
+    async def analyse(
+        self, work: Callable[[*Arguments], Result], *args: *Arguments, small: bool = False
+    ) -> Result:
+        """Like `offload`, in a lane of its own, so that slow analysis holds up no prediction."""
+        return await self.scheduler.run(lambda: work(*args), self.scheduler.analysis, small)
 
     def training_rows(self, loaded: LoadedModel) -> TrainingRows:
-        return training_rows(loaded, self.registry.datasets, self.settings)
+        return self._training_rows.get(loaded)
 
     def fault(self) -> str | None:
         """Why the process cannot both serve and train just now, if it cannot."""
@@ -81,6 +101,7 @@ class Services:
 
     def _watch_catalog(self) -> None:
         while not self._stopping.wait(TICK_SECONDS):
+            self._training_rows.drop_if_idle()
             try:
                 if self.registry.catalog.poll():
                     self.cache.drop_deleted()
@@ -89,7 +110,7 @@ class Services:
                 self._catalog_fault = str(error)
 
 
-def _executors(settings: Settings) -> list[Executor]:
+def _executors(settings: Settings, budget: MemoryBudget) -> list[Executor]:
     if settings.dask_scheduler:
         from app.training.cluster import ClusterExecutor  # Dask is an extra
 
@@ -97,4 +118,7 @@ def _executors(settings: Settings) -> list[Executor]:
         return [ClusterExecutor(settings.dask_scheduler) for _ in range(count)]
     n_threads = settings.training_threads or joblib.cpu_count()
     count = settings.concurrent_jobs or 1
-    return [LocalExecutor(n_threads, settings.max_job_memory_bytes) for _ in range(count)]
+    return [
+        LocalExecutor(n_threads, settings.max_job_memory_bytes, budget.is_exhausted)
+        for _ in range(count)
+    ]

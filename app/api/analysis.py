@@ -3,13 +3,15 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.api.answers import json_response
 from app.api.deps import LoadedModelDep, ServicesDep
 from app.api.reports import DAMAGED, DiagnosticParts, StoredDiagnostics
 from app.errors import ConflictError, InputError
 from app.registry.records import Label
+from app.resources.scheduler import checkpoint, reserve
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
 from ensembles.columns.names import find_column
@@ -21,6 +23,8 @@ from ensembles.run import Run
 from ensembles.transforms.date_parts import dates_of
 
 router = APIRouter(tags=["Explain and evaluate"])
+
+_REFIT_BYTES = 1000  # a row and class: about what a default forest's nodes take
 
 
 class Diagnostics(DiagnosticParts):
@@ -40,6 +44,7 @@ class Dependence(BaseModel):
     type: str
     values: list[float] | list[str] = Field(description="Numbers, levels or ISO dates.")
     classes: list[Label] | None
+    positive_class: Label | None
     predictions: list[list[float]] = Field(
         description="[value][class, or the one regression value]"
     )
@@ -63,9 +68,13 @@ class BiasVariance(BaseModel):
     n_test_rows: int
 
 
-@router.get("/models/{ref}/diagnostics")
-def get_diagnostics(loaded: LoadedModelDep) -> Diagnostics:
+@router.get("/models/{ref}/diagnostics", response_model=Diagnostics)
+async def get_diagnostics(loaded: LoadedModelDep, services: ServicesDep) -> Response:
     """Importances, margins, bounds, a forest's strength and correlation, and a full evaluation."""
+    return await services.analyse(lambda: json_response(diagnostics(loaded)), small=True)
+
+
+def diagnostics(loaded: LoadedModel) -> Diagnostics:
     absent = dict.fromkeys(StoredDiagnostics.model_fields)
     try:
         stored = StoredDiagnostics.model_validate(absent | loaded.metadata.diagnostics)
@@ -75,6 +84,8 @@ def get_diagnostics(loaded: LoadedModelDep) -> Diagnostics:
         }
     except ValueError as error:
         raise ConflictError(DAMAGED) from error
+    if stored.evaluation:  # files of format 1 do not name it
+        stored.evaluation.positive_class = loaded.schema.positive_class
     return Diagnostics(model_id=loaded.id, **(dict(stored) | importances))
 
 
@@ -120,17 +131,20 @@ def dependence(
         type=feature.type,
         values=values,
         classes=schema.classes,
+        positive_class=schema.positive_class,
         predictions=predictions.tolist(),
     )
 
 
 def _refit(loaded: LoadedModel, services: Services, request: RefitRequest) -> BiasVariance:
     data = services.training_rows(loaded).data
+    n_rows = min(data.n_rows, request.max_rows)
+    reserve("refits", n_rows * (32 * data.n_features + _REFIT_BYTES * max(data.n_classes, 1)))
     data = data.take(sample_rows(data.n_rows, request.max_rows))
     method = loaded.method()
     most_seconds = services.settings.max_analysis_seconds
     try:
-        run = with_deadline(time.time() + most_seconds, Run())
+        run = with_deadline(time.time() + most_seconds, Run(checkpoint=checkpoint))
         parts = bias_variance(method, data, request.n_refits, request.random_state, run)
     except OutOfTimeError as error:
         raise InputError(

@@ -5,7 +5,7 @@ truncated body.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from app.resources.scheduler import checkpoint
 from app.resources.spool import IN_MEMORY_BYTES, Spool
 from ensembles.arrays import Array
 
@@ -39,49 +40,48 @@ class JsonItems(Spool):
     """The items of a JSON array, added a batch at a time."""
 
     def extend(self, items: list[Any] | Array) -> None:
-        start, step = 0, 16
+        start, step = 0, 4
         while start < len(items):
             text = _dumps(items[start : start + step])
             self.write((b"," if self.size else b"") + text[1:-1])
             start += step
-            step = max(1, min(16 * step, step * _STEP_BYTES // len(text)))
+            checkpoint()
+            step = max(1, min(32 * step, step * _STEP_BYTES // len(text)))
 
 
-def join_batches(
-    batches: Iterable[Mapping[str, Any]], scratch: Path
-) -> dict[str, JsonItems | None]:
+def join_batches(batches: Iterable[Mapping[str, Any]]) -> dict[str, JsonItems | None]:
     """Each field's items from all batches. A field that is None in a batch stays None."""
     joined: dict[str, JsonItems | None] = {}
     for batch in batches:
         for name, items in batch.items():
             if name not in joined:
-                joined[name] = None if items is None else JsonItems(scratch)
+                joined[name] = None if items is None else JsonItems()
             if (array := joined[name]) is not None:
                 array.extend(items)
     return joined
 
 
-def json_response(document: Mapping[str, Any] | BaseModel, scratch: Path) -> Response:
+def json_response(document: Mapping[str, Any] | BaseModel) -> Response:
     """For a document that may be large. Call it off the event loop."""
-    return parts_response(list(json_parts(dict(document), scratch)), JSON)
+    return parts_response(list(json_parts(dict(document))), JSON)
 
 
-def json_parts(value: Any, scratch: Path) -> Iterator[Part]:
+def json_parts(value: Any) -> Iterator[Part]:
     """`JsonItems` may stand inside dicts and tuples. A list or an array is written in steps."""
     if isinstance(value, dict):
         yield b"{"
         for index, (key, item) in enumerate(value.items()):
             yield b"%s%s:" % (b"," if index else b"", _dumps(key))
-            yield from json_parts(item, scratch)
+            yield from json_parts(item)
         yield b"}"
     elif isinstance(value, tuple):
         yield b"["
         for index, item in enumerate(value):
             yield b"," if index else b""
-            yield from json_parts(item, scratch)
+            yield from json_parts(item)
         yield b"]"
     elif isinstance(value, list | np.ndarray):
-        items = JsonItems(scratch)
+        items = JsonItems()
         items.extend(value)
         yield from (b"[", items, b"]")
     else:
@@ -92,7 +92,7 @@ def parts_response(
     parts: list[Part], media_type: str, headers: Mapping[str, str] | None = None
 ) -> Response:
     size = size_of(parts)
-    pieces = (p for part in parts for p in ([part] if isinstance(part, bytes) else part.pieces()))
+    pieces = chain(*([part] if isinstance(part, bytes) else part.pieces() for part in parts))
     if size <= IN_MEMORY_BYTES:
         return Response(b"".join(pieces), 200, headers, media_type)
     return StreamingResponse(

@@ -4,27 +4,41 @@
 async def make_thing(parsed: Annotated[ParsedBody[ThingRequest], parsed_body(ThingRequest)]): ...
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
-import orjson
 from fastapi import Depends, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from app.api.deps import ServicesDep
-from app.api.forms import Upload, form_values, json_types, read_form
+from app.api.forms import Form, Upload, form_values, json_types
 from app.api.openapi import json_body
 from app.api.problems import invalid_fields
-from app.errors import InputError
+from app.api.receiving import (
+    SMALL_BODY_BYTES,
+    TINY_BODY_BYTES,
+    Body,
+    declared_size,
+    receive_body,
+    receive_whole,
+)
+from app.errors import InputError, TooLargeError
+from app.resources.scheduler import reserve
 from app.services import Services
+from app.serving.inputs import JsonList
+from app.serving.training_rows import load_dataset, reserve_matrix
 from app.tables import ReadOptions, Table, from_rows, read_file
+from app.tables.json_stream import JsonPath, loads, read_document
 
 Fields = TypeVar("Fields", bound=BaseModel)
 FieldsOut = TypeVar("FieldsOut", bound=BaseModel, covariant=True)
 
 _FORM = "multipart/form-data"
+_MAX_FIELD_BYTES = 16 * 2**20  # as Python objects, of all the fields of a large body but `rows`
+_JSON_GROWTH = 25  # the most that JSON grows by as Python objects
+_MAX_LISTED_ERRORS = 2_000
 
 
 class TableFields(ReadOptions):
@@ -32,7 +46,7 @@ class TableFields(ReadOptions):
 
     model_config = ConfigDict(extra="forbid")
 
-    rows: list[Any] | None = Field(None, description="Objects, or arrays with `columns`.")
+    rows: JsonList | None = Field(None, description="Objects, or arrays with `columns`.")
     dataset: str | None = Field(None, description="The id from `POST /datasets`.")
 
 
@@ -40,6 +54,7 @@ class TableFields(ReadOptions):
 class ParsedBody(Generic[FieldsOut]):
     fields: FieldsOut
     upload: Upload | None = None
+    size: int = 0  # of the body, in bytes
 
     @property
     def filename(self) -> str | None:
@@ -57,44 +72,79 @@ def read_table(parsed: ParsedBody[TableFields], services: Services) -> Table:
     check_one_table(parsed)
     fields = parsed.fields
     if parsed.upload:
-        return read_file(parsed.upload.path, parsed.upload.filename, fields, services.settings)
-    if fields.rows is not None:
-        return from_rows(fields.rows, fields.columns, fields, services.settings)
-    return services.registry.datasets.load(fields.dataset or "")
+        table = read_file(parsed.upload.path, parsed.upload.filename, fields, services.settings)
+    elif fields.rows is not None:
+        table = from_rows(fields.rows, fields.columns, fields, services.settings)
+    else:
+        table = load_dataset(services.registry.datasets, fields.dataset or "")
+    reserve_matrix(table)
+    return table
 
 
 def parsed_body(model: type[Fields]) -> Any:
-    """A dependency that gives `ParsedBody[model]`. The upload is kept until the answer is sent."""
+    """A dependency that gives `ParsedBody[model]`."""
 
-    async def read(request: Request, services: ServicesDep) -> AsyncIterator[ParsedBody[Fields]]:
-        if request.headers.get("content-type", "").startswith(_FORM):
-            async with read_form(request, services.registry.files.scratch) as (texts, upload):
-                yield ParsedBody(validate(model, form_values(texts, model)), upload)
-        else:
-            yield ParsedBody(await _read_fields(model, request))
+    async def read(request: Request, services: ServicesDep) -> ParsedBody[Fields]:
+        content_type = request.headers.get("content-type", "")
+        if content_type.startswith(_FORM):
+            return await _read_form(model, request, services)
+        body = await receive_whole(request.scope, request.receive, services.scheduler)
+        arguments = model, body, "urlencoded" in content_type, services
+        if body.size <= TINY_BODY_BYTES:
+            return _parse_body(*arguments)
+        return await _offload_parsing(lambda: _parse_body(*arguments), body.size, services)
 
     return Depends(read)
 
 
-async def _read_fields(model: type[Fields], request: Request) -> Fields:
-    # Unlike `request.body()`, this does not keep the bytes for as long as the request lasts.
-    body = b"".join([chunk async for chunk in request.stream()])
+async def _read_form(
+    model: type[Fields], request: Request, services: Services
+) -> ParsedBody[Fields]:
+    size = declared_size(request.scope)
+    size = 2 * SMALL_BODY_BYTES if size is None else size
+    form = Form(request.headers["content-type"], is_small=size <= SMALL_BODY_BYTES)
+    rest = await receive_body(request.scope, request.receive, services.scheduler, form.write)
+
+    def parse() -> ParsedBody[Fields]:
+        form.finish(rest)
+        values = form_values(form.fields, model)
+        if form.rows.size:
+            values["rows"] = parse_json(Body(form.rows.file, form.rows.size), (), services)
+        return ParsedBody(validate(model, values), form.upload, size)
+
+    return await _offload_parsing(parse, form.rows.size, services)
+
+
+async def _offload_parsing(
+    parse: Callable[[], ParsedBody[Fields]], size: int, services: Services
+) -> ParsedBody[Fields]:
+    """Detached, since a training goes on if its caller leaves once the body is sent."""
+    return await services.offload(parse, small=size <= SMALL_BODY_BYTES, detached=True)
+
+
+def _parse_body(
+    model: type[Fields], body: Body, says_form: bool, services: Services
+) -> ParsedBody[Fields]:
     # curl -d calls its body a form, also when it is JSON.
-    is_form = "urlencoded" in request.headers.get("content-type", "")
-    if is_form and not body.lstrip().startswith(b"{"):
-        return validate(model, form_values(parse_qsl(body.decode(errors="replace")), model))
-    return parse_json(model, body)
+    if says_form and not (start := body.stream.read(SMALL_BODY_BYTES)).lstrip().startswith(b"{"):
+        if len(start) < body.size:
+            raise TooLargeError("The URL-encoded form is too large; send JSON or a multipart form.")
+        values = form_values(parse_qsl(start.decode(errors="replace")), model)
+    else:
+        values = parse_json(body, ("rows",), services, max_object_bytes=_MAX_FIELD_BYTES)
+    return ParsedBody(validate(model, values), None, body.size)
 
 
-def parse_json(model: type[Fields], body: bytes) -> Fields:
-    try:
-        values = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise InputError(
-            f"The body is not valid JSON ({error}); send a JSON object, with null for a missing "
-            "value, or a multipart form."
-        ) from error
-    return validate(model, values)
+def parse_json(
+    body: Body, lazy_path: JsonPath, services: Services, allow_nan: bool = False, **limits: Any
+) -> Any:
+    """In a large body, the array at `lazy_path` stays unparsed until it is read."""
+    if body.size > SMALL_BODY_BYTES:
+        settings = services.settings
+        return read_document(body.stream, settings, lazy_path, allow_nan, size=body.size, **limits)
+    body.stream.seek(0)
+    reserve("json", _JSON_GROWTH * body.size)
+    return loads(body.stream.read(body.size), allow_nan)
 
 
 def validate(model: type[Fields], values: object) -> Fields:
@@ -105,6 +155,11 @@ def validate(model: type[Fields], values: object) -> Fields:
     try:
         return model.model_validate(values)
     except ValidationError as error:
+        if error.error_count() > _MAX_LISTED_ERRORS:  # listing them would take long
+            raise InputError(
+                f"The request has {error.error_count():,} values of a wrong name or type; "
+                "/docs lists its fields."
+            ) from error
         raise invalid_fields(error.errors(include_input=False)) from error
 
 

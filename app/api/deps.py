@@ -2,14 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Path, Query, Request, params
+from fastapi.dependencies.utils import get_flat_params
 
+from app.errors import InputError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
+from ensembles.columns.errors import listing, quote
 
 
 async def _services(request: Request) -> Services:
-    services: Services = request.app.state.services
+    services: Services = request.state.services
     return services
 
 
@@ -30,3 +33,20 @@ async def _loaded_model(ref: Ref, services: ServicesDep) -> LoadedModel:
 
 
 LoadedModelDep = Annotated[LoadedModel, Depends(_loaded_model)]
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A misspelled query parameter would otherwise be ignored without a sign."""
+    if not request.scope["query_string"]:
+        return
+    declared = get_flat_params(request.scope["route"].dependant)
+    known = [field.alias for field in declared if _is_in_query(field.field_info)]
+    for name in request.query_params:
+        if name not in known:
+            remedy = f"use {listing(known, 10)}" if known else "it takes none"
+            raise InputError(f"{quote(name)} is not a query parameter of this call; {remedy}.")
+
+
+def _is_in_query(field: object) -> bool:
+    """The fields of a model of query parameters are plain pydantic fields."""
+    return isinstance(field, params.Query) or not isinstance(field, params.Param)

@@ -1,25 +1,31 @@
 """POST /models/{ref}/evaluate: how a model does on labelled rows."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.api.analysis import diagnostics
+from app.api.answers import json_response
 from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
 from app.api.deps import Ref, ServicesDep
 from app.api.reports import Report
-from app.errors import InputError
+from app.errors import ConflictError, InputError
+from app.resources.scheduler import reserve
 from app.services import Services
+from app.serving.inputs import predict_in_batches
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, PredictOptions
 from app.tables import Table
 from app.tables.preparing import read_weights
-from ensembles.arrays import Floats
+from ensembles.arrays import Bools, Floats
 from ensembles.columns.errors import count_of
 from ensembles.columns.names import find_column
 from ensembles.evaluation import importance, report
 from ensembles.evaluation.metrics import Scored
+from ensembles.evaluation.seen_rows import find_seen_rows
+from ensembles.evaluation.validation import Source
 from ensembles.folds import sample_rows
 
 router = APIRouter(tags=["Explain and evaluate"])
@@ -49,13 +55,24 @@ class EvaluateRequest(TableFields, PredictOptions):
         None, description="A column of row weights; by default the model's own, if it is there."
     )
     costs: Costs | None = Field(
-        None, description="Of two classes: `false_positive` and `false_negative`, for the second."
+        None,
+        description="Of two classes: what each kind of mistake about the positive class costs.",
     )
     importance: bool = Field(False, description="Also measure permutation importance.")
+    include_seen: bool = Field(
+        False, description="Keep the model's training rows in the figures, which they flatter."
+    )
 
 
 class Evaluation(Report):
     model_id: str
+    n_seen: int | None = Field(
+        description="The rows that the model was trained on, which the figures leave out. Null if "
+        "that is unknown or was not checked."
+    )
+    source: Literal["given_rows"] | Source = Field(
+        description="If the model has seen every row, the figures are those of its validation."
+    )
     threshold: float | None = Field(description="What decided `accuracy` and `confusion`, if any.")
     permutation_importances: dict[str, float] | None
     warnings: list[str]
@@ -64,49 +81,120 @@ class Evaluation(Report):
 @router.post(
     "/models/{ref}/evaluate",
     name="evaluate",
+    response_model=Evaluation,
     openapi_extra=body_schema(EvaluateRequest, EXAMPLE),
 )
 async def evaluate_route(
     ref: Ref,
     parsed: Annotated[ParsedBody[EvaluateRequest], parsed_body(EvaluateRequest)],
     services: ServicesDep,
-) -> Evaluation:
+) -> Response:
     """Metrics, confusion, curves, calibration, and the best threshold by F1 or by `costs`."""
     call = await services.predictor.start(ref, parsed.fields)
     return await services.analyse(_evaluate, parsed, call, services)
 
 
-def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Services) -> Evaluation:
-    fields, loaded, threshold = parsed.fields, call.loaded, call.threshold
+def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Services) -> Response:
+    fields, loaded = parsed.fields, call.loaded
     if fields.costs and loaded.model.n_classes != 2:
         raise InputError("costs apply only to a model of two classes; leave them out.")
     table = read_table(parsed, services)
-    y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
-    X, warnings = loaded.preprocessor.encode_table(table, fields.allow_missing)
-    if n_blank := int(np.isnan(y).sum()):
-        warnings.append(f"Left out {count_of(n_blank, 'row')} with no target.")
-    if loaded.origin and table.digest == loaded.origin.dataset:
-        warnings.append("The model was trained on this table, so these figures flatter it.")
-    usable = ~np.isnan(y) & (weight > 0)
-    if not usable.any():
-        raise InputError("No row has a target and a weight above 0; send labelled rows.")
-    X, y = X[usable], y[usable].astype(np.int64 if loaded.model.n_classes else np.float64)
-    scored = Scored(y, loaded.pipeline.predict(X, fields.rounds), weight[usable])
-    costs = report.Costs(**fields.costs.model_dump()) if fields.costs else None
-    return Evaluation(
-        model_id=loaded.id,
-        threshold=threshold,
-        permutation_importances=_importances(loaded, X, scored, fields.rounds)
-        if fields.importance
-        else None,
-        warnings=warnings,
-        **report.evaluate(scored, loaded.schema.classes, costs, threshold),
+    reserve(
+        "evaluation",
+        8 * table.n_rows * (2 * loaded.model.n_features + 4 * loaded.model.n_outputs + 20),
+    )
+    X, y, weight = _labelled_rows(table, fields, call)
+    seen = None if fields.include_seen else _seen_rows(X, y, table, call, services)
+    n_seen = None if seen is None else int(seen.sum())
+    if n_seen == len(y):
+        figures = _validation_figures(fields, call, n_seen)
+    else:
+        if seen is not None and n_seen:
+            call.warnings.append(
+                f"Left out {count_of(n_seen, 'row')} that the model was trained on."
+            )
+            X, y, weight = X[~seen], y[~seen], weight[~seen]
+        figures = _figures(X, y, weight, fields, call)
+    return json_response(
+        Evaluation(model_id=loaded.id, n_seen=n_seen, warnings=call.warnings, **figures)
     )
 
 
-def _weights(table: Table, parsed: str | None, loaded: LoadedModel) -> Floats:
+def _labelled_rows(
+    table: Table, fields: EvaluateRequest, call: Call
+) -> tuple[Floats, Floats, Floats]:
+    loaded = call.loaded
+    y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
+    X, call.warnings = loaded.preprocessor.encode_table(table, fields.allow_missing)
+    if n_blank := int(np.isnan(y).sum()):
+        call.warnings.append(f"Left out {count_of(n_blank, 'row')} with no target.")
+    usable = ~np.isnan(y) & (weight > 0)
+    if not usable.any():
+        raise InputError("No row has a target and a weight above 0; send labelled rows.")
+    return (X, y, weight) if usable.all() else (X[usable], y[usable], weight[usable])
+
+
+def _seen_rows(X: Floats, y: Floats, table: Table, call: Call, services: Services) -> Bools | None:
+    """None if the training rows are not here to compare with."""
+    loaded = call.loaded
+    try:
+        training = services.training_rows(loaded)
+    except ConflictError:
+        if loaded.origin and table.digest == loaded.origin.dataset:
+            return np.ones(len(y), bool)
+        call.warnings.append(
+            "The model's training rows are not on this server, so any of them among these rows "
+            "could not be left out, and would flatter the figures."
+        )
+        return None
+    data = training.data
+    reserve("seen rows", 160 * (len(y) + data.n_rows))
+    return find_seen_rows([*X.T, y], [*data.X.T, data.y], training.fitted_indices(loaded))
+
+
+def _figures(
+    X: Floats, y: Floats, weight: Floats, fields: EvaluateRequest, call: Call
+) -> dict[str, Any]:
+    loaded = call.loaded
+    outputs = predict_in_batches(loaded, X, fields.rounds)
+    truth = y.astype(np.int64) if loaded.model.n_classes else y
+    scored = Scored(truth, outputs, weight, objective=loaded.objective())
+    classes, positive = loaded.schema.classes, loaded.schema.positive_index or 0
+    importances = _importances(loaded, X, scored, fields.rounds) if fields.importance else None
+    return report.evaluate(scored, classes, _costs(fields), call.threshold, positive) | {
+        "source": "given_rows",
+        "threshold": call.threshold,
+        "permutation_importances": importances,
+    }
+
+
+def _validation_figures(fields: EvaluateRequest, call: Call, n_seen: int) -> dict[str, Any]:
+    """What validation measured during training: the only honest figures for training rows."""
+    stored, positive = diagnostics(call.loaded), call.loaded.schema.positive_index
+    all_seen = f"The model was trained on all {count_of(n_seen, 'row')}"
+    if not stored.evaluation or stored.evaluation.source == "training" or fields.rounds is not None:
+        raise InputError(
+            f"{all_seen}, so figures on them would flatter it; send new rows, or set "
+            "`include_seen` to get them anyway."
+        )
+    call.warnings.append(
+        f"{all_seen}, so these figures are those of its validation ({stored.evaluation.source}), "
+        "on rows that it had not seen; `include_seen` gives the flattering ones."
+    )
+    figures = stored.evaluation.model_dump() | {"threshold": None}
+    if positive is not None:
+        figures = report.with_decision(figures, _costs(fields), call.threshold, positive)
+    importances = stored.permutation_importances if fields.importance else None
+    return figures | {"permutation_importances": importances}
+
+
+def _costs(fields: EvaluateRequest) -> report.Costs | None:
+    return report.Costs(**fields.costs.model_dump()) if fields.costs else None
+
+
+def _weights(table: Table, requested: str | None, loaded: LoadedModel) -> Floats:
     own = loaded.origin.recipe.weight if loaded.origin else None
-    if name := parsed or (own if own in table.names else None):
+    if name := requested or (own if own in table.names else None):
         return read_weights(table, find_column(name, table.names, "weight"))
     return np.ones(table.n_rows)
 
@@ -115,6 +203,16 @@ def _importances(
     loaded: LoadedModel, X: Floats, scored: Scored, rounds: int | None
 ) -> dict[str, float] | None:
     rows = sample_rows(len(X), int(np.clip(PERMUTED_CELLS // X.shape[1] ** 2, *PERMUTED_ROWS)))
-    predict = importance.by_model(loaded.model, rounds)
-    rises = importance.permutation_importance(predict, X[rows], scored.y[rows], scored.weight[rows])
+    n_columns = X.shape[1]
+    n_scored = min(
+        len(rows) * (n_columns + 1), max(len(rows), importance.VALUES_PER_BATCH // n_columns)
+    )
+    reserve("importance", 16 * n_scored * (n_columns + loaded.model.n_outputs))
+
+    def predict(versions: Floats) -> Floats:
+        outputs = predict_in_batches(loaded, versions.reshape(-1, X.shape[1]), rounds)
+        return outputs.reshape(*versions.shape[:2], -1)
+
+    y, weight = scored.y[rows], scored.weight[rows]
+    rises = importance.permutation_importance(predict, X[rows], y, weight, scored.objective)
     return loaded.by_feature(rises)

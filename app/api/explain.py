@@ -1,6 +1,8 @@
 """POST /explain: a prediction, and what each feature added to it."""
 
 import time
+from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
@@ -10,10 +12,12 @@ from pydantic import Field
 from app.api.answers import join_batches, json_response
 from app.api.bodies import ParsedBody, body_schema, parsed_body
 from app.api.deps import ServicesDep
-from app.api.predict import EXAMPLE, Predictions, PredictRequest, rows_of
+from app.api.predict import EXAMPLE, Predictions, PredictRequest, looks_small, rows_of
 from app.api.reports import DAMAGED
 from app.errors import ConflictError, TooLargeError
+from app.resources.scheduler import reserve
 from app.services import Services
+from app.serving.inputs import JsonRows
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction
 from ensembles.arrays import Floats
@@ -23,6 +27,8 @@ from ensembles.explaining.sampled_shapley import MOST_REFERENCE_ROWS
 router = APIRouter(tags=["Explain and evaluate"])
 
 TRIAL_SHARE = 0.005  # of the time limit: a batch this long tells how long the rest would take
+_BATCH_SECONDS = 0.5  # a batch grows until it takes this long
+_BATCH_VALUES = 1_000_000
 
 _SAMPLED = (
     "Exact SHAP values do not apply to this model, so the contributions are a sampled Shapley "
@@ -51,27 +57,33 @@ async def explain_route(
 ) -> Response:
     """The answer of `/predict`, with each feature's SHAP value for each row and class."""
     call = await services.predictor.start(parsed.fields.model, parsed.fields)
-    return await services.analyse(_answer, parsed, call, services)
+    return await services.analyse(_answer, parsed, call, services, small=looks_small(parsed, call))
 
 
 def _answer(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> Response:
-    loaded, scratch = call.loaded, services.registry.files.scratch
+    loaded = call.loaded
     predictions = _predict(parsed, call, services)
     X = np.concatenate([prediction.X for prediction in predictions])
     batches = _explain_in_time(
         loaded, X, call.options.rounds, services.settings.max_analysis_seconds
     )
-    first = batches[0]
+    first = next(batches)
     call.warnings += [] if first.exact else [_SAMPLED]
-    by_row = [prediction.fields() for prediction in predictions]
-    by_row += [{"contributions": one.contributions, "scores": one.scores} for one in batches]
+    by_row = chain(
+        (prediction.fields() for prediction in predictions),
+        (
+            {"contributions": one.contributions, "scores": one.scores}
+            for one in chain([first], batches)
+        ),
+    )
     explained = {
+        "positive_class": loaded.schema.positive_class,
         "features": [feature.name for feature in loaded.schema.features],
         "base_values": first.base_values,
         "scale": first.scale,
         "exact": first.exact,
     }
-    return json_response(call.fields() | explained | join_batches(by_row, scratch), scratch)
+    return json_response(call.fields() | explained | join_batches(by_row))
 
 
 def _predict(
@@ -86,27 +98,32 @@ def _predict(
                 f"An answer holds at most {most_values:,} contributions; "
                 f"send up to {most_rows:,} rows at a time, or raise STUMPERY_MAX_EXPLAINED_VALUES."
             )
-        predictions.append(prediction)
+        model = call.loaded.model
+        reserve("explained rows", call.n_rows * (16 * model.n_features + 8 * model.n_outputs))
+        predictions.append(prediction._replace(cells=JsonRows([], None)))  # not to be held
     return predictions
 
 
 def _explain_in_time(
     loaded: LoadedModel, X: Floats, rounds: int | None, most_seconds: float
-) -> list[Explanation]:
+) -> Iterator[Explanation]:
     """In batches that grow, so that a request that would take too long is refused early."""
     sources, reference = loaded.preprocessor.column_groups, _reference(loaded)
-    batches: list[Explanation] = []
-    n_done = 0
-    while n_done < len(X) or not batches:
-        started, rows = time.thread_time(), X[n_done : 4 * n_done + 4]
+    row_values = loaded.model.n_outputs * loaded.model.n_features
+    n_done, n_next = 0, 4
+    while True:
+        started, rows = (
+            time.thread_time(),
+            X[n_done : n_done + min(n_next, _BATCH_VALUES // row_values + 1)],
+        )
+        reserve("contributions", 32 * len(rows) * row_values)
         raw = explain(loaded.model, rows, features=sources, reference=reference, rounds=rounds)
         raw = raw._replace(contributions=loaded.preprocessor.by_feature(raw.contributions))
-        batches.append(raw.calibrated(loaded.pipeline.calibration.probability_map))
         spent = time.thread_time() - started
         # The first batch says nothing of the pace, as it may have had to compile the kernels.
         if (
             n_done
-            and spent > TRIAL_SHARE * most_seconds
+            and spent > min(TRIAL_SHARE * most_seconds, _BATCH_SECONDS / 2)
             and spent * (len(X) - n_done) > most_seconds * len(rows)
         ):
             raise TooLargeError(
@@ -114,8 +131,11 @@ def _explain_in_time(
                 f"{max(int(len(rows) * most_seconds / spent), 1):,} at a time, or raise "
                 "STUMPERY_MAX_ANALYSIS_SECONDS."
             )
+        yield raw.calibrated(loaded.pipeline.calibration.probability_map)
         n_done += len(rows)
-    return batches
+        if n_done >= len(X):
+            return
+        n_next = len(rows) * (1 if spent > _BATCH_SECONDS else 4)
 
 
 def _reference(loaded: LoadedModel) -> Floats | None:

@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, cast
 
 import polars as pl
 from fastapi import Response
 
 from app.api.answers import JSON, parts_response
+from app.resources.request import current_request
 from app.resources.spool import Spool
 from app.serving.predictor import Call
 from app.tables.writing import write_csv, write_parquet
@@ -45,15 +44,12 @@ def accepted_type(accept: str) -> str:
     return max(filter(qualities.get, qualities), key=qualities.__getitem__, default=JSON)
 
 
-def file_answer(
-    call: Call, frames: Iterator[pl.DataFrame], media_type: str, scratch: Path
-) -> Response:
-    spool = Spool(scratch)
+def file_answer(call: Call, frames: Iterator[pl.DataFrame], media_type: str) -> Response:
+    spool = Spool()
     if media_type == CSV:
         write_csv(frames, cast(BinaryIO, spool))
     else:
-        with TemporaryDirectory(dir=scratch) as folder:
-            write_parquet(frames, cast(BinaryIO, spool), Path(folder))
+        write_parquet(frames, cast(BinaryIO, spool), current_request.get().scratch)
     headers = {
         "Content-Disposition": f"attachment; filename=predictions.{_SUFFIXES[media_type]}",
         "Stumpery-Model-Id": call.loaded.id,

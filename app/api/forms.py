@@ -1,52 +1,38 @@
-"""Multipart forms, with their file streamed to the disk."""
+"""Multipart forms, with a large file streamed to the disk."""
 
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
-import orjson
-from anyio import to_thread
-from fastapi import Request
 from pydantic import BaseModel
-from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File, MultipartParser, MultipartState
+from python_multipart.multipart import MultipartParser, parse_options_header
 
-from app.errors import InputError
+from app.errors import InputError, TooLargeError
+from app.resources.request import current_request
+from app.resources.spool import Spool
+from app.tables.json_stream import InvalidJsonError, loads
 
-_BATCH_BYTES = 2**20
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
+_MAX_TEXT_BYTES = 2**20  # of all fields but `file` and `rows`
+_MALFORMED = (
+    "The body is not a well-formed multipart form of UTF-8 fields; "
+    "let your HTTP client build it, with its Content-Type."
+)
 
 
 @dataclass(frozen=True)
 class Upload:
+    """It lasts as long as the request."""
+
     path: Path
     filename: str
-
-
-@asynccontextmanager
-async def read_form(
-    request: Request, scratch: Path
-) -> AsyncIterator[tuple[list[tuple[str, str]], Upload | None]]:
-    """The text fields and the file, which lasts as long as the block."""
-    with TemporaryDirectory(dir=scratch) as folder:
-        form = _Form(request.headers["content-type"], folder)
-        try:
-            await form.read(request.stream())
-        except (FormParserError, UnicodeDecodeError) as error:
-            raise InputError(
-                "The body is not a well-formed multipart form of UTF-8 fields; "
-                "let your HTTP client build it, with its Content-Type."
-            ) from error
-        finally:
-            form.free_unfinished()
-        yield form.fields, form.upload
 
 
 def form_values(fields: Iterable[tuple[str, str]], model: type[BaseModel]) -> dict[str, Any]:
@@ -78,54 +64,105 @@ def _value(name: str, texts: list[str], types: set[str]) -> Any:
     if types == {"array"} and not text.lstrip().startswith("["):
         return [text]
     if types != {"string"}:
-        with suppress(orjson.JSONDecodeError):  # the model then says what is wrong with the text
-            return orjson.loads(text)
+        with suppress(InvalidJsonError):  # the model then says what is wrong with the text
+            return loads(text.encode())
     return text
 
 
-class _Form:
-    def __init__(self, content_type: str, folder: str) -> None:
+class Form:
+    """Parses a body as it is written. Call its methods off the event loop."""
+
+    def __init__(self, content_type: str, is_small: bool) -> None:
         self.fields: list[tuple[str, str]] = []
+        self.rows = Spool()
         self.upload: Upload | None = None
-        self._content_type = content_type.encode("latin-1")
-        self._folder = folder
+        self._is_small = is_small
+        self._request = current_request.get()
+        self._is_complete = False
+        self._n_parts = self._n_text_bytes = 0
+        self._header = bytearray()
+        try:
+            self._parser = MultipartParser(
+                parse_options_header(content_type)[1][b"boundary"],
+                {
+                    "on_part_begin": self._begin_part,
+                    "on_header_field": self._add_to_header,
+                    "on_header_value": self._add_to_header,
+                    "on_header_end": self._end_header,
+                    "on_part_data": self._add_data,
+                    "on_part_end": self._end_part,
+                    "on_end": self._end,
+                },
+            )
+        except (KeyError, ValueError) as error:
+            raise InputError(_MALFORMED) from error
 
-    async def read(self, chunks: AsyncIterator[bytes]) -> None:
-        config = {
-            "UPLOAD_DIR": self._folder,
-            "UPLOAD_DELETE_TMP": False,
-            "MAX_FIELDS": _MOST_PARTS,
-        }
-        headers = {"Content-Type": self._content_type}
-        parser = create_form_parser(headers, self._add_field, self._add_file, config)
-        batch, size = [], 0
-        async for chunk in chunks:
-            batch.append(chunk)
-            size += len(chunk)
-            if size >= _BATCH_BYTES or not chunk:  # the last chunk is empty
-                await to_thread.run_sync(parser.write, b"".join(batch))
-                batch, size = [], 0
-        assert isinstance(parser.parser, MultipartParser)
-        if parser.parser.state != MultipartState.END:
-            raise FormParserError("The form is cut short.")
+    def write(self, data: bytes) -> None:
+        try:
+            self._parser.write(data)
+        except (FormParserError, UnicodeDecodeError) as error:
+            raise InputError(_MALFORMED) from error
 
-    def free_unfinished(self) -> None:
-        """The parser keeps a broken-off file open, where it would hold its space though deleted."""
-        if self.upload is None:
-            for path in Path(self._folder).iterdir():
-                os.truncate(path, 0)
+    def finish(self, last_data: bytes) -> None:
+        self.write(last_data)
+        if not self._is_complete:
+            raise InputError(_MALFORMED)
 
-    def _add_field(self, field: Field) -> None:
-        self.fields.append(((field.field_name or b"").decode(), (field.value or b"").decode()))
+    def _begin_part(self) -> None:
+        self._n_parts += 1
+        if self._n_parts > _MAX_PARTS:
+            raise InputError(f"The form has over {_MAX_PARTS:,} fields; send lists as JSON text.")
+        self._name, self._text = "", bytearray()
+        self._filename: str | None = None
+        self._file: IO[bytes] | None = None
 
-    def _add_file(self, file: File) -> None:
-        if not (file.file_name or file.size):
-            return  # a file picker that was left empty
-        if file.field_name != b"file" or self.upload:
+    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _end_header(self) -> None:
+        header, self._header, name = bytes(self._header), bytearray(), b"content-disposition"
+        if header.lower().startswith(name):
+            _, options = parse_options_header(header[len(name) :])
+            self._name = options.get(b"name", b"").decode()
+            if b"filename" in options:
+                self._filename = options[b"filename"].decode(errors="replace")[-255:]
+            elif self._name == "rows" and self.rows.size:
+                raise InputError("The form has the field rows more than once; send it once.")
+
+    def _add_data(self, data: bytes, start: int, end: int) -> None:
+        if self._filename is not None:
+            (self._file or self._open_upload()).write(memoryview(data)[start:end])
+        elif self._name == "rows":
+            self.rows.write(data[start:end])
+        else:
+            self._text += data[start:end]
+            self._n_text_bytes += end - start
+            if self._n_text_bytes > _MAX_TEXT_BYTES:
+                raise TooLargeError(
+                    f"The form's text fields are over the limit of {_MAX_TEXT_BYTES:,} bytes; "
+                    "send the table as an upload, with a filename, in the field 'file'."
+                )
+
+    def _end_part(self) -> None:
+        if not self._name:
+            raise InputError(_MALFORMED)
+        if self._filename is None:
+            self.fields.append((self._name, self._text.decode()))
+        elif self._file or self._filename:  # else a file picker that was left empty
+            (self._file or self._open_upload()).flush()
+
+    def _end(self) -> None:
+        self._is_complete = True
+
+    def _open_upload(self) -> IO[bytes]:
+        if self._name != "file" or self.upload:
             raise InputError("A form takes one upload, in the field 'file'; send the rest as text.")
-        if file.in_memory:
-            file.flush_to_disk()
-        file.close()
-        assert file.actual_file_name
-        filename = (file.file_name or b"").decode(errors="replace")[-255:]
-        self.upload = Upload(Path(file.actual_file_name.decode()), filename)
+        if self._is_small and hasattr(os, "memfd_create"):  # so that it needs no room on the disk
+            self._file = os.fdopen(os.memfd_create("upload"), "wb")
+            path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"
+        else:
+            self._file = NamedTemporaryFile(dir=self._request.scratch)  # noqa: SIM115
+            path = self._file.name
+        self._request.on_close(self._file.close)
+        self.upload = Upload(Path(path), self._filename or "")
+        return self._file

@@ -14,8 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.access import Access
 from app.api.metrics import count_request
 from app.api.problems import problem_response
+from app.api.receiving import TINY_BODY_BYTES
 from app.errors import TooLargeError
 from app.logs import request_id
+from app.resources.request import RequestContext, current_request
 from app.settings import Settings
 
 log = logging.getLogger("stumpery")
@@ -30,6 +32,7 @@ class RequestMiddleware:
         self._app = app
         self._access = Access(settings)
         self._max_body_bytes = settings.max_body_bytes
+        self._unchecked_bytes = min(TINY_BODY_BYTES, settings.max_body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -40,6 +43,8 @@ class RequestMiddleware:
         given_id = _REQUEST_ID.fullmatch(headers.get(b"x-request-id", b""))
         own_id = given_id[0].decode() if given_id else f"{getrandbits(64):016x}"
         request_id.set(own_id)
+        request = RequestContext(receive, scope["state"]["services"].registry.files.scratch)
+        current_request.set(request)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -54,11 +59,13 @@ class RequestMiddleware:
 
         try:
             self._access.check(scope, path, headers)
-            await self._app(scope, self._limited(receive, headers), send_with_id)
+            await self._app(scope, self._limited(request, receive, headers), send_with_id)
         except (Exception, CancelledError) as error:
             if status:
                 raise  # the answer has begun, and only a broken connection can take it back
             await problem_response(error, path)(scope, receive, send_with_id)
+        finally:
+            request.close()
         seconds = perf_counter() - started
         route = getattr(scope.get("route"), "path", "other")
         count_request(scope["method"], route, status, seconds)
@@ -67,10 +74,13 @@ class RequestMiddleware:
             facts = {"method": scope["method"], "path": path[:300], "status": status}
             log.log(level, "request", extra=facts | {"seconds": round(seconds, 5)})
 
-    def _limited(self, receive: Receive, headers: dict[bytes, bytes]) -> Receive:
+    def _limited(
+        self, request: RequestContext, receive: Receive, headers: dict[bytes, bytes]
+    ) -> Receive:
         if b"transfer-encoding" not in headers:
-            self._check_size(int(headers.get(b"content-length", 0)))
-            return receive
+            if (declared := int(headers.get(b"content-length", 0))) <= self._unchecked_bytes:
+                return receive
+            self._check_size(declared)
         size = 0
 
         async def receive_counting() -> Message:
@@ -78,6 +88,11 @@ class RequestMiddleware:
             message = await receive()
             size += len(message.get("body", b""))
             self._check_size(size)
+            # FastAPI would hold such a body whole, and parse it on the event loop.
+            if size > TINY_BODY_BYTES and not request.takes_large_body:
+                raise TooLargeError(
+                    f"This call takes no table, and at most {TINY_BODY_BYTES:,} bytes; send less."
+                )
             return message
 
         return receive_counting

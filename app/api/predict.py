@@ -16,6 +16,7 @@ from app.api.bodies import (
 )
 from app.api.deps import ServicesDep
 from app.api.file_answers import CSV, FILE_ANSWERS, PARQUET, accepted_type, file_answer
+from app.api.receiving import SMALL_BODY_BYTES, TINY_BODY_BYTES
 from app.errors import InputError
 from app.registry.records import Label
 from app.services import Services
@@ -23,6 +24,7 @@ from app.serving.inputs import JsonRows, Rows, TableRows
 from app.serving.predictor import Call, PredictOptions
 from app.serving.table_answers import answer_frames
 from app.tables import read_batches
+from app.tables.json_stream import row_batches
 
 router = APIRouter(tags=["Train and predict"])
 
@@ -73,11 +75,24 @@ async def answer(
             f"'Accept: {PARQUET}'."
         )
     call = await services.predictor.start(fields.model, fields)
-    if media_type == JSON and fields.rows is not None and call.loaded.is_quick(len(fields.rows)):
+    if media_type == JSON and fields.rows is not None and _is_tiny(parsed, call):
         rows = _json_rows(fields, call, services)
         prediction = await services.predictor.predict_small(call, rows)
         return SmallJsonResponse(call.fields() | prediction.fields())
-    return await services.offload(_answer_in_batches, parsed, call, media_type, services)
+    return await services.offload(
+        _answer_in_batches, parsed, call, media_type, services, small=looks_small(parsed, call)
+    )
+
+
+def _is_tiny(parsed: ParsedBody[PredictRequest], call: Call) -> bool:
+    return parsed.size <= TINY_BODY_BYTES and call.loaded.is_quick(len(parsed.fields.rows or ()))
+
+
+def looks_small(parsed: ParsedBody[PredictRequest], call: Call) -> bool:
+    """A small upload may unpack to a large table, and is then moved out of the small lane."""
+    fields = parsed.fields
+    is_short = parsed.size <= SMALL_BODY_BYTES and fields.dataset is None
+    return is_short and call.loaded.is_small(len(fields.rows or ()))
 
 
 def rows_of(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> Rows:
@@ -98,7 +113,11 @@ def _table_rows(parsed: ParsedBody[PredictRequest], call: Call, services: Servic
     fields, upload = parsed.fields, parsed.upload
     if upload:
         return TableRows(read_batches(upload.path, upload.filename, fields, services.settings))
-    if fields.rows and fields.columns is None and isinstance(fields.rows[0], list):
+    if (
+        fields.rows
+        and fields.columns is None
+        and isinstance(next(row_batches(fields.rows))[0], list)
+    ):
         fields.columns = [feature.name for feature in call.loaded.schema.features]
     return TableRows(iter([read_table(parsed, services)]))
 
@@ -106,12 +125,10 @@ def _table_rows(parsed: ParsedBody[PredictRequest], call: Call, services: Servic
 def _answer_in_batches(
     parsed: ParsedBody[PredictRequest], call: Call, media_type: str, services: Services
 ) -> Response:
-    predictor, scratch = services.predictor, services.registry.files.scratch
+    predictor = services.predictor
     if media_type == JSON:
         predictions = predictor.predict(call, rows_of(parsed, call, services))
-        by_row = join_batches((prediction.fields() for prediction in predictions), scratch)
-        return json_response(call.fields() | by_row, scratch)
+        by_row = join_batches(prediction.fields() for prediction in predictions)
+        return json_response(call.fields() | by_row)
     predictions = predictor.predict(call, _table_rows(parsed, call, services))
-    return file_answer(
-        call, answer_frames(predictions, parsed.fields.keep or []), media_type, scratch
-    )
+    return file_answer(call, answer_frames(predictions, parsed.fields.keep or []), media_type)

@@ -11,9 +11,17 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.errors import InputError, RecordedError, ServiceError, TooLargeError, UnavailableError
+from app.errors import (
+    AbandonedError,
+    InputError,
+    RecordedError,
+    ServiceError,
+    TooLargeError,
+    UnavailableError,
+)
 from app.failures import to_service_error
 from app.tables import LimitError, TableError
+from app.tables.json_stream import InvalidJsonError
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
@@ -50,7 +58,7 @@ def problem_response(error: Exception | CancelledError, path: str) -> Response:
         return Response(body, 400 if status == 422 else status, headers, "application/json")
     cells = error.errors if isinstance(error, TableError) else []
     problem = Problem(
-        title=HTTPStatus(status).phrase,
+        title="Client Closed Request" if status == 499 else HTTPStatus(status).phrase,
         status=status,
         detail=detail,
         errors=[Cell.model_validate(cell, from_attributes=True) for cell in cells],
@@ -88,11 +96,18 @@ def _translated(error: Exception | CancelledError) -> ServiceError:
         return (TooLargeError if isinstance(error, LimitError) else InputError)(str(error))
     if isinstance(error, RequestValidationError):
         return invalid_fields(error.errors())
+    if isinstance(error, InvalidJsonError):
+        return InputError(
+            f"The body is not valid JSON ({error}); send a JSON object, with null for a missing "
+            "value, or a multipart form."
+        )
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, ServiceError):
+        return error.__cause__  # FastAPI wraps what is raised while it reads a body
     if isinstance(error, HTTPException):
         status = 422 if error.status_code == 400 else error.status_code
         return RecordedError(f"{error.detail}; /docs lists the routes and their fields.", status)
     if isinstance(error, ClientDisconnect):
-        return InputError("The connection closed before the request was whole; send it again.")
+        return AbandonedError()
     return to_service_error(error)
 
 

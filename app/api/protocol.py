@@ -1,27 +1,131 @@
-"""uvicorn's HTTP protocol, with an answer's head and body sent in one system call.
+"""uvicorn's HTTP protocol, with limits on headers and on stalled callers, and fewer system calls.
 
-uvicorn sends them apart, and a send costs as much as scoring a row does.
+uvicorn has no such limits, and its protocol class is private, so pyproject.toml caps its version.
 """
 
 import asyncio
+from functools import cache
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from app.api.problems import problem_response
+from app.errors import RecordedError
+from app.settings import Settings
+
+MAX_HEADER_BYTES = 2**16
+_MIN_BYTES_A_SECOND = 500  # of a body: any less is a stall
+_CHECKS_PER_LIMIT = 4
+_LINGER_SECONDS = 2
+
+
+@cache
+def _max_stall_seconds() -> float:
+    return Settings().max_stall_seconds
 
 
 class Protocol(HttpToolsProtocol):
+    _is_receiving = True  # a request has begun, or the connection has had none yet
+    _is_refused = False
+    _header_bytes = 0  # received since the last byte of a body, so trailers count too
+    _body_bytes = 0  # received since the caller was last seen to make progress
+    _unsent_bytes = 0
+    _n_stalled_checks = 0
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
+        self._schedule_check()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self._is_refused:
+            room = MAX_HEADER_BYTES - self._header_bytes
+            piece, data = data[:room], data[room:]
+            self._header_bytes += len(piece)
+            self._is_receiving = True
+            super().data_received(piece)
+            if self._header_bytes == MAX_HEADER_BYTES:
+                limit = f"{MAX_HEADER_BYTES:,} bytes"
+                self._refuse(431, f"The URL and headers are over the limit of {limit}; send less.")
+            if data and self.transport.is_closing():
+                return
+
+    def on_message_begin(self) -> None:
+        self._is_receiving = True  # also where one read ends a request and begins the next
+        super().on_message_begin()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        self._body_bytes += len(body)
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._is_receiving = False
+        self._header_bytes = self._body_bytes = self._n_stalled_checks = 0
+        super().on_message_complete()
+
+    def resume_writing(self) -> None:
+        self._n_stalled_checks = 0
+        super().resume_writing()
+
+    def _schedule_check(self) -> None:
+        seconds = _max_stall_seconds() / _CHECKS_PER_LIMIT
+        self._timer = self.loop.call_later(seconds, self._check_progress)
+
+    def _check_progress(self) -> None:
+        limit, unsent = _max_stall_seconds(), self.transport.get_write_buffer_size()
+        is_not_reading, self._unsent_bytes = 0 < unsent == self._unsent_bytes, unsent
+        # The server may be the one that holds a request back, or owes an answer.
+        cycle = self.cycle
+        is_held = self.flow.read_paused or (
+            cycle
+            and not cycle.response_complete
+            and (cycle.waiting_for_100_continue or not cycle.more_body)
+        )
+        has_sent = self._body_bytes >= _MIN_BYTES_A_SECOND * limit
+        if is_not_reading or (self._is_receiving and not is_held and not has_sent):
+            self._n_stalled_checks += 1
+        else:
+            self._body_bytes = self._n_stalled_checks = 0
+        if self._n_stalled_checks <= _CHECKS_PER_LIMIT:
+            self._schedule_check()
+        elif is_not_reading or not (self._header_bytes or self.cycle):
+            self.transport.abort()  # no request to answer, or nobody who reads answers
+        else:
+            self._refuse(408, f"The request stalled for {limit:g} seconds; send it again.")
+
+    def _refuse(self, status: int, detail: str) -> None:
+        """Answer and hang up. Closing at once, with input unread, could lose the answer."""
+        self._is_refused = True
+        self._timer.cancel()
+        self._timer = self.loop.call_later(_LINGER_SECONDS, self.transport.abort)
+        cycle = self.cycle
+        if cycle and not cycle.response_complete:
+            cycle.disconnected = True
+            cycle.message_event.set()
+        if self.transport.is_closing() or (cycle and cycle.response_started and cycle.disconnected):
+            return
+        response = problem_response(RecordedError(detail, status), "")
+        headers = b"".join(b"%s: %s\r\n" % header for header in response.raw_headers)
+        head = STATUS_LINE[status] + headers + b"connection: close\r\n\r\n"
+        self.transport.write(head + response.body)
+        self.transport.write_eof()
 
 
 class _CoalescingTransport:
-    """A transport that sends together what is written in one turn of the event loop."""
+    """Sends together what is written in one iteration of the event loop.
+
+    uvicorn writes an answer's head and body apart, and a send costs as much as scoring a row does.
+    """
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport
         self._loop = loop
         self._pieces: list[bytes] = []
-        self.is_closing = transport.is_closing  # asked at every request
+        self.is_closing = transport.is_closing  # called at every request
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
@@ -30,6 +134,10 @@ class _CoalescingTransport:
         if not self._pieces:
             self._loop.call_soon(self._flush)
         self._pieces.append(data)
+
+    def write_eof(self) -> None:
+        self._flush()
+        self._transport.write_eof()
 
     def close(self) -> None:
         self._flush()

@@ -20,7 +20,7 @@ class ClassRates(Rates):
 
 
 class ThresholdMetrics(Rates):
-    """What comes of choosing the second class from this probability up."""
+    """What comes of choosing the positive class from this probability up."""
 
     threshold: float
     true_positives: float
@@ -62,6 +62,9 @@ class Report(BaseModel):
     metrics: dict[str, float | None]
     calibration: list[CalibrationBin]
     classes: list[Label] | None = None
+    positive_class: Label | None = Field(
+        None, description="Of two classes: what curves, thresholds and costs are about."
+    )
     confusion: list[list[float]] | None = Field(None, description="[true class][predicted class]")
     per_class: list[ClassRates] | None = None
     roc: list[Roc] | None = Field(None, description="Each class against the rest.")

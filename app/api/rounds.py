@@ -1,17 +1,18 @@
 """/models/{ref}/rounds: how a model learned, one member at a time."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.answers import json_response
+from app.api.answers import JsonItems, json_response
 from app.api.deps import LoadedModelDep, Offset, Ref, ServicesDep
 from app.errors import ConflictError, NotFoundError
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from app.serving.training_rows import row_weights
+from app.serving.training_rows import reweights_rows, row_weights, training_dataset
 from ensembles.model.describe import describe_round
 
 router = APIRouter(tags=["Rounds"])
@@ -62,9 +63,9 @@ async def list_rounds(
         # Live rounds go when training ends, which it may have done in between.
         record = await to_thread.run_sync(registry.models.get, record.id)
         if record.status != "ready":
-            return await services.offload(_page, total, rounds, services)
+            return await services.offload(_page, total, rounds, small=True)
     loaded, _ = await services.cache.get(record.id)
-    return await services.offload(_stored_page, loaded, offset, limit, services)
+    return await services.offload(_stored_page, loaded, offset, limit, small=True)
 
 
 @router.get("/models/{ref}/rounds/{n}", response_model=RoundDetail)
@@ -78,34 +79,40 @@ async def get_round(
     """A round with its tree, and a page of the row weights before and after it."""
     if not 1 <= n <= loaded.model.n_rounds:
         raise NotFoundError(f"There is no round {n}; ask for 1 to {loaded.model.n_rounds}.")
-    return await services.analyse(_detail, loaded, n, slice(offset, offset + limit), services)
+    return await services.analyse(
+        _detail, loaded, n, slice(offset, offset + limit), services, small=limit == 0
+    )
 
 
-def _page(total: int, rounds: list[dict[str, Any]], services: Services) -> Response:
-    page = {"total": total, "rounds": [_BLANK_ROUND | one for one in rounds]}
-    return json_response(page, services.registry.files.scratch)
+def _page(total: int, rounds: Iterable[dict[str, Any]]) -> Response:
+    items = JsonItems()
+    for one in rounds:
+        items.extend([_BLANK_ROUND | one])
+    return json_response({"total": total, "rounds": items})
 
 
-def _stored_page(loaded: LoadedModel, offset: int, limit: int, services: Services) -> Response:
+def _stored_page(loaded: LoadedModel, offset: int, limit: int) -> Response:
     model, names = loaded.model, loaded.names
     wanted = range(model.n_rounds)[offset : offset + limit]
-    return _page(model.n_rounds, [describe_round(model, at, names) for at in wanted], services)
+    return _page(model.n_rounds, (describe_round(model, index, names) for index in wanted))
 
 
 def _detail(loaded: LoadedModel, n: int, page: slice, services: Services) -> Response:
     described = describe_round(loaded.model, n - 1, loaded.names, tree=True)
     blank = dict.fromkeys(RoundDetail.model_fields)
-    return json_response(
-        blank | described | _weights(loaded, n, page, services), services.registry.files.scratch
-    )
+    return json_response(blank | described | _weights(loaded, n, page, services))
 
 
 def _weights(loaded: LoadedModel, n: int, page: slice, services: Services) -> dict[str, Any]:
+    """The training table is read only for a page that has rows."""
     try:
+        n_rows = training_dataset(loaded, services.registry.datasets).n_rows
+        if not reweights_rows(loaded):
+            return {"reason": f"{loaded.metadata.summary.algorithm} does not reweight its rows."}
+        if not range(n_rows)[page]:
+            return {"total_rows": n_rows, "weights": [], "next_weights": []}
         rows = services.training_rows(loaded).fitted(loaded)
     except ConflictError as error:
         return {"reason": str(error)}
     before, after = row_weights(loaded, rows, n - 1, page), row_weights(loaded, rows, n, page)
-    if before is None or after is None:
-        return {"reason": f"{loaded.metadata.summary.algorithm} does not reweight its rows."}
-    return {"total_rows": rows.n_table_rows, "weights": before, "next_weights": after}
+    return {"total_rows": n_rows, "weights": before, "next_weights": after}

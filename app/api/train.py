@@ -57,7 +57,9 @@ async def train(
 ) -> ModelRecord:
     """Train a model from `rows`, a `file` or a `dataset`. It goes on if the connection drops."""
     parsed = await with_defaults(parsed, services)
-    model_id = await services.offload(_submit, parsed, services, idempotency_key or None)
+    model_id = await services.offload(
+        _submit, parsed, services, idempotency_key or None, detached=True
+    )
     response.headers["Location"] = f"{request.scope.get('root_path', '')}/models/{model_id}"
     if not wait:
         response.status_code = 202

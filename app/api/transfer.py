@@ -1,17 +1,21 @@
 """A model as one checked file: export and import."""
 
+import os
 from typing import Annotated
 
 from fastapi import APIRouter
-from fastapi.responses import FileResponse
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.bodies import ParsedBody, body_schema, parsed_body
 from app.api.deps import LoadedModelDep, ServicesDep
 from app.api.idempotency import IdempotencyKey
-from app.errors import InputError, TooLargeError
+from app.errors import InputError, NotFoundError, TooLargeError
 from app.registry.records import ModelRecord, Name, Version
+from app.resources.request import current_request
+from app.resources.scheduler import reserve
 from app.services import Services
+from app.serving.cache import LOADING_FACTOR
 from app.serving.loaded_model import read_model
 
 router = APIRouter(tags=["Models"])
@@ -28,15 +32,24 @@ class ImportRequest(BaseModel):
 
 @router.get(
     "/models/{ref}/export",
-    response_class=FileResponse,
+    response_class=StreamingResponse,
     responses={200: {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}},
 )
-def export_model(loaded: LoadedModelDep, services: ServicesDep) -> FileResponse:
+def export_model(loaded: LoadedModelDep, services: ServicesDep) -> StreamingResponse:
     """The file holds the model with its column names, categories and labels, but no rows."""
     record = services.registry.models.get(loaded.id)
     path = services.registry.files.path("models", loaded.id)
+    try:
+        file = path.open("rb")  # once it is open, deleting the model cannot cut the answer short
+    except FileNotFoundError:
+        raise NotFoundError(f"The file of model {loaded.id} is gone; it was deleted.") from None
+    current_request.get().on_close(file.close)
     filename = f"{record.name}-{record.version}{path.suffix}"
-    return FileResponse(path, media_type=_BYTES, filename=filename)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{filename}"',
+        "Content-Length": str(os.fstat(file.fileno()).st_size),
+    }
+    return StreamingResponse(iter(lambda: file.read(2**19), b""), 200, headers, _BYTES)
 
 
 @router.post("/models/import", status_code=201, openapi_extra=body_schema(ImportRequest, None))
@@ -53,10 +66,11 @@ def _import(parsed: ParsedBody[ImportRequest], services: Services, key: str | No
     if parsed.upload is None:
         raise InputError("The request has no model; upload an exported one as the form's 'file'.")
     limit = services.settings.max_model_bytes
-    if parsed.upload.path.stat().st_size > limit:
+    if (size := parsed.upload.path.stat().st_size) > limit:
         raise TooLargeError(
             f"The model is over the limit of {limit:,} bytes; raise STUMPERY_MAX_MODEL_BYTES."
         )
+    reserve("model", LOADING_FACTOR * size)
     content = parsed.upload.path.read_bytes()
     _, metadata, origin = read_model(content)
     name, version = parsed.fields.name or metadata.name, parsed.fields.version

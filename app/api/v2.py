@@ -1,18 +1,18 @@
 """The Open Inference Protocol (KServe V2) over REST, with its binary tensor extension."""
 
 from collections.abc import Iterable
-from pathlib import Path as FilePath
 from typing import Annotated, Any
 from uuid import uuid4
 
 from fastapi import APIRouter, Depends, Path, Request, Response
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from app import __version__
 from app.api.answers import JSON, JsonItems, json_parts, parts_response, size_of
+from app.api.bodies import parse_json, validate
 from app.api.deps import Ref, ServicesDep
 from app.api.openapi import json_body
-from app.api.problems import invalid_fields
+from app.api.receiving import SMALL_BODY_BYTES, TINY_BODY_BYTES, Body, receive_whole
 from app.errors import InputError, UnavailableError
 from app.registry.records import Label
 from app.resources.spool import Spool
@@ -20,12 +20,11 @@ from app.services import Services
 from app.serving.inputs import JsonRows
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction, PredictOptions
-from app.serving.tensors import Datatype, Tensor, datatype_of, read_rows, to_binary
+from app.serving.tensors import Datatype, Tensor, TensorRows, datatype_of, to_binary
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
-_SMALL_BODY_BYTES = 16 * 1024
 _EXAMPLE = {
     "inputs": [
         {"name": "months", "shape": [1], "datatype": "FP64", "data": [4]},
@@ -49,7 +48,7 @@ class InferParameters(PredictOptions):
 
 class InferRequest(BaseModel):
     id: str | None = None
-    inputs: Annotated[list[Tensor], Field(min_length=1)]
+    inputs: Annotated[list[Tensor], Field(min_length=1, max_length=10_000)]
     outputs: Annotated[list[WantedOutput], Field(max_length=2)] | None = None
     parameters: InferParameters | None = None
 
@@ -155,44 +154,40 @@ async def model_metadata(ref: Ref, full_ref: FullRef, services: ServicesDep) -> 
 @router.post(f"{_MODEL}/infer", **_INFER)
 async def infer(ref: Ref, full_ref: FullRef, request: Request, services: ServicesDep) -> Response:
     """Takes one matrix or a tensor per column, and gives `predict` and `predict_proba`."""
-    body = await request.body()
-    length = request.headers.get(_JSON_LENGTH, str(len(body)))
+    body = await receive_whole(request.scope, request.receive, services.scheduler)
+    length = request.headers.get(_JSON_LENGTH, str(body.size))
     if not (
-        length.isascii() and length.isdigit() and len(length) < 20 and int(length) <= len(body)
+        length.isascii() and length.isdigit() and len(length) < 20 and int(length) <= body.size
     ):
         raise InputError(f"{_JSON_LENGTH} is not within the body; give the length of its JSON.")
-    try:
-        parsed = InferRequest.model_validate_json(body[: int(length)])
-    except ValidationError as error:
-        raise invalid_fields(error.errors(include_input=False)) from error
-    binary = memoryview(body)[int(length) :]
+    header, is_small = Body(body.stream, int(length)), body.size <= SMALL_BODY_BYTES
+    if header.size <= TINY_BODY_BYTES:
+        parsed = _parse(header, services)
+    else:
+        parsed = await services.offload(_parse, header, services, small=is_small)
     call = await services.predictor.start(full_ref, parsed.parameters or InferParameters())
-    if len(body) <= _SMALL_BODY_BYTES and call.loaded.is_quick(parsed.inputs[0].shape[0]):
-        rows = _rows(parsed, binary, call, services)
-        prediction = await services.predictor.predict_small(call, rows)
-        return _answer(ref, parsed, call, [prediction], services.registry.files.scratch)
-    return await services.offload(_infer_in_batches, ref, parsed, binary, call, services)
-
-
-def _infer_in_batches(
-    ref: str, parsed: InferRequest, binary: memoryview, call: Call, services: Services
-) -> Response:
-    predictions = services.predictor.predict(call, _rows(parsed, binary, call, services))
-    return _answer(ref, parsed, call, predictions, services.registry.files.scratch)
-
-
-def _rows(parsed: InferRequest, binary: memoryview, call: Call, services: Services) -> JsonRows:
     features = [feature.name for feature in call.loaded.schema.features]
-    rows, columns = read_rows(parsed.inputs, binary, features)
-    services.settings.enforce_shape(len(rows), len(features))
-    return JsonRows(rows, columns)
+    tensors = TensorRows(parsed.inputs, body.stream, header.size, body.size, features)
+    services.settings.enforce_shape(len(tensors), len(features))
+    if body.size <= TINY_BODY_BYTES and call.loaded.is_quick(len(tensors)):
+        rows = [row for batch in tensors.batches() for row in batch]
+        prediction = await services.predictor.predict_small(call, JsonRows(rows, tensors.columns))
+        return _answer(ref, parsed, call, [prediction])
+    predictions = services.predictor.predict(call, JsonRows(tensors, tensors.columns))
+    is_small = is_small and call.loaded.is_small(len(tensors))
+    return await services.offload(_answer, ref, parsed, call, predictions, small=is_small)
+
+
+def _parse(header: Body, services: Services) -> InferRequest:
+    document = parse_json(header, ("inputs", None, "data"), services, allow_nan=True)
+    return validate(InferRequest, document)
 
 
 def _answer(
-    ref: str, parsed: InferRequest, call: Call, predictions: Iterable[Prediction], scratch: FilePath
+    ref: str, parsed: InferRequest, call: Call, predictions: Iterable[Prediction]
 ) -> Response:
     outputs = [
-        (output, Spool(scratch) if as_binary else JsonItems(scratch))
+        (output, Spool() if as_binary else JsonItems())
         for output, as_binary in _wanted(parsed, call.loaded)
     ]
     for prediction in predictions:
@@ -210,7 +205,7 @@ def _answer(
         "parameters": {"model_id": call.loaded.id} | call.decision() | warnings,
         "outputs": tuple(_tensor(output, data, call.n_rows) for output, data in outputs),
     }
-    header = list(json_parts(document, scratch))
+    header = list(json_parts(document))
     if blobs := [data for _, data in outputs if not isinstance(data, JsonItems)]:
         headers = {_JSON_LENGTH: str(size_of(header))}
         return parts_response([*header, *blobs], "application/octet-stream", headers)

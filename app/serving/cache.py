@@ -13,8 +13,11 @@ from anyio import to_thread
 from app.errors import ConflictError, UnavailableError
 from app.registry.models import require_ready
 from app.registry.registry import Registry
+from app.resources.budget import MemoryBudget
 from app.serving.loaded_model import LoadedModel, load
 from ensembles.errors import ModelFileError
+
+LOADING_FACTOR = 4  # a model's file, its arrays and their scoring layout, to the file's size
 
 
 class ResolvedModel(NamedTuple):
@@ -31,7 +34,8 @@ class _Resolution(NamedTuple):
 
 
 class ModelCache:
-    def __init__(self, registry: Registry, max_bytes: int) -> None:
+    def __init__(self, registry: Registry, max_bytes: int, budget: MemoryBudget) -> None:
+        self._budget = budget
         self._registry = registry
         self._catalog = registry.catalog
         self._max_bytes = max_bytes
@@ -86,22 +90,32 @@ class ModelCache:
             return loaded
 
     def _load(self, model_id: str, version: int) -> LoadedModel:
+        path = self._registry.files.path("models", model_id)
         try:
-            content = self._registry.files.path("models", model_id).read_bytes()
-            loaded = load(model_id, version, content)
+            with self._budget.reservation() as memory:
+                size = path.stat().st_size
+                self._make_room(size)
+                memory.parts["model"] = LOADING_FACTOR * size
+                memory.secure(is_small=True)
+                loaded = load(model_id, version, path.read_bytes())
         except (ModelFileError, FileNotFoundError) as error:
+            self._registry.models.get(model_id)  # a 404 if it has just been deleted
             raise ConflictError(
                 f"The file of model {model_id} is damaged or missing; restore it from a backup, "
                 "or delete the model and train it again."
             ) from error
+        self._make_room(loaded.nbytes)
         with self._lock:
-            total = loaded.nbytes + sum(other.nbytes for other in self._models.values())
+            self._models[model_id] = loaded
+        return loaded
+
+    def _make_room(self, n_bytes: int) -> None:
+        with self._lock:
+            total = n_bytes + sum(other.nbytes for other in self._models.values())
             while self._models and total > self._max_bytes:
                 oldest = next(iter(self._models.values()))
                 total -= oldest.nbytes
                 self._drop({oldest.id})
-            self._models[model_id] = loaded
-        return loaded
 
     def _drop(self, ids: set[str]) -> None:
         for model_id in ids:

@@ -2,33 +2,71 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from pydantic import WrapValidator
 
 from app.errors import InputError
+from app.resources.scheduler import reserve
 from app.serving.loaded_model import LoadedModel
 from app.tables import ReadOptions, Table
+from app.tables.json_stream import JsonArray
 from app.tables.totals import ends_with_totals
 from ensembles.arrays import Floats
 from ensembles.columns.encoding import TableEncoder
 
+# A batch's bounds. They bound memory, the time between checkpoints, and each hold of the GIL.
 _BATCH_CELLS = 1_000_000
+_BATCH_ROWS = 2**16
+_BATCH_SECONDS = 1
+_BATCH_JSON_CELLS = 50_000
+_BYTES_A_CELL = 32  # of a batch: its values, its matrix, its outputs and a copy
+
+# A request's field that may be too large to have been parsed.
+JsonList: TypeAlias = Annotated[
+    list[Any],
+    WrapValidator(lambda value, check: value if isinstance(value, JsonArray) else check(value)),
+]
+
+
+class LazyRows(Protocol):
+    def __len__(self) -> int: ...
+
+    def batches(self) -> Iterator[list[Any]]: ...
 
 
 class JsonRows(NamedTuple):
     """Objects, or arrays in the order of `columns`, else of the model's features."""
 
-    rows: list[Any]
+    rows: list[Any] | LazyRows
     columns: list[str] | None
-    options: ReadOptions | None = None
+    options: ReadOptions = ReadOptions()
 
     def encode(self, loaded: LoadedModel, allow_missing: bool) -> tuple[Floats, list[str]]:
+        assert isinstance(self.rows, list)
         return loaded.preprocessor.encode_rows(self.rows, self.columns, allow_missing, self.options)
 
     def batches(
         self, loaded: LoadedModel, allow_missing: bool, warnings: list[str]
     ) -> Iterator[tuple["JsonRows", Floats]]:
-        X, warnings[:] = self.encode(loaded, allow_missing)
-        yield self, X
+        """Each batch with its matrix. After the last, `warnings` has those of all the rows."""
+        rows, schema = self.rows, loaded.schema
+        step = min(_batch_rows(loaded), _BATCH_JSON_CELLS // len(schema.features) + 1)
+        _reserve_batch(loaded, min(step, len(rows)))
+        if isinstance(rows, list) and len(rows) <= step:
+            X, warnings[:] = self.encode(loaded, allow_missing)
+            yield self, X
+            return
+        encoder = schema.row_batch_encoder(self.columns, allow_missing, self.options)
+        for part in [rows] if isinstance(rows, list) else rows.batches():
+            for start in range(0, len(part), step):
+                batch = part[start : start + step]
+                yield (
+                    self._replace(rows=batch),
+                    loaded.preprocessor.transform(encoder.encode(batch)),
+                )
+        warnings += encoder.finish()
 
 
 class TableRows(NamedTuple):
@@ -42,10 +80,10 @@ class TableRows(NamedTuple):
         """Each batch with its matrix. After the last, `warnings` has those of the whole table."""
         first, n_rows = next(self.parts), 0
         encoder = TableEncoder(loaded.schema.features, first, allow_missing)
-        width = loaded.model.n_features + loaded.model.n_classes
         for part in chain([first], self.parts):
             n_rows += part.n_rows
-            for batch in part.slices(_BATCH_CELLS // width + 1):
+            for batch in part.slices(_batch_rows(loaded)):
+                _reserve_batch(loaded, batch.n_rows)
                 yield batch, loaded.preprocessor.transform(encoder.encode(batch))
         if not n_rows:
             raise InputError("The table has no rows; send at least one below the column names.")
@@ -55,3 +93,25 @@ class TableRows(NamedTuple):
 
 
 Rows: TypeAlias = JsonRows | TableRows
+
+
+def predict_in_batches(loaded: LoadedModel, X: Floats, rounds: int | None) -> Floats:
+    """The outputs for a whole matrix, with a checkpoint before each batch."""
+    outputs, step = np.empty((len(X), loaded.model.n_outputs)), _batch_rows(loaded)
+    for start in range(0, len(X), step):
+        _reserve_batch(loaded, min(step, len(X)))
+        outputs[start : start + step] = loaded.pipeline.predict(X[start : start + step], rounds)
+    return outputs
+
+
+def _batch_rows(loaded: LoadedModel) -> int:
+    in_time = int(_BATCH_SECONDS / loaded.scoring_seconds(1))
+    return max(1, min(_BATCH_ROWS, _BATCH_CELLS // _width(loaded), in_time))
+
+
+def _reserve_batch(loaded: LoadedModel, n_rows: int) -> None:
+    reserve("scoring", n_rows * _width(loaded) * _BYTES_A_CELL)
+
+
+def _width(loaded: LoadedModel) -> int:
+    return loaded.model.n_features + loaded.model.n_outputs

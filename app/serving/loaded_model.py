@@ -18,10 +18,12 @@ from ensembles.methods.base import Method
 from ensembles.model.base import Model
 from ensembles.model.describe import Names
 from ensembles.model.pipeline import Pipeline
+from ensembles.objective import MEAN, Objective
 from ensembles.transforms.preprocessor import Preprocessor
 
 _QUICK_SECONDS = 0.003
-_CELL_SECONDS = 2e-7  # roughly, to encode one
+_SMALL_SECONDS = 1
+_CELL_SECONDS = 2e-7  # roughly, to encode a feature or to write a probability
 _UNKNOWN = {"algorithm": "imported", "params": {}, "n_rows": 0, "warnings": []}
 
 
@@ -87,6 +89,10 @@ class LoadedModel:
         summary = self.metadata.summary
         return params.build(summary.algorithm, summary.task, summary.params, summary.classes)
 
+    def objective(self) -> Objective:
+        """What the model's predictions aim at, which decides its metrics."""
+        return self.method().objective() if self.origin else MEAN
+
     def by_feature(self, by_column: ArrayLike | None) -> dict[str, float] | None:
         """A figure for each matrix column as one for each of the user's, largest first."""
         if by_column is None:
@@ -96,9 +102,19 @@ class LoadedModel:
         totals = self.preprocessor.by_feature(by_group)
         return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
 
+    def scoring_seconds(self, n_rows: int) -> float:
+        """An upper estimate, since a row costs less in a batch than alone."""
+        return n_rows * (
+            self.row_seconds + (self.model.n_features + self.model.n_classes) * _CELL_SECONDS
+        )
+
     def is_quick(self, n_rows: int) -> bool:
         """Whether so many rows can be scored on the event loop without holding others up."""
-        return n_rows * (self.row_seconds + self.model.n_features * _CELL_SECONDS) < _QUICK_SECONDS
+        return self.scoring_seconds(n_rows) < _QUICK_SECONDS
+
+    def is_small(self, n_rows: int) -> bool:
+        """Whether so many rows belong in the lane of small requests."""
+        return self.scoring_seconds(n_rows) < _SMALL_SECONDS
 
 
 def load(model_id: str, version: int, content: bytes) -> LoadedModel:

@@ -9,17 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Protocol
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from app.errors import InputError
 from app.failures import log_unexpected
 from app.registry.records import Threshold
+from app.resources.scheduler import checkpoint
 from app.serving.batching import MicroBatcher
 from app.serving.cache import ModelCache
 from app.serving.inputs import JsonRows, Rows
 from app.serving.loaded_model import LoadedModel
 from app.tables import Table
-from ensembles.arrays import Floats
+from ensembles.arrays import Floats, Ints
 
 
 class PredictOptions(BaseModel):
@@ -64,17 +66,20 @@ class Prediction(NamedTuple):
     X: Floats
     outputs: Floats  # [row, class], or [row, 1] for regression
 
+    def class_indices(self) -> Ints:
+        """Each row's predicted class, as a place in the model's classes."""
+        threshold, positive = self.call.threshold, self.call.loaded.schema.positive_index
+        if threshold is None or positive is None:
+            indices: Ints = self.outputs.argmax(axis=1)
+            return indices
+        return np.where(self.outputs[:, positive] >= threshold, positive, 1 - positive)
+
     def labels(self) -> list[Any]:
         """The predicted class or value of each row."""
-        schema, threshold = self.call.loaded.schema, self.call.threshold
-        classes, positive = schema.classes, schema.positive_index
-        if not classes:
-            values: list[float] = self.outputs[:, 0].tolist()
-            return values
-        if threshold is None or positive is None:
-            return [classes[index] for index in self.outputs.argmax(axis=1).tolist()]
-        pair = classes[1 - positive], classes[positive]
-        return [pair[is_event] for is_event in (self.outputs[:, positive] >= threshold).tolist()]
+        if classes := self.call.loaded.schema.classes:
+            return [classes[index] for index in self.class_indices().tolist()]
+        values: list[float] = self.outputs[:, 0].tolist()
+        return values
 
     def fields(self) -> dict[str, Any]:
         """The fields of a JSON answer that have an item for each row, or else are None."""
@@ -129,6 +134,7 @@ class Predictor:
         """At least one batch, each of bounded size. Call it off the event loop."""
         loaded, options = call.loaded, call.options
         for cells, X in rows.batches(loaded, options.allow_missing, call.warnings):
+            checkpoint()
             prediction = Prediction(call, cells, X, loaded.pipeline.predict(X, options.rounds))
             call.n_rows += len(X)
             if observed:

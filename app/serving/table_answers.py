@@ -25,9 +25,10 @@ def answer_frames(predictions: Iterable[Prediction], keep: list[str]) -> Iterato
 
 
 def _answer_columns(prediction: Prediction) -> dict[str, pl.Series]:
-    classes, labels = prediction.call.loaded.schema.classes or [], prediction.labels()
-    is_uniform = len(set(map(type, classes))) <= 1
-    columns = {"prediction": pl.Series(labels if is_uniform else list(map(str, labels)))}
+    if not (classes := prediction.call.loaded.schema.classes):
+        return {"prediction": pl.Series(prediction.outputs[:, 0])}
+    labels = pl.Series(classes if len(set(map(type, classes))) == 1 else list(map(str, classes)))
+    columns = {"prediction": labels.gather(prediction.class_indices())}
     for index, label in enumerate(classes):
         columns[f"probability_{label}"] = pl.Series(prediction.outputs[:, index])
     return columns

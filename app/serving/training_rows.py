@@ -1,17 +1,25 @@
 """A model's training rows, read back from its dataset, and the weights that they had."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from app.errors import ConflictError, NotFoundError
-from app.registry.datasets import Datasets
+from app.registry.datasets import DatasetRecord, Datasets
+from app.resources.scheduler import reserve
 from app.serving.loaded_model import LoadedModel
 from app.settings import Settings
-from app.tables import TableError, prepare
-from ensembles.arrays import Array, Floats, Rows
+from app.tables import Table, TableError, prepare
+from ensembles.arrays import Array, Floats, Ints, Rows
 from ensembles.data import Data
 from ensembles.evaluation.training import fitted_rows
+from ensembles.methods.base import Method
+from ensembles.model.ensemble import Ensemble
+
+_KEPT_SECONDS = 20
 
 
 class TrainingRows(NamedTuple):
@@ -21,25 +29,79 @@ class TrainingRows(NamedTuple):
     positions: Array
     n_table_rows: int
 
-    def fitted(self, loaded: LoadedModel) -> "TrainingRows":
-        """Only the rows that the model learned from: none that validation held out."""
+    def fitted_indices(self, loaded: LoadedModel) -> Ints:
+        """The rows that the model learned from: none that validation held out."""
         validation = loaded.require_origin().recipe.validation
-        rows = fitted_rows(self.data, validation, loaded.metadata.summary.params)
+        return fitted_rows(self.data, validation, loaded.metadata.summary.params)
+
+    def fitted(self, loaded: LoadedModel) -> "TrainingRows":
+        rows = self.fitted_indices(loaded)
         if len(rows) == self.data.n_rows:
             return self
+        reserve("fitted rows", self.data.X.nbytes)
         return TrainingRows(self.data.take(rows), self.positions[rows], self.n_table_rows)
 
 
-def training_rows(loaded: LoadedModel, datasets: Datasets, settings: Settings) -> TrainingRows:
-    """Raises `ConflictError` once the rows are gone."""
-    origin = loaded.require_origin()
+class TrainingRowsCache:
+    """Keeps the last rows for a short time, as a page asks for them call after call."""
+
+    def __init__(self, datasets: Datasets, settings: Settings, max_bytes: int) -> None:
+        self._datasets, self._settings, self._max_bytes = datasets, settings, max_bytes
+        self._last: tuple[str, TrainingRows] | None = None
+        self._last_used = 0.0
+
+    def get(self, loaded: LoadedModel) -> TrainingRows:
+        """Raises `ConflictError` once the rows are gone."""
+        record, last = training_dataset(loaded, self._datasets), self._last
+        self._last_used = time.monotonic()
+        if last and last[0] == loaded.id:
+            return last[1]
+        self._last = last = None
+        with _missing_rows_as_conflict():
+            table = load_dataset(self._datasets, record.id, "training table")
+        rows = _prepare_again(loaded, table, self._settings)
+        if rows.data.X.nbytes <= self._max_bytes:
+            self._last, self._last_used = (loaded.id, rows), time.monotonic()
+        return rows
+
+    def drop_if_idle(self) -> None:
+        if time.monotonic() - self._last_used > _KEPT_SECONDS:
+            self._last = None
+
+
+def training_dataset(loaded: LoadedModel, datasets: Datasets) -> DatasetRecord:
+    with _missing_rows_as_conflict():
+        return datasets.get(loaded.require_origin().dataset)
+
+
+def load_dataset(datasets: Datasets, dataset_id: str, part: str = "table") -> Table:
+    """A stored table, read under the memory budget as the named `part`."""
+    record = datasets.get(dataset_id)
+    with suppress(FileNotFoundError):  # `load` explains it
+        stored_bytes = datasets.files.path("datasets", record.id).stat().st_size
+        reserve(part, stored_bytes + 12 * record.n_rows * record.n_columns)
+    return datasets.load(record.id)
+
+
+def reserve_matrix(table: Table, part: str = "matrix") -> None:
+    """For the table as float64, and for the arrays that reading one column takes."""
+    reserve(part, 8 * table.n_rows * (len(table.names) + 10))
+
+
+@contextmanager
+def _missing_rows_as_conflict() -> Iterator[None]:
     try:
-        table = datasets.load(origin.dataset)
+        yield
     except NotFoundError as error:
         raise ConflictError(
             "The model's training rows are not on this server, as its dataset was deleted or the "
             "model was imported; upload the same table to POST /datasets to bring them back."
         ) from error
+
+
+def _prepare_again(loaded: LoadedModel, table: Table, settings: Settings) -> TrainingRows:
+    reserve_matrix(table, "training matrix")
+    origin = loaded.require_origin()
     try:
         prepared = prepare(table, origin.recipe, settings, trained=loaded.preprocessor)
     except TableError as error:
@@ -49,6 +111,12 @@ def training_rows(loaded: LoadedModel, datasets: Datasets, settings: Settings) -
     return TrainingRows(prepared.data, prepared.positions, table.n_rows)
 
 
+def reweights_rows(loaded: LoadedModel) -> bool:
+    """Whether `row_weights` has any to give, found without reading the rows."""
+    has_weights = type(loaded.method()).row_weights is not Method.row_weights
+    return has_weights and isinstance(loaded.model, Ensemble)
+
+
 def row_weights(
     loaded: LoadedModel, rows: TrainingRows, rounds: int, wanted: Rows
 ) -> Floats | None:
@@ -56,6 +124,9 @@ def row_weights(
 
     A row that the model did not learn from has 0. None for a method that weights no rows.
     """
+    reserve(
+        "weights", 8 * rows.n_table_rows * (rows.data.n_features // 4 + 8 * loaded.model.n_outputs)
+    )
     own = np.flatnonzero(np.isin(rows.positions, np.arange(rows.n_table_rows)[wanted]))
     weights = loaded.method().resolve(rows.data).row_weights(loaded.model, rows.data, rounds, own)
     if weights is None:

@@ -7,6 +7,7 @@ The array of rows is not built at all: it becomes a `JsonArray`, which parses on
 """
 
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
@@ -80,11 +81,20 @@ def loads(text: bytes, allow_nan: bool = False) -> Any:
 
 
 def read_document(
-    stream: BinaryIO, limits: Limits, lazy_path: JsonPath | None, allow_nan: bool = False
+    stream: BinaryIO,
+    limits: Limits,
+    lazy_path: JsonPath | None,
+    allow_nan: bool = False,
+    *,
+    size: int | None = None,
+    max_object_bytes: float = math.inf,
 ) -> Any:
-    """The value in a seekable stream of UTF-8. A large array at `lazy_path` is a `JsonArray`."""
-    parser = _Parser(stream, limits, "json", allow_nan)
-    return parser.value(0, stream.seek(0, io.SEEK_END), lazy_path, 0)
+    """The value in a seekable stream of UTF-8, or in its first `size` bytes.
+
+    A large array at `lazy_path` is a `JsonArray`. All the rest may take `max_object_bytes`.
+    """
+    parser = _Parser(stream, limits, "json", allow_nan, max_object_bytes)
+    return parser.value(0, stream.seek(0, io.SEEK_END) if size is None else size, lazy_path, 0)
 
 
 @dataclass
@@ -93,6 +103,7 @@ class _Parser:
     limits: Limits
     memory_part: str
     nan: bool
+    max_object_bytes: float = math.inf
     n_object_bytes: int = 0
 
     def value(self, start: int, end: int, lazy_path: JsonPath | None, depth: int) -> Any:
@@ -146,6 +157,8 @@ class _Parser:
         text = template % self._read(start, end)
         n_containers = text.count(b"[") + 3 * text.count(b"{")
         self.n_object_bytes += 2 * len(text) + 48 * text.count(b",") + 80 * n_containers
+        if self.n_object_bytes > self.max_object_bytes:
+            raise LimitError("The JSON holds too much beside its rows; send the table as `rows`.")
         self.limits.reserve(self.memory_part, self.n_object_bytes)
         try:
             return loads(text, self.nan)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -23,10 +24,14 @@ _EXITED = "exited"
 # A worker that has grown, by compiling or training, and then idles is replaced by a fresh one.
 _IDLE_SECONDS = 10
 _MAX_IDLE_BYTES = 170 * 2**20
+_LARGE_BYTES = 350 * 2**20  # stopping a smaller worker would free little
 
 
 class LocalExecutor:
-    def __init__(self, n_threads: int, max_memory_bytes: int) -> None:
+    def __init__(
+        self, n_threads: int, max_memory_bytes: int, is_memory_exhausted: Callable[[], bool]
+    ) -> None:
+        self._is_memory_exhausted = is_memory_exhausted
         self._n_threads = n_threads
         self._max_memory_bytes = max_memory_bytes
         self._worker: _Worker | None = _Worker(n_threads)
@@ -64,6 +69,8 @@ class LocalExecutor:
                 f"Training went over the memory limit of {self._max_memory_bytes:,} bytes; use "
                 "fewer rows or a smaller model, or raise STUMPERY_MAX_JOB_MEMORY_BYTES."
             )
+        elif self._worker.memory_bytes() > _LARGE_BYTES and self._is_memory_exhausted():
+            raise WorkerLostError("it was stopped, as the server had no memory left")
         return message
 
     def abort(self) -> None:
@@ -96,6 +103,8 @@ class _Worker:
 
     def send(self, job: Job, draft: Path) -> None:
         assert self._process.stdin
+        with suppress(OSError):  # on Linux: if the kernel must kill for memory, it picks the worker
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
         with suppress(BrokenPipeError):  # `receive` reports a death
             write_message(self._process.stdin, (job, draft))
 

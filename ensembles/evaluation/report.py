@@ -22,6 +22,9 @@ class Costs(NamedTuple):
     false_positive: float
     false_negative: float
 
+    def of(self, false_positives: Any, false_negatives: Any) -> Any:
+        return self.false_positive * false_positives + self.false_negative * false_negatives
+
 
 def evaluate(
     scored: Scored,
@@ -64,6 +67,36 @@ def evaluate(
         if n_classes == 2:
             report |= _thresholds(sweep, costs)
     return report
+
+
+def with_decision(
+    report: dict[str, Any], costs: Costs | None, threshold: float | None, positive_class: int
+) -> dict[str, Any]:
+    """A stored report of two classes under other costs, and decided by another threshold.
+
+    It has no predictions, so `threshold` in the result is the nearest one that it has counts for.
+    """
+    tables = {name: report[name] or [] for name in ("thresholds", "frontier")}
+    cuts = [*tables["thresholds"], *tables["frontier"], report["best_threshold"]]
+    if costs is not None:
+
+        def priced(cut: dict[str, Any]) -> dict[str, Any]:
+            return cut | {"cost": costs.of(cut["false_positives"], cut["false_negatives"])}
+
+        best = min(map(priced, cuts), key=lambda cut: cut["cost"]) | {"criterion": "cost"}
+        report = report | {name: list(map(priced, table)) for name, table in tables.items()}
+        report["best_threshold"] = best
+    if threshold is None:
+        return report | {"threshold": None}
+    cut = min(cuts, key=lambda cut: abs(cut["threshold"] - threshold))
+    counts = ["true_negatives", "false_positives", "false_negatives", "true_positives"]
+    confusion = np.reshape([cut[name] for name in counts[:: 1 if positive_class else -1]], (2, 2))
+    return report | {
+        "threshold": cut["threshold"],
+        "metrics": report["metrics"] | {"accuracy": cut["accuracy"]},
+        "confusion": confusion.tolist(),
+        "per_class": _per_class(confusion, report["classes"]),
+    }
 
 
 def _ratio(part: Floats, whole: Floats | float) -> Floats:
@@ -207,5 +240,5 @@ def _outcomes(sweep: ThresholdSweep, thresholds: Floats, costs: Costs | None) ->
         **_rates(hits, hits + alarms, positives),
     }
     if costs is not None:
-        outcomes["cost"] = costs.false_positive * alarms + costs.false_negative * misses
+        outcomes["cost"] = costs.of(alarms, misses)
     return outcomes

@@ -100,15 +100,13 @@ def test_the_best_threshold_gives_its_counts_when_it_is_used(api, forest):
     assert used["metrics"]["accuracy"] == pytest.approx(best["accuracy"])
 
 
-def test_evaluation_takes_weights_and_warns_of_the_training_table(api, forest):
+def test_evaluation_takes_weights(api, forest):
     route = f"/models/{forest}/evaluate"
     weighted = [row | {"w": 2 * (index < 100)} for index, row in enumerate(FRESH)]
     some = ok(api.post(route, json={"rows": FRESH[:100]}))["metrics"]
     assert ok(api.post(route, json={"rows": weighted, "weight": "w"}))["metrics"] == pytest.approx(
         some
     )
-    dataset = ok(api.get(f"/models/{forest}"))["dataset"]
-    assert "trained on this table" in ok(api.post(route, json={"dataset": dataset}))["warnings"][0]
 
 
 @pytest.mark.parametrize(

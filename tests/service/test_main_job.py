@@ -68,7 +68,7 @@ def test_a_file_and_a_target_are_enough(api):
     response = api.post("/train", data={"target": "churn"}, files={"file": as_csv(rows)})
     model = ok(response, 201)
     assert ok(api.get(response.headers["location"])) == model
-    assert (model["status"], model["algorithm"]) == ("ready", "random_forest")
+    assert (model["status"], model["algorithm"]) == ("ready", "gradient_boosting")
     assert (model["classes"], model["n_rows"]) == (["no", "yes"], 300)
     assert [feature["name"] for feature in model["features"]] == ["months", "charge", "plan"]
     assert any("id" in warning for warning in model["warnings"])

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -11,9 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from app.errors import InputError
+from app.resources.scheduler import reserve
+from app.serving.inputs import predict_in_batches
 from app.serving.training_rows import row_weights
 from app.web.plots.canvas import MUTED, WIDE, Drawing, class_colour, legend, text
-from app.web.plots.plane import Axis, typical_row
+from app.web.plots.plane import CELLS, Axis, typical_row
 from app.web.plots.request import PlotRequest
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
@@ -45,10 +46,11 @@ def plot_boundary(plot: PlotRequest) -> Drawing:
     columns = _columns(plot)
     rows = plot.services.training_rows(loaded).fitted(loaded)
     data, shown = rows.data, sample_rows(rows.data.n_rows, _POINTS)
+    reserve("plane", 8 * CELLS**2 * (model.n_features + 4 * model.n_outputs))
     across, up, grid, points = _plane(plot, data, columns, shown)
     shape = (len(up.values), len(across.values), -1)
     member = model.predict_member(grid, n - 1)
-    whole = loaded.pipeline.predict(grid, n, joblib.cpu_count())
+    whole = predict_in_batches(loaded, grid, n)
     weights = row_weights(loaded, rows, n - 1, rows.positions[shown])
     weights = data.weight[shown] if weights is None else weights
     rule = _short_rule(describe_round(model, n - 1, loaded.names))

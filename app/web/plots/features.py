@@ -55,7 +55,7 @@ def plot_dependence(plot: PlotRequest) -> Drawing:
     found = dependence(loaded, plot.services, plot.options.feature or plot.ranked_features[0])
     curves = np.reshape(found.predictions, (len(found.values), loaded.model.n_outputs)).T
     if classes is None or len(classes) == 2:
-        outputs = [len(curves) - 1 if chosen is None else chosen]
+        outputs = [(loaded.schema.positive_index or 0) if chosen is None else chosen]
     else:
         most_moved = np.argsort(-np.ptp(curves, axis=1), kind="stable")[:_MOST_CURVES]
         outputs = sorted(most_moved.tolist()) if chosen is None else [chosen]

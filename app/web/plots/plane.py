@@ -1,5 +1,6 @@
 """Two columns of a model's training rows as a plane to draw on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Axis(NamedTuple):
     is_whole: bool = False
 
     @classmethod
-    def of(cls, name: str, cells: Floats, levels: list[str] | None) -> Self:
+    def of(cls, name: str, cells: Floats, levels: Sequence[str] | None) -> Self:
         present = cells[~np.isnan(cells)]
         present = present if len(present) else np.zeros(1)
         if levels:

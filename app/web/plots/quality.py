@@ -93,7 +93,10 @@ def plot_calibration(plot: PlotRequest) -> Drawing:
     if classes is None:
         across, up = f"Predicted {text(plot.loaded.schema.target)}", "Mean actual value"
     elif len(classes) == 2:
-        across, up = f"Predicted probability of {text(classes[1])}", "How often it was so"
+        across, up = (
+            f"Predicted probability of {text(report.positive_class)}",
+            "How often it was so",
+        )
     else:
         across, up = "Probability of the predicted class", "How often it was right"
     low, high = (

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.analysis import Diagnostics, get_diagnostics
+from app.api.analysis import Diagnostics, diagnostics
 from app.api.reports import TrainingReport
 from app.errors import ConflictError, InputError, NotFoundError
 from app.services import Services
@@ -44,7 +44,7 @@ class PlotRequest:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return get_diagnostics(self.loaded)
+        return diagnostics(self.loaded)
 
     @property
     def evaluation(self) -> TrainingReport:

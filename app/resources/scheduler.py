@@ -1,0 +1,135 @@
+"""Runs a request's work off the event loop: in a lane, under the memory budget, while wanted.
+
+Work that looks small starts in a lane of its own. If it then takes much time or memory, it must
+move to a heavy lane, so that no request can hold a small prediction's place for long.
+"""
+
+import asyncio
+import math
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
+
+from app.errors import AbandonedError
+from app.resources.budget import MEGABYTE, MemoryBudget, Reservation
+from app.resources.lanes import Lane
+from app.resources.request import RequestContext, current_request
+
+Result = TypeVar("Result")
+
+SMALL_SECONDS = 0.25  # of processor time
+SMALL_BYTES = 48 * MEGABYTE
+
+_current_task: ContextVar["_Task | None"] = ContextVar("current_task", default=None)
+
+
+def checkpoint() -> None:
+    """Call between steps of long work. It raises once the caller has left."""
+    if task := _current_task.get():
+        task.checkpoint()
+
+
+def reserve(part: str, n_bytes: int) -> None:
+    """Call before allocating. It sets the size of the named part, and may wait or raise."""
+    if task := _current_task.get():
+        task.reserve(part, n_bytes)
+
+
+class Scheduler:
+    def __init__(
+        self, budget: MemoryBudget, n_cores: int, max_uploads: int, wait_seconds: float
+    ) -> None:
+        self._budget = budget
+        self._threads = CapacityLimiter(math.inf)  # the lanes bound them
+        self.small = Lane("small requests", 4, 256, wait_seconds)
+        self.tables = Lane("large tables", max(4, n_cores), 32, wait_seconds)
+        self.analysis = Lane("analyses", 4, 32, wait_seconds)
+        self.uploads = Lane("uploads", max_uploads, 4 * max_uploads, wait_seconds)
+        self.small_uploads = Lane("small requests", 128, 256, wait_seconds)
+
+    async def in_thread(self, write: Callable[[bytes], object], data: bytes) -> None:
+        """A short step of a request that already has a place in a lane."""
+        await to_thread.run_sync(write, data, limiter=self._threads)
+
+    async def run(
+        self, work: Callable[[], Result], lane: Lane, is_small: bool, is_detached: bool = False
+    ) -> Result:
+        """`lane` is for the work if it is heavy. Detached work goes on when its caller leaves."""
+        task = _Task(current_request.get(), self.small if is_small else lane, lane)
+        watcher = None if is_detached else asyncio.create_task(task.request.watch_caller())
+        try:
+            await task.lane.enter()
+            try:
+                return await to_thread.run_sync(task.run, work, self._budget, limiter=self._threads)
+            finally:
+                task.leave_lane()
+        except asyncio.CancelledError:  # the server is stopping
+            task.request.is_abandoned = True
+            raise
+        finally:
+            if watcher:
+                watcher.cancel()
+
+
+class _Task:
+    """One call in a thread."""
+
+    _reservation: Reservation
+
+    def __init__(self, request: RequestContext, lane: Lane, heavy_lane: Lane) -> None:
+        self.request = request
+        self.lane = lane
+        self._heavy_lane = heavy_lane
+        self._has_place = True
+        self._loop = asyncio.get_running_loop()
+
+    def run(self, work: Callable[[], Result], budget: MemoryBudget) -> Result:
+        _current_task.set(self)
+        self._thread, self._started = threading.get_ident(), time.thread_time()
+        with budget.reservation() as self._reservation:
+            try:
+                self.checkpoint()
+                return work()
+            except Exception as error:
+                _free_frames(error)
+                raise
+
+    def checkpoint(self) -> None:
+        if self.request.is_abandoned:
+            raise AbandonedError
+        if self._is_small and threading.get_ident() == self._thread:
+            is_slow = time.thread_time() - self._started > SMALL_SECONDS
+            if is_slow or self._reservation.needed > SMALL_BYTES:
+                asyncio.run_coroutine_threadsafe(self._move_to_heavy_lane(), self._loop).result()
+
+    def reserve(self, part: str, n_bytes: int) -> None:
+        self._reservation.parts[part] = n_bytes
+        self.checkpoint()
+        self._reservation.secure(self._is_small, self.checkpoint)
+
+    def leave_lane(self) -> None:
+        if self._has_place:
+            self._has_place = False
+            self.lane.leave()
+
+    @property
+    def _is_small(self) -> bool:
+        return self.lane is not self._heavy_lane
+
+    async def _move_to_heavy_lane(self) -> None:
+        self.leave_lane()
+        self.lane = self._heavy_lane
+        await self.lane.enter()
+        self._has_place = True
+
+
+def _free_frames(error: BaseException | None) -> None:
+    """A traceback would keep the failed work's tables alive after its reservation has ended."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
