@@ -299,3 +299,64 @@ def test_copied_rows_draw_a_warning_unless_they_are_grouped_or_repeat_by_chance(
     assert not prepared(copies, "y", group="z", column_types={"z": "number"}).warnings
     x, z = RNG.integers([[30], [2]], size=(2, N)).tolist()
     assert not prepared(table_of(x=x, z=z, y=CHURN), "y").warnings
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"),
+    [
+        (["fraud", "ok", "ok"], "fraud"),
+        (["stay", "left", "left"], "stay"),
+        ([1, 1, 0], 1),
+        ([True, True, False], True),
+        (["Yes", "Yes", "No"], "Yes"),
+        (["a", "b", "c"], None),
+    ],
+)
+def test_the_positive_class_is_the_yes_of_a_pair_or_else_the_rarer(labels, positive):
+    assert prepared(table_of(x=NOISE, churn=cycle(*labels))).schema.positive_class == positive
+
+
+def test_the_positive_class_can_be_named_and_is_the_second_in_a_schema_without_it():
+    table = table_of(x=NOISE, churn=cycle(0, 1))
+    schema = prepared(table, positive_class="0").schema
+    assert (schema.positive_class, schema.positive_index) == (0, 0)
+    assert type(schema)(**schema.model_dump(exclude={"positive_class"})).positive_index == 1
+    with pytest.raises(TableError, match="`positive_class` '7' is not a class"):
+        prepared(table, positive_class=7)
+
+
+@pytest.mark.parametrize("mean", [0.2, 0.6, 1, 2, 4])
+def test_counts_need_a_task(mean):
+    counts = np.random.default_rng(0).poisson(mean, 2000).tolist()
+    table = table_of(x=NOISE * 10, churn=counts)
+    with pytest.raises(TableError, match="set `task`"):
+        prepared(table)
+    assert prepared(table, task="regression").schema.classes is None
+    assert prepared(table, task="classification").schema.classes == sorted(set(counts))
+
+
+@pytest.mark.parametrize("sizes", [(70, 66, 64), (190, 10), (90, 10, 100), (59, 93, 48)])
+def test_numbered_classes_need_no_task(sizes):
+    labels = np.repeat(range(len(sizes)), sizes).tolist()
+    assert prepared(table_of(x=NOISE, churn=labels)).schema.task == "classification"
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        [f"secret {index} is in the note" for index in range(N)],
+        [f"secret {index // 3} is in the note" for index in range(N)],
+        [f"secret {index} is in the note" if index % 3 == 0 else "ok" for index in range(N)],
+        [f"secret {index} is in the note" if index < 3 else "ab"[index % 2] for index in range(N)],
+        [f"secret{index // 2}请尽快给我回电话谈一谈账单的问题" for index in range(N)],
+    ],
+)
+def test_free_text_is_not_stored(notes):
+    result = with_column(notes)
+    assert "secret" not in result.schema.model_dump_json() + str(result.warnings)
+    assert "free text" in result.warnings[0]
+
+
+def test_long_answers_that_many_rows_share_are_levels():
+    answers = ["I agree with this very much", "I do not agree with this"]
+    assert with_column(cycle(*answers)).schema.features[0].levels == answers
