@@ -24,7 +24,8 @@ from ensembles.columns.positive_class import choose_positive_class
 from ensembles.columns.types import Label
 from ensembles.data import Data
 from ensembles.errors import EnsembleError, ParameterError, TrainingError
-from ensembles.estimators.inputs import Inputs, is_frame, take_rows
+from ensembles.estimators.containers import is_frame, take_rows
+from ensembles.estimators.inputs import Inputs
 from ensembles.estimators.integer_codes import encode_classes
 from ensembles.estimators.parameters import plain, to_method
 from ensembles.estimators.sparse import SparseMatrix, dense_blocks

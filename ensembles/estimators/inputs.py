@@ -8,7 +8,6 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,9 +15,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from scipy.sparse import issparse
-from sklearn.utils import check_array
 
 from ensembles.arrays import Array, Floats
+from ensembles.columns.cells.scales import Magnitudes, magnitudes_by_column
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.encoding import TableEncoder
 from ensembles.columns.errors import TableError, quote
@@ -31,12 +30,18 @@ from ensembles.columns.rows import columns_of
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
 from ensembles.errors import ParameterError
+from ensembles.estimators.containers import (
+    as_numbers,
+    as_table,
+    checked,
+    has_infinity,
+    is_categorical,
+    is_frame,
+    is_records,
+    split_columns,
+)
 from ensembles.estimators.integer_codes import NumericLevels, distinct_numbers
-from ensembles.threads import ThreadPool
 from ensembles.transforms.preprocessor import Preprocessor
-
-_NUMBER_KINDS = "fiub"
-_CHECKED_VALUES = 1_000_000  # at a time, on one thread
 
 
 @dataclass(eq=False)
@@ -47,6 +52,7 @@ class Inputs:
     names: list[Any] | None = None
     # By position. A column that is not here holds plain numbers.
     known: dict[int, Feature] = field(default_factory=dict)
+    magnitudes: list[Magnitudes | None] | None = None  # Of those plain numbers, in a frame.
     # Whether a frame's columns are found by name, in any order and among others, as in the service.
     by_name: bool = False
     # The schema's fields for the target, and the preprocessor once it has been needed.
@@ -68,20 +74,22 @@ class Inputs:
     def learn(cls, X: Any, categorical_features: Any) -> tuple[Self, Any]:
         """The inputs, and the values [row, feature] of `X`, which are sparse if `X` is."""
         if issparse(X) and categorical_features is None:
-            return cls(X.shape[1]), _checked(X)
+            return cls(X.shape[1]), checked(X)
         if is_records(X):
             found = columns_of(X, None)[0]
             inputs = cls(len(found), list(found), backend=nw.Implementation.POLARS)
             columns = [gather() for gather in found.values()]
             return inputs, inputs._learn_table(columns, categorical_features)
-        X = _as_table(X.toarray() if issparse(X) else X)
+        X = as_table(X)
         inputs = cls(X.shape[1])
         if is_frame(X):
             inputs.names, inputs.backend = list(X.columns), nw.from_native(X).implementation
-        numbers = _numbers(X)
+        numbers = as_numbers(X)
         # Large integers in a frame may be codes or dates.
         if numbers is None or (is_frame(X) and np.fmax.reduce(numbers, None) > LARGE_INTEGER):
-            return inputs, inputs._learn_table(_columns(X), categorical_features)
+            return inputs, inputs._learn_table(split_columns(X), categorical_features)
+        if is_frame(X):
+            inputs.magnitudes = magnitudes_by_column(numbers)
         for index in _listed(categorical_features, inputs.n_columns, inputs.names):
             values = Distinct(pl.Series(distinct_numbers(numbers[:, index])))
             inputs.known[index] = read_category(inputs._names[index], values, True).feature
@@ -90,8 +98,10 @@ class Inputs:
 
     @cached_property
     def features(self) -> list[Feature]:
+        magnitudes = self.magnitudes or [None] * self.n_columns
         return [
-            self.known.get(index) or Feature(name=name, type="number", takes_booleans=True)
+            self.known.get(index)
+            or Feature(name=name, type="number", magnitudes=magnitudes[index], takes_booleans=True)
             for index, name in enumerate(self._names)
         ]
 
@@ -155,12 +165,12 @@ class Inputs:
                 return self.preprocessor.schema.encode_rows(X)[0]
             is_plain = not self._categories and self.exposure_column is None
             if issparse(X) and self._takes_numbers and is_plain:
-                return _checked(X)
-        X = _as_table(X.toarray() if issparse(X) else X)
+                return checked(X)
+        X = as_table(X)
         is_in_order = not (self.by_name and is_frame(X)) or list(X.columns) == self.names
-        if is_in_order and self._takes_numbers and (numbers := _numbers(X)) is not None:
+        if is_in_order and self._takes_numbers and (numbers := as_numbers(X)) is not None:
             return self._encode_numbers(numbers, n_threads)
-        table = table_of(self._names if is_in_order else X.columns, _columns(X))
+        table = table_of(self._names if is_in_order else X.columns, split_columns(X))
         return TableEncoder(self.features, table, allow_missing=False).encode(table)
 
     def decode(self, X: Floats) -> Any:
@@ -201,7 +211,7 @@ class Inputs:
         declared = _listed(categorical_features, self.n_columns, self.names)
         values = np.empty((table.n_rows, self.n_columns), order="F")
         for index, (name, cells) in enumerate(table.cells.items()):
-            column = _read_column(table, name, index in declared or _is_categorical(columns[index]))
+            column = _read_column(table, name, index in declared or is_categorical(columns[index]))
             self.known[index] = column.feature
             self.warnings += column.warnings
             values[:, index] = column.values
@@ -222,68 +232,7 @@ class Inputs:
                 matrix = X.copy(order="K") if matrix is X else matrix
                 matrix[:, index] = codes
         # scikit-learn's checks take longer than a small prediction, so they only word the error.
-        return _checked(matrix) if _has_infinity(matrix, n_threads) else matrix
-
-
-def is_frame(X: Any) -> bool:
-    return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
-
-
-def is_records(X: Any) -> bool:
-    return isinstance(X, list | tuple) and len(X) > 0 and type(X[0]) is dict
-
-
-def take_rows(X: Any, rows: Array) -> Any:
-    if is_frame(X):
-        return nw.from_native(X, eager_only=True)[rows.tolist()].to_native()
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows]
-    return (X.tocsr() if issparse(X) else np.asarray(X))[rows]
-
-
-def _checked(X: Any) -> Any:
-    return check_array(X, "csr", dtype=np.float64, ensure_all_finite="allow-nan")
-
-
-def _as_table(X: Any) -> Any:
-    """A pandas or polars frame, or a two-dimensional array of numbers or of cells to read."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMBER_KINDS + "mM":
-        return X
-    if is_frame(X) and min(X.shape):
-        return X if hasattr(X, "iloc") else pl.DataFrame(X)
-    if isinstance(X, list | tuple) or getattr(X, "dtype", np.dtype(float)).kind in "OU":
-        cells = np.asarray(X, object)
-        kinds = set(map(type, cells.flat)) if cells.ndim == 2 else ()
-        if any(issubclass(kind, str | date | time | timedelta) for kind in kinds):
-            return cells
-        if any(kind.__name__ == "NAType" for kind in kinds):
-            return cells
-    return _checked(X)
-
-
-def _numbers(X: Any) -> Floats | None:
-    """The table as float64, if all its columns are of number types."""
-    if isinstance(X, np.ndarray):
-        return X.astype(np.float64, copy=False) if X.dtype.kind in _NUMBER_KINDS else None
-    if isinstance(X, pl.DataFrame):
-        is_plain = all(
-            kind.is_integer() or kind.is_float() or kind == pl.Boolean for kind in X.dtypes
-        )
-        return X.cast(pl.Float64).to_numpy() if is_plain else None
-    is_plain = all(isinstance(one, np.dtype) and one.kind in _NUMBER_KINDS for one in set(X.dtypes))
-    return X.to_numpy(np.float64) if is_plain else None
-
-
-def _columns(X: Any) -> list[Any]:
-    if isinstance(X, np.ndarray):
-        return list(X.T)
-    return X.get_columns() if isinstance(X, pl.DataFrame) else [cells for _, cells in X.items()]
-
-
-def _is_categorical(column: Any) -> bool:
-    if isinstance(column, pl.Series):
-        return column.dtype in (pl.Categorical, pl.Enum)
-    return str(getattr(column, "dtype", "")) == "category"
+        return checked(matrix) if has_infinity(matrix, n_threads) else matrix
 
 
 def _read_column(table: Table, name: str, is_category: bool) -> Column:
@@ -308,15 +257,6 @@ def _typed(level: str) -> Any:
     with suppress(ValueError):
         return json.loads(level)
     return level
-
-
-def _has_infinity(matrix: Floats, n_threads: int) -> bool:
-    if matrix.size <= _CHECKED_VALUES:
-        return bool(np.isinf(matrix).any())
-    lines = matrix.T if matrix.flags.f_contiguous else matrix
-    parts = np.array_split(lines, min(len(lines), -(-matrix.size // _CHECKED_VALUES)))
-    with ThreadPool(n_threads) as pool:
-        return any(list(pool.map(lambda part: bool(np.isinf(part).any()), parts)))
 
 
 def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]:

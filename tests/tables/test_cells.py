@@ -173,6 +173,11 @@ def test_a_percent_for_plain_numbers_takes_the_scale_that_fits():
     assert value(trained([5.5, 50, 95]), "90%") == 90
 
 
+def test_an_outlier_takes_the_scale_of_the_rest_of_its_column():
+    sent = table_of(x=["0.5%", *["40%"] * 20])
+    assert trained([0.05, 0.5, 0.95]).encode_table(sent)[0][:2, 0].tolist() == [0.005, 0.4]
+
+
 def test_a_number_that_fits_two_scales_needs_its_unit_or_other_rows():
     schema = trained(["0.1%", "50%", "95%"])
     with pytest.raises(TableError, match=r"no clear scale.*'%'"):

@@ -345,6 +345,7 @@ def test_numbered_classes_need_no_task(sizes):
     "notes",
     [
         [f"secret {index} is in the note" for index in range(N)],
+        [f"secret number {index // 2}" for index in range(N)],
         [f"secret {index // 3} is in the note" for index in range(N)],
         [f"secret {index} is in the note" if index % 3 == 0 else "ok" for index in range(N)],
         [f"secret {index} is in the note" if index < 3 else "ab"[index % 2] for index in range(N)],

@@ -11,6 +11,7 @@ from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE, UNSEEN
 from ensembles.columns.cells.durations import CLOCK
 from ensembles.columns.cells.numbers import EXACT_BELOW, EXPONENT_CODE, parse_number
+from ensembles.columns.cells.scales import multiply
 from ensembles.columns.cells.text import MAX_CELL_LENGTH, TRUTH_VALUES, clean, fold_level, level_of
 from ensembles.columns.distinct import Distinct
 
@@ -61,6 +62,8 @@ class LevelReader:
         """Ignores case, a closing full stop, and how a number or a truth value is spelled."""
         folded = fold_level(level)
         number = parse_number(folded) or parse_number(level)
+        if number and number.unit == "%":
+            return multiply(number.value, 0.01)
         is_number = number and number.unit in ("", CLOCK) and abs(number.value) < EXACT_BELOW
         if number and is_number and not (self._exact_codes and re.match(EXPONENT_CODE, folded)):
             return number.value

@@ -61,7 +61,13 @@ class NumberReader:
             return Distinct(cells).read(self.read)
         if self.unit == CLOCK and cells.head(100).str.starts_with("P").any():
             return Distinct.read_rest(cells, iso_durations(cells), self.read)
-        return Distinct.read_rest(cells, self.rescale(self._read_plain(cells)), self.read)
+        values = self.rescale(self._read_plain(cells))
+        if not self.unit and self.magnitudes and np.isnan(values).any():
+            for unit, pattern in [("%", "%"), (CLOCK, ":|^P")]:
+                if len(rows := cells.str.contains(pattern).arg_true().to_numpy()):
+                    in_unit = NumberReader(self.thousands, unit).read_column(cells[rows])
+                    values[rows] = rescale(in_unit, SCALE_FACTORS[unit, ""], self.magnitudes)
+        return Distinct.read_rest(cells, values, self.read)
 
     def rescale(self, values: Floats) -> Floats:
         """Numbers that came without a unit, in the column's."""

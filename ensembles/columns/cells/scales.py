@@ -25,17 +25,23 @@ SCALE_FACTORS: dict[tuple[str, str], tuple[float, ...]] = {
     ("", "days"): (1, 1 / 86_400_000),
     (CLOCK, ""): (1, 1e3, 1 / 60, 1 / 3600),
 }
-_SAMPLE_ROWS = 50_000
+_SAMPLE_VALUES = 50_000
+_NEARLY_ALL = 0.9
 _FARTHEST = np.log(10)
 _ROUNDING = 1e-9
 
 
 def magnitudes_of(values: Floats) -> Magnitudes | None:
-    """From a sample of a long column, since only the order of magnitude matters."""
-    sizes = np.abs(values[:: len(values) // _SAMPLE_ROWS + 1])
-    largest = float(np.fmax.reduce(sizes, initial=0))
+    return magnitudes_by_column(values[:, None])[0]
+
+
+def magnitudes_by_column(values: Floats) -> list[Magnitudes | None]:
+    """From a sample of a large table, since only the order of magnitude matters."""
+    sizes = np.abs(values[:: len(values) // max(_SAMPLE_VALUES // values.shape[1], 500) + 1])
+    largest = np.fmax.reduce(sizes, initial=0).tolist()
     sizes[sizes == 0] = np.inf
-    return (float(np.fmin.reduce(sizes)), largest) if 0 < largest < np.inf else None
+    smallest = np.fmin.reduce(sizes, initial=np.inf).tolist()
+    return [pair if 0 < pair[1] < np.inf else None for pair in zip(smallest, largest, strict=True)]
 
 
 def multiply(value: float, factor: float) -> float:
@@ -46,7 +52,7 @@ def multiply(value: float, factor: float) -> float:
 def rescale(values: Floats, factors: Sequence[float], magnitudes: Magnitudes) -> Floats:
     """Each value times the factor that clearly fits best.
 
-    Where none does, a value takes the factor that all the clear ones took, or is unreadable.
+    If nearly all the clear values take one factor, all do. Otherwise an unclear one is unreadable.
     """
     result = values.copy()
     rows = np.flatnonzero(np.isfinite(values) & (values != 0))
@@ -55,8 +61,9 @@ def rescale(values: Floats, factors: Sequence[float], magnitudes: Magnitudes) ->
     distances = np.maximum(np.maximum(smallest - sizes, sizes - largest) - _ROUNDING, 0)
     best, second = np.sort(distances, axis=1).T[:2]
     chosen, is_clear = distances.argmin(axis=1), (2 * best < second) & (best < _FARTHEST)
-    if len(agreed := np.unique(chosen[is_clear])) == 1:
-        chosen[:] = agreed[0]
+    votes = np.bincount(chosen[is_clear], minlength=1)
+    if votes.max() > _NEARLY_ALL * votes.sum():
+        chosen[:] = votes.argmax()
     else:
         result[rows[~is_clear]] = UNREADABLE
         rows, chosen = rows[is_clear], chosen[is_clear]
