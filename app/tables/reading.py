@@ -44,6 +44,7 @@ _START_BYTES = 2**20
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|$))')
 _JSON_LINES = re.compile(r"\s*(\{[^\r\n]*\}|\[[^\r\n]*\])[ \t]*[\r\n]\s*[{\[]")
 _REPEATED_HEADER = "Rows that repeat the column names were skipped."
+_UNSUPPORTED = re.compile(r"(?i)implemented|encrypt|cannot detect|mime")
 _DAMAGE = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
@@ -105,6 +106,8 @@ def read_batches(
             if not whole:
                 limits.reserve("table", memory_of(frame))
             frame = _without_repeated_headers(frame, reading)
+            if not whole and options.totals == "drop":  # By default every row gets its answer.
+                frame = without_totals(Table(frame, reading), options).frame
             yield Table(frame, reading, np.arange(n_rows, n_rows + frame.height))
             n_rows += frame.height
 
@@ -143,7 +146,7 @@ def _clear_errors() -> Iterator[None]:
         ) from None
     except (NotImplementedError, *_DAMAGE) as error:
         cause = str(error).partition("\n")[0][:200]
-        if isinstance(error, NotImplementedError) or re.search("(?i)implemented|encrypt", cause):
+        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause):
             raise unsupported(cause) from None
         raise TableError(f"The file is damaged or cut short ({cause}); export it again.") from None
 

@@ -22,6 +22,7 @@ _PARTIAL_LABEL = rf"(?i)^\s*{_WORD}\b|\b{_WORD}:?\s*$"  # As in "North Total".
 _CERTAIN_LABEL = r"(?i)^\s*(grand |sub[ -]?)totals?:?\s*$"
 _LABEL_COLUMNS = 3
 _SUMMED_COLUMNS = 10
+_MOST_UNLABELLED = 1_000
 _FEWEST_ROWS = 4
 
 
@@ -67,7 +68,7 @@ def _subtotal_rows(table: Table, options: ReadOptions) -> Ints:
     labels = texts[:_LABEL_COLUMNS]
     partial = _matching_rows(labels, _PARTIAL_LABEL)
     if not len(partial):
-        return partial
+        return _unlabelled_subtotals(table, labels[0]) if labels else partial
     exact = _matching_rows(labels, _EXACT_LABEL)
     for rows in (partial, exact):
         if 0 < 2 * len(rows) <= table.n_rows and _are_sums(table, rows):
@@ -89,6 +90,12 @@ def _subtotal_rows(table: Table, options: ReadOptions) -> Ints:
             "as no sum matches; `totals` changes that."
         )
     return partial[:0]
+
+
+def _unlabelled_subtotals(table: Table, labels: pl.Series) -> Ints:
+    rows = labels.is_null().arg_true().to_numpy().astype(np.int64)
+    is_plausible = 0 < len(rows) <= _MOST_UNLABELLED and np.diff(rows, prepend=-1).min() > 2
+    return rows if is_plausible and _are_sums(table, rows) else rows[:0]
 
 
 def _is_blank_only_in(cells: pl.Series, rows: Ints) -> bool:

@@ -15,6 +15,8 @@ class ReadOptions(TypedDict, total=False):
     header_row: int
     skip_rows: int
     skip_footer: int
+    totals: Literal["drop", "keep"]
+    orient: Literal["columns", "index"]
     decimal: Literal[".", ","]
     date_order: Literal["day_first", "month_first"]
     sheet: str

@@ -93,6 +93,8 @@ SAME = {
     + with_subtotal(0, 25, "North Total")
     + with_subtotal(25, 60, "South Total")
     + f",{SUMS[1]},Grand Total,,\n",
+    "unlabelled subtotals": HEADER + with_subtotal(0, 25, "") + "".join(LINES[25:]),
+    "markdown fence": f"```csv\n{CLEAN}```\n",
     "totals at the top": HEADER + f",{SUMS[1]},Total,,\n" + BODY,
     "bare totals": CLEAN + f"{SUMS[0]},{SUMS[1]},,,\n",
     "sheet with a title, after notes": to_xlsx(
@@ -195,6 +197,7 @@ def test_cells_are_found_as_written(content, cells):
         ),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4, "not a table in a supported format"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "holds 'a.csv', 'b.csv'"),
+        (zipped({"mimetype": "x" * 60, "content.xml": "<text/>"}), "supported format"),
         (zipped({"a.zip": zipped({"a.csv": CLEAN})}), "supported format"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
@@ -316,6 +319,7 @@ def test_a_subtotal_is_dropped_and_a_level_of_that_name_is_kept():
     table = read(f"region,sales\n{rows}Total,15\n{rows}")
     assert (table.n_rows, "from row 11" in table.reading.warnings[0]) == (20, True)
     assert read(f"region,sales\n{rows}Total,15\n{rows}", totals="keep").n_rows == 21
+    assert batches(f"region,sales\n{rows}Total,15\n{rows}", totals="drop")[0].n_rows == 20
     assert read(f"loss,sales\n{rows}Total,4\n{rows}").n_rows == 21
     assert read(f"customer,sales\n{rows}Total Gas,4\n{rows}").n_rows == 21
     assert not read(f"rating,sales\n{rows}Average,1\n{rows}").reading.warnings

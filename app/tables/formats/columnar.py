@@ -21,7 +21,8 @@ _PROBE_BYTES = 16 * 2**20
 
 def read_parquet(source: Source, reading: Reading) -> Batches:
     content, limits = _content(source), source.limits
-    limits.reserve("file", 30 * min(int.from_bytes(content[-8:-4], "little"), len(content)))
+    footer_bytes = min(int.from_bytes(content[-8:-4], "little"), len(content))
+    limits.reserve("file", 30 * footer_bytes)
     file = pq.ParquetFile(content)
     schema, metadata = file.schema_arrow, file.metadata
     limits.enforce("max_rows", metadata.num_rows, "rows")
@@ -29,9 +30,9 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
     if source.whole:
         limits.reserve("table", 8 * metadata.num_rows * len(schema))
     fields = {field.name: field for field in schema if is_supported(field.type)}
-    prefixed = _check_row_groups(file, fields, limits)
+    encoded = _check_row_groups(file, fields, limits)
     # As dictionaries, repeated strings are counted before they are copied.
-    strings = [name for name in fields if is_text(fields[name].type) and name not in prefixed]
+    strings = [name for name in fields if is_text(fields[name].type) and name in encoded]
     file = pq.ParquetFile(
         content, metadata=metadata, read_dictionary=strings, coerce_int96_timestamp_unit="us"
     )
@@ -42,8 +43,9 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
 
 
 def _check_row_groups(file: pq.ParquetFile, fields: dict[str, Any], limits: Limits) -> set[str]:
-    """Declare the largest row group's memory. Returns the columns with delta-encoded strings."""
-    sizes, prefixed = [0], {}
+    """Declare the largest row group's memory. Returns the dictionary-encoded columns."""
+    sizes, encoded = [0], set()
+    prefixed: dict[str, int] = {}
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         limits.checkpoint()
         sizes.append(0)
@@ -51,6 +53,8 @@ def _check_row_groups(file: pq.ParquetFile, fields: dict[str, Any], limits: Limi
             name, n_bytes = chunk.path_in_schema, chunk.total_uncompressed_size
             if name in fields:
                 sizes[-1] += n_bytes
+                if {"PLAIN_DICTIONARY", "RLE_DICTIONARY"} & set(chunk.encodings):
+                    encoded.add(name)
                 if {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"} & set(chunk.encodings):
                     prefixed[name] = max(n_bytes, prefixed.get(name, 1))
     limits.enforce_size(sum(sizes))
@@ -62,7 +66,7 @@ def _check_row_groups(file: pq.ParquetFile, fields: dict[str, Any], limits: Limi
             n_bytes += batch.nbytes
             limits.enforce_size(n_bytes)
             limits.reserve("file", 3 * max(sizes) + n_bytes)
-    return set(prefixed)
+    return encoded - prefixed.keys()  # pyarrow cannot read delta encodings as a dictionary.
 
 
 def read_arrow(source: Source, reading: Reading) -> Batches:

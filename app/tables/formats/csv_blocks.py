@@ -23,6 +23,7 @@ _WHOLE = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,17})\n)+")
 _DECIMAL = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?\n)+")
 _CODE_LIKE = re.compile(r"(?m)^[0-9]+[eE][0-9]+$")
 _MISSING = MARKERS | {"NA"}
+_PIECE_ROWS = 5_000  # polars holds the GIL while it converts rows.
 _SPARE = "\0"  # A column for trailing separators, under a name that no cleaned one has.
 
 
@@ -119,7 +120,9 @@ class BlockParser:
         except UnclosedQuote:
             raise unclosed_quote(self._n_rows + len(rows) + 1) from None
         schema = dict.fromkeys(self._names, pl.String)
-        return pl.DataFrame(rows, schema, orient="row").select(pl.all().replace("", None))
+        pieces = [rows[at : at + _PIECE_ROWS] for at in range(0, len(rows) + 1, _PIECE_ROWS)]
+        frame = pl.concat(pl.DataFrame(piece, schema, orient="row") for piece in pieces)
+        return frame.select(pl.all().replace("", None)).rechunk()
 
     def _narrow(self, text: pl.DataFrame) -> None:
         """Turn the expected columns into numbers, and expect no more of those that are not."""

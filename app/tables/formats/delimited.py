@@ -35,6 +35,8 @@ _SNIFFED_CHARACTERS = 6_000
 def read_delimited(source: Source, reading: Reading) -> Batches:
     blocks = line_blocks(source, reading.encoding or "utf-8", quoted=True)
     first = next(blocks)
+    if first.startswith(b"```"):  # A Markdown code block, whose last line would become a row.
+        first = re.sub(rb"(?m)^```.*\n?", b"", first)
     separator = source.options.separator or _sniff(first, source)
     first = without_backslash_escapes(first, separator)
     head, ends = _read_head(first, separator, source)

@@ -69,15 +69,15 @@ def has_stray_quotes(block: bytes, separator: str, width: int) -> bool:
         return True
     ends = np.flatnonzero(data == ord("\n"))
     for line in np.flatnonzero(np.searchsorted(quotes, ends) % 2).tolist():  # Ends inside quotes.
-        pair = block[ends[line - 1] : ends[line + 1] - 1].decode().split("\n")
+        pair = block[ends[line - 1] + 1 if line else 0 : ends[line + 1]].decode().split("\n")
         if _are_rows([text for text in pair if text.strip()], separator, width):
             return True
     return False
 
 
 def _quote_positions(block: bytes) -> tuple[Array, Array]:
-    """The block between two added line ends, and where its quotes are in that."""
-    data = np.frombuffer(b"".join([b"\n", block, b"\n"]), np.uint8)
+    """The block with a last line end, which as index -1 also precedes it, and its quotes."""
+    data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
     return data, np.flatnonzero(data == ord('"'))
 
 
@@ -113,13 +113,15 @@ def quotes_all_text(head: bytes) -> bool:
 
 def mark_bare_na(block: bytes, separator: str) -> bytes:
     """Replace each unquoted NA by `MISSING_MARK`, since parsers do not say what was quoted."""
-    if b"NA" not in block:
+    if b"N" not in block or b"A" not in block:  # Far quicker than looking for both at once.
         return block
     data, quotes = _quote_positions(block)
     is_edge = _byte_set(f"{separator}\r\n")
     starts = np.flatnonzero((data[:-1] == ord("N")) & (data[1:] == ord("A")))
     is_cell = is_edge[data[starts - 1]] & is_edge[data[starts + 2]]
     starts = starts[is_cell & (np.searchsorted(quotes, starts) % 2 == 0)]
+    if not len(starts):
+        return block
     marked = data.copy()
     marked[starts], marked[starts + 1] = MISSING_MARK.encode()
-    return marked[1:-1].tobytes()
+    return marked[: len(block)].tobytes()
