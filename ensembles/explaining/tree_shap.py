@@ -21,7 +21,7 @@ from ensembles.jit.decorators import helper, kernel, routine
 from ensembles.model.nodes import CATEGORY, LEAF
 from ensembles.model.scoring.threshold_bins import ThresholdBinner
 from ensembles.model.split_rules import level_goes_right, number_goes_right
-from ensembles.model.trees import Trees
+from ensembles.model.trees import Trees, detail_of, threshold_bin
 from ensembles.run import Run
 
 BLOCK_ROWS = 256
@@ -209,19 +209,17 @@ def _test_rows(
 ) -> None:
     branch = branches[at]
     split = root + branch.parent
-    node, detail = trees.nodes[split], trees.detail[split]
+    node, detail = trees.nodes[split], detail_of(trees, split)
     is_right, cells = root + at != node.child, codes[node.column]
     before, now = passes[branches[branch.earlier].depth], passes[branch.depth]
     if node.kind == CATEGORY:
         for row in range(len(now)):
-            goes_right = level_goes_right(trees.level_sets, detail, node.listing, cells[row])
+            goes_right = level_goes_right(trees.level_sets, detail, node.operand, cells[row])
             now[row] = before[row] * (goes_right == is_right)
     else:
-        threshold_bin, kind = detail - trees.threshold_starts[node.column] + 1, node.kind
+        last_left, kind = threshold_bin(trees, split), node.kind
         for row in range(len(now)):
-            now[row] = before[row] * (
-                number_goes_right(cells[row], threshold_bin, kind) == is_right
-            )
+            now[row] = before[row] * (number_goes_right(cells[row], last_left, kind) == is_right)
 
 
 @helper

@@ -37,9 +37,7 @@ def _tree_arrays(parts: Parts, n_features: int) -> dict[str, Any]:
     edges = take(parts, "edges", np.float64, n_features, MAX_BINS)
     nodes = take(parts, "nodes", np.uint64, None).copy().view(NODE)
     detail = take(parts, "detail", np.uint32, None).copy()
-    if not len(detail):
-        detail = np.zeros(len(nodes), np.uint32)
-    require(len(detail) == len(nodes), "details are absent")
+    require(len(detail) in (0, len(nodes)), "details are absent")
     require(nodes["column"].max(initial=0) < n_features, "a column is unknown")
     require(nodes["threshold_bin"][nodes["kind"] < CATEGORY].all(), "a threshold is absent")
     thresholds, starts = replace_bins(nodes, detail, np.where(edges == _NO_EDGE, np.inf, edges))

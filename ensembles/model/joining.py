@@ -19,8 +19,8 @@ def join_trees(
         (len(t.nodes), len(t.values), len(t.level_sets), len(t.oblique_columns)) for t in trees
     ]
     starts = np.cumsum([(0, 0, 0, 0), *sizes], axis=0)
-    detail = np.zeros(starts[-1, 0], np.uint32)
-    if starts[-1, 2:].any():
+    detail = np.zeros(starts[-1, 0] * starts[-1, 2:].any(), np.uint32)
+    if len(detail):
         for tree, start in zip(trees, starts[:, 0].tolist(), strict=False):
             detail[start : start + len(tree.detail)] = tree.detail
     # As words, nodes are copied in bulk rather than field by field.
@@ -49,7 +49,7 @@ def replace_bins(nodes: Array, detail: Array, edges: Floats) -> tuple[Floats, In
 
     Returns the edges that some split uses, and where each column's begin.
     """
-    places = np.zeros((len(edges), 256), np.uint32)  # [column, threshold_bin]
+    places = np.zeros((len(edges), 256), np.uint8)  # [column, threshold_bin]
     thresholds, starts = np.empty(min(len(nodes), edges.size)), np.zeros(len(edges) + 1, np.int64)
     _replace_bins(nodes, detail, edges, places, thresholds, starts)
     return thresholds[: starts[-1]].copy(), starts
@@ -63,8 +63,9 @@ def _shift(nodes: Array, detail: Array, starts: Array, n_shared: int) -> None:
             node = nodes[index]
             own_value = first_value * (node.child >= n_shared)
             node.child += choose(node.kind == LEAF, own_value, first_node)
-            first = choose(node.kind == OBLIQUE, first_oblique, 0)
-            detail[index] += choose(node.kind == CATEGORY, first_word, first)
+            if len(detail):
+                first = choose(node.kind == OBLIQUE, first_oblique, 0)
+                detail[index] += choose(node.kind == CATEGORY, first_word, first)
 
 
 @kernel
@@ -81,11 +82,11 @@ def _replace_bins(
                 if count == starts[column] or edges[column, edge] != thresholds[count - 1]:
                     thresholds[count] = edges[column, edge]
                     count += 1
-                places[column, edge + 1] = count - 1
+                places[column, edge + 1] = count - 1 - starts[column]
         starts[column + 1] = count
     for index in range(len(nodes)):
         node = nodes[index]
-        other = choose(node.kind == LEAF, 0, detail[index])
-        place = places[node.column, node.threshold_bin]
-        detail[index] = choose(node.kind < CATEGORY, place, other)
-        node.threshold_bin *= node.kind == CATEGORY
+        position = places[node.column, node.threshold_bin]
+        node.threshold_bin = choose(node.kind < CATEGORY, position, node.threshold_bin)
+        if len(detail):
+            detail[index] *= (node.kind == CATEGORY) | (node.kind == OBLIQUE)

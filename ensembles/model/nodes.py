@@ -2,7 +2,7 @@
 
 The grower's `BinnedTrees` are laid out as the `Trees` of a model (see `trees.py`), but for how a
 numeric split is stored: a row goes left when its bin code is at most `threshold_bin`, which is when
-`x <= edges[column, threshold_bin - 1]`. At a category, `threshold_bin` holds the `listing`.
+`x <= edges[column, threshold_bin - 1]`. At a category, `threshold_bin` holds the listing.
 """
 
 from typing import NamedTuple

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_LEVELS, OBLIQUE
-from ensembles.model.trees import MAX_THRESHOLDS, TREE_NODE, Trees
+from ensembles.model.trees import MAX_THRESHOLDS, TREE_NODE, Trees, threshold_indices
 from ensembles.parts import Parts, require, take
 
 
@@ -16,7 +16,7 @@ def read_trees(parts: Parts, n_features: int, n_trees: int, width: int) -> Trees
         votes=take(parts, "votes", np.float64, n_trees),
         nodes=nodes,
         cover=take(parts, "cover", np.float32, len(nodes)),
-        detail=take(parts, "detail", np.uint32, len(nodes)),
+        detail=take(parts, "detail", np.uint32, None),
         thresholds=take(parts, "thresholds", np.float64, None, finite=False),
         threshold_starts=take(parts, "threshold_starts", np.int64, n_features + 1),
         n_levels=take(parts, "n_levels", np.int64, n_features),
@@ -61,23 +61,22 @@ def _check_columns(trees: Trees) -> None:
 
 
 def _check_splits(trees: Trees) -> None:
-    kinds, columns, listings = (trees.nodes[name] for name in ("kind", "column", "listing"))
+    kinds, columns, operands = (trees.nodes[name] for name in ("kind", "column", "operand"))
     require(kinds.max() <= LEAF, "a node is of no known kind")
     highest_column = max(columns.max(), trees.oblique_columns.max(initial=0))
     require(highest_column < len(trees.n_levels), "a column is unknown")
-    require(not listings[kinds != CATEGORY].any(), "a node lists levels of no category")
+    needs_detail = ((kinds == CATEGORY) | (kinds == OBLIQUE)).any()
+    require(len(trees.detail) in (len(kinds), len(kinds) * needs_detail), "details are absent")
 
     own = np.flatnonzero(kinds < CATEGORY)
-    first, end = trees.threshold_starts[:-1][columns[own]], trees.threshold_starts[1:][columns[own]]
-    require(
-        ((first <= trees.detail[own]) & (trees.detail[own] < end)).all(), "a threshold is absent"
-    )
+    fits = threshold_indices(trees, own) < trees.threshold_starts[1:][columns[own]]
+    require(fits.all(), "a threshold is absent")
 
     own = np.flatnonzero(kinds == CATEGORY)
-    n_levels, listing = trees.n_levels[columns[own]], listings[own].astype(np.int64)
+    n_levels, listing = trees.n_levels[columns[own]], operands[own].astype(np.int64)
     n_words = np.where(listing, np.maximum(listing // 2, 1), n_levels // 64 + 1)
     fits = (n_levels > 0) & (trees.detail[own] + n_words <= len(trees.level_sets))
     require(fits.all(), "a set of levels is absent")
 
-    fits = trees.detail[kinds == OBLIQUE] < len(trees.oblique_columns)
+    fits = trees.detail[np.flatnonzero(kinds == OBLIQUE)] < len(trees.oblique_columns)
     require(fits.all(), "an oblique split is absent")

@@ -13,6 +13,7 @@ import numpy as np
 from ensembles.model.nodes import CATEGORY, LEAF, NUMBER, OBLIQUE
 from ensembles.model.split_rules import level_sides
 from ensembles.model.tree_ensemble import TreeEnsemble
+from ensembles.model.trees import threshold_indices
 
 _RULE_DEPTH = 2
 _RULE_TREES = 3
@@ -131,10 +132,8 @@ class TreeReader:
             return self._category(at, column, listed, left)
         if kind == OBLIQUE:
             return self._oblique(at, left)
-        name, edge = (
-            self._names.features[column],
-            self._trees.thresholds.item(self._trees.detail[at]),
-        )
+        name = self._names.features[column]
+        edge = self._trees.thresholds.item(threshold_indices(self._trees, at))
         threshold = edge if math.isfinite(edge) else None
         condition = f"{name} is not missing" if edge == math.inf else f"{name} <= {_exact(edge)}"
         fields = {"feature": name, "threshold": threshold}

@@ -153,10 +153,13 @@ def with_thresholds(model, count):
     thresholds = np.r_[-np.inf, np.sort(random.normal(size=count - 2)), np.inf]
     moved = random.integers(count, size=len(trees.nodes), dtype=np.uint32)
     moved[trees.roots[1:3]] = count - 1, 0
+    nodes, is_number = trees.nodes.copy(), trees.nodes["kind"] < CATEGORY
+    nodes["operand"][is_number] = moved[is_number] % 256
     trees = trees._replace(
+        nodes=nodes,
         thresholds=thresholds,
         threshold_starts=np.array([0, count, count]),
-        detail=np.where(trees.nodes["kind"] < CATEGORY, moved, trees.detail),
+        detail=np.where(is_number, moved // 256, trees.detail if len(trees.detail) else 0),
     )
     return file.loads(file.dumps(replace(model, trees=trees)))[0]
 
@@ -182,8 +185,8 @@ def test_a_code_counts_the_thresholds_below_however_many_they_are(count):
 @pytest.mark.parametrize(("n_levels", "n_splits", "width"), [(0, 96, 1), (0, 900, 3), (70, 600, 1)])
 def test_trees_with_many_thresholds_are_followed_rightly(count, n_levels, n_splits, width):
     model = with_thresholds(random_forest(count, n_levels, n_splits, width), count)
-    trees = model.trees
-    X = rows_around(trees.thresholds[trees.detail[trees.nodes["kind"] < CATEGORY]], n_levels)
+    numeric = np.flatnonzero(model.trees.nodes["kind"] < CATEGORY)
+    X = rows_around(np.array([twins.threshold(model, at) for at in numeric]), n_levels)
     predictions = model.predict(X)
     assert_close(predictions, twins.predict(model, X, 3))
     assert np.array_equal(np.vstack([model.predict(row[None]) for row in X]), predictions)

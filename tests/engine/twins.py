@@ -14,7 +14,10 @@ def code_of(value, edges, n_levels):
 
 
 def threshold(model, index):
-    return model.trees.thresholds[model.trees.detail[index]]
+    trees = model.trees
+    _, column, operand, _ = trees.nodes[index].item()
+    position = operand + 256 * (int(trees.detail[index]) if len(trees.detail) else 0)
+    return trees.thresholds[trees.threshold_starts[column] + position]
 
 
 def goes_right(model, index, X):
@@ -28,7 +31,7 @@ def goes_right(model, index, X):
     if node["kind"] == CATEGORY:
         words, n_levels = trees.level_sets[trees.detail[index] :], trees.n_levels
         codes = [code_of(value, None, n_levels[node["column"]]) for value in values]
-        if cut := int(node["listing"]):
+        if cut := int(node["operand"]):
             return np.isin(codes, words[: cut // 2].tolist()) != cut % 2
         return np.array([int(words[code // 64]) >> code % 64 & 1 for code in codes], bool)
     gap_side = node["kind"] == NUMBER_MISSING_RIGHT

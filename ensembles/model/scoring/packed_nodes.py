@@ -17,7 +17,7 @@ from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS
 from ensembles.model.split_rules import level_goes_right, number_goes_right, oblique_value
-from ensembles.model.trees import Trees
+from ensembles.model.trees import Trees, detail_of, threshold_bin
 
 PACKED_NODE = np.dtype(
     [("ends", "u4", 2), ("detail", "u4"), ("column", "u2"), ("listing", "u1"), ("kind", "u1")]
@@ -98,10 +98,11 @@ def _fill_splits(trees: Trees, n_words: Array, ends: Array, parents: Array, spli
     for at in range(n_splits):
         split, node = splits[at], trees.nodes[parents[at]]
         split.ends[0], split.ends[1] = ends[node.child], ends[node.child + 1]
-        before_column = choose(node.kind < CATEGORY, trees.threshold_starts[node.column] - 1, 0)
-        split.detail = trees.detail[parents[at]] - before_column
-        split.column, split.listing, split.kind = node.column, node.listing, node.kind
-        n_expanded += n_words[node.column] * ((node.kind == CATEGORY) & (node.listing != 0))
+        index, is_number = parents[at], node.kind < CATEGORY
+        split.detail = choose(is_number, threshold_bin(trees, index), detail_of(trees, index))
+        split.column, split.kind = node.column, node.kind
+        split.listing = node.operand * (node.kind == CATEGORY)
+        n_expanded += n_words[node.column] * (split.listing != 0)
     return n_expanded
 
 

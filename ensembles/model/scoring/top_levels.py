@@ -23,7 +23,7 @@ from ensembles.jit.simd import load, store
 from ensembles.model.nodes import CATEGORY, LEAF, OBLIQUE
 from ensembles.model.scoring.packed_nodes import PACKED_NODE, PackedNodes
 from ensembles.model.scoring.planes import MAX_PLANES, TILE_ROWS, Planes, number_planes, wide_key
-from ensembles.model.trees import Trees
+from ensembles.model.trees import Trees, threshold_bin
 
 MOVE = np.dtype([("plane", "u4"), ("at", "u1"), ("to", "u1"), ("mask", "u1"), ("limit", "u1")])
 TREE_TOP = np.dtype(
@@ -128,11 +128,10 @@ def _write_tests(
     node = trees.nodes[index]
     first_plane = node.column * MAX_PLANES
     if node.kind < CATEGORY:
-        move, threshold = moves[0], trees.detail[index]
-        move.plane, move.mask = first_plane + node.kind, 255
-        move.limit = threshold - trees.threshold_starts[node.column] + 1 - node.kind
+        move, last_left = moves[0], threshold_bin(trees, index)
+        move.plane, move.mask, move.limit = first_plane + node.kind, 255, last_left - node.kind
         if n_planes[node.column] == _WIDE:
-            move.plane = wide_key(threshold, node.kind)
+            move.plane = wide_key(trees.threshold_starts[node.column] + last_left - 1, node.kind)
         return 1
     if node.kind == OBLIQUE or not n_planes[node.column]:
         return -1
