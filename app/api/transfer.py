@@ -1,6 +1,9 @@
 """A model as one checked file: export and import."""
 
 import os
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from fastapi import APIRouter
@@ -8,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.bodies import ParsedBody, body_schema, parsed_body
-from app.api.deps import LoadedModelDep, ServicesDep
+from app.api.deps import Ref, ServicesDep
 from app.api.idempotency import IdempotencyKey
 from app.errors import InputError, NotFoundError, TooLargeError
 from app.registry.records import ModelRecord, Name, Version
@@ -16,7 +19,7 @@ from app.resources.request import current_request
 from app.resources.scheduler import reserve
 from app.services import Services
 from app.serving.cache import LOADING_FACTOR
-from app.serving.loaded_model import read_model
+from app.serving.loaded_model import LoadedModel, read_model
 
 router = APIRouter(tags=["Models"])
 
@@ -35,14 +38,28 @@ class ImportRequest(BaseModel):
     response_class=StreamingResponse,
     responses={200: {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}},
 )
-def export_model(loaded: LoadedModelDep, services: ServicesDep) -> StreamingResponse:
-    """The file holds the model with its column names, categories and labels, but no rows."""
-    record = services.registry.models.get(loaded.id)
-    path = services.registry.files.path("models", loaded.id)
-    try:
-        file = path.open("rb")  # once it is open, deleting the model cannot cut the answer short
-    except FileNotFoundError:
-        raise NotFoundError(f"The file of model {loaded.id} is gone; it was deleted.") from None
+async def export_model(ref: Ref, services: ServicesDep) -> StreamingResponse:
+    """The file holds the model with its column names, categories and labels, but no rows.
+
+    Exported through an alias, it also holds the alias's threshold.
+    """
+    loaded, threshold = await services.cache.get(ref)
+    return await services.offload(_export, loaded, threshold, services, small=threshold is None)
+
+
+def _export(loaded: LoadedModel, threshold: float | None, services: Services) -> StreamingResponse:
+    record, files = services.registry.models.get(loaded.id), services.registry.files
+    path = files.path("models", loaded.id)
+    # Once a file is open, deleting it or the model cannot cut the answer short.
+    if threshold is not None:
+        with TemporaryDirectory(dir=files.scratch) as folder:
+            replace(loaded.pipeline, threshold=threshold).pack().save(copy := Path(folder, "model"))
+            file = copy.open("rb")
+    else:
+        try:
+            file = path.open("rb")
+        except FileNotFoundError:
+            raise NotFoundError(f"The file of model {loaded.id} is gone; it was deleted.") from None
     current_request.get().on_close(file.close)
     filename = f"{record.name}-{record.version}{path.suffix}"
     headers = {
@@ -58,7 +75,7 @@ async def import_model(
     services: ServicesDep,
     idempotency_key: IdempotencyKey = None,
 ) -> ModelRecord:
-    """Add an exported `file` as a new model. A damaged or crafted one is refused."""
+    """Add a `file` from an export or from `ensembles.save`. A damaged or crafted one is refused."""
     return await services.offload(_import, parsed, services, idempotency_key or None)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Protocol
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from app.errors import InputError
@@ -17,11 +16,11 @@ from app.failures import log_unexpected
 from app.registry.records import Threshold
 from app.resources.scheduler import checkpoint
 from app.serving.batching import MicroBatcher
-from app.serving.cache import ModelCache
 from app.serving.inputs import JsonRows, Rows
 from app.serving.loaded_model import LoadedModel
 from app.tables import Table
 from ensembles.arrays import Floats, Ints
+from ensembles.model.pipeline import choose_classes
 
 
 class PredictOptions(BaseModel):
@@ -68,11 +67,7 @@ class Prediction(NamedTuple):
 
     def class_indices(self) -> Ints:
         """Each row's predicted class, as a place in the model's classes."""
-        threshold, positive = self.call.threshold, self.call.loaded.schema.positive_index
-        if threshold is None or positive is None:
-            indices: Ints = self.outputs.argmax(axis=1)
-            return indices
-        return np.where(self.outputs[:, positive] >= threshold, positive, 1 - positive)
+        return choose_classes(self.outputs, self.call.loaded.schema, self.call.threshold)
 
     def labels(self) -> list[Any]:
         """The predicted class or value of each row."""
@@ -100,10 +95,15 @@ class Observer(Protocol):
         """Every row of the call is scored."""
 
 
+class ModelSource(Protocol):
+    async def get(self, ref: str) -> tuple[LoadedModel, float | None]:
+        """The model, and the threshold of the alias that led to it."""
+
+
 class Predictor:
-    def __init__(self, cache: ModelCache, observers: Sequence[Observer] = ()) -> None:
+    def __init__(self, models: ModelSource, observers: Sequence[Observer] = ()) -> None:
         self.observers = list(observers)
-        self._cache = cache
+        self._models = models
         self._batcher = MicroBatcher()
 
     async def start(self, ref: str, options: PredictOptions) -> Call:
@@ -111,7 +111,7 @@ class Predictor:
 
         The threshold is the caller's, else the alias's, else the model's own.
         """
-        loaded, threshold = await self._cache.get(ref)
+        loaded, threshold = await self._models.get(ref)
         if options.threshold is not None:
             threshold = options.threshold
         elif threshold is None:

@@ -70,6 +70,20 @@ def test_an_export_scores_raw_rows_as_the_service_does(api, tmp_path, kind, fiel
         estimator.predict(reordered.drop(columns="months"))
 
 
+def test_an_export_through_an_alias_carries_its_threshold(api, tmp_path):
+    train(api, name="carried", rows=ROWS, positive_class="no")
+    ok(api.put("/aliases/carried/live", json={"version": 1, "threshold": 0.05}))
+    plain, decided = predict(api, "carried@1", NEW), predict(api, "carried@live", NEW)
+    assert plain["predictions"] != decided["predictions"]
+    assert exported(api, "carried@1", tmp_path).threshold_ is None
+    estimator = exported(api, "carried@live", tmp_path)
+    assert estimator.threshold_ == 0.05
+    assert_answers_alike(estimator, NEW, decided)
+    copy = imported(api, estimator, tmp_path)["id"]
+    assert predict(api, copy, NEW) == decided | {"model_id": copy}
+    assert predict(api, copy, NEW, threshold=0.5)["predictions"] == plain["predictions"]
+
+
 def test_an_export_of_the_first_release_scores_as_it_did(tmp_path):
     with tarfile.open(VERSION_1) as archive:
         archive.extractall(tmp_path, filter="data")
