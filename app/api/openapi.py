@@ -1,5 +1,6 @@
 """What the OpenAPI document needs beyond what FastAPI sees in the routes."""
 
+import json
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,12 @@ file, choose `multipart/form-data` beside *Request body*. If the server has keys
 **Authorize** and paste one.
 """
 _REF = "#/components/schemas/{model}"
+_REQUEST_ID = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "description": "An id of your own, which the answer and the server's log repeat.",
+    "schema": {"type": "string"},
+}
 
 
 def complete_openapi(app: FastAPI) -> None:
@@ -46,9 +53,18 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
             operation["responses"] |= _error_responses(path)
             if not is_public(path):
                 operation["security"] = [{"key": []}]
-            for content in operation.get("requestBody", {}).get("content", {}).values():
-                schemas |= content["schema"].pop("$defs", {})
-    _describe_params(document["paths"]["/train"]["post"], schemas)
+            _offer_images_as_bytes(operation["responses"].get("200", {}).get("content", {}))
+            bodies = operation.get("requestBody", {}).get("content", {}).values()
+            if len(bodies) > 1:
+                # With two bodies and no optional parameter, openapi-python-client's code lacks an
+                # import. Every route takes this header.
+                operation.setdefault("parameters", []).append(_REQUEST_ID)
+            for content in bodies:
+                # An optional body can be left out; as "or null" it breaks generated code.
+                content["schema"] = content["schema"].get("anyOf", [content["schema"]])[0]
+                if {"title", "properties"} <= content["schema"].keys():
+                    content["schema"] = _component(content["schema"], schemas)
+    _describe_params(schemas)
     for schema in list(schemas.values()):
         schemas |= schema.pop("$defs", {})
     return document
@@ -66,13 +82,34 @@ def _error_responses(path: str) -> dict[str, Any]:
     }
 
 
-def _describe_params(train: dict[str, Any], schemas: dict[str, Any]) -> None:
+def _component(schema: dict[str, Any], schemas: dict[str, Any]) -> dict[str, str]:
+    """Register a request's schema under its title, which a generated client takes for its class.
+
+    Such a client sends every `default`, which would override what `from` inherits, and what an
+    algorithm chooses for a task. So the defaults move to `x-default` and the description.
+    """
+    for field in schema.get("properties", {}).values():
+        if (default := field.pop("default", None)) not in (None, [], {}):
+            field["x-default"] = default
+            sentences = [field.get("description"), f"Default: `{json.dumps(default)}`."]
+            field["description"] = " ".join(filter(None, sentences))
+    schemas[schema["title"]] = schema
+    return {"$ref": _REF.format(model=schema["title"])}
+
+
+def _offer_images_as_bytes(content: dict[str, Any]) -> None:
+    """Client generators know no image types, and would drop the response."""
+    if "image/png" in content:
+        content["application/octet-stream"] = content["image/png"]
+
+
+def _describe_params(schemas: dict[str, Any]) -> None:
     """Each algorithm checks its own `params`, so the route's model leaves them open."""
-    choices = []
     models = {algorithm: params.schema(algorithm) for algorithm in ALGORITHMS}
-    for algorithm, model in (models | {"auto": AutoParams}).items():
-        name = f"{algorithm}_params"
-        schemas[name] = model.model_json_schema(ref_template=_REF)
-        choices.append({"$ref": _REF.format(model=name)})
-    fields = train["requestBody"]["content"]["application/json"]["schema"]["properties"]
-    fields["params"]["anyOf"] = choices
+    choices = [
+        _component(
+            model.model_json_schema(ref_template=_REF) | {"title": f"{name}_params"}, schemas
+        )
+        for name, model in (models | {"auto": AutoParams}).items()
+    ]
+    schemas["TrainRequest"]["properties"]["params"]["anyOf"] = choices
