@@ -8,26 +8,24 @@ COPY client client
 COPY ensembles ensembles
 COPY app app
 RUN python -m venv /opt/stumpery \
-    && /opt/stumpery/bin/pip install --no-cache-dir -c constraints.txt ".${EXTRAS}"
+    && /opt/stumpery/bin/pip install --no-cache-dir -c constraints.txt ".${EXTRAS}" "polars[rtcompat]"
 
 FROM python:3.13-slim
-# The caches stay outside the volume, so a new image never meets old compiled code.
+# The kernels that are compiled here stay outside the volume. On another kind of CPU the service
+# compiles its own, once, into /data/cache.
 ENV PATH=/opt/stumpery/bin:$PATH \
     STUMPERY_DATA_DIR=/data \
-    NUMBA_CACHE_DIR=/var/cache/stumpery/numba \
-    MPLCONFIGDIR=/var/cache/stumpery/matplotlib
-RUN useradd --uid 10001 --create-home stumpery \
-    && install -d -o stumpery -g stumpery -m 700 /data /var/cache/stumpery
+    NUMBA_CACHE_DIR=/var/cache/stumpery
 COPY --from=build /opt/stumpery /opt/stumpery
-COPY deploy/entrypoint.sh /usr/local/bin/entrypoint.sh
-USER 10001
-WORKDIR /home/stumpery
-# Compiled now, so that the service is ready seconds after it starts.
+COPY deploy/entrypoint.sh deploy/healthcheck.py /usr/local/bin/
+# Any user id can read the kernels and write a new volume. What it stores there is private to it.
 RUN python -c "from ensembles.evaluation.training import warm_up; warm_up()" \
-    && python -c "import matplotlib.font_manager"
+    && chmod -R a+rX "$NUMBA_CACHE_DIR" /usr/local/bin \
+    && install -d -m 1777 /data
+USER 10001:10001
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=120s \
-    CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/ready')"]
+    CMD ["python", "/usr/local/bin/healthcheck.py", "8000"]
 ENTRYPOINT ["entrypoint.sh"]
 CMD ["stumpery", "serve", "--host", "0.0.0.0"]

@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# An x86 CPU lists sse2. Without AVX2 it needs another build of polars.
+OLD_CPU := $(shell grep -qsw sse2 /proc/cpuinfo && ! grep -qsw avx2 /proc/cpuinfo && echo yes)
+INSTALL_PROJECT := $(INSTALL) $(if $(OLD_CPU),"polars[rtcompat]") -e
 
 .PHONY: run test lint bench constraints
 
@@ -28,16 +31,18 @@ constraints: $(VENV)/.has-pip
 		--no-annotate --custom-compile-command "make constraints" -o constraints.txt $(ARGS)
 
 $(VENV)/.has-pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "Stumpery needs Python 3.11 or newer. Name one: make PYTHON=python3.13"; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
+		{ echo "Stumpery needs Python 3.11 to 3.14. Name one: make PYTHON=python3.13"; exit 1; }
+	@$(PYTHON) -c 'import os, sys; sys.exit(sys.platform == "darwin" and os.uname()[4] == "x86_64")' || \
+		{ echo "numba has no build for Intel Macs. Use docker compose up, or an arm64 Python."; exit 1; }
 	@echo "Setting up $(VENV), which takes a minute or two the first time."
 	$(PYTHON) -m venv $(VENV)
 	@touch $@
 
 $(VENV)/.has-service: pyproject.toml constraints.txt $(VENV)/.has-pip
-	$(INSTALL) -e .
+	$(INSTALL_PROJECT) .
 	@touch $@
 
 $(VENV)/.has-dev $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml constraints.txt $(VENV)/.has-pip
-	$(INSTALL) -e ".[$*]"
+	$(INSTALL_PROJECT) ".[$*]"
 	@touch $@ $(VENV)/.has-service

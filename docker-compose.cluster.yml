@@ -2,13 +2,20 @@
 # in .env, then: docker compose -f docker-compose.cluster.yml up --build
 name: stumpery-cluster
 
+x-confined: &confined
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  tmpfs: ["/tmp:mode=1777"]
+  restart: unless-stopped
+
 x-stumpery: &stumpery
+  <<: *confined
   build:
     context: .
     args:
       EXTRAS: "[cluster]"
   init: true
-  restart: unless-stopped
 
 x-replica: &replica
   <<: *stumpery
@@ -36,34 +43,48 @@ x-replica: &replica
 # Dask runs any code that it is sent, so only the replicas can reach its network.
 x-dask: &dask
   <<: *stumpery
-  entrypoint: [dask]
+  entrypoint: [entrypoint.sh, dask]
+  environment: &dask-environment
+    XDG_CACHE_HOME: /tmp/cache
   networks: [training]
   healthcheck:
     disable: true
 
 services:
   proxy:
-    image: caddy:2
+    <<: *confined
+    build:
+      # The image's binary asks for a capability, and cannot start without it. A copy asks for none.
+      dockerfile_inline: |
+        FROM caddy:2
+        RUN cp /usr/bin/caddy /tmp/caddy && mv /tmp/caddy /usr/bin/caddy
+    user: "10001:10001"
+    environment:
+      XDG_CONFIG_HOME: /tmp
+      XDG_DATA_HOME: /tmp
+      # Docker may pass the host's http_proxy in, which cannot reach the replicas.
+      NO_PROXY: "*"
     ports:
       - "127.0.0.1:${STUMPERY_PORT:-8000}:8000"
     volumes:
       - ./deploy/Caddyfile:/etc/caddy/Caddyfile:ro
     networks: [front]
-    restart: unless-stopped
     depends_on: [replica-1, replica-2]
 
   replica-1: *replica
   replica-2: *replica
 
   database:
+    <<: *confined
     image: postgres:17
+    user: postgres
+    tmpfs: ["/tmp:mode=1777", "/var/run/postgresql:mode=1777"]
     environment:
       POSTGRES_USER: stumpery
       POSTGRES_PASSWORD: *password
     volumes:
       - catalog:/var/lib/postgresql/data
     networks: [catalog]
-    restart: unless-stopped
     healthcheck:
       # Over TCP, because the server that initialises a new volume listens on a socket only.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, stumpery]
@@ -74,13 +95,16 @@ services:
     <<: *dask
     command: [scheduler, --no-dashboard]
     environment:
+      <<: *dask-environment
       # Otherwise Dask drops the spare copies of a table, and loses it with one worker.
       DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START: "False"
 
   worker:
     <<: *dask
     command: [worker, "tcp://scheduler:8786", --nthreads, "${WORKER_THREADS:-2}", --no-dashboard,
-              --preload, app.training.preload]
+              --local-directory, /data, --preload, app.training.preload]
+    # On a disk, because a worker writes models and spilled data here, and tmpfs is memory.
+    volumes: [/data]
     deploy:
       replicas: ${WORKERS:-2}
     depends_on: [scheduler]

@@ -14,6 +14,10 @@ services:
       STUMPERY_READ_KEYS: ${STUMPERY_READ_KEYS:-}
     volumes:
       - data:/data
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    tmpfs: ["/tmp:mode=1777"]
     init: true
     restart: unless-stopped
     stop_grace_period: 30s

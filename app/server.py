@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
+from app import environment
 from app.logs import configure_logs
 from app.settings import Settings
 
@@ -19,6 +20,7 @@ def serve(
     if data_dir is not None:
         os.environ["STUMPERY_DATA_DIR"] = str(data_dir)
     settings = Settings()
+    environment.prepare(settings)
     configure_logs(settings.log_level)
     if not (settings.api_keys or settings.read_keys):
         logging.getLogger("stumpery").info(

@@ -9,6 +9,7 @@ from typing import TypeVar, TypeVarTuple
 
 import joblib
 
+from app import environment
 from app.errors import ServiceError
 from app.registry.registry import Registry
 from app.resources.available import AvailableMemory, n_workers
@@ -34,6 +35,7 @@ _CLUSTER_JOBS = 8
 
 class Services:
     def __init__(self, settings: Settings, observers: Sequence[Observer] = ()) -> None:
+        environment.prepare(settings)
         memory = AvailableMemory(settings.memory_bytes)
         budget = MemoryBudget(memory, settings.max_wait_seconds)
         executors = _executors(settings, budget)  # first, as a worker is the slowest thing to start

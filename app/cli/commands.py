@@ -49,9 +49,9 @@ def serve(
     data_dir: DataDir = None,
 ) -> None:
     """Run the service, with its web page at / and Swagger UI at /docs."""
-    from app import server
-
     with local_errors():
+        from app import server
+
         server.serve(host, port, workers, data_dir)
 
 
@@ -60,10 +60,10 @@ def backup(
     destination: Annotated[Path, Argument(help="A new folder.")], data_dir: DataDir = None
 ) -> None:
     """Copy the data folder, also while it is served. To restore, serve the copy."""
-    from app.registry.backup import back_up
-    from app.settings import Settings
-
     with local_errors():
+        from app.registry.backup import back_up
+        from app.settings import Settings
+
         back_up(data_dir or Settings().data_dir, destination)
     typer.echo(f"Backed up. To restore: stumpery serve --data-dir {destination}")
 

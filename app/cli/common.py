@@ -44,6 +44,9 @@ def local_errors() -> Iterator[None]:
         for fault in error.errors():
             typer.echo(f"Error: STUMPERY_{str(fault['loc'][0]).upper()}: {fault['msg']}.", err=True)
         raise typer.Exit(MISUSED) from error
+    except RuntimeWarning as error:  # see app/__init__.py
+        typer.echo('Error: This CPU lacks AVX2; install with pip install ".[no-avx2]".', err=True)
+        raise typer.Exit(REFUSED) from error
     except (ServiceError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(REFUSED) from error

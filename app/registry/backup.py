@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from app.errors import InputError
+from app.registry.files import sync
 
 
 def back_up(data_dir: Path, destination: Path) -> None:
@@ -24,8 +25,15 @@ def back_up(data_dir: Path, destination: Path) -> None:
     with closing(sqlite3.connect(catalog, timeout=60)) as source:
         source.execute("BEGIN IMMEDIATE")
         _mirror(data_dir, destination)
-        # The catalog comes last, so a backup that was cut short has none.
-        (destination / catalog.name).write_bytes(source.serialize())
+        content = source.serialize()
+    for path in (*destination.glob("*/*"), *destination.iterdir()):
+        sync(path)
+    # The catalog comes last, so a backup that was cut short has none.
+    draft = destination / "catalog.draft"
+    draft.write_bytes(content)
+    sync(draft)
+    draft.replace(destination / catalog.name)
+    sync(destination)
 
 
 def _mirror(data_dir: Path, destination: Path) -> None:

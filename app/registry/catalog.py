@@ -2,16 +2,18 @@
 
 import mmap
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import orjson
 import sqlalchemy as sa
-from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import ArgumentError, InterfaceError, InternalError, OperationalError
 
-from app.errors import DiskFullError, UnavailableError
+from app.errors import DiskFullError, InputError, UnavailableError
 from app.registry import sql
 
 NEWEST_MIGRATION = "2"
@@ -23,15 +25,20 @@ _POSTGRES_OPTIONS = {
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 3,
+    # PgBouncer may run each transaction on another connection, which lacks a prepared statement.
+    "prepare_threshold": None,
 }
-# A replica that freezes inside a transaction must not hold up the others.
-_POSTGRES_SESSION = "-c idle_in_transaction_session_timeout=30s"
+# A replica that freezes inside a transaction must not hold up the others. It is set for each
+# transaction, because PgBouncer refuses it as a connection option.
+_POSTGRES_TIMEOUT = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class Catalog:
     def __init__(self, data_dir: Path, url: str | None = None) -> None:
         self.engine = _create_engine(
-            url or sa.URL.create("sqlite", database=str(data_dir / "catalog.db"))
+            parse_url(url)
+            if url
+            else sa.URL.create("sqlite", database=str(data_dir / "catalog.db"))
         )
         self._stamp = _map_stamp(data_dir / "changes")
         self._revision = -1
@@ -62,6 +69,8 @@ class Catalog:
         `announce` marks a change that serving must see: it renews `stamp` on every host.
         """
         with _database_errors(), self.engine.begin() as db:
+            if db.dialect.name == "postgresql":
+                db.exec_driver_sql(_POSTGRES_TIMEOUT)
             db.execute(sa.update(sql.state).values(revision=sql.state.c.revision + int(announce)))
             yield db
         if announce:
@@ -88,11 +97,30 @@ class Catalog:
         self._stamp[:] = os.urandom(_STAMP_BYTES)
 
 
-def _create_engine(url: str | sa.URL) -> sa.Engine:
-    is_sqlite = sa.make_url(url).get_backend_name() == "sqlite"
+def parse_url(text: str) -> sa.URL:
+    """The setting as SQLAlchemy's URL. No message quotes it, as it may hold a password."""
+    try:
+        # libpq and most hosting providers also write postgres://, which SQLAlchemy does not know.
+        url = sa.make_url(re.sub(r"^postgres(?=[:+])", "postgresql", text))
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "sqlite"):
+        raise InputError(
+            "STUMPERY_DATABASE_URL is not a PostgreSQL URL; write it as "
+            "postgresql://user:password@host:5432/database."
+        )
+    if url.get_backend_name() == "sqlite":
+        return url
+    if find_spec("psycopg") is None:
+        raise InputError('The PostgreSQL driver is not installed; run pip install ".[postgres]".')
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _create_engine(url: sa.URL) -> sa.Engine:
+    is_sqlite = url.get_backend_name() == "sqlite"
     engine = sa.create_engine(
         url,
-        connect_args={"timeout": 30} if is_sqlite else _postgres_options(sa.make_url(url)),
+        connect_args={"timeout": 30} if is_sqlite else _POSTGRES_OPTIONS,
         pool_pre_ping=not is_sqlite,
         hide_parameters=True,
         json_serializer=lambda value: orjson.dumps(value).decode(),
@@ -104,16 +132,11 @@ def _create_engine(url: str | sa.URL) -> sa.Engine:
     return engine
 
 
-def _postgres_options(url: sa.URL) -> dict[str, object]:
-    """They replace the URL's own `options`, such as a `search_path`, so they include them."""
-    session = " ".join([_POSTGRES_SESSION, *url.normalized_query.get("options", ())])
-    return {**_POSTGRES_OPTIONS, "options": session}
-
-
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     # A rollback journal works on network disks, where WAL does not. One that is kept between
     # transactions saves a sync, and leaves room to delete a model when the disk is full.
-    for pragma in ("journal_mode=PERSIST", "synchronous=FULL", "foreign_keys=ON"):
+    # `fullfsync` is for macOS, whose plain fsync leaves data in the drive's cache.
+    for pragma in ("journal_mode=PERSIST", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}").close()
 
 

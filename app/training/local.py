@@ -1,5 +1,6 @@
 """Run jobs in a warm worker process, where a crash or a full memory cannot reach serving."""
 
+import fcntl
 import math
 import os
 import signal
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -94,9 +95,9 @@ class _Worker:
             [sys.executable, "-P", "-m", "app.training.worker", str(n_threads)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pipesize=2**20,  # a table crosses in a third of the time
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
+        _enlarge(self._process.stdin)
         self.is_warm = False
         self._messages: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
@@ -141,3 +142,10 @@ class _Worker:
             read_messages(self._process.stdout, self._messages)
         finally:
             self._messages.put(_EXITED)
+
+
+def _enlarge(pipe: IO[bytes] | None) -> None:
+    """A table crosses a larger pipe in a third of the time. Linux refuses past a user's quota."""
+    if pipe and hasattr(fcntl, "F_SETPIPE_SZ"):
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)

@@ -37,6 +37,8 @@ class Connection(ABC):
         self._options: dict[str, Any] = {
             "headers": {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
             "timeout": httpx.Timeout(timeout, connect=10),
+            # A proxy in http_proxy would look for this machine's addresses on its own.
+            "mounts": {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")},
         }
 
     async def request(

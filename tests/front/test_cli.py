@@ -104,9 +104,21 @@ def test_a_label_is_neither_markup_nor_a_terminal_command(run, client):
         (["train", CHURN, "-t", "churned", "-p", "depth"], {}, 2, "NAME=VALUE"),
         (["train", "absent.csv", "-t", "y"], {}, 2, "does not exist"),
         (["serve"], {"STUMPERY_MAX_ROWS": "many"}, 2, "STUMPERY_MAX_ROWS"),
+        (["serve"], {"STUMPERY_DATABASE_URL": "mysql://a:secret@b/c"}, 1, "not a PostgreSQL URL"),
+        (["serve"], {"STUMPERY_DATA_DIR": f"{CHURN}/data"}, 1, "cannot write to"),
         (["models", "--url", f"http://127.0.0.1:{free_port()}"], {}, 3, "stumpery serve"),
     ],
-    ids=["target", "output", "backup", "pair", "file", "setting", "unreachable"],
+    ids=[
+        "target",
+        "output",
+        "backup",
+        "pair",
+        "file",
+        "setting",
+        "database",
+        "folder",
+        "unreachable",
+    ],
 )
 def test_a_failure_has_a_message_and_its_exit_code(run, stumps, args, env, code, message):
     done = run(*args, **env)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -7,7 +8,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.servers import free_port
+from tests.servers import eventually, free_port
 
 
 class Postgres:
@@ -51,3 +52,28 @@ def postgres():
     yield database
     database.stop()
     shutil.rmtree(database.folder)
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    """The port of a PgBouncer in transaction mode, which has two connections to each database."""
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip("PgBouncer is not installed")
+    port = free_port()
+    (postgres.folder / "users").write_text('"tester" ""\n')
+    (postgres.folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = trust\nauth_file = users\npool_mode = transaction\n"
+        "default_pool_size = 2\nserver_round_robin = 1\nserver_idle_timeout = 1\n"
+    )
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    command = [program, "--quiet", "pgbouncer.ini"]
+    with subprocess.Popen(command, cwd=postgres.folder, user=postgres.user) as process:
+        eventually(is_listening)
+        yield port
+        process.kill()

@@ -116,7 +116,10 @@ def test_a_generated_client_makes_every_call(start_server, tmp_path, monkeypatch
     again = call("train", body=models.TrainRequest(from_=first.id, dataset=[first.dataset]))
     assert (again.algorithm, again.params["n_estimators"]) == ("adaboost", 3)
     table = types.File(io.BytesIO(as_csv(rows)), "churn.csv")
-    assert call("train", body=models.TrainFilesBody(file=table, target="churn")).classes == ["no", "yes"]
+    assert call("train", body=models.TrainFilesBody(file=table, target="churn")).classes == [
+        "no",
+        "yes",
+    ]
     exported = types.File(call("export_model", ref=first.id).payload, "model")
     assert call("import_model", body=models.ImportModelBody(file=exported)).version == 3
     alias = {"name": first.name, "alias": "live"}

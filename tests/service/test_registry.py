@@ -1,4 +1,4 @@
-"""The catalog and its files, on both databases."""
+"""The catalog and its files, on SQLite, on PostgreSQL, and through PgBouncer."""
 
 import sqlite3
 import tarfile
@@ -40,9 +40,12 @@ SUMMARY = Summary(
 )
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", "postgresql", "pgbouncer"])
 def settings(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
+    if request.param == "pgbouncer":
+        port = request.getfixturevalue("pgbouncer")
+        url = f"postgres://tester@127.0.0.1:{port}/{url.rpartition('/')[2]}"
     limits = {"max_queued_jobs": 20, "max_job_attempts": 2, "lease_seconds": 3600}
     return Settings(data_dir=tmp_path, database_url=url, **limits)
 
@@ -290,6 +293,7 @@ def test_a_database_url_keeps_its_own_options_and_a_lost_session_is_an_outage(po
 
         with pytest.raises(UnavailableError), registry.catalog.write() as db:
             assert db.exec_driver_sql("SHOW application_name").scalar() == "staging"
+            assert db.exec_driver_sql("SHOW idle_in_transaction_session_timeout").scalar() == "30s"
             session = db.exec_driver_sql("SELECT pg_backend_pid()").scalar()
             db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 10")
             eventually(lambda: has_ended(session))
