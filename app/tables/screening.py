@@ -117,7 +117,7 @@ def copy_warnings(X: Floats, y: Floats, is_category: Bools) -> list[str]:
     ]
 
 
-def _predictors(sample: Floats, y: Floats, n_classes: int, is_category: Floats) -> list[int]:
+def _predictors(sample: Floats, y: Floats, n_classes: int, is_category: Bools) -> list[int]:
     """Columns [column, row] that, when sorted, put rows with the same target next to each other."""
     order = np.argsort(sample, axis=1)
     if n_classes:

@@ -82,10 +82,9 @@ def _quantities(table: Table, name: str) -> Column | None:
 
 def _look_like_counts(values: Floats, n_rows: Ints) -> bool:
     """Whether the values start at 0 or 1, and thin out after one peak, as counts of events do."""
-    peak = int(n_rows.argmax())
     if len(values) < 3 or values[0] not in (0, 1) or values[1] - values[0] > 1:
         return False
-    steps = np.diff(n_rows)
+    steps, peak = np.diff(n_rows), int(n_rows.argmax())
     if (steps < 0).all():
         return bool(2 * n_rows[-1] <= n_rows[0])
     # Small counts are noisy, so a step the wrong way may be up to two standard errors.

@@ -6,7 +6,7 @@ Both ways read cells with `Feature.read` into one column for each feature, and s
 import struct
 from collections.abc import Sequence
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from operator import iadd, itemgetter
 from typing import Any
 
@@ -24,6 +24,7 @@ from ensembles.columns.notation import as_written_in
 from ensembles.columns.rows import check_rows, columns_of, patchy_warning
 from ensembles.columns.table import Table
 
+_SPARE_KEYS = 200
 _NUMBER_TYPES = frozenset([int, float])
 
 
@@ -118,6 +119,8 @@ class RowBatchEncoder:
     ) -> None:
         self._encoder, self._findings = RowEncoder(features), Findings(features)
         self._columns, self._allow_missing = columns, allow_missing
+        self._unsent = [feature.name for feature in features]
+        # The features that some batch had, and a few other keys to suggest for those that none had.
         self._keys: dict[str, None] = {}
 
     def encode(self, rows: Sequence[Any]) -> Floats:
@@ -125,7 +128,13 @@ class RowBatchEncoder:
         names = self._columns or [feature.name for feature in findings.features]
         check_rows(rows, names, findings.first_row)
         are_objects = bool(rows) and type(rows[0]) is dict
-        self._keys |= dict.fromkeys(chain.from_iterable(rows) if are_objects else names)
+        if self._unsent:
+            keys = dict.fromkeys(chain.from_iterable(rows) if are_objects else names)
+            found = match_names(self._unsent, map(clean, keys))
+            self._unsent = [name for name in self._unsent if name not in found]
+            self._keys |= dict.fromkeys(
+                [*found, *islice(keys, max(_SPARE_KEYS - len(self._keys), 0))]
+            )
         X, _ = self._encoder.encode(
             rows, self._columns, are_objects or self._allow_missing, findings
         )

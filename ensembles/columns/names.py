@@ -8,6 +8,7 @@ from ensembles.columns.cells.text import clean, fold
 from ensembles.columns.errors import TableError, listing, quote
 
 _LONGEST_COMPARED = 100
+_MOST_COMPARED = 200
 
 
 def unnamed(position: int) -> str:
@@ -63,6 +64,6 @@ def find_columns(names: Sequence[str], present: Sequence[str], field: str) -> li
 
 def with_nearest(name: str, present: Sequence[str]) -> str:
     """The name for a message, with the most similar one that was sent."""
-    by_key = {fold(other[:_LONGEST_COMPARED]): other for other in present}
+    by_key = {fold(other[:_LONGEST_COMPARED]): other for other in present[:_MOST_COMPARED]}
     nearest = difflib.get_close_matches(fold(name[:_LONGEST_COMPARED]), by_key, n=1, cutoff=0.6)
     return f"{quote(name)} (nearest: {quote(by_key[nearest[0]])})" if nearest else quote(name)

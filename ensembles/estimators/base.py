@@ -88,7 +88,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.model_ = method.train(data, Run(self._n_threads()))
         self.method_, self._inputs, self._classes = method, inputs, classes
         self.n_features_in_, self.warnings_ = inputs.n_columns, inputs.warnings
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if inputs.names and all(isinstance(name, str) for name in inputs.names):
             self.feature_names_in_ = np.array(inputs.names, object)
         self._loaded: Pipeline | None = None

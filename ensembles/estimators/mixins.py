@@ -23,7 +23,8 @@ class Importances(Estimator):
         """Each column's share of the gain of all splits. Only our own trees have it."""
         by_matrix_column = self._model_as(TreeEnsemble).importances
         preprocessor = self._preprocessor
-        return preprocessor.by_feature(np.bincount(preprocessor.column_groups, by_matrix_column))
+        by_group = np.bincount(preprocessor.column_groups, by_matrix_column)
+        return preprocessor.by_feature(by_group.astype(np.float64))
 
 
 class Boosted(Importances):

@@ -361,3 +361,8 @@ def test_free_text_is_not_stored(notes):
 def test_long_answers_that_many_rows_share_are_levels():
     answers = ["I agree with this very much", "I do not agree with this"]
     assert with_column(cycle(*answers)).schema.features[0].levels == answers
+
+
+def test_an_empty_target_is_refused():
+    with pytest.raises(TableError, match="at least 2 rows"):
+        prepared(table_of(x=NOISE, churn=cycle(None)))
