@@ -8,7 +8,7 @@ import polars as pl
 
 from app.tables.options import Limits
 from ensembles.columns.errors import TableError, listing, quote
-from ensembles.columns.inference import Column, read_measure
+from ensembles.columns.inference import Column, read_numbers_or_dates
 from ensembles.columns.names import frame_name, match_names
 from ensembles.columns.series import as_text
 from ensembles.columns.table import Reading, Table
@@ -122,5 +122,5 @@ def _same_meaning(tables: Sequence[Table], joined: Table, name: str) -> pl.Serie
 def _measure(table: Table, name: str) -> Column | None:
     """The column's numbers or dates, if it holds such and they can be read."""
     with suppress(TableError):
-        return read_measure(table, name) if name in table.cells else None
+        return read_numbers_or_dates(table, name) if name in table.cells else None
     return None

@@ -20,7 +20,13 @@ from ensembles.columns.errors import (
     quote,
 )
 from ensembles.columns.feature import Feature
-from ensembles.columns.inference import Column, guess_type, read_category, read_column, read_measure
+from ensembles.columns.inference import (
+    Column,
+    guess_type,
+    read_category,
+    read_column,
+    read_numbers_or_dates,
+)
 from ensembles.columns.names import find_column, find_columns
 from ensembles.columns.positive_class import choose_positive_class
 from ensembles.columns.schema import Schema
@@ -158,7 +164,7 @@ def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
     """Read a column of undeclared type, and say why it should be left out, if it should."""
     if name.startswith("__index_level_"):
         return None, "it is the index of a pandas data frame"
-    column = read_measure(table, name)
+    column = read_numbers_or_dates(table, name)
     if column is None:
         distinct = Distinct(table.cells[name])
         if reason := text_reason(distinct):
@@ -250,7 +256,7 @@ def read_weights(table: Table, name: str) -> Floats:
 
 
 def _times(table: Table, name: str, declared: ColumnType | None) -> Floats:
-    column = read_measure(table, name, declared)
+    column = read_numbers_or_dates(table, name, declared)
     values = column.values if column else np.full(table.n_rows, np.nan)
     _require(table, name, ~np.isnan(values), "`time` needs a date or a number")
     return values

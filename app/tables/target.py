@@ -15,7 +15,7 @@ from ensembles.columns.cells.text import clean, level_of
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import TableError, quote
 from ensembles.columns.feature import Feature
-from ensembles.columns.inference import FEW_VALUES, Column, read_measure
+from ensembles.columns.inference import FEW_VALUES, Column, read_numbers_or_dates
 from ensembles.columns.table import Table
 from ensembles.columns.types import ColumnType, Label, Task
 
@@ -41,10 +41,14 @@ def read_target(
             "task; use number for regression or category for classification."
         )
     if task == "regression" or (task is None and declared == "number"):
-        numbers = read_measure(table, name, "number")
+        numbers = read_numbers_or_dates(table, name, "number")
     else:
         is_classes = task == "classification" or declared == "category"
-        numbers = read_measure(table, name, "category") if is_classes else _quantities(table, name)
+        numbers = (
+            read_numbers_or_dates(table, name, "category")
+            if is_classes
+            else _quantities(table, name)
+        )
     if numbers:
         return Target(numbers, None)
     return _read_classes(table, name, declared == "category", limits)
@@ -62,7 +66,7 @@ def _quantities(table: Table, name: str) -> Column | None:
             return None
         if is_repeated and n_distinct <= FEW_VALUES and any(n and n.unit for n in numbers):
             return None  # Such as 3G, 4G and 5G.
-    column = read_measure(table, name)
+    column = read_numbers_or_dates(table, name)
     if column is None or column.feature.type == "date":
         return None
     values = column.values[~np.isnan(column.values)]

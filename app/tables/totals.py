@@ -11,7 +11,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.columns.cells.numbers import parse_number
 from ensembles.columns.cells.text import clean, fold
 from ensembles.columns.errors import TableError, count_of
-from ensembles.columns.inference import read_measure
+from ensembles.columns.inference import read_numbers_or_dates
 from ensembles.columns.table import Table
 
 _LABEL = re.compile(r"(grand |sub ?)?totals?|sum|average|mean|summe|gesamt|totale|totaal|合计|合計")
@@ -128,7 +128,7 @@ def _are_sums(table: Table, rows: Ints) -> bool:
 
 def _numbers(table: Table, name: str) -> Floats | None:
     try:
-        column = read_measure(table, name, "number")
+        column = read_numbers_or_dates(table, name, "number")
     except TableError:
         return None
     return None if column is None or table.cells[name].dtype == pl.Boolean else column.values

@@ -17,8 +17,8 @@ from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE
 from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.cells.text import clean
+from ensembles.columns.encoding_report import EncodingReport
 from ensembles.columns.feature import Feature
-from ensembles.columns.findings import Findings
 from ensembles.columns.names import column_names, match_names
 from ensembles.columns.notation import as_written_in
 from ensembles.columns.rows import check_rows, columns_of, patchy_warning
@@ -49,12 +49,12 @@ class RowEncoder:
         rows: Sequence[Any],
         columns: Sequence[str] | None,
         allow_missing: bool,
-        findings: Findings | None = None,
+        report: EncodingReport | None = None,
     ) -> tuple[Floats, list[str]]:
         cells = self._cells_as_trained(rows, columns)
         if cells is None:
-            findings = findings or Findings(self._features)
-            cells = self._cells_by_name(rows, columns, allow_missing, findings)
+            report = report or EncodingReport(self._features)
+            cells = self._cells_by_name(rows, columns, allow_missing, report)
         width = len(self._names)
         values = self._read(cells).reshape(len(rows), width)
         for index, reader in self._rescaled:
@@ -63,9 +63,9 @@ class RowEncoder:
             ]:
                 values[bare, index] = reader.rescale(values[bare, index])
         if np.count_nonzero(np.isinf(values)):
-            findings = findings or Findings(self._features)
-            findings.resolve(values, lambda row, column: cells[row * width + column])
-        return values, findings.warnings if findings else []
+            report = report or EncodingReport(self._features)
+            report.resolve(values, lambda row, column: cells[row * width + column])
+        return values, report.warnings if report else []
 
     def _cells_as_trained(
         self, rows: Sequence[Any], columns: Sequence[str] | None
@@ -87,11 +87,11 @@ class RowEncoder:
         rows: Sequence[Any],
         columns: Sequence[str] | None,
         allow_missing: bool,
-        findings: Findings,
+        report: EncodingReport,
     ) -> list[Any]:
         sent, warnings = columns_of(rows, columns and column_names(columns), self._names)
-        findings.notes += warnings
-        sources = findings.match(list(sent), allow_missing)
+        report.notes += warnings
+        sources = report.match(list(sent), allow_missing)
         picked = ([None] * len(rows) if name is None else sent[name]() for name in sources)
         return list(chain.from_iterable(zip(*picked, strict=True)))
 
@@ -117,16 +117,16 @@ class RowBatchEncoder:
     def __init__(
         self, features: Sequence[Feature], columns: Sequence[str] | None, allow_missing: bool
     ) -> None:
-        self._encoder, self._findings = RowEncoder(features), Findings(features)
+        self._encoder, self._report = RowEncoder(features), EncodingReport(features)
         self._columns, self._allow_missing = columns, allow_missing
         self._unsent = [feature.name for feature in features]
         # The features that some batch had, and a few other keys to suggest for those that none had.
         self._keys: dict[str, None] = {}
 
     def encode(self, rows: Sequence[Any]) -> Floats:
-        findings = self._findings
-        names = self._columns or [feature.name for feature in findings.features]
-        check_rows(rows, names, findings.first_row)
+        report = self._report
+        names = self._columns or [feature.name for feature in report.features]
+        check_rows(rows, names, report.first_row)
         are_objects = bool(rows) and type(rows[0]) is dict
         if self._unsent:
             keys = dict.fromkeys(chain.from_iterable(rows) if are_objects else names)
@@ -135,30 +135,28 @@ class RowBatchEncoder:
             self._keys |= dict.fromkeys(
                 [*found, *islice(keys, max(_SPARE_KEYS - len(self._keys), 0))]
             )
-        X, _ = self._encoder.encode(
-            rows, self._columns, are_objects or self._allow_missing, findings
-        )
-        findings.first_row += len(rows)
+        X, _ = self._encoder.encode(rows, self._columns, are_objects or self._allow_missing, report)
+        report.first_row += len(rows)
         return X
 
     def finish(self) -> list[str]:
         """The warnings. Raises for a column that no batch had, unless that is allowed."""
-        findings = self._findings
-        lacking, findings.absent = findings.absent, {}
-        findings.match(list(map(clean, self._keys)), self._allow_missing)
-        if patchy := [name for name in lacking if name not in findings.absent]:
-            findings.notes.append(patchy_warning(patchy))
-        return list(dict.fromkeys(findings.warnings))
+        report = self._report
+        lacking, report.absent = report.absent, {}
+        report.match(list(map(clean, self._keys)), self._allow_missing)
+        if patchy := [name for name in lacking if name not in report.absent]:
+            report.notes.append(patchy_warning(patchy))
+        return list(dict.fromkeys(report.warnings))
 
 
 class TableEncoder:
     """Encodes the batches of one table. The first one settles names and notation for all."""
 
     def __init__(self, features: Sequence[Feature], first: Table, allow_missing: bool) -> None:
-        self._findings = Findings(features)
+        self._report = EncodingReport(features)
         self._reading = first.reading
-        self._sources = self._findings.match(first.names, allow_missing)
-        self._features = self._findings.features = [
+        self._sources = self._report.match(first.names, allow_missing)
+        self._features = self._report.features = [
             feature if name is None else as_written_in(first, first.cells[name], feature)
             for feature, name in zip(features, self._sources, strict=True)
         ]
@@ -171,7 +169,7 @@ class TableEncoder:
                 values[:, index] = self._features[index].read_column(cells)
                 columns[index] = cells
         if np.isinf(values).any():
-            self._findings.resolve(values, lambda row, column: columns[column][row], table)
+            self._report.resolve(values, lambda row, column: columns[column][row], table)
         return values
 
     def _column(self, table: Table, name: str) -> pl.Series | None:
@@ -180,9 +178,9 @@ class TableEncoder:
             return table.cells[name]
         if found := match_names([name], set(table.names).difference(self._sources)):
             return table.cells[found[name]]
-        self._findings.notes.append(patchy_warning([name]))
+        self._report.notes.append(patchy_warning([name]))
         return None
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(self._reading.warnings + self._findings.warnings))
+        return list(dict.fromkeys(self._reading.warnings + self._report.warnings))

@@ -19,7 +19,7 @@ from ensembles.columns.cells.dates import (
 from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
 from ensembles.columns.cells.numbers import EXACT_BELOW, ZERO_PADDED, parse_number
 from ensembles.columns.cells.scales import SCALE_FACTORS, magnitudes_of
-from ensembles.columns.cells.text import clean, is_gap
+from ensembles.columns.cells.text import clean, is_missing_marker
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
 from ensembles.columns.feature import Feature
@@ -45,11 +45,13 @@ class Column:
 
 def read_column(table: Table, name: str, declared: ColumnType | None = None) -> Column:
     """Read a column as its declared type, or as the type that its cells suggest."""
-    measure = read_measure(table, name, declared)
-    return measure or read_category(name, Distinct(table.cells[name]), declared is not None)
+    column = read_numbers_or_dates(table, name, declared)
+    return column or read_category(name, Distinct(table.cells[name]), declared is not None)
 
 
-def read_measure(table: Table, name: str, declared: ColumnType | None = None) -> Column | None:
+def read_numbers_or_dates(
+    table: Table, name: str, declared: ColumnType | None = None
+) -> Column | None:
     """Read a column of numbers or dates. None means that it is a category."""
     cells = table.cells[name]
     if cells.dtype == pl.Binary:
@@ -99,7 +101,7 @@ def sample_of(cells: pl.Series) -> list[str]:
     """Some cleaned cells from all over a text column, without the missing ones."""
     cells = cells.drop_nulls()
     sample = map(clean, cells.gather_every(len(cells) // _SAMPLE_CELLS + 1).to_list())
-    return [text for text in sample if not is_gap(text)]
+    return [text for text in sample if not is_missing_marker(text)]
 
 
 def guess_type(cells: pl.Series) -> ColumnType:

@@ -19,7 +19,7 @@ from sklearn.utils.validation import validate_data
 from ensembles.arrays import Array, Floats
 from ensembles.columns.feature import Feature
 from ensembles.columns.frames import table_of
-from ensembles.columns.inference import read_measure
+from ensembles.columns.inference import read_numbers_or_dates
 from ensembles.columns.positive_class import choose_positive_class
 from ensembles.columns.types import Label
 from ensembles.data import Data
@@ -341,7 +341,7 @@ def _times(time: Any) -> Floats | None:
     if time is None:
         return None
     table = table_of(["time"], [time if hasattr(time, "name") else np.asarray(time).ravel()])
-    column = read_measure(table, "time")
+    column = read_numbers_or_dates(table, "time")
     if column is None or np.isnan(column.values).any():
         raise TrainingError("time needs a date or a number for every row.")
     return column.values

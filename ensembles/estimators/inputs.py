@@ -24,7 +24,7 @@ from ensembles.columns.errors import TableError, quote
 from ensembles.columns.feature import Feature
 from ensembles.columns.frames import table_of
 from ensembles.columns.free_text import is_free_text
-from ensembles.columns.inference import LARGE_INTEGER, Column, read_category, read_measure
+from ensembles.columns.inference import LARGE_INTEGER, Column, read_category, read_numbers_or_dates
 from ensembles.columns.names import column_names
 from ensembles.columns.rows import columns_of
 from ensembles.columns.schema import Schema
@@ -237,7 +237,7 @@ class Inputs:
 
 def _read_column(table: Table, name: str, is_category: bool) -> Column:
     try:
-        column = read_measure(table, name, "category" if is_category else None)
+        column = read_numbers_or_dates(table, name, "category" if is_category else None)
     except TableError as error:
         raise TableError(
             f"{error.detail.rpartition('; ')[0]}; correct or convert the column, or name it in "

@@ -1,4 +1,4 @@
-"""What columns mean: types, gaps, spellings, labels, roles, and what is left out."""
+"""What columns mean: types, missing values, spellings, labels, roles, and what is left out."""
 
 import json
 import math

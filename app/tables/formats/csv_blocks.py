@@ -15,7 +15,7 @@ from app.tables.formats.layout import too_wide, unclosed_quote
 from app.tables.formats.quoting import UnclosedQuote, has_stray_quotes, lines_of, records_of
 from app.tables.formats.text import count_byte, windows
 from ensembles.columns.cells.numbers import AMBIGUOUS, ZERO_PADDED
-from ensembles.columns.cells.text import MARKERS, clean, is_gap
+from ensembles.columns.cells.text import MARKERS, clean, is_missing_marker
 
 NumberType: TypeAlias = type[pl.Int64] | type[pl.Float64]
 
@@ -140,7 +140,7 @@ class BlockParser:
         if numbers.null_count() == cells.null_count():
             return numbers
         rest = cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
-        words = {cell for cell in rest.head(100) if not is_gap(cell)}
+        words = {cell for cell in rest.head(100) if not is_missing_marker(cell)}
         if not words and len(rest) <= 100:
             return numbers
         if dtype == pl.Int64 and _number_type(words | {"0"}, 0, self._decimal) == pl.Float64:

@@ -9,7 +9,7 @@ from statistics import median_high
 from app.tables.options import ReadOptions
 from ensembles.columns.cells.dates import parse_date
 from ensembles.columns.cells.numbers import parse_number
-from ensembles.columns.cells.text import clean, fold, is_gap
+from ensembles.columns.cells.text import clean, fold, is_missing_marker
 from ensembles.columns.errors import TableError, count_of, listing
 from ensembles.columns.names import column_names, unnamed
 
@@ -63,7 +63,7 @@ def _is_measure(cell: str) -> bool:
 
 def _cells_at(row: Row, columns: Sequence[int]) -> list[str]:
     """The row's cells in these columns, without missing values."""
-    return [row[at] for at in columns if at < len(row) and not is_gap(clean(row[at]))]
+    return [row[at] for at in columns if at < len(row) and not is_missing_marker(clean(row[at]))]
 
 
 def _measure_columns(rows: Sequence[Row]) -> list[int]:
@@ -126,7 +126,7 @@ def _stands_out(rows: Sequence[Row]) -> bool:
     """Whether the first row is foreign to every column of a few repeated words."""
     is_foreign = []
     for column, name in enumerate(rows[0]):
-        if not is_gap(clean(name)) and not _is_measure(name):
+        if not is_missing_marker(clean(name)) and not _is_measure(name):
             cells = [row[column] for row in rows[1:] if column < len(row)]
             if 0 < 10 * len(set(cells)) <= len(cells):
                 is_foreign.append(name not in cells)

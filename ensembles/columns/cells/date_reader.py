@@ -18,7 +18,7 @@ from ensembles.columns.cells.dates import (
     parse_date,
     years_outside,
 )
-from ensembles.columns.cells.text import is_gap, level_of
+from ensembles.columns.cells.text import is_missing_marker, level_of
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import quote
 from ensembles.columns.types import DateOrder
@@ -42,7 +42,7 @@ class DateReader:
     def read(self, cell: object) -> float:
         """A number is a spreadsheet's day, 20240131, or Unix time."""
         text = level_of(cell) or ""
-        if is_gap(text):
+        if is_missing_marker(text):
             return MISSING
         if _NUMBER.fullmatch(text):
             number = float(text)

@@ -16,7 +16,7 @@ from ensembles.columns.cells.durations import (
 )
 from ensembles.columns.cells.numbers import Thousands, parse_number
 from ensembles.columns.cells.scales import SCALE_FACTORS, Magnitudes, multiply, rescale
-from ensembles.columns.cells.text import TRUTH_VALUES, clean, is_gap
+from ensembles.columns.cells.text import TRUTH_VALUES, clean, is_missing_marker
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import quote
 
@@ -42,7 +42,7 @@ class NumberReader:
         if isinstance(cell, float):
             return self._convert(cell, "")
         text = clean(str(cell))
-        if is_gap(text):
+        if is_missing_marker(text):
             return MISSING
         number = parse_number(text, self.thousands)
         if number is None:

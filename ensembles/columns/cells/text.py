@@ -54,7 +54,7 @@ def fold_level(level: str) -> str:
     return fold(level).removesuffix(".")
 
 
-def is_gap(text: str) -> bool:
+def is_missing_marker(text: str) -> bool:
     """Whether cleaned text stands for a missing number or date."""
     return text.lower() in _MISSING_NUMBERS
 

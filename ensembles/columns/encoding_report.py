@@ -17,7 +17,7 @@ _MOST_UNSEEN = 1_000
 _MOST_NAMED = 5
 
 
-class Findings:
+class EncodingReport:
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features = features
         self.absent: dict[str, None] = {}
