@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +30,7 @@ from app.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from app.cli.offline import OfflineClient
     from stumpery import Client
 
 main = typer.Typer(
@@ -153,7 +156,13 @@ def _training_table(
 
 @main.command()
 def predict(
-    ref: Ref,
+    ref: Annotated[
+        str,
+        Argument(
+            metavar="MODEL",
+            help="An id, name, name@3 or name@alias; or a model file, which needs no server.",
+        ),
+    ],
     file: TableFile,
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="A .csv or .parquet to write.")
@@ -174,7 +183,7 @@ def predict(
     if as_json and (output or keep):
         raise typer.BadParameter("it goes with neither --output nor --keep.", param_hint="--json")
     options = given(threshold=threshold, rounds=rounds) | pairs(fields)
-    with connect(url, key) as client, TemporaryDirectory() as folder:
+    with _scorer(ref, url, key) as client, TemporaryDirectory() as folder:
         if as_json:
             return display.as_json(client.predict(ref, file, **options))
         scored = output or Path(folder, "scored.csv")
@@ -186,6 +195,19 @@ def predict(
                 display.predictions(text)
             else:
                 shutil.copyfileobj(text, sys.stdout)
+
+
+@contextmanager
+def _scorer(ref: str, url: str | None, key: str | None) -> Iterator["Client | OfflineClient"]:
+    """A bare word always names a served model, even if a file has that name."""
+    if "/" not in ref and not ("." in ref and Path(ref).is_file()):
+        with connect(url, key) as client:
+            yield client
+        return
+    with local_errors():
+        from app.cli.offline import OfflineClient
+
+        yield OfflineClient()
 
 
 @main.command()

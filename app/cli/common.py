@@ -33,10 +33,11 @@ Fields = Annotated[
 
 @contextmanager
 def local_errors() -> Iterator[None]:
-    """End a command that works on the data folder with a message and an exit code."""
+    """End a command that works on local files with a message and an exit code."""
     from pydantic import ValidationError
 
     from app.errors import ServiceError
+    from ensembles.errors import EnsembleError
 
     try:
         yield
@@ -47,7 +48,9 @@ def local_errors() -> Iterator[None]:
     except RuntimeWarning as error:  # see app/__init__.py
         typer.echo('Error: This CPU lacks AVX2; install with pip install ".[no-avx2]".', err=True)
         raise typer.Exit(REFUSED) from error
-    except (ServiceError, OSError) as error:
+    except BrokenPipeError:
+        raise  # as in `connect`
+    except (ServiceError, EnsembleError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(REFUSED) from error
 

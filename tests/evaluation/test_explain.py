@@ -127,8 +127,9 @@ def test_columns_of_one_feature_count_as_one_player():
     "X", [np.eye(151)[:, :150], np.arange(151.0)[:, None]], ids=["a column a level", "one column"]
 )
 def test_contributions_add_up_on_trees_150_levels_deep(X):
-    data = Data.of(X, np.arange(151), 151)
-    model = fitted("bagging", data, n_estimators=1, bootstrap=False)
+    # Each split takes off the heaviest row.
+    data = Data.of(X, np.arange(151), 151, weight=1.05 ** np.arange(151))
+    model = fitted("tree", data)
     depths = np.zeros(len(model.trees.nodes), int)
     for index, node in enumerate(model.trees.nodes):
         if node["kind"] != LEAF:

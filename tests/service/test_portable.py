@@ -3,6 +3,7 @@
 import json
 import pickle
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
+from typer.testing import CliRunner
 
 import ensembles
+from app.cli import main
 from ensembles.errors import EnsembleError, ModelFileError
 from ensembles.model import file
-from tests.service.helpers import VERSION_1, churn_rows, ok, predict, problem, train
+from tests.service.helpers import VERSION_1, as_csv, churn_rows, ok, predict, problem, train
 
 
 def with_dates(rows):
@@ -82,6 +85,38 @@ def test_an_export_through_an_alias_carries_its_threshold(api, tmp_path):
     copy = imported(api, estimator, tmp_path)["id"]
     assert predict(api, copy, NEW) == decided | {"model_id": copy}
     assert predict(api, copy, NEW, threshold=0.5)["predictions"] == plain["predictions"]
+
+
+def test_the_command_line_scores_with_a_model_file_and_no_server(
+    server, api, tmp_path, monkeypatch
+):
+    def run(*args, url="no server"):
+        return CliRunner().invoke(main, ["predict", *args], env={"STUMPERY_URL": url})
+
+    monkeypatch.chdir(tmp_path)
+    train(api, name="offline", rows=ROWS)
+    ok(api.put("/aliases/offline/live", json={"version": 1, "threshold": 0.1}))
+    Path("m.stumpery").write_bytes(api.get("/models/offline@live/export").content)
+    Path("rows.csv").write_bytes(as_csv(NEW))
+    for options in (["--keep", "plan"], ["--rounds", "2", "--threshold", "0.6"]):
+        here = run("m.stumpery", "rows.csv", *options)
+        served = run("offline@live", "rows.csv", *options, url=server.url)
+        assert (here.exit_code, here.stdout, here.stderr) == (0, served.stdout, served.stderr)
+    answer = json.loads(run("m.stumpery", "rows.csv", "--json").stdout)
+    assert answer == predict(api, "offline@live", NEW) | {"model_id": "m.stumpery"}
+    assert run("m.stumpery", "rows.csv", "-o", "out.parquet").exit_code == 0
+    assert pl.read_parquet("out.parquet")["prediction"].to_list() == answer["predictions"]
+
+    Path("bad.csv").write_bytes(as_csv([*NEW, NEW[0] | {"months": "many"}]))
+    for args, cause in [
+        (["m.stumpery", "bad.csv", "-o", "bad-out.csv"], "'many'"),
+        (["m.stumpery", "rows.csv", "--set", "colour=red"], "colour"),
+        (["rows.csv", "rows.csv"], "not a whole Stumpery model"),
+        (["./absent", "rows.csv"], "No such file"),
+    ]:
+        refused = run(*args)
+        assert (refused.exit_code, cause in refused.stderr) == (1, True), refused.stderr
+    assert not Path("bad-out.csv").exists()
 
 
 def test_an_export_of_the_first_release_scores_as_it_did(tmp_path):
