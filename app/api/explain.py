@@ -22,7 +22,7 @@ from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction
 from ensembles.arrays import Floats
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
-from ensembles.explaining.sampled_shapley import MOST_REFERENCE_ROWS
+from ensembles.explaining.sampled_shapley import MAX_REFERENCE_ROWS
 
 router = APIRouter(tags=["Explain and evaluate"])
 
@@ -143,6 +143,6 @@ def _reference(loaded: LoadedModel) -> Floats | None:
         return None
     try:
         rows = np.array(loaded.metadata.diagnostics["reference"], np.float64)
-        return rows.reshape(len(rows), loaded.model.n_features)[:MOST_REFERENCE_ROWS]
+        return rows.reshape(len(rows), loaded.model.n_features)[:MAX_REFERENCE_ROWS]
     except (KeyError, TypeError, ValueError) as error:
         raise ConflictError(DAMAGED) from error

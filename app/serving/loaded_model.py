@@ -99,7 +99,7 @@ class LoadedModel:
             return None
         schema = self.schema
         by_group = np.bincount(self.preprocessor.column_groups, np.array(by_column, np.float64))
-        totals = self.preprocessor.by_feature(by_group)
+        totals = self.preprocessor.by_feature(by_group.astype(np.float64))
         return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
 
     def scoring_seconds(self, n_rows: int) -> float:

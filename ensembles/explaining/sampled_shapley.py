@@ -11,7 +11,7 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.model.base import Model
 
-MOST_REFERENCE_ROWS = 32
+MAX_REFERENCE_ROWS = 32
 CELLS_PER_EXPLAINED_ROW = 20_000_000
 CELLS_AT_ONCE = 2_000_000
 SOURCE_ROWS = 1024
@@ -20,7 +20,7 @@ SOURCE_ROWS = 1024
 def reference_rows(X: Floats) -> Floats:
     """A few made-up rows with the spread of each column of `X`, and none of its rows."""
     random = np.random.default_rng(0)
-    n_rows = np.clip(CELLS_PER_EXPLAINED_ROW // X.shape[1] ** 2, 1, MOST_REFERENCE_ROWS)
+    n_rows = np.clip(CELLS_PER_EXPLAINED_ROW // X.shape[1] ** 2, 1, MAX_REFERENCE_ROWS)
     ordered = np.sort(X[random.choice(len(X), min(len(X), SOURCE_ROWS), replace=False)], axis=0)
     quantiles = ordered[((np.arange(n_rows) + 0.5) * len(ordered) / n_rows).astype(np.int64)]
     return random.permuted(quantiles, axis=0)

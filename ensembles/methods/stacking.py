@@ -20,7 +20,7 @@ from ensembles.methods.shared.heterogeneous import DEFAULT_MEMBERS, Heterogeneou
 from ensembles.methods.shared.members import error_of, fit_member, record_round, resolve_member
 from ensembles.model.base import Model
 from ensembles.model.nodes import MAX_COLUMNS
-from ensembles.model.stack import Inputs, Stack
+from ensembles.model.stack import FinalInputs, Stack
 from ensembles.objective import MEAN, Objective
 from ensembles.run import Run
 
@@ -93,9 +93,9 @@ class Stacking(HeterogeneousEnsemble):
         linear = DEFAULT_MEMBERS[data.task]["linear"]
         return self.final_estimator or linear(random_state=self.random_state)
 
-    def _final_inputs(self, data: Data) -> Inputs:
+    def _final_inputs(self, data: Data) -> FinalInputs:
         n_passed = data.n_features if self.passthrough else 0
-        return Inputs(len(self.named_members(data)), data.n_classes, n_passed)
+        return FinalInputs(len(self.named_members(data)), data.n_classes, n_passed)
 
     def _folds(self, data: Data) -> list[Fold]:
         cv_folds = self.cv(data) if callable(self.cv) else folds(data, self.cv, self.random_state)
@@ -155,13 +155,13 @@ def _fit_one(
 
 
 def _fit_final(
-    shared: tuple[Method, Data, Ints, Inputs, list[Floats]], count: int, run: Run
+    shared: tuple[Method, Data, Ints, FinalInputs, list[Floats]], count: int, run: Run
 ) -> Model:
     final, data, tested, inputs, predictions = shared
     return fit_member(_final_data(data, tested, inputs, predictions[:count]), final, run)[0]
 
 
-def _final_data(data: Data, rows: Ints, inputs: Inputs, predictions: Sequence[Floats]) -> Data:
+def _final_data(data: Data, rows: Ints, inputs: FinalInputs, predictions: Sequence[Floats]) -> Data:
     passed = data.X[rows, : inputs.n_passed]
     categorical = np.zeros(inputs.width, np.bool_)
     categorical[inputs.width - inputs.n_passed :] = data.categorical[: inputs.n_passed]

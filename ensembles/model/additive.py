@@ -19,8 +19,8 @@ from ensembles.model.split_rules import raw_values
 from ensembles.parts import Parts, require, take
 
 MISSING, SLOPE, SQUARE = range(3)
-NEVER = -1e300  # the intercept of a class that had no rows
-FARTHEST = 1e100  # standardised values stop here, so that their squares stay finite
+ABSENT_CLASS_SCORE = -1e300  # the intercept of a class that had no rows
+MAX_Z = 1e100  # standardised values stop here, so that their squares stay finite
 
 
 class TermLayout(NamedTuple):
@@ -105,7 +105,7 @@ def _add_terms(
         for column in range(len(centers)):
             value, levels = X[row, column], n_levels[column]
             if levels == 0 and not np.isnan(value):
-                z = min(max((value - centers[column]) / scales[column], -FARTHEST), FARTHEST)
+                z = min(max((value - centers[column]) / scales[column], -MAX_Z), MAX_Z)
                 for output in range(scores.shape[1]):
                     factor = terms[start + SLOPE, output] + z * terms[start + SQUARE, output]
                     scores[row, output] += z * factor

@@ -59,7 +59,8 @@ def choose_classes(probabilities: Floats, schema: Schema, threshold: float | Non
     """Each row's class, as a place in the schema's classes."""
     positive = schema.positive_index
     if threshold is None or positive is None:
-        return probabilities.argmax(axis=1)
+        likeliest: Ints = probabilities.argmax(axis=1)
+        return likeliest
     return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 

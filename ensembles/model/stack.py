@@ -16,7 +16,7 @@ from ensembles.parts import Parts, require
 SMOOTHING = 1e-2
 
 
-class Inputs(NamedTuple):
+class FinalInputs(NamedTuple):
     """The final model's columns: a block for each member, and then any passed through."""
 
     n_members: int
@@ -56,7 +56,7 @@ class Stack(Model):
     names: tuple[str, ...]
     members: tuple[Model, ...]
     finals: tuple[Model, ...]
-    inputs: Inputs
+    inputs: FinalInputs
 
     @property
     def n_rounds(self) -> int:
@@ -88,7 +88,7 @@ class Stack(Model):
     def from_parts(cls, parts: Parts, n_features: int, n_classes: int) -> Self:
         count, odd = divmod(len(parts.members), 2)
         require(not odd, "a member has no final model")
-        inputs = Inputs(count, n_classes, n_features if parts.header.get("passthrough") else 0)
+        inputs = FinalInputs(count, n_classes, n_features if parts.header.get("passthrough") else 0)
         require_members(parts.members[:count], n_features, n_classes)
         require_members(parts.members[count:], inputs.width, n_classes)
         return cls(

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from ensembles.arrays import Bools, Floats, Ints
+from ensembles.arrays import Array, Bools, Floats, Ints
 from ensembles.columns.errors import TableError, quote
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
@@ -149,7 +149,8 @@ class Preprocessor:
         return credit
 
     def parts(self) -> Parts:
-        stored, arrays = [], {}
+        stored = []
+        arrays: dict[str, Array] = {}
         for at, transform in enumerate(self.transforms):
             header, own, _ = transform.parts()
             stored.append({"kind": transform.kind, "header": header})
@@ -163,7 +164,7 @@ class Preprocessor:
             stored = _Stored.model_validate(parts.header)
         except ValidationError as error:
             raise damaged("its columns are malformed") from error
-        arrays: dict[str, dict[str, Any]] = {}
+        arrays: dict[str, dict[str, Array]] = {}
         for path, array in parts.arrays.items():
             owner, _, name = path.partition("/")
             arrays.setdefault(owner, {})[name] = array

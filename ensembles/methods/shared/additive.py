@@ -9,7 +9,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.methods.base import Method, to_history
 from ensembles.methods.shared.members import constant_model, error_of, record_round
-from ensembles.model.additive import FARTHEST, Additive, TermLayout
+from ensembles.model.additive import MAX_Z, Additive, TermLayout
 from ensembles.run import Run
 
 
@@ -41,7 +41,7 @@ def standardised(X: Floats, layout: TermLayout) -> Floats:
     with np.errstate(over="ignore"):
         values: Floats = X - layout.centers
         values /= layout.scales
-    return np.clip(values, -FARTHEST, FARTHEST, out=values)
+    return np.clip(values, -MAX_Z, MAX_Z, out=values)
 
 
 def level_terms(codes: Floats) -> Ints:

@@ -9,7 +9,7 @@ from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Method
 from ensembles.methods.shared.training_scores import error_and_margin
-from ensembles.model.additive import NEVER, Additive
+from ensembles.model.additive import ABSENT_CLASS_SCORE, Additive
 from ensembles.model.base import Model
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.vote_transforms import transform_votes
@@ -30,7 +30,7 @@ def constant_model(data: Data) -> Additive:
         mean = data.y[0] + np.average(data.y - data.y[0], weights=data.weight)
         return Additive.constant(data.n_features, 0, np.array([mean]))
     totals = np.bincount(data.y, data.weight, data.n_classes)
-    intercept = np.log(totals, out=np.full(data.n_classes, NEVER), where=totals > 0)
+    intercept = np.log(totals, out=np.full(data.n_classes, ABSENT_CLASS_SCORE), where=totals > 0)
     return Additive.constant(data.n_features, data.n_classes, intercept)
 
 
