@@ -60,6 +60,10 @@ class JsonArray:
 
     def batches(self) -> Iterator[list[Any]]:
         for piece in self.pieces:
+            if piece.is_one_large_item:
+                self.parser.limits.enforce(
+                    "max_row_bytes", piece.end - piece.start, "bytes in a row"
+                )
             # A parser for each piece, so that the memory of earlier pieces is not counted.
             parser = _Parser(self.parser.stream, self.parser.limits, "json batch", self.parser.nan)
             yield parser.array_items(piece, None, 1)

@@ -66,6 +66,11 @@ def test_an_endless_line_is_refused():
         read(gzip.compress(b"x" * 2**20) * 40)
 
 
+def test_an_endless_json_row_is_refused():
+    with pytest.raises(LimitError, match="MAX_ROW_BYTES"):
+        read(b'[{"a": [' + b"[]," * 100_000 + b"[]]}]", Limits(max_row_bytes=200_000))
+
+
 def sheet_of(cells):
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as workbook:

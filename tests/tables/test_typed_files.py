@@ -80,6 +80,18 @@ def test_every_encoding_of_parquet_strings_is_read(encoding):
     assert read(content).frame["x"].to_list() == ["ab", "abc", None]
 
 
+def test_no_damage_to_a_parquet_footer_ends_the_process():
+    content = written(pa.table({"x": ["a", "b"]}), store_schema=False)
+    footer_bytes = int.from_bytes(content[-8:-4], "little")
+    n_refused = 0
+    for place in range(len(content) - 8 - footer_bytes, len(content) - 8):
+        try:
+            read(content[:place] + b"\0" + content[place + 1 :])
+        except TableError:
+            n_refused += 1
+    assert n_refused > 20
+
+
 def test_runs_are_expanded():
     table = pa.table({"x": pa.RunEndEncodedArray.from_arrays([2, 3], ["a", "b"])})
     assert read(written(table, feather.write_feather)).frame["x"].to_list() == ["a", "a", "b"]

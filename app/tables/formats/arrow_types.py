@@ -44,7 +44,7 @@ def to_series(array: pa.Array, metadata: dict[bytes, bytes]) -> pl.Series:
     """`metadata` is that of the array's field, which describes an unregistered extension type."""
     try:
         return _convert(array, metadata)
-    except (pa.ArrowInvalid, pl.exceptions.PolarsError, LookupError, ValueError):
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, LookupError, ValueError):
         return unsupported_series(len(array))  # Bytes that are not text, an unknown zone, ...
 
 

@@ -1,9 +1,8 @@
 """Parquet and Arrow files. Their decoded size is declared before they are decoded."""
 
 import io
-import struct
 from collections.abc import Generator, Iterator
-from typing import Any
+from itertools import chain
 
 import polars as pl
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.parquet as pq
 
 from app.tables.formats import Batches, Source
 from app.tables.formats.arrow_types import is_supported, is_text, to_series, unsupported_series
+from app.tables.formats.decoded_sizes import ColumnChunk, arrow_messages, parquet_row_groups
 from app.tables.options import Limits
 from ensembles.columns.names import column_names, frame_name
 from ensembles.columns.table import Reading
@@ -22,7 +22,7 @@ _PROBE_BYTES = 16 * 2**20
 def read_parquet(source: Source, reading: Reading) -> Batches:
     content, limits = _content(source), source.limits
     footer_bytes = min(int.from_bytes(content[-8:-4], "little"), len(content))
-    limits.reserve("file", 30 * footer_bytes)
+    limits.reserve("file", 60 * footer_bytes)
     file = pq.ParquetFile(content)
     schema, metadata = file.schema_arrow, file.metadata
     limits.enforce("max_rows", metadata.num_rows, "rows")
@@ -30,9 +30,13 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
     if source.whole:
         limits.reserve("table", 8 * metadata.num_rows * len(schema))
     fields = {field.name: field for field in schema if is_supported(field.type)}
-    encoded = _check_row_groups(file, fields, limits)
+    groups = parquet_row_groups(content[-8 - footer_bytes : -8].to_pybytes())
+    groups = [[chunk for chunk in group if chunk.path in fields] for group in groups]
+    _reserve_row_groups(file, groups, limits)
     # As dictionaries, repeated strings are counted before they are copied.
-    strings = [name for name in fields if is_text(fields[name].type) and name in encoded]
+    chunks = list(chain.from_iterable(groups))
+    strings = {one.path for one in chunks if one.has_dictionary and is_text(fields[one.path].type)}
+    strings -= {one.path for one in chunks if one.has_deltas}  # pyarrow cannot do both.
     file = pq.ParquetFile(
         content, metadata=metadata, read_dictionary=strings, coerce_int96_timestamp_unit="us"
     )
@@ -42,85 +46,34 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
         raise EOFError("its rows are not as many as it says")
 
 
-def _check_row_groups(file: pq.ParquetFile, fields: dict[str, Any], limits: Limits) -> set[str]:
-    """Declare the largest row group's memory. Returns the dictionary-encoded columns."""
-    sizes, encoded = [0], set()
-    prefixed: dict[str, int] = {}
-    for group in map(file.metadata.row_group, range(file.num_row_groups)):
-        limits.checkpoint()
-        sizes.append(0)
-        for chunk in map(group.column, range(group.num_columns)):
-            name, n_bytes = chunk.path_in_schema, chunk.total_uncompressed_size
-            if name in fields:
-                sizes[-1] += n_bytes
-                if {"PLAIN_DICTIONARY", "RLE_DICTIONARY"} & set(chunk.encodings):
-                    encoded.add(name)
-                if {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"} & set(chunk.encodings):
-                    prefixed[name] = max(n_bytes, prefixed.get(name, 1))
+def _reserve_row_groups(
+    file: pq.ParquetFile, groups: list[list[ColumnChunk]], limits: Limits
+) -> None:
+    sizes = [sum(chunk.n_bytes for chunk in group) for group in groups]
     limits.enforce_size(sum(sizes))
-    limits.reserve("file", 3 * max(sizes))  # The pages, their values, and polars' copy.
+    needed = 3 * max(sizes, default=0)  # The pages, their values, and polars' copy.
+    limits.reserve("file", needed)
     # Strings that share prefixes have no stated size, so they are measured a few at a time.
-    n_bytes = 0
-    for name, largest in prefixed.items():
-        for batch in file.iter_batches(max(_PROBE_BYTES // largest, 8), columns=[name]):
-            n_bytes += batch.nbytes
-            limits.enforce_size(n_bytes)
-            limits.reserve("file", 3 * max(sizes) + n_bytes)
-    return encoded - prefixed.keys()  # pyarrow cannot read delta encodings as a dictionary.
+    for index, group in enumerate(groups):
+        n_bytes = 0
+        for chunk in (chunk for chunk in group if chunk.has_deltas):
+            step = max(_PROBE_BYTES // (chunk.n_bytes + 1), 8)
+            for batch in file.iter_batches(step, [index], [chunk.path]):
+                n_bytes += batch.nbytes
+                limits.enforce_size(n_bytes)
+                limits.reserve("file", needed + n_bytes)
+        needed += n_bytes  # A batch may span row groups.
 
 
 def read_arrow(source: Source, reading: Reading) -> Batches:
     content, limits, is_file = _content(source), source.limits, reading.format == "arrow"
-    try:
-        messages = _file_messages(content) if is_file else pa.ipc.MessageReader.open_stream(content)
-        sizes = [(message.type, _decompressed_size(message)) for message in messages]
-    except struct.error:
-        raise EOFError("its metadata is incomplete") from None
+    sizes = arrow_messages(content, is_file)
     limits.enforce_size(sum(size for _, size in sizes))
     dictionaries = sum(size for kind, size in sizes if kind == "dictionary")
     limits.reserve("file", dictionaries + 2 * max((size for _, size in sizes), default=0))
     reader = pa.ipc.open_file(content) if is_file else pa.ipc.open_stream(content)
     batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
     yield from _frames(batches, reader.schema, reading, limits)
-
-
-def _file_messages(content: pa.Buffer) -> Iterator[pa.Message]:
-    """The dictionaries and record batches that an Arrow file's footer lists (File.fbs)."""
-    (length,) = struct.unpack("<I", content[-10:-6])
-    footer = content[-10 - length : -10].to_pybytes()
-    for field in (2, 3):
-        for offset, *_ in _structs(footer, _follow(footer, field), "<qqq"):
-            yield pa.ipc.read_message(content[offset:])
-
-
-def _decompressed_size(message: pa.Message) -> int:
-    """pyarrow does not tell it, but each compressed buffer starts with it (Message.fbs)."""
-    metadata = message.metadata.to_pybytes()
-    batch = (2, 1) if message.type == "dictionary" else (2,)
-    if message.type == "schema" or not _follow(metadata, *batch, 3):  # The compression.
-        return 0
-    buffers = _structs(metadata, _follow(metadata, *batch, 2), "<qq")
-    body = memoryview(message.body or b"")
-    return sum(max(n, *struct.unpack_from("<q", body, start)) for start, n in buffers if n)
-
-
-def _follow(flatbuffer: bytes, *fields: int) -> int:
-    """Where these numbered fields lead from a flatbuffer's root, or 0 if one is absent."""
-    position: int = struct.unpack_from("<I", flatbuffer)[0]
-    for field in fields:
-        vtable = position - struct.unpack_from("<i", flatbuffer, position)[0]
-        slots = struct.unpack_from("<H", flatbuffer, vtable)[0] // 2 - 2
-        offset = field < slots and struct.unpack_from("<H", flatbuffer, vtable + 4 + 2 * field)[0]
-        if not offset:
-            return 0
-        position += offset + struct.unpack_from("<I", flatbuffer, position + offset)[0]
-    return position
-
-
-def _structs(flatbuffer: bytes, vector: int, layout: str) -> Iterator[tuple[int, ...]]:
-    count = struct.unpack_from("<I", flatbuffer, vector)[0] if vector else 0
-    end = vector + 4 + count * struct.calcsize(layout)
-    return struct.iter_unpack(layout, flatbuffer[vector + 4 : end])
 
 
 def _content(source: Source) -> pa.Buffer:
