@@ -8,15 +8,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.answers import json_response
 from app.api.deps import LoadedModelDep, ServicesDep
-from app.api.reports import DAMAGED, DiagnosticParts, StoredDiagnostics
+from app.api.reports import DAMAGED, DiagnosticParts, StoredDiagnostics, TrainingReport
 from app.errors import ConflictError, InputError
 from app.registry.records import Label
 from app.resources.scheduler import checkpoint, reserve
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
+from app.serving.predictor import check_options
 from ensembles.columns.names import find_column
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
+from ensembles.evaluation.report import with_decision
 from ensembles.evaluation.validation import OutOfTimeError, with_deadline
 from ensembles.folds import sample_rows
 from ensembles.run import Run
@@ -69,12 +71,20 @@ class BiasVariance(BaseModel):
 
 
 @router.get("/models/{ref}/diagnostics", response_model=Diagnostics)
-async def get_diagnostics(loaded: LoadedModelDep, services: ServicesDep) -> Response:
+async def get_diagnostics(
+    loaded: LoadedModelDep,
+    services: ServicesDep,
+    threshold: Annotated[
+        float | None,
+        Query(ge=0, le=1, description="Count `evaluation` at the stored threshold nearest to it."),
+    ] = None,
+) -> Response:
     """Importances, margins, bounds, a forest's strength and correlation, and a full evaluation."""
-    return await services.analyse(lambda: json_response(diagnostics(loaded)), small=True)
+    check_options(loaded, None, threshold)
+    return await services.analyse(lambda: json_response(diagnostics(loaded, threshold)), small=True)
 
 
-def diagnostics(loaded: LoadedModel) -> Diagnostics:
+def diagnostics(loaded: LoadedModel, threshold: float | None = None) -> Diagnostics:
     absent = dict.fromkeys(StoredDiagnostics.model_fields)
     try:
         stored = StoredDiagnostics.model_validate(absent | loaded.metadata.diagnostics)
@@ -86,6 +96,10 @@ def diagnostics(loaded: LoadedModel) -> Diagnostics:
         raise ConflictError(DAMAGED) from error
     if stored.evaluation:  # files of format 1 do not name it
         stored.evaluation.positive_class = loaded.schema.positive_class
+    positive = loaded.schema.positive_index
+    if stored.evaluation and threshold is not None and positive is not None:
+        decided = with_decision(stored.evaluation.model_dump(), None, threshold, positive)
+        stored.evaluation = TrainingReport.model_validate(decided)
     return Diagnostics(model_id=loaded.id, **(dict(stored) | importances))
 
 

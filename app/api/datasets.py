@@ -15,7 +15,7 @@ router = APIRouter(tags=["Datasets"])
 
 DatasetId = Annotated[str, Path(description="From `POST /datasets`, or a model's `dataset`.")]
 
-_EXAMPLE = {
+EXAMPLE = {
     "columns": ["months", "plan", "joined", "churn"],
     "rows": [
         [1, "basic", "2024-11-30", "yes"],
@@ -41,7 +41,7 @@ class DatasetPage(BaseModel):
     datasets: list[DatasetRecord]
 
 
-@router.post("/datasets", status_code=201, openapi_extra=body_schema(UploadRequest, _EXAMPLE))
+@router.post("/datasets", status_code=201, openapi_extra=body_schema(UploadRequest, EXAMPLE))
 async def add_dataset(
     parsed: Annotated[ParsedBody[UploadRequest], parsed_body(UploadRequest)],
     services: ServicesDep,

@@ -78,6 +78,7 @@ class Report(BaseModel):
 
 class TrainingReport(Report):
     source: Source
+    threshold: float | None = Field(None, description="What decided `accuracy` and `confusion`.")
 
 
 class Histogram(BaseModel):

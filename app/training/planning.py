@@ -16,7 +16,7 @@ from ensembles.model.pipeline import Provenance
 
 
 def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
-    prepared = prepare(table, _with_implied_task(recipe), settings)
+    prepared = prepare(table, with_implied_task(recipe), settings)
     schema = prepared.schema
     _check_rounds(recipe, schema.task, schema.classes, settings.max_rounds)
     plan = training.prepare(
@@ -35,7 +35,7 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     return Job(prepared.data, prepared.preprocessor, provenance, metadata, settings.max_model_bytes)
 
 
-def _with_implied_task(recipe: Recipe) -> Recipe:
+def with_implied_task(recipe: Recipe) -> Recipe:
     """Counts can look like classes, but an exposure or a regression loss says that they are not."""
     is_regression = recipe.exposure or recipe.params.get("loss") in get_args(RegressionLoss)
     if is_regression and recipe.task is None:
