@@ -21,10 +21,14 @@ _MOST_DOTS = 30
 def plot_rounds(plot: PlotRequest) -> Drawing:
     model = plot.loaded.model
     history = {name: values for name, values in model.history.items() if np.isfinite(values).any()}
-    has_votes = "alpha" in history and np.nanmin(history["alpha"]) < np.nanmax(history["alpha"])
+    panels_below = {}
+    if "max_residual" in history:  # AdaBoost.R2, whose members' errors are shares and no RMSE
+        panels_below["Own loss"] = history.pop("error")
+    if "alpha" in history and np.nanmin(history["alpha"]) < np.nanmax(history["alpha"]):
+        panels_below["Vote (alpha)"] = history["alpha"]
 
     def draw(figure: Figure) -> None:
-        heights = [3, 1] if has_votes else [1]
+        heights = [3] + [1] * len(panels_below)
         panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)
         errors, lowest = panels[0, 0], panels[-1, 0]
         curves = {name: style for name, style in _CURVES.items() if name in history}
@@ -34,9 +38,9 @@ def plot_rounds(plot: PlotRequest) -> Drawing:
         errors.set_ylabel("Error" if model.n_classes else "RMSE")
         if model.n_classes:
             errors.yaxis.set_major_formatter(percents())
-        if has_votes:
-            _line(lowest, history["alpha"], GREEN, "-")
-            lowest.set_ylabel("Vote (alpha)")
+        for axes, (label, values) in zip(panels[1:, 0], panels_below.items(), strict=True):
+            _line(axes, values, GREEN, "-")
+            axes.set_ylabel(label)
         lowest.set_xlabel("Round")
         lowest.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5]))
         for axes in panels.flat:
