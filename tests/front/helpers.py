@@ -12,6 +12,7 @@ from tests.servers import ROOT
 CHURN = ROOT / "examples" / "churn.csv"
 NEW_CUSTOMERS = ROOT / "examples" / "new_customers.csv"
 ROW = {"plan": "monthly", "months": 4, "monthly_bill": 87.2, "support_calls": 3, "region": "west"}
+READ_KEY = "a-key-that-only-reads"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
 MARKUP_COLUMN, MARKUP_TARGET = "<b>it's $x$</b>", "<i>kind</i>"

@@ -1,31 +1,50 @@
 // The public HTTP API, and the key that it may need. Paths are relative, for the sake of proxies.
 
-const dialog = document.querySelector("#key-dialog");
-let asking = null;
+import { createStore, useStore } from "./state.js";
 
 export const needsKey = document.body.dataset.needsKey === "true";
 
-export const path = (...parts) => parts.map(encodeURIComponent).join("/");
+/** `mayWrite` is unknown until the service has accepted the key. */
+export const session = createStore(needsKey ? { key: sessionStorage.apiKey } : { mayWrite: true });
+export const useMayWrite = () => useStore(session).mayWrite;
 
-/** The answer's JSON. Options are `method`, `query`, `json`, `form`, `accept` and `signal`. */
-export const call = async (route, options) => (await request(route, options)).json();
-
-export async function request(route, options = {}) {
-  if (needsKey && !sessionStorage.apiKey) await askForKey();
-  const response = await send(route, options);
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  if (response.status === 401) {
-    await askForKey("That key was not accepted.");
-    return request(route, options);
-  }
-  const message = problem.detail ?? `The service answered with status ${response.status}.`;
-  throw Object.assign(new Error(message), { cells: problem.errors ?? [], status: response.status });
+export async function signIn(key, signal) {
+  const { may_write: mayWrite } = await call("access", { key, signal });
+  sessionStorage.apiKey = key;
+  session.set({ key, mayWrite });
 }
 
-async function send(route, { method, query, json, form, accept, signal }) {
+export function signOut() {
+  delete sessionStorage.apiKey;
+  location.reload(); // which also forgets the files and rows in the forms
+}
+
+export const path = (...parts) => parts.map(encodeURIComponent).join("/");
+export const link = (...parts) => `#/${path(...parts)}`;
+
+/** The answer's JSON. Options are `method`, `query`, `json`, `form`, `accept` and `signal`. */
+export async function call(route, options) {
+  const response = await request(route, options);
+  return response.json().catch(unreachable);
+}
+
+export async function request(route, options = {}) {
+  const response = await send(route, options).catch(unreachable);
+  if (response.ok) return response;
+  const { status } = response;
+  if (status === 401) {
+    delete sessionStorage.apiKey;
+    session.set({ wasRefused: true });
+  }
+  const problem = await response.json().catch(() => ({}));
+  const error = new Error(problem.detail ?? `The service answered with status ${status}.`);
+  const isTransient = status >= 500 || status === 429 || status === 408;
+  throw Object.assign(error, { status, isTransient, cells: problem.errors ?? [] });
+}
+
+async function send(route, { method, query, json, form, accept, signal, key = session.get().key }) {
   const headers = {
-    ...(sessionStorage.apiKey && { Authorization: `Bearer ${sessionStorage.apiKey}` }),
+    ...(key && { Authorization: `Bearer ${key}` }),
     ...(json && { "Content-Type": "application/json" }),
     ...(accept && { Accept: accept }),
   };
@@ -34,9 +53,22 @@ async function send(route, { method, query, json, form, accept, signal }) {
   try {
     return await fetch(url, { method: method ?? (body ? "POST" : "GET"), headers, body, signal });
   } catch (error) {
-    signal?.throwIfAborted();
-    throw new Error("The service does not answer; check that it is running.", { cause: error });
+    // A browser refuses to send a file that was saved again after it was chosen.
+    await form?.file?.slice(0, 1).text().catch(fileChanged);
+    throw error;
   }
+}
+
+class FileChangedError extends Error {}
+
+function fileChanged() {
+  throw new FileChangedError("The file has changed or moved since you chose it; drop it again.");
+}
+
+function unreachable(cause) {
+  if (cause instanceof FileChangedError) throw cause;
+  const error = new Error("The service does not answer; check that it is running.", { cause });
+  throw Object.assign(error, { isTransient: true });
 }
 
 /** The fields that are not blank. */
@@ -52,21 +84,8 @@ function formData(fields) {
   return data;
 }
 
-/** Requests that need a key at the same time share one question. */
-export function askForKey(reason = "") {
-  asking ??= new Promise((resolve, reject) => {
-    const form = dialog.querySelector("form");
-    Object.assign(dialog.querySelector("#key-reason"), { textContent: reason, hidden: !reason });
-    dialog.returnValue = "";
-    dialog.onclose = () => {
-      asking = null;
-      if (!dialog.returnValue)
-        return reject(new Error("This needs a key; choose Key to give one."));
-      sessionStorage.apiKey = form.key.value.trim();
-      form.reset();
-      resolve();
-    };
-    dialog.showModal();
-  });
-  return asking;
+export async function download(response, filename) {
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: filename }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,9 +1,9 @@
 // Numbers and the API's names, as people read them.
 
 export const ALGORITHMS = {
-  random_forest: "Random forest",
-  auto: "Auto: try them all",
   gradient_boosting: "Gradient boosting",
+  auto: "Auto: try them all",
+  random_forest: "Random forest",
   adaboost: "AdaBoost",
   bagging: "Bagging",
   output_codes: "Output codes",
@@ -11,7 +11,12 @@ export const ALGORITHMS = {
   stacking: "Stacking",
 };
 
-const LEARNERS = { tree: "Tree", linear: "Linear", naive_bayes: "Naive Bayes" };
+const LEARNERS = {
+  imported: "Imported",
+  tree: "Tree",
+  linear: "Linear",
+  naive_bayes: "Naive Bayes",
+};
 
 export const SOURCES = {
   out_of_bag: "out-of-bag rows",
@@ -30,6 +35,13 @@ export function number(value) {
   return (size >= 1000 ? whole : digits).format(value);
 }
 
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** For an axis, where 2,500,000 has room only as 2.5M. */
+export const compact = (value) =>
+  Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 ? short.format(value) : number(value);
+export const compactPercent = (share) => `${number(100 * share)}%`;
+
 export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const algorithm = (name) => ALGORITHMS[name] ?? LEARNERS[name] ?? name;
@@ -45,6 +57,9 @@ export const METRICS = {
   log_loss: { label: "Log loss", show: fixed, best: Math.min },
   rmse: { label: "RMSE", show: number, best: Math.min },
   mae: { label: "Mean absolute error", show: number, best: Math.min },
+  pinball: { label: "Pinball loss", show: number, best: Math.min },
+  coverage: { label: "Rows at or below", show: percent },
+  deviance: { label: "Deviance", show: number, best: Math.min },
   r2: { label: "R²", show: fixed, best: Math.max },
 };
 
@@ -54,8 +69,37 @@ export const metrics = (values) =>
     .filter(([name]) => values?.[name] != null)
     .map(([name, { label, show }]) => [label, show(values[name])]);
 
+/** [name, metric] for each metric that any of these models or trials has. */
+export const metricsOf = (holders) =>
+  Object.entries(METRICS).filter(([name]) => holders.some((one) => one.metrics?.[name] != null));
+
+export const modelRef = (model) => `${model.name}@${model.version}`;
+export const facts = (...parts) => parts.filter(Boolean).join(" · ");
+
+export const task = ({ classes }) =>
+  classes ? `Classification, ${number(classes.length)} classes` : "Regression";
+
+/** [positive, negative] for a model of two classes. */
+export function binaryClasses({ classes, positive_class: named }) {
+  if (classes?.length !== 2) return null;
+  return named === classes[0] ? classes : classes.toReversed();
+}
+
 /** The options of a list of features, where a blank leaves the choice to the service. */
 export const featureChoices = (model) => [
   ["", "Most important"],
   ...model.features.map((feature) => feature.name),
 ];
+
+const EXTENSIONS =
+  /(\.(csv|tsv|txt|(nd)?jsonl?|xls[xbm]?|ods|parquet|pq|arrow|feather|ipc|gz|bz2|xz|zst|zip))+$/i;
+
+/** A model's name for a file. Names are ASCII, so a checksum stands for other letters. */
+export function modelName(filename) {
+  const stem = filename.normalize("NFC").replace(EXTENSIONS, "");
+  const unaccented = stem.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("ß", "ss");
+  const name = unaccented.match(/[A-Za-z0-9]+(?:[._][A-Za-z0-9]+)*/g)?.join("-") ?? "model";
+  if (/^[ -~]{0,90}$/.test(stem)) return name;
+  const checksum = [...stem].reduce((sum, one) => (sum * 65_599 + one.codePointAt(0)) % 36 ** 5, 0);
+  return `${name.slice(0, 90)}-${checksum.toString(36)}`;
+}

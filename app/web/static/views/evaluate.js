@@ -1,116 +1,119 @@
-// A model's mistakes, on the rows that gave its metrics or on a labelled file, and its threshold.
+// A model's mistakes at the live threshold, in the training's estimate or on a labelled file.
 
 import { call, path } from "../api.js";
-import {
-  action,
-  card,
-  dropZone,
-  field,
-  figures,
-  fill,
-  h,
-  hint,
-  show,
-  stack,
-  table,
-  warnings,
-} from "../dom.js";
+import { Button, Card, DropZone, Figures, Hint } from "../components/basics.js";
+import { Loaded, Warnings } from "../components/notices.js";
+import { Plot } from "../components/plot.js";
+import { ReadingOptions, readingForm, TYPING_MS } from "../components/reading.js";
 import * as format from "../format.js";
-import { plotCard } from "../plot.js";
-import { promote } from "./versions.js";
+import { html } from "../html.js";
+import { useKept, useRequest } from "../state.js";
+import { DEFAULT_ALIAS, useAliases } from "./aliases.js";
+import { Calibration, Confusion, PerClass, Roc } from "./report.js";
+import { ThresholdCard } from "./thresholds.js";
 
-export async function evaluateTab(model, signal, onChange) {
-  const { evaluation } = await call(path("models", model.id, "diagnostics"), { signal });
-  const report = stack();
-  const describe = (found, source) => [
-    card(
-      null,
-      figures(format.metrics(found.metrics)),
-      hint(source),
-      warnings(found.warnings ?? []),
-    ),
-    found.thresholds ? thresholds(model, found, signal, onChange) : perClass(found.per_class),
-  ];
-  const evaluate = (file) => {
-    fill(report, hint("Evaluating…"));
-    show(report, async () => {
-      const found = await call(path("models", model.id, "evaluate"), { form: { file }, signal });
-      return describe(found, `Measured on ${format.count(found.n_rows, "row")} of ${file.name}.`);
-    });
-  };
-  const plots = [
-    plotCard(model, "calibration", "Predictions against what happened", signal),
-    model.classes && plotCard(model, "roc", "ROC curves", signal),
-    model.classes && plotCard(model, "margins", "A histogram of the margins", signal),
-  ];
-  return [
-    dropZone(
-      "Evaluate on a file",
-      `Rows that the model has not seen, with ${model.target}`,
-      evaluate,
-    ),
-    fill(report, describe(evaluation, `Measured on ${format.SOURCES[evaluation.source]}.`)),
-    h("div", { class: "halves" }, plots),
-  ];
+const SWITCHES = ["allow_missing", "include_seen"];
+
+export function EvaluateTab({ model }) {
+  const aliases = useAliases(model.name);
+  const view = (data) => html`<${Evaluation} model=${model} aliases=${data} />`;
+  return html`<${Loaded} request=${aliases} waiting="Looking up the live threshold…">${view}<//>`;
 }
 
-const rates = (one) => [one.precision, one.recall, one.f1].map(format.percent);
-
-function perClass(classes) {
-  const cells = (one) => [String(one.label), format.number(one.support), ...rates(one)];
-  const headings = ["Class", "Rows", "Precision", "Recall", "F1"];
-  return classes && card("By class", table("Classes", headings, classes.map(cells)));
-}
-
-function thresholds(model, found, signal, onChange) {
-  const cost = (value) => h("input", { type: "number", min: 0, step: "any", value });
-  const [alarm, miss] = [cost(""), cost("")];
-  const [listing, outcome] = [stack(), stack()];
-  const cut = h("input", { type: "number", min: 0, max: 1, step: "any", required: true });
-
-  function draw() {
-    const hasCosts = alarm.value !== "" && miss.value !== "";
-    const costOf = (one) => alarm.value * one.false_positives + miss.value * one.false_negatives;
-    const cuts = [...found.thresholds, found.best_threshold].sort(
-      (a, b) => a.threshold - b.threshold,
-    );
-    const cheapest = cuts.reduce((a, b) => (costOf(b) < costOf(a) ? b : a));
-    const best = hasCosts ? cheapest : found.best_threshold;
-    const cells = (one) =>
-      [
-        format.number(one.threshold) + (one === best ? " (best)" : ""),
-        ...rates(one),
-        format.number(one.false_positives),
-        format.number(one.false_negatives),
-        hasCosts ? format.number(costOf(one)) : "–",
-      ].map((text) => (one === best ? h("strong", { class: "best" }, text) : text));
-    const headings = ["Threshold", "Precision", "Recall", "F1", "False alarms", "Misses", "Cost"];
-    cut.value = Number(best.threshold.toPrecision(4));
-    fill(listing, table("Thresholds", headings, cuts.map(cells)));
-  }
-
-  const button = h("button", { class: "primary" }, "Promote to production");
-  const onsubmit = action(button, outcome, async () => {
-    const said = await promote(model, "production", cut.valueAsNumber, signal);
-    await onChange();
-    return said;
+function Evaluation({ model, aliases }) {
+  const [choices, change] = useKept(`evaluate ${model.id}`, {
+    file: null,
+    reading: {},
+    alias: null,
   });
-  alarm.oninput = miss.oninput = draw;
-  draw();
-  return card(
-    "Choose a threshold",
-    hint(
-      `The answer is ${model.classes[1]} from this probability up. `,
-      "The best row has the highest F1, or the lowest cost once you give both costs.",
-    ),
-    h(
-      "div",
-      { class: "fields" },
-      field("Cost of a false alarm", alarm),
-      field("Cost of a miss", miss),
-    ),
-    listing,
-    h("form", { class: "row bottom", onsubmit }, field("Threshold", cut), button),
-    outcome,
+  const { file, reading } = choices;
+  const own = aliases.filter((one) => one.model_id === model.id);
+  const usual = own.find((one) => one.alias === DEFAULT_ALIAS) ?? own[0];
+  const alias = choices.alias ?? usual?.alias ?? DEFAULT_ALIAS;
+  const live = own.find((one) => one.alias === alias) ?? usual;
+  const threshold = live?.threshold;
+
+  const stored = useRequest(
+    (signal) => call(path("models", model.id, "diagnostics"), { query: { threshold }, signal }),
+    [model.id, threshold],
   );
+  const load = (signal) =>
+    call(path("models", model.id, "evaluate"), {
+      form: { file, ...readingForm(reading), threshold },
+      signal,
+    });
+  const uploaded = useRequest(file && load, [file, reading, threshold], { delay: TYPING_MS });
+  const request = file ? uploaded : stored;
+  const report = file ? uploaded.data : stored.data?.evaluation;
+
+  const setReading = (options) => change({ reading: { ...reading, ...options } });
+  const onFile = (next) =>
+    change({ file: next, reading: next?.name === file?.name ? reading : {} });
+  const back =
+    file &&
+    html`
+      <${Button} class="small" onClick=${() => onFile(null)}>Back to the training's estimate<//>
+    `;
+  const waiting = file ? `Uploading and evaluating ${file.name}…` : "Fetching the estimate…";
+  const summary = () => html`<${Summary} model=${model} report=${report} live=${live} />`;
+  return html`
+    <${DropZone} title="Evaluate on a file"
+      help="Rows that the model has not seen, with ${model.target}" onFile=${onFile} />
+    <${Card} title=${file?.name ?? "The training's estimate"} aside=${back}>
+      <${Loaded} request=${request} onAnswer=${file && setReading}
+        waiting=${waiting}>${summary}<//>
+    ${
+      file &&
+      html`
+      <${ReadingOptions} switches=${SWITCHES} options=${reading} onChange=${setReading}
+        error=${uploaded.error} />
+    `
+    }
+    <//>
+    ${
+      format.binaryClasses(model) &&
+      html`
+        <${ThresholdCard} model=${model} report=${report} aliases=${aliases} alias=${alias}
+          onAlias=${(next) => change({ alias: next })} />
+      `
+    }
+    ${
+      report &&
+      html`<${Charts} model=${model} report=${report} hasMargins=${!file && stored.data.margins} />`
+    }
+  `;
 }
+
+function Summary({ model, report, live }) {
+  if (!report) return html`<${Hint}>This model was trained elsewhere, and has no estimate.<//>`;
+  const rows = format.SOURCES[report.source] ?? format.count(report.n_rows, "row");
+  return html`
+    <${Figures} pairs=${format.metrics(report.metrics)} />
+    <${Hint}>
+      Measured on ${rows}${format.binaryClasses(model) ? thresholdNote(report, live) : "."}
+    <//>
+    <${Warnings} texts=${report.warnings} />
+  `;
+}
+
+function thresholdNote({ threshold }, live) {
+  const used = `, at the threshold ${format.number(threshold ?? 0.5)}`;
+  if (live?.threshold == null) return `${used}.`;
+  const ref = `${live.name}@${live.alias}`;
+  if (threshold === live.threshold) return `${used} of ${ref}.`;
+  const other = format.number(live.threshold);
+  return `${used}, the nearest that training kept to the ${other} of ${ref}.`;
+}
+
+const Charts = ({ model, report, hasMargins }) => html`
+  ${model.classes?.length > 2 && html`<${PerClass} report=${report} />`}
+  <div class="halves">
+    ${model.classes && html`<${Confusion} report=${report} />`}
+    ${report.roc?.length > 0 && html`<${Roc} report=${report} />`}
+    <${Calibration} model=${model} report=${report} />
+    ${
+      hasMargins &&
+      html`<${Card}><${Plot} model=${model} kind="margins" alt="A histogram of the margins" /><//>`
+    }
+  </div>
+`;

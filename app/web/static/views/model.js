@@ -1,98 +1,146 @@
 // One model: its training as it happens, and then its tabs.
 
-import { call, path } from "../api.js";
-import { roundsChart } from "../chart.js";
-import { actionButton, apart, card, failure, fill, h, hint, row, show, stack } from "../dom.js";
+import { call, link, path, request, useMayWrite } from "../api.js";
+import { Button, Card, Hint } from "../components/basics.js";
+import { Failure, Loaded, Outcome } from "../components/notices.js";
 import * as format from "../format.js";
-import { evaluateTab } from "./evaluate.js";
-import { badges } from "./models.js";
-import { overviewTab } from "./overview.js";
-import { predictTab } from "./predict.js";
-import { readRounds, roundsTab } from "./rounds.js";
-import { versionsTab } from "./versions.js";
+import { html, useLayoutEffect } from "../html.js";
+import { LIST_POLL_MS, useAction, useRequest } from "../state.js";
+import { EvaluateTab } from "./evaluate.js";
+import { Badges, ModelLink } from "./models.js";
+import { OverviewTab } from "./overview.js";
+import { PredictTab } from "./predict.js";
+import { readRounds, RoundsCharts, RoundsTab } from "./rounds.js";
+import { useDraft } from "./train/draft.js";
+import { VersionsTab } from "./versions.js";
 
-const POLL_MS = 250;
+const TRAINING_POLL_MS = 300;
+
+/** Each gets the ready `model`. */
 const TABS = new Map([
-  ["overview", overviewTab],
-  ["rounds", roundsTab],
-  ["evaluate", evaluateTab],
-  ["predict", predictTab],
-  ["versions", versionsTab],
+  ["overview", OverviewTab],
+  ["rounds", RoundsTab],
+  ["evaluate", EvaluateTab],
+  ["predict", PredictTab],
+  ["versions", VersionsTab],
 ]);
 
 const isUnfinished = (model) => ["queued", "training"].includes(model.status);
 
-export async function modelView(ref, tab, signal) {
-  const heading = stack();
-  const body = stack();
-
-  async function refresh(id) {
-    const model = await call(path("models", id), { signal });
-    fill(heading, title(model));
-    return model;
-  }
-
-  const first = await refresh(ref);
-  show(body, async () => {
-    const model = isUnfinished(first) ? await watch(first, body, refresh, signal) : first;
-    const onChange = () => refresh(model.id);
-    if (model.status === "ready")
-      return tabs(model, TABS.has(tab) ? tab : "overview", signal, onChange);
-    const message = model.error ?? "The training was cancelled.";
-    return [failure({ message }), await versionsTab(model, signal, onChange)];
-  });
-  return [heading, body];
+export function ModelView({ id, tab }) {
+  // An address such as churn@production stays with the model that it named at first.
+  const load = (signal, known) => call(path("models", known?.id ?? id), { signal });
+  const every = (model) => (isUnfinished(model) ? TRAINING_POLL_MS : LIST_POLL_MS);
+  const model = useRequest(load, [id], { every });
+  const view = (data) =>
+    html`<${Heading} model=${data} />${body(data, TABS.has(tab) ? tab : "overview")}`;
+  return html`<${Loaded} request=${model} waiting="Looking the model up…">${view}<//>`;
 }
 
-function title(model) {
-  const facts = [
+function body(model, tab) {
+  if (isUnfinished(model)) return html`<${Progress} model=${model} />`;
+  if (model.status !== "ready") {
+    const message = model.error ?? "The training was cancelled.";
+    return html`<${Failure} error=${{ message }} /><${VersionsTab} model=${model} />`;
+  }
+  const anchor = (name) => html`
+    <a href=${link("models", model.id, name)} aria-current=${name === tab ? "page" : null}>
+      ${name[0].toUpperCase() + name.slice(1)}
+    </a>
+  `;
+  return html`
+    <nav class="tabs" aria-label="Model">${[...TABS.keys()].map(anchor)}</nav>
+    <${TABS.get(tab)} model=${model} />
+  `;
+}
+
+function Heading({ model }) {
+  const title = format.modelRef(model);
+  useLayoutEffect(() => void (document.title = `${title} · Stumpery`), [title]);
+  const facts = format.facts(
     `Predicts ${model.target}`,
     format.algorithm(model.algorithm),
-    format.count(model.n_rows, "row"),
+    model.n_rows && format.count(model.n_rows, "row"),
     format.count(model.features.length, "feature"),
     model.train_seconds != null && `trained in ${model.train_seconds.toFixed(2)} s`,
-  ];
-  return h(
-    "div",
-    {},
-    row(h("h1", {}, `${model.name}@${model.version}`), badges(model)),
-    hint(facts.filter(Boolean).join(" · ")),
   );
+  return html`
+    <div class="row apart">
+      <div>
+        <div class="row"><h1>${title}</h1><${Badges} model=${model} /></div>
+        <${Hint}>${facts}<//>
+      </div>
+      ${
+        useMayWrite() &&
+        model.dataset &&
+        !isUnfinished(model) &&
+        html`<${TrainAgain} model=${model} />`
+      }
+    </div>
+  `;
 }
 
-/** Show a training in `place` until it ends, and give the model as it then is. */
-async function watch(model, place, refresh, signal) {
-  const bar = h("progress", { "aria-label": "Training progress" });
-  const status = h("h2", {}, "Training");
-  const chart = roundsChart(model);
-  const outcome = stack();
-  const cancel = actionButton("Cancel", { class: "small" }, outcome, async () => {
-    await call(path("models", model.id, "cancel"), { method: "POST", signal });
-  });
-  const rest = stack(hint("Rounds appear once any trials and folds are done."));
-  fill(place, card(null, apart(status, cancel), bar, outcome, rest));
-  let rounds = [];
-  while (isUnfinished(model)) {
-    bar.value = model.progress;
-    status.textContent =
-      model.status === "queued" ? "Waiting for a worker" : `Training: ${format.percent(bar.value)}`;
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    rounds = await readRounds(model, signal, rounds);
-    if (rounds.length && !chart.element.isConnected) fill(rest, chart.element);
-    chart.draw(rounds);
-    model = await refresh(model.id);
-  }
-  return model;
+function TrainAgain({ model }) {
+  const [draft, action] = [useDraft(), useAction()];
+  // Numbers stay as they are spelled, as the form holds them.
+  const spelled = (_, value, context) =>
+    typeof value === "number" ? (context?.source ?? value) : value;
+  const open = () =>
+    action.run(async (signal) => {
+      if (draft.trained !== model.id) {
+        const json = { from: model.id, dataset: model.dataset };
+        const text = await (await request("train/preview", { json, signal })).text();
+        draft.restore(model, {
+          ...JSON.parse(text).recipe,
+          params: JSON.parse(text, spelled).recipe.params,
+        });
+      }
+      location.hash = "#/";
+    });
+  return html`
+    <${Button} class=${model.status === "ready" ? "" : "primary"} busy=${action.pending}
+      onClick=${open}>
+      Train again
+    <//>
+    <${Outcome} action=${action} />
+  `;
 }
 
-function tabs(model, current, signal, onChange) {
-  const link = (name) =>
-    h(
-      "a",
-      { href: `#/${path("models", model.id, name)}`, "aria-current": name === current && "page" },
-      name[0].toUpperCase() + name.slice(1),
+function Progress({ model }) {
+  const [mayWrite, action] = [useMayWrite(), useAction()];
+  const isQueued = model.status === "queued";
+  const load = (signal, known) => readRounds(model, signal, known);
+  const rounds = useRequest(!isQueued && load, [model.id], { every: TRAINING_POLL_MS }).data ?? [];
+  const cancel = () =>
+    action.run(
+      async () => void (await call(path("models", model.id, "cancel"), { method: "POST" })),
     );
-  const content = stack(hint("Loading…"));
-  show(content, () => TABS.get(current)(model, signal, onChange));
-  return [h("nav", { class: "tabs", "aria-label": "Model" }, [...TABS.keys()].map(link)), content];
+  const button =
+    mayWrite && html`<${Button} class="small" busy=${action.pending} onClick=${cancel}>Cancel<//>`;
+  return html`
+    <${Card} title=${isQueued ? "In the queue" : `Training: ${format.percent(model.progress)}`}
+      aside=${button}>
+      <progress aria-label="Training progress" value=${model.progress} />
+      <${Outcome} action=${action} />
+      ${isQueued && html`<${Ahead} />`}
+      ${rounds.length > 0 && html`<${RoundsCharts} model=${model} rounds=${rounds} />`}
+      ${
+        !isQueued &&
+        !rounds.length &&
+        html`<${Hint}>Rounds appear once any trials and validation folds are done.<//>`
+      }
+    <//>
+  `;
+}
+
+/** What a queued training waits for. */
+function Ahead() {
+  const load = (signal) => call("models", { query: { status: "training", limit: 5 }, signal });
+  const running = useRequest(load, [], { every: LIST_POLL_MS }).data?.models ?? [];
+  if (!running.length) return html`<${Hint}>Waiting for a training worker to start.<//>`;
+  const links = running.map((one, index) => [
+    index > 0 && ", ",
+    html`<${ModelLink} model=${one} />`,
+  ]);
+  return html`<${Hint}>Waiting for a worker, which is busy training ${links}.<//>`;
 }

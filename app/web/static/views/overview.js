@@ -1,37 +1,80 @@
 // How good a model is, and what it relies on.
 
-import { card, disclosure, field, figures, h, hint, select, table, warnings } from "../dom.js";
+import { Card, Disclosure, Field, Figures, Hint, Select, Table } from "../components/basics.js";
+import { Warnings } from "../components/notices.js";
+import { Plot } from "../components/plot.js";
 import * as format from "../format.js";
-import { plotCard, plotFrame } from "../plot.js";
+import { html } from "../html.js";
+import { labelOf } from "../messages.js";
+import { useKept } from "../state.js";
+import { ROLES } from "./train/draft.js";
 
-export function overviewTab(model, signal) {
-  const plots = [
-    plotCard(model, "importance", "The most important features", signal),
-    dependenceCard(model, signal),
-    model.classes && plotCard(model, "confusion", "Actual against predicted classes", signal),
-    !model.classes && plotCard(model, "calibration", "Predicted against actual values", signal),
-    plotCard(model, "rounds", "The errors after each round", signal),
-  ];
-  return [
-    card(
-      null,
-      figures(format.metrics(model.metrics)),
-      hint(`Measured on ${format.SOURCES[model.metrics?.source] ?? "unknown rows"}.`),
-      warnings(model.warnings),
-      disclosure("Parameters", h("pre", { class: "code" }, JSON.stringify(model.params, null, 2))),
-    ),
-    model.leaderboard && leaderboard(model.leaderboard),
-    h("div", { class: "halves" }, plots),
-  ];
+export function OverviewTab({ model }) {
+  const [positive] = format.binaryClasses(model) ?? [];
+  const source = format.SOURCES[model.metrics?.source];
+  const facts = format.facts(
+    format.task(model),
+    positive !== undefined && `the positive class is ${positive}`,
+    source && `measured on ${source}${positive === undefined ? "" : " at the threshold 0.5"}`,
+  );
+  return html`
+    <${Card}>
+      ${model.metrics && html`<${Figures} pairs=${format.metrics(model.metrics)} />`}
+      <${Hint}>${facts}<//>
+      <${Warnings} texts=${model.warnings} />
+    <//>
+    ${model.leaderboard && html`<${Leaderboard} entries=${model.leaderboard} />`}
+    <div class="halves">
+      <${Card}><${Plot} model=${model} kind="importance" alt="The most important features" /><//>
+      <${Dependence} model=${model} />
+    </div>
+    <${Card} title="Columns">
+      <${Columns} model=${model} />
+      <${Disclosure} title="Parameters">
+        <pre class="code">${JSON.stringify(model.params, null, 2)}</pre>
+      <//>
+    <//>
+  `;
 }
 
-function dependenceCard(model, signal) {
-  const frame = plotFrame(model, signal);
-  const load = () =>
-    frame.load("dependence", "The mean prediction by one feature", { feature: feature.value });
-  const feature = select({ onchange: load }, format.featureChoices(model));
-  load();
-  return card(null, frame.element, field("Feature", feature));
+function Columns({ model }) {
+  const features = model.features.filter((feature) => feature.name !== model.exposure);
+  const byType = Map.groupBy(features, (feature) => feature.type);
+  const uses = [
+    ["target", [model.target]],
+    ...[...byType].map(([type, features]) => [type, features.map((one) => one.name)]),
+    ...ROLES.filter((role) => model[role]).map((role) => [role, [model[role]]]),
+    ["ignore", model.ignore],
+  ];
+  const line = ([use, names]) =>
+    names.length > 0 && html`<dt>${labelOf(use)}</dt><dd>${names.join(", ")}</dd>`;
+  return html`<dl class="pairs">${uses.map(line)}</dl>`;
+}
+
+function Dependence({ model }) {
+  const [query, change] = useKept(`dependence ${model.id}`, { feature: "", label: "" });
+  const classes = [["", "Most affected"], ...(model.classes ?? []).map(String)];
+  return html`
+    <${Card}>
+      <${Plot} model=${model} kind="dependence" alt="The mean prediction by one feature"
+        query=${query} />
+      <div class="fields">
+        <${Field} label="Feature">
+          <${Select} options=${format.featureChoices(model)} value=${query.feature}
+            onChange=${(feature) => change({ feature })} />
+        <//>
+        ${
+          model.classes?.length > 2 &&
+          html`
+            <${Field} label="Class">
+              <${Select} options=${classes} value=${query.label}
+                onChange=${(label) => change({ label })} />
+            <//>
+          `
+        }
+      </div>
+    <//>
+  `;
 }
 
 /** The parameters that set a trial apart from others of its method. */
@@ -44,15 +87,18 @@ function ownParams({ algorithm, params }, entries) {
     .join(", ");
 }
 
-function leaderboard(entries) {
-  const labels = format.metrics(entries[0].metrics).map(([label]) => label);
-  const cells = (entry) => [
-    entry.rank,
-    format.algorithm(entry.algorithm),
-    ...format.metrics(entry.metrics).map(([, value]) => value),
-    entry.weight ? format.number(entry.weight) : "",
-    h("span", { class: "hint" }, ownParams(entry, entries)),
+function Leaderboard({ entries }) {
+  const columns = [
+    ["Method", (entry) => `${entry.rank}. ${format.algorithm(entry.algorithm)}`],
+    ...format
+      .metricsOf(entries)
+      .map(([name, { label, show }]) => [label, (entry) => show(entry.metrics[name])]),
+    ["Weight", (entry) => (entry.weight ? format.number(entry.weight) : null)],
+    ["Parameters", (entry) => html`<${Hint}>${ownParams(entry, entries)}<//>`],
   ];
-  const headings = ["Rank", "Method", ...labels, "Weight", "Parameters"];
-  return card("What was tried", table("Leaderboard", headings, entries.map(cells)));
+  return html`
+    <${Card} title="What was tried">
+      <${Table} label="Leaderboard" columns=${columns} rows=${entries} />
+    <//>
+  `;
 }

@@ -1,13 +1,27 @@
 // The ensemble being built: a slider over its rounds.
 
 import { call, path } from "../api.js";
-import { roundsChart, SERIES } from "../chart.js";
-import { card, field, figures, fill, h, row, select, stack } from "../dom.js";
+import { Button, Card, Field, Figures, Hint, Select } from "../components/basics.js";
+import { LineChart } from "../components/charts.js";
+import { Loaded } from "../components/notices.js";
+import { PlotFrame, usePlot } from "../components/plot.js";
 import * as format from "../format.js";
-import { plotFrame } from "../plot.js";
+import { html, useEffect, useLayoutEffect, useMemo, useState } from "../html.js";
+import { useKept, useRequest } from "../state.js";
 
 const PAGE = 10_000;
-const PLAY_MS = 450;
+const PLAY_MS = 400;
+const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1 };
+const PICTURES = [
+  ["boundary", "Decision boundary"],
+  ["tree", "Tree"],
+];
+const SERIES = {
+  train_error: "Training error",
+  validation_error: "Validation error",
+  error: "Member's own error",
+  error_bound: "Bound on the training error",
+};
 
 /** A model's rounds so far. Those that are `known` are not fetched again. */
 export async function readRounds(model, signal, known = []) {
@@ -18,78 +32,143 @@ export async function readRounds(model, signal, known = []) {
   return page.rounds.length === PAGE ? readRounds(model, signal, rounds) : rounds;
 }
 
-export async function roundsTab(model, signal) {
-  const rounds = await readRounds(model, signal);
-  const slider = h("input", { type: "range", min: 1, max: rounds.length, value: 1 });
-  const chart = roundsChart(model, go);
-  const facts = stack();
-  const picture = pictureCard(model, signal, () => go(slider.valueAsNumber));
+/** AdaBoost's own errors are weighted shares, in regression too, and its bound starts near 100%. */
+const isApart = (model, kind) =>
+  model.algorithm === "adaboost" && ["error", "error_bound"].includes(kind);
+const isShare = (model, kind) => Boolean(model.classes) || isApart(model, kind);
 
-  function go(n) {
-    slider.value = n;
-    const round = rounds[slider.value - 1];
-    chart.mark(round.round);
-    fill(facts, roundFacts(model, round, rounds.length));
-    return picture.load(round.round);
+/** One chart for each scale. */
+export function RoundsCharts({ model, rounds, cursor, onPick }) {
+  const series = useMemo(() => {
+    const points = (kind) =>
+      rounds.filter((one) => one[kind] != null).map((one) => [one.round, one[kind]]);
+    const all = Object.entries(SERIES).map(([kind, label]) => ({
+      kind,
+      label,
+      points: points(kind),
+    }));
+    return all.filter((one) => one.points.length);
+  }, [rounds]);
+  const groups = [...Map.groupBy(series, (one) => isApart(model, one.kind))];
+  function chart([apart, lines]) {
+    const show = isShare(model, lines[0].kind) ? format.compactPercent : format.compact;
+    const y = {
+      from: 0,
+      show,
+      label: apart ? "Weighted error" : model.classes ? "Wrong rows" : "RMSE",
+    };
+    const x = { from: 1, to: rounds.length, counts: true, label: "Round" };
+    return html`
+      <${LineChart} label="${y.label} by round" series=${lines} x=${x} y=${y} height=${200}
+        cursor=${cursor} onPick=${onPick} />
+    `;
   }
-
-  slider.ariaLabel = "Round";
-  slider.oninput = () => go(slider.valueAsNumber);
-  go(1);
-  chart.draw(rounds);
-  return [
-    card(null, chart.element, row(playButton(slider, go, signal), slider), facts),
-    picture.card,
-  ];
+  return html`<div class=${groups.length > 1 ? "halves" : ""}>${groups.map(chart)}</div>`;
 }
 
-function roundFacts(model, round, total) {
-  const showError = model.classes ? format.percent : format.number;
-  const errors = Object.entries(SERIES).filter(([name]) => round[name] != null);
-  return [
-    figures([
-      ["Round", `${format.number(round.round)} of ${format.number(total)}`],
-      ...(round.alpha == null ? [] : [["Vote (alpha)", format.number(round.alpha)]]),
-      ...errors.map(([name, label]) => [label, showError(round[name])]),
-    ]),
-    round.rule && h("code", { class: "rule" }, round.rule),
-  ];
+export function RoundsTab({ model }) {
+  const rounds = useRequest((signal) => readRounds(model, signal), [model.id]);
+  const view = (data) => html`<${Scrubber} model=${model} rounds=${data} />`;
+  return html`<${Loaded} request=${rounds} waiting="Fetching the rounds…">${view}<//>`;
 }
 
-function playButton(slider, go, signal) {
-  const button = h("button", { type: "button" }, "Play");
-  let playing = null;
-  button.onclick = async () => {
-    const mine = (playing = playing ? null : {});
-    button.textContent = mine ? "Pause" : "Play";
-    if (mine && slider.value === slider.max) slider.value = 1;
-    while (mine && playing === mine && !signal.aborted) {
-      // Early rounds change the most, so the steps grow.
-      const next = Math.ceil(slider.value * 1.1);
-      await Promise.all([go(next), new Promise((resolve) => setTimeout(resolve, PLAY_MS))]);
-      if (playing === mine && slider.value === slider.max) button.click();
+function Scrubber({ model, rounds }) {
+  const [choices, change] = useKept(`rounds ${model.id}`, {
+    n: 1,
+    picture: "boundary",
+    x: "",
+    y: "",
+    label: "",
+  });
+  const { n, x, y, label } = choices;
+  const go = (to) => change({ n: Math.min(Math.max(Math.round(to), 1), rounds.length) });
+  const round = rounds[n - 1];
+  const picture = round.split ? choices.picture : "boundary";
+  const query = picture === "tree" ? { round: n, label } : { round: n, x, y };
+  const plot = usePlot(model, picture, `The ${picture} of round ${n}`, query);
+  useArrowKeys((step) => go(n + step));
+  return html`
+    <${Card}>
+      <${RoundsCharts} model=${model} rounds=${rounds} cursor=${n} onPick=${go} />
+      <div class="row">
+        <${Play} n=${n} last=${rounds.length} isDrawn=${!plot.pending} go=${go} />
+        <input type="range" aria-label="Round" min="1" max=${rounds.length} value=${n}
+          onInput=${(event) => go(event.target.valueAsNumber)} />
+      </div>
+      <${Figures} pairs=${roundFigures(model, round, rounds.length)} />
+      ${round.rule && html`<code class="rule">${round.rule}</code>`}
+    <//>
+    <${Card}>
+      <${PictureOptions} model=${model} choices=${choices} change=${change}
+        hasTrees=${rounds.some((one) => one.split)} />
+      ${
+        picture !== choices.picture &&
+        html`<${Hint}>This round has no tree to draw, so its boundary is shown.<//>`
+      }
+      <${PlotFrame} wide plot=${plot} />
+    <//>
+  `;
+}
+
+/** Wherever the focus is, but for controls that have their own use for the keys. */
+function useArrowKeys(onStep) {
+  useLayoutEffect(() => {
+    function listener(event) {
+      const step = KEY_STEPS[event.key];
+      if (!step || event.altKey || event.metaKey || event.target.closest("input, select, .plot"))
+        return;
+      event.preventDefault();
+      onStep(step);
     }
-  };
-  return button;
+    addEventListener("keydown", listener);
+    return () => removeEventListener("keydown", listener);
+  });
 }
 
-function pictureCard(model, signal, onchange) {
-  const frame = plotFrame(model, signal, { class: "plot wide", tabindex: 0 });
-  const columns = format.featureChoices(model);
-  const kind = select({ onchange }, [
-    ["boundary", "Decision boundary"],
-    ["tree", "Tree"],
-  ]);
-  const [x, y] = [select({ onchange }, columns), select({ onchange }, columns)];
-  const axes = [field("Across", x), field("Up", y)];
-
-  function load(round) {
-    const isBoundary = kind.value === "boundary";
-    for (const part of axes) part.hidden = !isBoundary;
-    const query = isBoundary ? { round, x: x.value, y: y.value } : { round };
-    return frame.load(kind.value, `The ${kind.value} of round ${round}`, query);
+function Play({ n, last, isDrawn, go }) {
+  const [isPlaying, setPlaying] = useState(false);
+  useEffect(() => {
+    if (!isPlaying || !isDrawn) return;
+    if (n === last) return setPlaying(false);
+    const timer = setTimeout(() => go(Math.ceil(n * 1.1)), PLAY_MS); // early rounds change the most
+    return () => clearTimeout(timer);
+  }, [isPlaying, isDrawn, n]);
+  function toggle() {
+    if (!isPlaying && n === last) go(1);
+    setPlaying(!isPlaying);
   }
+  return html`<${Button} onClick=${toggle}>${isPlaying ? "Pause" : "Play"}<//>`;
+}
 
-  const controls = h("div", { class: "fields" }, field("Show", kind), axes);
-  return { card: card(null, frame.element, controls), load };
+function roundFigures(model, round, total) {
+  const errors = Object.entries(SERIES).filter(([kind]) => round[kind] != null);
+  return [
+    ["Round", `${format.number(round.round)} of ${format.number(total)}`],
+    ...(round.alpha == null ? [] : [["Vote (alpha)", format.number(round.alpha)]]),
+    ...errors.map(([kind, label]) => [
+      label,
+      (isShare(model, kind) ? format.percent : format.number)(round[kind]),
+    ]),
+  ];
+}
+
+function PictureOptions({ model, choices, change, hasTrees }) {
+  const field = (label, name, options, value = choices[name]) => html`
+    <${Field} label=${label}>
+      <${Select} options=${options} value=${value} onChange=${(next) => change({ [name]: next })} />
+    <//>
+  `;
+  const classes = (model.classes ?? []).map(String);
+  const hasTreePerClass =
+    classes.length > 2 &&
+    (model.algorithm === "gradient_boosting" || model.params.variant === "logit");
+  const isTree = choices.picture === "tree";
+  const features = format.featureChoices(model);
+  return html`
+    <div class="fields">
+      ${hasTrees && field("Show", "picture", PICTURES)}
+      ${!isTree && [field("Across", "x", features), field("Up", "y", features)]}
+      ${isTree && hasTreePerClass && field("Class", "label", classes, choices.label || classes[0])}
+    </div>
+  `;
 }

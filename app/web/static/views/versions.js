@@ -1,114 +1,111 @@
-// The versions of one name side by side, to promote one or roll back.
+// The versions of one name side by side, to promote one, and the aliases that serve them.
 
-import { call, path, request } from "../api.js";
-import { actionButton, card, done, field, fill, h, hint, row, save, stack, table } from "../dom.js";
+import { call, download, path, request, useMayWrite } from "../api.js";
+import { Button, Card, Form, Hint, Table } from "../components/basics.js";
+import { Loaded } from "../components/notices.js";
 import * as format from "../format.js";
-import { badges, modelLink } from "./models.js";
+import { html, useRef } from "../html.js";
+import { LIST_POLL_MS, useKept, useRequest } from "../state.js";
+import { AliasesCard, AliasField, DEFAULT_ALIAS, useAliases, usePromotion } from "./aliases.js";
+import { Badges, ModelLink } from "./models.js";
 
-/** Point `name@alias` at a model, and say so. */
-export async function promote(model, alias, threshold, signal) {
-  const json = { version: model.version, threshold };
-  await call(path("aliases", model.name, alias), { method: "PUT", json, signal });
-  const cut = threshold == null ? "" : `, with the threshold ${threshold}`;
-  return done(`${model.name}@${alias} is now version ${model.version}${cut}.`);
+const MOST_VERSIONS = 1000;
+
+export function VersionsTab({ model }) {
+  const { name } = model;
+  const load = (signal) => call("models", { query: { name, limit: MOST_VERSIONS }, signal });
+  const versions = useRequest(load, [name], { every: LIST_POLL_MS });
+  const aliases = useAliases(name).data ?? [];
+  const view = ({ models }) => html`
+    <${Versions} shown=${model} models=${models} aliases=${aliases} />
+    <${AliasesCard} aliases=${aliases} />
+  `;
+  return html`<${Loaded} request=${versions} waiting="Listing the versions…">${view}<//>`;
 }
 
-export async function versionsTab(model, signal, onChange) {
-  const listing = stack();
-  const outcome = stack();
-  const alias = h("input", { value: "production", required: true });
-  const threshold = h("input", { type: "number", min: 0, max: 1, step: "any", placeholder: "0.5" });
-  const pointers = hint();
+function Versions({ shown, models, aliases }) {
+  const mayWrite = useMayWrite();
+  const [{ alias }, change] = useKept(`versions ${shown.name}`, { alias: DEFAULT_ALIAS });
+  const { promote, action, outcome } = usePromotion(aliases);
+  const aliasForm = useRef();
 
-  const button = (label, version, work) => {
-    const attributes = { class: "small", "aria-label": `${label} version ${version.version}` };
-    return actionButton(label, attributes, outcome, async () => {
-      const result = await work(version);
-      if (version.id !== model.id || label !== "Delete") await Promise.all([load(), onChange()]);
-      listing.firstChild.focus(); // the pressed button has been replaced
-      return result;
+  const promoteVersion = ({ name, version }) =>
+    aliasForm.current.reportValidity() && promote({ name, alias }, { version });
+
+  // Not one of the actions, which would then ignore a press of Delete during a long download.
+  async function exportVersion(model) {
+    try {
+      const response = await request(path("models", model.id, "export"));
+      await download(
+        response,
+        response.headers.get("Content-Disposition").match(/filename="(.+)"/)[1],
+      );
+    } catch (error) {
+      action.run(() => Promise.reject(error));
+    }
+  }
+
+  function deleteVersion(model) {
+    if (!confirm(`Delete ${format.modelRef(model)} for good?`)) return;
+    action.run(async (signal) => {
+      await request(path("models", model.id), { method: "DELETE" });
+      if (model.id === shown.id && !signal.aborted) location.hash = "#/models";
+      return `Version ${model.version} was deleted.`;
     });
-  };
-
-  function promoteVersion(version) {
-    if (!alias.reportValidity() || !threshold.reportValidity()) return null;
-    return promote(version, alias.value, threshold.value ? threshold.valueAsNumber : null, signal);
   }
 
-  async function deleteVersion(version) {
-    if (!confirm(`Delete ${version.name}@${version.version} for good?`)) return null;
-    await request(path("models", version.id), { method: "DELETE", signal });
-    if (version.id === model.id) location.hash = "#/models";
-    return done(`Version ${version.version} was deleted.`);
-  }
-
-  async function exportVersion(version) {
-    const response = await request(path("models", version.id, "export"), { signal });
-    const [, filename] = response.headers.get("Content-Disposition").match(/filename="(.+)"/);
-    save(await response.blob(), filename);
-  }
-
-  const actions = (version) =>
-    row(
-      version.status === "ready" && button("Promote", version, promoteVersion),
-      version.status === "ready" && button("Export", version, exportVersion),
-      button("Delete", version, deleteVersion),
-    );
-
-  async function load() {
-    const [{ models }, { aliases }] = await Promise.all([
-      call("models", { query: { name: model.name, limit: 1000 }, signal }),
-      call("aliases", { signal }),
-    ]);
-    fill(listing, comparison(models, actions));
-    const own = aliases.filter((one) => one.name === model.name);
-    fill(pointers, own.map(describeAlias));
-    // So that a new version does not drop the alias's threshold unnoticed.
-    threshold.value = own.find((one) => one.alias === alias.value)?.threshold ?? "";
-  }
-
-  await load();
-  const isBinary = model.classes?.length === 2;
-  return [
-    card(`Versions of ${model.name}`, listing, outcome, pointers),
-    card(
-      "Promote as",
-      h(
-        "div",
-        { class: "fields" },
-        field("Alias", alias),
-        isBinary && field("Threshold", threshold),
-      ),
-      hint("Callers of the alias switch at once. To roll back, promote the earlier version."),
-    ),
+  const button = (label, model, work, disabled = false) => html`
+    <${Button} class="small" aria-label="${label} version ${model.version}" disabled=${disabled}
+      busy=${action.pending} onClick=${() => work(model)}>${label}<//>
+  `;
+  const actions = (model) => html`
+    <span class="row actions">
+      ${mayWrite && model.status === "ready" && button("Promote", model, promoteVersion)}
+      ${model.status === "ready" && button("Export", model, exportVersion)}
+      ${mayWrite && button("Delete", model, deleteVersion, model.aliases.length > 0)}
+    </span>
+  `;
+  const columns = [
+    ["Version", (model) => html`<${ModelLink} model=${model}>v${model.version}<//>`],
+    ["Status", (model) => html`<${Badges} model=${model} />`],
+    models.some((model) => model.target !== shown.target) && ["Predicts", (model) => model.target],
+    ["Method", (model) => format.algorithm(model.algorithm)],
+    ...metricColumns(models),
+    ["Measured on", (model) => format.SOURCES[model.metrics?.source]?.split(",")[0]],
+    ["Rows", (model) => format.number(model.n_rows)],
+    ["Actions", actions],
   ];
+  return html`
+    <${Card} title="Versions of ${shown.name}">
+      <${Table} label="Versions" columns=${columns} rows=${models} rowKey=${(model) => model.id} />
+      ${
+        mayWrite &&
+        html`
+        <${Form} ref=${aliasForm} class="row bottom" onSubmit=${() => {}}>
+          <${AliasField} aliases=${aliases} value=${alias}
+            onChange=${(next) => change({ alias: next })} />
+          <${Hint}>
+            Promote moves this alias. A version gets the threshold that it last had under it.
+          <//>
+        <//>
+      `
+      }
+      ${outcome}
+    <//>
+  `;
 }
 
-const describeAlias = ({ name, alias, version, threshold }) =>
-  `${name}@${alias} serves version ${version}${threshold == null ? "" : ` at ${threshold}`}. `;
-
-function comparison(models, actions) {
-  const metrics = Object.entries(format.METRICS).filter(([name]) =>
-    models.some((one) => one.metrics?.[name] != null),
-  );
+/** The best of each metric is marked, among honest estimates for the same target. */
+function metricColumns(models) {
   const honest = models.filter((one) => one.metrics && one.metrics.source !== "training");
-  const score = (model, [name, { show, best }]) => {
+  function score(model, name, { show, best }) {
     const value = model.metrics?.[name];
     const rivals = honest.filter((one) => one.target === model.target);
     const values = rivals.map((one) => one.metrics[name]).filter((one) => one != null);
-    const isBest = rivals.includes(model) && values.length > 1 && value === best(...values);
-    return isBest ? h("strong", { class: "best", title: "Best" }, show(value)) : show(value);
-  };
-  const cells = (model) =>
-    [
-      row(modelLink(model, `v${model.version}`), badges(model)),
-      format.algorithm(model.algorithm),
-      metrics.map((metric) => score(model, metric)),
-      format.SOURCES[model.metrics?.source],
-      format.number(model.n_rows),
-      actions(model),
-    ].flat();
-  const labels = metrics.map(([, { label }]) => label);
-  const headings = ["Version", "Method", ...labels, "Measured on", "Rows", "Actions"];
-  return table("Versions", headings, models.map(cells));
+    const isBest = best && rivals.includes(model) && values.length > 1 && value === best(...values);
+    return isBest ? html`<strong class="best" title="Best">${show(value)}</strong>` : show(value);
+  }
+  return format
+    .metricsOf(models)
+    .map(([name, metric]) => [metric.label, (model) => score(model, name, metric)]);
 }
