@@ -1,12 +1,13 @@
 """How large a model's file will be, found out before the model is trained."""
 
 from dataclasses import replace
+from typing import cast
 
 from ensembles.data import Data
 from ensembles.methods.bagging import BaseBagging
 from ensembles.methods.base import Method
 from ensembles.methods.shared.heterogeneous import HeterogeneousEnsemble
-from ensembles.model import file
+from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.run import Run
 from ensembles.trees.params import TreeParams
 
@@ -47,9 +48,9 @@ def _upper_bound(forest: BaseBagging, tree_params: TreeParams, data: Data) -> fl
 
 
 def _first_tree_bytes(forest: BaseBagging, data: Data) -> int:
-    """A one-tree file, less what the file of a tree with no splits takes too."""
-    one = replace(forest, n_estimators=1)
-    tree, leaf = (
-        one.train(rows, Run()) for rows in (data, data.relabel(0 * data.y, data.n_classes))
-    )
-    return file.pack(tree).nbytes - file.pack(leaf).nbytes
+    """Without what all trees share: the thresholds, and the values of pure leaves."""
+    model = cast(TreeEnsemble, replace(forest, n_estimators=1).train(data, Run()))
+    trees = model.trees
+    per_node = trees.nodes, trees.cover, trees.detail, trees.values[data.n_classes :]
+    per_split = trees.level_sets, trees.oblique_columns, trees.oblique_weights
+    return sum(array.nbytes for array in (*per_node, *per_split))

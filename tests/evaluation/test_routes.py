@@ -163,7 +163,7 @@ def test_dependence_is_in_the_values_of_each_kind_of_column(api, forest):
 
 
 def test_bias_variance_needs_the_training_rows_and_diagnostics_do_not(api):
-    model = trained(api, customers(120, seed=2), params={"n_estimators": 5})
+    model = trained(api, customers(120, seed=2), algorithm="bagging", params={"n_estimators": 5})
     route = f"/models/{model['id']}"
     parts = ok(api.post(f"{route}/bias-variance"))
     assert parts["variance"] > 0

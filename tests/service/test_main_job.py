@@ -72,7 +72,7 @@ def test_a_file_and_a_target_are_enough(api):
     assert (model["classes"], model["n_rows"]) == (["no", "yes"], 300)
     assert [feature["name"] for feature in model["features"]] == ["months", "charge", "plan"]
     assert any("id" in warning for warning in model["warnings"])
-    assert model["metrics"]["source"] == "out_of_bag"
+    assert model["metrics"]["source"] == "cross_validation"
     assert 0.8 < model["metrics"]["accuracy"] < 1
 
 
