@@ -24,7 +24,8 @@ from app.training.executor import Executor
 from app.training.heartbeat import TICK_SECONDS
 from app.training.local import LocalExecutor
 from app.training.trainer import Trainer
-from ensembles.model.tree_ensemble import warm_up
+from ensembles.evaluation import training
+from ensembles.model import tree_ensemble
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -97,7 +98,8 @@ class Services:
         self.registry.close()
 
     def _warm_up(self) -> None:
-        warm_up()
+        # A local worker compiles every kernel into the cache, from which this process loads more.
+        (training if self.settings.dask_scheduler else tree_ensemble).warm_up()
         gc.freeze()  # collections need never walk the imported modules, which would stall requests
         self.can_score = True
 

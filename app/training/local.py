@@ -24,7 +24,7 @@ from app.training.worker import READY, read_messages, write_message
 _EXITED = "exited"
 # A worker that has grown, by compiling or training, and then idles is replaced by a fresh one.
 _IDLE_SECONDS = 10
-_MAX_IDLE_BYTES = 170 * 2**20
+_MAX_IDLE_BYTES = 220 * 2**20  # a fresh one has about 180 MB
 _LARGE_BYTES = 350 * 2**20  # stopping a smaller worker would free little
 
 

@@ -28,6 +28,7 @@ from ensembles.evaluation.validation import (
     rows_are_independent,
     with_early_stopping,
 )
+from ensembles.explaining.explain import explain
 from ensembles.folds import Fold, split
 from ensembles.methods.adaboost import AdaBoostClassification, with_confidence
 from ensembles.methods.bagging import BaseBagging
@@ -35,6 +36,8 @@ from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import Labels, build, dump
 from ensembles.methods.shared.boosting import Boosting
+from ensembles.model import tree_ensemble
+from ensembles.model.additive import Additive
 from ensembles.model.base import Model
 from ensembles.model.calibration import ProbabilityMap
 from ensembles.run import Run
@@ -176,13 +179,17 @@ def fitted_rows(data: Data, validation: Validation, params: Mapping[str, Any]) -
 
 
 def warm_up() -> None:
-    """Compile or load the kernels of the common trainings, by running them on a few rows."""
+    """Compile or load every kernel, by using tiny models. A test checks that none is missed."""
+    tree_ensemble.warm_up()
     X = np.random.default_rng(0).random((40, 2))
     for y, n_classes in ((X[:, 0] > 0.5, 2), (X[:, 0] * 3, 3), (X[:, 0], 0)):
         for algorithm in ("random_forest", "adaboost", "gradient_boosting"):
             train(algorithm, {"n_estimators": 2}, Data.of(X, y, n_classes), validation=0.25)
-    wide = np.tile(X, (4, 32))  # enough for threads to share a tree, which is a kernel of its own
-    train("gradient_boosting", {"n_estimators": 1}, Data.of(wide, wide[:, 0], 0), 0, Run(2))
+    Additive.constant(2, 0, np.zeros(1)).predict(X)
+    large = np.tile(X, (100, 2))  # enough for threads to share a tree
+    params = {"n_estimators": 1, "early_stopping": True, "monotonic_cst": [1, 0, 0, 0]}
+    model = train("gradient_boosting", params, Data.of(large, large[:, 0], 0), 0, Run(2)).model
+    explain(model, large[:1])
 
 
 def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> Fold | None:
