@@ -36,7 +36,8 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 def cache_folders() -> list[Path]:
     """Where kernels are looked for. A new one is saved in the first that can be written."""
     first = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).with_name("__pycache__")
-    return [Path(first), Path(AppDirs("stumpery", appauthor=False).user_cache_dir)]
+    users = Path(AppDirs("stumpery", appauthor=False).user_cache_dir)
+    return [Path(first), users] if users.is_absolute() else [Path(first)]  # a user may have no home
 
 
 class KernelCache(NullCache):  # type: ignore[misc]

@@ -15,6 +15,8 @@ import numpy as np
 PLAIN_NUMBA = os.environ.get("STUMPERY_PLAIN_NUMBA") == "1"
 
 if PLAIN_NUMBA:
+    import scipy.linalg  # noqa: F401 (or the compiler would, in any thread; see `imports`)
+
     compile_kernel = compile_helper = numba.njit
 else:
     from ensembles.jit.tuning import compile_helper, compile_kernel

@@ -115,6 +115,15 @@ def test_the_users_cache_takes_over_from_a_folder_that_cannot_be_written(run, tm
     assert [run(), run()] == [(1, BOTH), (1, [])]
 
 
+def test_a_user_with_no_home_gets_no_folder_named_tilde(run, tmp_path, monkeypatch):
+    (tmp_path / "cache").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr(os.path, "expanduser", str)  # what it does for an unknown user id
+    assert run() == (1, BOTH)
+    assert list(tmp_path.iterdir()) == [tmp_path / "cache"]
+
+
 def test_kernels_run_with_no_cache_at_all(run, tmp_path):
     for name in ("cache", "home"):
         (tmp_path / name).touch()
