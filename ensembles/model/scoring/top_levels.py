@@ -11,14 +11,13 @@ A *plane* is a column as one byte a row (see `planes.py`). A numeric split is on
 split has a move for each plane that holds a level which goes right.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
 from ensembles.arrays import Array, Bools, Record
 from ensembles.jit.decorators import helper, kernel, signed
-from ensembles.jit.intrinsics import instruction, prefetch
+from ensembles.jit.intrinsics import move_if_right, prefetch
 from ensembles.jit.simd import load, store
 from ensembles.model.nodes import CATEGORY, LEAF, OBLIQUE
 from ensembles.model.scoring.packed_nodes import PACKED_NODE, PackedNodes
@@ -157,29 +156,11 @@ def sweep(tops: TopLevels, tree: int, tiles: Array, exits: Array, splits: Array)
         a = b = c = d = load(exits, first)
         for move in tops.moves[own.first_move : following.first_move]:
             plane, test = move.plane * TILE_ROWS, (move.at, move.to, move.mask, move.limit)
-            a = _moved(a, load(planes, plane), test)
-            b = _moved(b, load(planes, plane + _VECTOR_ROWS), test)
-            c = _moved(c, load(planes, plane + 2 * _VECTOR_ROWS), test)
-            d = _moved(d, load(planes, plane + 3 * _VECTOR_ROWS), test)
+            a = move_if_right(a, load(planes, plane), test)
+            b = move_if_right(b, load(planes, plane + _VECTOR_ROWS), test)
+            c = move_if_right(c, load(planes, plane + 2 * _VECTOR_ROWS), test)
+            d = move_if_right(d, load(planes, plane + 3 * _VECTOR_ROWS), test)
             prefetch(splits, ahead)
             ahead = min(ahead + _SPLITS_PER_LINE, following.first_split)
         for part, vector in enumerate((a, b, c, d)):
             store(exits, first + part * _VECTOR_ROWS, vector)
-
-
-@instruction
-def _moved(_: Any, exits: Any, plane: Any, test: Any) -> Any:
-    """One move on a vector of exits, as unsigned bytes."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first_lane = ir.VectorType(ir.IntType(32), _VECTOR_ROWS)(None)
-        fields = (builder.extract_value(args[2], field) for field in range(4))
-        singles = (builder.insert_element(args[0], field, ir.IntType(32)(0)) for field in fields)
-        at, to, mask, cut = (builder.shuffle_vector(one, one, first_lane) for one in singles)
-        goes_right = builder.icmp_unsigned(">", builder.and_(args[1], mask), cut)
-        # No row has the exit `to` yet, or needs to be moved if it has. So only one comparison
-        # waits for the move before.
-        is_moved = builder.icmp_unsigned("==", args[0], builder.select(goes_right, at, to))
-        return builder.select(is_moved, to, args[0])
-
-    return exits(exits, plane, test), emit
