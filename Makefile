@@ -7,13 +7,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 OLD_CPU := $(shell grep -qsw sse2 /proc/cpuinfo && ! grep -qsw avx2 /proc/cpuinfo && echo yes)
 INSTALL_PROJECT := $(INSTALL) $(if $(OLD_CPU),"polars[rtcompat]") -e
 
-.PHONY: run test lint bench constraints
+.PHONY: run test test-arm lint bench constraints
 
 run: $(VENV)/.has-service
 	$(BIN)/stumpery serve $(ARGS)
 
 test: $(VENV)/.has-dev
 	$(BIN)/python -m pytest $(ARGS)
+
+# The engine's tests on emulated ARM CPUs. ARGS names fewer tests.
+test-arm: $(VENV)/.has-dev
+	PYTHON=$(BIN)/python .ci/test-arm $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check
