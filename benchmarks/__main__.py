@@ -11,7 +11,7 @@ from benchmarks.harness import parser
 TOPICS = (
     *("fitting", "scoring", "memory", "combining", "explaining"),
     *("quality", "breiman", "auto"),
-    *("reading", "serving", "commands", "inspecting", "operations", "cluster"),
+    *("reading", "serving", "commands", "inspecting", "operations", "overload", "cluster"),
 )
 _HEADLINES = ("fitting", "scoring", "serving")
 _PACKAGES = (

@@ -159,6 +159,15 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing(start_server, tmp_path)
     assert "disk is full" in problem(api.get("/ready"), 503)
 
     assert predict(api, copies[-1])["probabilities"] == answer["probabilities"]
+    csv_answer = api.post(
+        "/predict",
+        data={"model": "kept@1"},
+        files={"file": as_csv(churn_rows(5, seed=1))},
+        headers={"Accept": "text/csv"},
+    )
+    assert [line.split(",")[0] for line in csv_answer.text.split()[1:]] == answer["predictions"]
+    row = {"model": "kept@1", "rows": churn_rows(1)}
+    assert api.post("/predict", json=row, headers={"Accept": "application/parquet"}).is_success
     assert ok(api.get("/models/kept@1")) == kept
     for model_id in copies:
         assert api.delete(f"/models/{model_id}").status_code == 204
