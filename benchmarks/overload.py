@@ -268,6 +268,7 @@ def main() -> int:
     with running(memory_bytes=CAP_BYTES, max_stall_seconds=STALL_SECONDS) as server:
         alone = Cases(server, 0.05 if asked.quick else 1).all()
         cases = alone | {"A mix of all": lambda: _mix(list(alone.values()), asked.seed)}
+        server.api.post("/predict", json={"model": "small", "rows": [ROW]})  # loads the model
         process = server.processes()[0]
         n_descriptors = process.num_fds()
         print_table(

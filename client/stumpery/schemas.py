@@ -57,6 +57,7 @@ class EvaluateOptions(PredictOptions, total=False):
     costs: Mapping[Literal["false_positive", "false_negative"], float]
     weight: str
     importance: bool
+    include_seen: bool
 
 
 class CellError(TypedDict):
