@@ -84,7 +84,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         else:
             roles = weight, groups, time, inputs.exposure_column
             data = Data.of(matrix, targets, len(classes), inputs.categorical, *roles)
-        method = to_method(self, classes.tolist(), inputs.decode).resolve(data)
+        method = to_method(self, classes.tolist(), inputs).resolve(data)
         self.model_ = method.train(data, Run(self._n_threads()))
         self.method_, self._inputs, self._classes = method, inputs, classes
         self.n_features_in_, self.warnings_ = inputs.n_columns, inputs.warnings

@@ -118,6 +118,21 @@ class Inputs:
             )
         return self.features[index].name
 
+    def directions(self, constraints: Any) -> list[Any]:
+        """`monotonic_cst`, given for the columns of X or by name, for the matrix's columns."""
+        if isinstance(constraints, dict) and constraints.keys() <= set(self.names or ()):
+            constraints = [constraints.get(name, 0) for name in self.names or ()]
+        if not isinstance(constraints, list) or len(constraints) != self.n_columns:
+            raise ParameterError(
+                f"monotonic_cst needs an entry for each of the {self.n_columns} columns of X, or a "
+                "dict whose keys are their names."
+            )
+        if any(constraints[at] for at, one in self.known.items() if one.type == "date"):
+            raise ParameterError("monotonic_cst must be 0 for a date; give it as a number instead.")
+        if self.fitted is None:
+            return constraints
+        return [constraints[column.sources[0]] for column in self.fitted.matrix_columns]
+
     @property
     def exposure_column(self) -> int | None:
         return self.fitted.exposure_column if self.fitted else None

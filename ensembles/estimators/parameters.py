@@ -1,6 +1,5 @@
 """From an estimator's parameters to its plain method, checked as the service checks them."""
 
-from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -8,37 +7,38 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
+from ensembles.estimators.inputs import Inputs
 from ensembles.folds import Fold
 from ensembles.methods import params
 from ensembles.methods.base import Method
 from ensembles.methods.sklearn_estimator import SklearnMethod
 
-Present = Callable[[Floats], Any]
 
-
-def to_method(estimator: Any, classes: params.Labels, present: Present) -> Method:
-    """`present` shows the matrix to scikit-learn's estimators as the table that the caller gave."""
+def to_method(estimator: Any, classes: params.Labels, inputs: Inputs | None) -> Method:
+    """`inputs` describes the caller's table. It is None for a stack's final estimator."""
     cls: type[Method] = next(base for base in type(estimator).__mro__ if base in params.NAMES)
     own = {field.name for field in fields(cls)}
     given = {name: value for name, value in estimator._given().items() if name in own}
     splitter = given.pop("cv") if hasattr(given.get("cv"), "get_n_splits") else None
     members = {name: given.pop(name) for name in params.MEMBERS if given.get(name) is not None}
+    if inputs and given.get("monotonic_cst") is not None:
+        given["monotonic_cst"] = inputs.directions(plain(given["monotonic_cst"]))
     values = params.check(cls, {name: plain(value) for name, value in given.items()}, classes)
 
-    def learner(member: Any, name: str, view: Present = present) -> Method:
+    def learner(member: Any, name: str, seen: Inputs | None = inputs) -> Method:
         _check_member(member, name, is_classifier(estimator))
         if isinstance(member, Method):
-            return to_method(member, params.member_classes(cls, classes), view)
+            return to_method(member, params.member_classes(cls, classes), seen)
+        view = seen.decode if seen else np.asarray
         return SklearnMethod(estimator=member, present=view, random_state=values["random_state"])
 
     if "estimator" in members:
         values["estimator"] = learner(members["estimator"], "estimator")
     if "final_estimator" in members:
         final = members["final_estimator"]
-        values["final_estimator"] = learner(final, "final_estimator", np.asarray)
+        values["final_estimator"] = learner(final, "final_estimator", None)
     if "estimators" in members:
         pairs = members["estimators"]
         values["estimators"] = [(name, learner(one, name)) for name, one in _kept(pairs)]
