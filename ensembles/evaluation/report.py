@@ -1,4 +1,4 @@
-"""All that can be said of predictions on labelled rows, as JSON values."""
+"""Metrics, confusion, curves and thresholds of predictions on labelled rows, as JSON values."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -77,18 +77,18 @@ def with_decision(
     It has no predictions, so `threshold` in the result is the nearest one that it has counts for.
     """
     tables = {name: report[name] or [] for name in ("thresholds", "frontier")}
-    cuts = [*tables["thresholds"], *tables["frontier"], report["best_threshold"]]
+    points = [*tables["thresholds"], *tables["frontier"], report["best_threshold"]]
     if costs is not None:
 
         def priced(cut: dict[str, Any]) -> dict[str, Any]:
             return cut | {"cost": costs.of(cut["false_positives"], cut["false_negatives"])}
 
-        best = min(map(priced, cuts), key=lambda cut: cut["cost"]) | {"criterion": "cost"}
+        best = min(map(priced, points), key=lambda cut: cut["cost"]) | {"criterion": "cost"}
         report = report | {name: list(map(priced, table)) for name, table in tables.items()}
         report["best_threshold"] = best
     if threshold is None:
         return report | {"threshold": None}
-    cut = min(cuts, key=lambda cut: abs(cut["threshold"] - threshold))
+    cut = min(points, key=lambda cut: abs(cut["threshold"] - threshold))
     counts = ["true_negatives", "false_positives", "false_negatives", "true_positives"]
     confusion = np.reshape([cut[name] for name in counts[:: 1 if positive_class else -1]], (2, 2))
     return report | {
@@ -122,11 +122,11 @@ def _confusion(scored: Scored, threshold: float | None, positive_class: int) -> 
     return np.bincount(cells, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 
-def _rates(hits: Floats, called: Floats, actual: Floats | float) -> dict[str, Floats]:
+def _rates(tp: Floats, predicted: Floats, actual: Floats | float) -> dict[str, Floats]:
     return {
-        "precision": _ratio(hits, called),
-        "recall": _ratio(hits, actual),
-        "f1": _ratio(2 * hits, called + actual),
+        "precision": _ratio(tp, predicted),
+        "recall": _ratio(tp, actual),
+        "f1": _ratio(2 * tp, predicted + actual),
     }
 
 
@@ -136,29 +136,29 @@ def _per_class(confusion: Floats, labels: list[Any]) -> list[dict[str, Any]]:
     return _records({"label": labels, "support": actual, **rates})
 
 
-def _thinned(sweep: ThresholdSweep) -> Ints:
-    """Cuts evenly spaced along the ROC curve, so that a rare class keeps its detail."""
-    hits, alarms = sweep.true_positives, sweep.false_positives
-    length = hits / hits[-1] + alarms / alarms[-1]
+def _curve_points(sweep: ThresholdSweep) -> Ints:
+    """Points evenly spaced along the ROC curve, so that a rare class keeps its detail."""
+    tp, fp = sweep.true_positives, sweep.false_positives
+    length = tp / tp[-1] + fp / fp[-1]
     return np.unique(np.searchsorted(length, np.linspace(0, 2, CURVE_POINTS)))
 
 
 def _roc(sweep: ThresholdSweep) -> dict[str, Any]:
-    hits, alarms, cuts = sweep.true_positives, sweep.false_positives, _thinned(sweep)
+    tp, fp, points = sweep.true_positives, sweep.false_positives, _curve_points(sweep)
     return {
         "auc": sweep.roc_auc(),
-        "false_positive_rate": (alarms[cuts] / alarms[-1]).tolist(),
-        "true_positive_rate": (hits[cuts] / hits[-1]).tolist(),
+        "false_positive_rate": (fp[points] / fp[-1]).tolist(),
+        "true_positive_rate": (tp[points] / tp[-1]).tolist(),
     }
 
 
 def _precision_recall(sweep: ThresholdSweep) -> dict[str, Any]:
-    hits, cuts = sweep.true_positives, _thinned(sweep)[1:]
-    rates = _rates(hits, hits + sweep.false_positives, hits[-1])
+    tp, points = sweep.true_positives, _curve_points(sweep)[1:]
+    rates = _rates(tp, tp + sweep.false_positives, tp[-1])
     return {
         "average_precision": float(np.diff(rates["recall"]) @ rates["precision"][1:]),
-        "recall": rates["recall"][cuts].tolist(),
-        "precision": rates["precision"][cuts].tolist(),
+        "recall": rates["recall"][points].tolist(),
+        "precision": rates["precision"][points].tolist(),
     }
 
 
@@ -194,16 +194,18 @@ def _calibration(scored: Scored, positive_class: int) -> list[dict[str, Any]]:
 
 
 def _thresholds(sweep: ThresholdSweep, costs: Costs | None) -> dict[str, Any]:
-    """A table at round thresholds, and the best of all cuts: the cheapest, or else by F1."""
-    # Midway between scores, so that a small change in a probability does not cross the cut.
+    """A table at round thresholds, and the best of all: the cheapest, or else by F1."""
+    # Midway between scores, so that a small change in a probability changes no label.
     between = (sweep.scores[:-1] + sweep.scores[1:]) / 2
-    everywhere = _outcomes(sweep, np.concatenate([[1.0], between, [0.0]]), costs)
-    best = everywhere["f1"].argmax() if costs is None else everywhere["cost"].argmin()
-    hull = _upper_hull(everywhere["false_positives"], everywhere["true_positives"])
+    at_every_threshold = _outcomes(sweep, np.concatenate([[1.0], between, [0.0]]), costs)
+    best = (
+        at_every_threshold["f1"].argmax() if costs is None else at_every_threshold["cost"].argmin()
+    )
+    hull = _upper_hull(at_every_threshold["false_positives"], at_every_threshold["true_positives"])
     return {
         "thresholds": _records(_outcomes(sweep, TABLE_THRESHOLDS, costs)),
-        "frontier": _records({name: column[hull] for name, column in everywhere.items()}),
-        "best_threshold": {name: float(column[best]) for name, column in everywhere.items()}
+        "frontier": _records({name: column[hull] for name, column in at_every_threshold.items()}),
+        "best_threshold": {name: float(column[best]) for name, column in at_every_threshold.items()}
         | {"criterion": "f1" if costs is None else "cost"},
     }
 
@@ -225,20 +227,20 @@ def _upper_hull(x: Floats, y: Floats) -> list[int]:
 
 
 def _outcomes(sweep: ThresholdSweep, thresholds: Floats, costs: Costs | None) -> dict[str, Floats]:
-    """What comes of calling a row positive when its probability is at least each threshold."""
-    cuts = np.searchsorted(-sweep.scores, -thresholds, side="right")
-    hits, alarms = sweep.true_positives[cuts], sweep.false_positives[cuts]
+    """The counts and rates where a probability of at least each threshold is positive."""
+    points = np.searchsorted(-sweep.scores, -thresholds, side="right")
+    tp, fp = sweep.true_positives[points], sweep.false_positives[points]
     positives, negatives = sweep.true_positives[-1], sweep.false_positives[-1]
-    misses = positives - hits
+    fn = positives - tp
     outcomes = {
         "threshold": thresholds,
-        "true_positives": hits,
-        "false_positives": alarms,
-        "false_negatives": misses,
-        "true_negatives": negatives - alarms,
-        "accuracy": 1 - (alarms + misses) / (positives + negatives),
-        **_rates(hits, hits + alarms, positives),
+        "true_positives": tp,
+        "false_positives": fp,
+        "false_negatives": fn,
+        "true_negatives": negatives - fp,
+        "accuracy": 1 - (fp + fn) / (positives + negatives),
+        **_rates(tp, tp + fp, positives),
     }
     if costs is not None:
-        outcomes["cost"] = costs.of(alarms, misses)
+        outcomes["cost"] = costs.of(fp, fn)
     return outcomes

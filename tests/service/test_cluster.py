@@ -21,7 +21,11 @@ pytest.importorskip("distributed")
 
 from tests.clusters import Cluster
 
-FOREST = {"rows": churn_rows(40_000), "params": {"n_estimators": 100, "max_depth": 8}}
+FOREST = {
+    "algorithm": "random_forest",
+    "rows": churn_rows(40_000),
+    "params": {"n_estimators": 100, "max_depth": 8},
+}
 
 
 @pytest.fixture(scope="module")
