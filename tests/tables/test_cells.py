@@ -219,6 +219,8 @@ def test_dates_that_may_start_with_the_year_need_their_order():
         1706659200 * 10**9: "2024-01-31",
         253402214400000: "9999-12-31",
         19550315: "1955-03-15",
+        30000101: "3000-01-01",
+        "00010101": "0001-01-01",
     }.items(),
 )
 def test_a_unix_time_takes_the_unit_that_fits(number, day):
@@ -256,6 +258,8 @@ def test_spellings_of_a_duration(cell):
 
 def test_minutes_among_hours_are_minutes():
     assert value(trained(["59:30", "1:02:10", "48:00"]), "59:30") == 3570
+    with pytest.raises(TableError, match="where the column has 'min'"):
+        value(trained(["5 min", "90 min"]), "45:30")
 
 
 @pytest.mark.parametrize("codes", [["10E1", "1E2", "100"], ["250", "250.0", "251"]])

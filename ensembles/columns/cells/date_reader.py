@@ -48,9 +48,9 @@ class DateReader:
             number = float(text)
             if ticks := self._ticks_per_second(number):
                 return number / ticks + (self.utc_offset or 0)
-            if 10_000 <= number < 80_000 and not self.needs_zone:
+            if 10_000 <= number < 80_000 and not (self.needs_zone or text.startswith("0")):
                 return round((number - _SPREADSHEET_DAY_OF_1970) * DAY)
-            text = _hyphenated(number)
+            text = _hyphenated(text)
         moment = parse_date(text, self.order, self.years)
         if moment is None or (self.needs_zone and moment.tzinfo is None):
             return UNREADABLE
@@ -93,7 +93,7 @@ class DateReader:
         size = abs(number)
         if self.years is None:  # With no years to compare with, only the digits can tell.
             return (1 if size < 1e11 else 1e3) if 1e8 <= number < 1e13 else None
-        if not size < 1e19 or 0 < size < 80_000 or parse_date(_hyphenated(number), None):
+        if not size < 1e19 or 0 < size < 80_000 or _is_compact_date(number):
             return None
         if size > 2e13 and not 2.5e14 < number < 2.535e14:  # Those milliseconds are in 9999.
             return 1e6 if size < 2e16 else 1e9
@@ -125,7 +125,12 @@ class DateReader:
         return np.where(is_plain, seconds, MISSING)
 
 
-def _hyphenated(number: float) -> str:
+def _hyphenated(digits: str) -> str:
     """20240131 as 2024-01-31. Other numbers give empty text."""
-    digits = f"{number:.0f}" if 1e7 <= number < 3e7 or 9999e4 < number < 1e8 else ""
-    return f"{digits[:4]}-{digits[4:6]}-{digits[6:]}" if digits and number % 1 == 0 else ""
+    return f"{digits[:4]}-{digits[4:6]}-{digits[6:]}" if re.fullmatch(r"[0-9]{8}", digits) else ""
+
+
+def _is_compact_date(number: float) -> bool:
+    """Up to the year 3000, or in 9999. Other numbers of eight digits are more likely Unix times."""
+    is_plausible = number // 10_000 <= 3000 or number // 10_000 == 9999
+    return is_plausible and parse_date(_hyphenated(f"{number:.15g}"), None) is not None

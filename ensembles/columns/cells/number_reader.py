@@ -47,8 +47,11 @@ class NumberReader:
         number = parse_number(text, self.thousands)
         if number is None:
             return TRUTH_VALUES.get(text.lower(), UNREADABLE) if self.takes_booleans else UNREADABLE
-        if self.unit == MINUTE_CLOCK and text.count(":") == 1 and text[-3:-2] == ":":
-            return number.value / 60
+        if number.unit == CLOCK and text.count(":") == 1 and text[-3] == ":":
+            if self.unit == MINUTE_CLOCK:
+                return number.value / 60
+            if self.unit != CLOCK and SECONDS_IN.get(self.unit, 3600) < 3600:
+                return UNREADABLE  # Among minutes or seconds, 45:30 need not be in hours.
         if self.unit == CLOCK and number.unit in ("d", "m"):  # Elsewhere 30m may be metres.
             return UNREADABLE if (seconds := parse_duration(text)) is None else seconds
         return number.value if number.unit == self.unit else self._convert(*number[:2])
