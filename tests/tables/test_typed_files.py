@@ -27,6 +27,8 @@ both_formats = pytest.mark.parametrize("write", [pq.write_table, feather.write_f
         (pa.array([0, None], pa.timestamp("s", "+05:30")), "1970-01-01T05:30:00+05:30"),
         (pa.array([0, None], pa.timestamp("ns", "-03:30")), "1969-12-31T20:30:00-03:30"),
         (pa.array([datetime(9999, 12, 31), None]), datetime(9999, 12, 31)),
+        (pa.array([2**63 - 1, None], pa.timestamp("us")), datetime.max),
+        (pa.array([2**31 - 1, None], pa.date32()), datetime(9999, 12, 31)),
         (pa.array(["é".encode(), None]), "é"),
         (pa.array([b"ab", None], pa.binary(2)), "ab"),
         (pa.array(["a", None]).dictionary_encode(), "a"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -71,8 +72,10 @@ def _convert(array: pa.Array, metadata: dict[bytes, bytes]) -> pl.Series:
         return digits.str.replace(r"(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
     if kind in _BYTES or pa.types.is_fixed_size_binary(kind):
         return pl.Series(array).cast(pl.String)
-    if pa.types.is_timestamp(kind):
+    if pa.types.is_timestamp(kind) or pa.types.is_date64(kind):
         return _timestamps(array)
+    if pa.types.is_date32(kind):
+        return table_series(pl.Series(array).clip(date.min, date.max))
     if pa.types.is_decimal(kind):
         array = array.cast(pa.decimal128(38, kind.scale) if _fits_polars(kind) else pa.string())
     return table_series(pl.Series(array))
@@ -83,8 +86,11 @@ def _fits_polars(decimal: pa.DataType) -> bool:
 
 
 def _timestamps(array: pa.Array) -> pl.Series:
-    zone = array.type.tz
+    zone = getattr(array.type, "tz", None)
     times = pl.Series(array.cast(pa.timestamp("us"), safe=False))
+    # Databases write "infinity" as a date past Python's range. A zone may add up to a day.
+    margin = timedelta(days=0 if zone in (None, "UTC") else 1)
+    times = times.clip(datetime.min + margin, datetime.max - margin)
     if offset := re.fullmatch(r"([+-])(\d\d):?(\d\d)", zone or ""):  # polars has only named zones.
         sign, hours, minutes = offset.groups()
         local = times.dt.offset_by(f"{sign}{hours}h{minutes}m".lstrip("+"))
