@@ -30,6 +30,7 @@ from app.services import Services
 from app.serving.inputs import JsonList
 from app.serving.training_rows import load_dataset, reserve_matrix
 from app.tables import ReadOptions, Table, from_rows, read_file
+from app.tables.formats import FORMATS
 from app.tables.json_stream import JsonPath, loads, read_document
 
 Fields = TypeVar("Fields", bound=BaseModel)
@@ -181,6 +182,8 @@ def _form_schema(model: type[BaseModel], example: dict[str, str]) -> dict[str, A
     schema = model.model_json_schema()
     required = schema.get("required", [])
     fields = {"file": {"type": "string", "format": "binary"}}
+    if issubclass(model, ReadOptions):
+        fields["file"]["description"] = f"{FORMATS}; also gzipped or zipped."
     for name in dict.fromkeys([*required, *example, *schema["properties"]]):
         field = schema["properties"][name]
         is_json = json_types(model)[name] & {"array", "object"}

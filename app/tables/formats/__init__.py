@@ -9,6 +9,7 @@ import polars as pl
 from app.tables.options import Limits, ReadOptions
 from ensembles.columns.errors import TableError
 
+FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet, Arrow, xlsx, xlsb, xls or ods"
 SKIPPED_ROWS = (
     "Empty rows were skipped, so the answers do not line up with the file's rows; match them by "
     "an id column in `keep`."
@@ -30,7 +31,4 @@ Batches: TypeAlias = Iterator[pl.DataFrame]
 
 
 def unsupported(cause: str) -> TableError:
-    return TableError(
-        f"The file is not a table in a supported format ({cause}); send CSV, TSV, JSON, JSON "
-        "Lines, Parquet, Arrow, xlsx, xlsb, xls or ods."
-    )
+    return TableError(f"The file is not a table in a supported format ({cause}); send {FORMATS}.")
