@@ -115,3 +115,9 @@ class Roles(BaseModel):
     time: str | None = Field(
         None, description="A column that orders rows, so that validation lies in the future."
     )
+
+    @field_validator("positive_class")
+    @classmethod
+    def _long_integer_as_text(cls, label: Label | None) -> Label | None:
+        """Classes beyond 64 bits are text, and the catalog's JSON could not hold the number."""
+        return str(label) if isinstance(label, int) and abs(label) >= 2**63 else label

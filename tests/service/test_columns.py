@@ -51,3 +51,8 @@ def test_codes_stay_apart_in_rows_and_in_a_file_of_one_row(api, codes):
         file = ("rows.csv", f"code,other\n{row['code']},a\n")
         answer = ok(api.post("/predict", data={"model": model}, files={"file": file}))
         assert answer["predictions"] == [row["y"]], json.dumps(row)
+
+
+def test_a_long_integer_can_be_the_positive_class(api):
+    rows = [row | {"churn": 10**20 + (row["churn"] == "yes")} for row in churn_rows()]
+    assert train(api, rows=rows, positive_class=10**20)["positive_class"] == str(10**20)
