@@ -130,7 +130,8 @@ def read_model(content: bytes) -> ModelFile:
     stored, provenance = pipeline.metadata, pipeline.provenance
     try:
         summary = _UNKNOWN | stored.get("summary", {}) | column_summary(pipeline.schema)
-        orjson.dumps(summary)  # as the catalog will; it refuses integers past 64 bits
+        # The catalog stores both as JSON, which cannot hold integers past 64 bits.
+        orjson.dumps([summary, provenance and provenance.recipe])
         metadata = Metadata.model_validate(stored | {"summary": summary})
         origin = Origin.model_validate(provenance._asdict()) if provenance else None
     except (ValidationError, TypeError) as error:
