@@ -68,7 +68,7 @@ def level_keys(
 
 @helper
 def order_levels(histogram: Array, candidate: Record, totals: NodeSums, scratch: Scratch) -> None:
-    """Copy the histogram to `desk.ordered`, in the order of its keys."""
+    """Copy the histogram to `scratch.ordered`, in the order of its keys."""
     first, n_bins = candidate.first_bin, candidate.n_bins
     if n_bins <= _MAX_RANKED_BY_COUNTING:
         rank_by_counting(scratch.keys, first, n_bins, scratch.ranks, first)
