@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from anyio import to_thread
 from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from app import __version__
 from app.api import (
@@ -83,7 +85,22 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(page.router)  # a link to it may carry any parameters
     app.add_middleware(RequestMiddleware, settings=settings)
     complete_openapi(app)
+    _build_openapi_off_the_loop(app)
     return app
+
+
+def _build_openapi_off_the_loop(app: FastAPI) -> None:
+    """FastAPI builds the document in its first request, which would stall all others."""
+    route = next(
+        one for one in app.routes if isinstance(one, Route) and one.path == app.openapi_url
+    )
+    answer = route.app
+
+    async def build_and_answer(scope: Scope, receive: Receive, send: Send) -> None:
+        await to_thread.run_sync(app.openapi)
+        await answer(scope, receive, send)
+
+    route.app = build_and_answer
 
 
 _settings = Settings()

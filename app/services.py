@@ -47,14 +47,14 @@ class Services:
             budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
         )
         self.predictor = Predictor(self.cache, observers)
-        self.trainer = Trainer(self.registry, settings, executors)
+        self.trainer = Trainer(self.registry, settings, executors, budget)
         self.can_score = False
         self._catalog_fault: str | None = None
         self._stopping = threading.Event()
         self._training_rows = TrainingRowsCache(
             self.registry.datasets, settings, memory.total // 10 // n_workers()
         )
-        # A busy thread must hand the interpreter back to the event loop quickly.
+        # A busy thread must hand the GIL back to the event loop quickly.
         sys.setswitchinterval(0.0005)
         gc.set_threshold(20_000)  # a request's rows are thousands of lists, none of them garbage
         threading.Thread(target=self._warm_up, daemon=True).start()
@@ -62,18 +62,14 @@ class Services:
         self.registry.retention.start(self._stopping)
 
     async def offload(
-        self,
-        work: Callable[[*Arguments], Result],
-        *args: *Arguments,
-        small: bool = False,
-        detached: bool = False,
+        self, work: Callable[[*Arguments], Result], *args: *Arguments, small: bool = False
     ) -> Result:
         """Read or score a table off the event loop, once the request's body has been received.
 
-        `small` work starts in the lane of small requests. Unless it is `detached`, the work stops
-        at its next checkpoint when the caller leaves.
+        `small` work starts in the lane of small requests. When the caller leaves, the work stops
+        at its next checkpoint.
         """
-        return await self.scheduler.run(lambda: work(*args), self.scheduler.tables, small, detached)
+        return await self.scheduler.run(lambda: work(*args), self.scheduler.tables, small)
 
     async def analyse(
         self, work: Callable[[*Arguments], Result], *args: *Arguments, small: bool = False

@@ -45,7 +45,7 @@ def _table(n_rows: int, n_classes: int = 2) -> pl.DataFrame:
     frame = pl.DataFrame(dice.normal(size=(n_rows, 10)).round(4), [f"x{at}" for at in range(10)])
     return frame.with_columns(
         kind=pl.Series(dice.choice(["a", "b", "c"], n_rows)),
-        y=pl.Series(np.arange(n_rows) % n_classes).cast(pl.String) + " class",
+        y=pl.Series(np.arange(n_rows) % n_classes),
     )
 
 
@@ -142,7 +142,7 @@ class Cases:
     def _train(self, name: str, table: pl.DataFrame, algorithm: str, **params: Any) -> None:
         fields = {"name": name, "target": "y", "algorithm": algorithm, "validation": "0"}
         files = {"file": table.write_csv().encode()}
-        data = fields | {"params": json.dumps(params)}
+        data = fields | {"task": "classification", "params": json.dumps(params)}
         self._server.api.post("/train", data=data, files=files).raise_for_status()
 
     def _curl(self, route: str, *options: str) -> Status:

@@ -32,7 +32,7 @@ _REFIT_BYTES = 1000  # a row and class: about what a default forest's nodes take
 class Diagnostics(DiagnosticParts):
     model_id: str
     importances: dict[str, float] | None = Field(
-        description="Each feature's share of the gain of all splits. It flatters features with "
+        description="Each feature's share of the gain of all splits. It overrates features with "
         "many values."
     )
     permutation_importances: dict[str, float] | None = Field(

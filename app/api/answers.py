@@ -111,4 +111,8 @@ def _dumps(value: Any) -> bytes:
 
 def _plain(value: BaseModel | Array) -> Any:
     """orjson itself writes only contiguous arrays."""
-    return value.model_dump(mode="json") if isinstance(value, BaseModel) else value.tolist()
+    return (
+        value.model_dump(mode="json", by_alias=True)
+        if isinstance(value, BaseModel)
+        else value.tolist()
+    )

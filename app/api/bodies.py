@@ -4,7 +4,6 @@
 async def make_thing(parsed: Annotated[ParsedBody[ThingRequest], parsed_body(ThingRequest)]): ...
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qsl
@@ -25,13 +24,14 @@ from app.api.receiving import (
     receive_whole,
 )
 from app.errors import InputError, TooLargeError
+from app.resources.request import current_request
 from app.resources.scheduler import reserve
 from app.services import Services
 from app.serving.inputs import JsonList
-from app.serving.training_rows import load_dataset, reserve_matrix
 from app.tables import ReadOptions, Table, from_rows, read_file
 from app.tables.formats import FORMATS
 from app.tables.json_stream import JsonPath, loads, read_document
+from app.tables.preparing import matrix_bytes
 
 Fields = TypeVar("Fields", bound=BaseModel)
 FieldsOut = TypeVar("FieldsOut", bound=BaseModel, covariant=True)
@@ -77,15 +77,19 @@ def read_table(parsed: ParsedBody[TableFields], services: Services) -> Table:
     elif fields.rows is not None:
         table = from_rows(fields.rows, fields.columns, fields, services.settings)
     else:
-        table = load_dataset(services.registry.datasets, fields.dataset or "")
-    reserve_matrix(table)
+        table = services.registry.datasets.load(fields.dataset or "")
+    reserve("matrix", matrix_bytes(table))
     return table
 
 
-def parsed_body(model: type[Fields]) -> Any:
-    """A dependency that gives `ParsedBody[model]`."""
+def parsed_body(model: type[Fields], outlives_caller: bool = False) -> Any:
+    """A dependency that gives `ParsedBody[model]`.
+
+    With `outlives_caller`, the request's work goes on if its caller leaves after sending it.
+    """
 
     async def read(request: Request, services: ServicesDep) -> ParsedBody[Fields]:
+        current_request.get().outlives_caller = outlives_caller
         content_type = request.headers.get("content-type", "")
         if content_type.startswith(_FORM):
             return await _read_form(model, request, services)
@@ -93,7 +97,7 @@ def parsed_body(model: type[Fields]) -> Any:
         arguments = model, body, "urlencoded" in content_type, services
         if body.size <= TINY_BODY_BYTES:
             return _parse_body(*arguments)
-        return await _offload_parsing(lambda: _parse_body(*arguments), body.size, services)
+        return await services.offload(_parse_body, *arguments, small=body.size <= SMALL_BODY_BYTES)
 
     return Depends(read)
 
@@ -113,14 +117,7 @@ async def _read_form(
             values["rows"] = parse_json(Body(form.rows.file, form.rows.size), (), services)
         return ParsedBody(validate(model, values), form.upload, size)
 
-    return await _offload_parsing(parse, form.rows.size, services)
-
-
-async def _offload_parsing(
-    parse: Callable[[], ParsedBody[Fields]], size: int, services: Services
-) -> ParsedBody[Fields]:
-    """Detached, since a training goes on if its caller leaves once the body is sent."""
-    return await services.offload(parse, small=size <= SMALL_BODY_BYTES, detached=True)
+    return await services.offload(parse, small=form.rows.size <= SMALL_BODY_BYTES)
 
 
 def _parse_body(

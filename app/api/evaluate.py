@@ -60,7 +60,8 @@ class EvaluateRequest(TableFields, PredictOptions):
     )
     importance: bool = Field(False, description="Also measure permutation importance.")
     include_seen: bool = Field(
-        False, description="Keep the model's training rows in the figures, which they flatter."
+        False,
+        description="Keep the model's training rows in the figures, which makes them optimistic.",
     )
 
 
@@ -144,7 +145,7 @@ def _seen_rows(X: Floats, y: Floats, table: Table, call: Call, services: Service
             return np.ones(len(y), bool)
         call.warnings.append(
             "The model's training rows are not on this server, so any of them among these rows "
-            "could not be left out, and would flatter the figures."
+            "could not be left out, and would make the figures too good."
         )
         return None
     data = training.data
@@ -169,17 +170,17 @@ def _figures(
 
 
 def _validation_figures(fields: EvaluateRequest, call: Call, n_seen: int) -> dict[str, Any]:
-    """What validation measured during training: the only honest figures for training rows."""
+    """What validation measured during training: the only unbiased figures for training rows."""
     stored, positive = diagnostics(call.loaded), call.loaded.schema.positive_index
     all_seen = f"The model was trained on all {count_of(n_seen, 'row')}"
     if not stored.evaluation or stored.evaluation.source == "training" or fields.rounds is not None:
         raise InputError(
-            f"{all_seen}, so figures on them would flatter it; send new rows, or set "
+            f"{all_seen}, so figures on them would be too good; send new rows, or set "
             "`include_seen` to get them anyway."
         )
     call.warnings.append(
         f"{all_seen}, so these figures are those of its validation ({stored.evaluation.source}), "
-        "on rows that it had not seen; `include_seen` gives the flattering ones."
+        "on rows that it had not seen; `include_seen` gives those on the training rows."
     )
     figures = stored.evaluation.model_dump() | {"threshold": None}
     if positive is not None:

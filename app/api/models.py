@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Path, Query
+from fastapi import APIRouter, Body, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.api.answers import json_response
 from app.api.deps import Limit, LoadedModelDep, Offset, Ref, ServicesDep
 from app.registry.records import MAX_TAGS, ModelRecord, Name, Status, TagKey, Text
 from app.serving.row_schema import row_schema
@@ -28,7 +29,7 @@ class ModelChanges(BaseModel):
 _CHANGES = {"tags": {"team": "retention"}}
 
 
-@router.get("/models")
+@router.get("/models", response_model=ModelPage)
 def list_models(
     services: ServicesDep,
     offset: Offset = 0,
@@ -39,10 +40,10 @@ def list_models(
         list[Text] | None,
         Query(max_length=MAX_TAGS, description="`key` or `key=value`. A model must have them all."),
     ] = None,
-) -> ModelPage:
+) -> Response:
     """Newest first."""
     total, models = services.registry.models.page(offset, limit, name, status, tag or ())
-    return ModelPage(total=total, models=models)
+    return json_response(ModelPage(total=total, models=models))
 
 
 @router.get("/models/{ref}")

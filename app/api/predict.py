@@ -1,5 +1,6 @@
 """POST /predict. Small JSON requests arrive through `fast_path`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
@@ -21,7 +22,7 @@ from app.errors import InputError
 from app.registry.records import Label
 from app.services import Services
 from app.serving.inputs import JsonRows, Rows, TableRows
-from app.serving.predictor import Call, PredictOptions
+from app.serving.predictor import Call, Prediction, PredictOptions
 from app.serving.table_answers import answer_frames
 from app.tables import read_batches
 from app.tables.json_stream import row_batches
@@ -122,13 +123,25 @@ def _table_rows(parsed: ParsedBody[PredictRequest], call: Call, services: Servic
     return TableRows(iter([read_table(parsed, services)]))
 
 
+def predict_within_limit(call: Call, rows: Rows, services: Services) -> Iterator[Prediction]:
+    """With many classes, a small request could otherwise fill the disk with its answer."""
+
+    def check(n_rows: int) -> None:
+        n_cells = n_rows * call.loaded.model.n_outputs
+        services.settings.enforce("max_cells", n_cells, "cells in its answer")
+
+    check(len(rows.rows) if isinstance(rows, JsonRows) else 0)
+    for prediction in services.predictor.predict(call, rows):
+        check(call.n_rows)
+        yield prediction
+
+
 def _answer_in_batches(
     parsed: ParsedBody[PredictRequest], call: Call, media_type: str, services: Services
 ) -> Response:
-    predictor = services.predictor
+    rows = (rows_of if media_type == JSON else _table_rows)(parsed, call, services)
+    predictions = predict_within_limit(call, rows, services)
     if media_type == JSON:
-        predictions = predictor.predict(call, rows_of(parsed, call, services))
         by_row = join_batches(prediction.fields() for prediction in predictions)
         return json_response(call.fields() | by_row)
-    predictions = predictor.predict(call, _table_rows(parsed, call, services))
     return file_answer(call, answer_frames(predictions, parsed.fields.keep or []), media_type)

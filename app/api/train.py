@@ -48,7 +48,7 @@ _EXAMPLE = {
     ),
 )
 async def train(
-    parsed: Annotated[ParsedBody[TrainRequest], parsed_body(TrainRequest)],
+    parsed: Annotated[ParsedBody[TrainRequest], parsed_body(TrainRequest, outlives_caller=True)],
     services: ServicesDep,
     request: Request,
     response: Response,
@@ -57,9 +57,7 @@ async def train(
 ) -> ModelRecord:
     """Train a model from `rows`, a `file` or a `dataset`. It goes on if the connection drops."""
     parsed = await with_defaults(parsed, services)
-    model_id = await services.offload(
-        _submit, parsed, services, idempotency_key or None, detached=True
-    )
+    model_id = await services.offload(_submit, parsed, services, idempotency_key or None)
     response.headers["Location"] = f"{request.scope.get('root_path', '')}/models/{model_id}"
     if not wait:
         response.status_code = 202

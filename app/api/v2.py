@@ -12,6 +12,7 @@ from app.api.answers import JSON, JsonItems, json_parts, parts_response, size_of
 from app.api.bodies import parse_json, validate
 from app.api.deps import Ref, ServicesDep
 from app.api.openapi import json_body
+from app.api.predict import predict_within_limit
 from app.api.receiving import SMALL_BODY_BYTES, TINY_BODY_BYTES, Body, receive_whole
 from app.errors import InputError, UnavailableError
 from app.registry.records import Label
@@ -173,7 +174,7 @@ async def infer(ref: Ref, full_ref: FullRef, request: Request, services: Service
         rows = [row for batch in tensors.batches() for row in batch]
         prediction = await services.predictor.predict_small(call, JsonRows(rows, tensors.columns))
         return _answer(ref, parsed, call, [prediction])
-    predictions = services.predictor.predict(call, JsonRows(tensors, tensors.columns))
+    predictions = predict_within_limit(call, JsonRows(tensors, tensors.columns), services)
     is_small = is_small and call.loaded.is_small(len(tensors))
     return await services.offload(_answer, ref, parsed, call, predictions, small=is_small)
 

@@ -17,6 +17,7 @@ from app.registry.catalog import Catalog
 from app.registry.files import Files, sync
 from app.registry.records import DATASET_PATTERN, UNFINISHED
 from app.registry.sql import datasets, models
+from app.resources.scheduler import reserve
 from app.tables import ReadOptions, Table
 
 TEMPORARY_SECONDS = 3600
@@ -81,10 +82,16 @@ class Datasets:
         with self.catalog.read() as db:
             return _record(find(db, dataset_id))
 
-    def load(self, dataset_id: str) -> Table:
-        path = self.files.path("datasets", self.get(dataset_id).id)
-        if not path.exists():
-            raise NotFoundError(f"The file of dataset {dataset_id} is gone; upload it again.")
+    def load(self, dataset_id: str, memory_part: str = "table") -> Table:
+        """`memory_part` names the table in the memory budget."""
+        record = self.get(dataset_id)
+        path = self.files.path("datasets", record.id)
+        try:
+            reserve(memory_part, path.stat().st_size + 12 * record.n_rows * record.n_columns)
+        except FileNotFoundError:
+            raise NotFoundError(
+                f"The file of dataset {dataset_id} is gone; upload it again."
+            ) from None
         with suppress(PolarsError, PanicException, ValueError, OSError):
             if (table := Table.load(path)).digest == dataset_id:
                 return table

@@ -41,8 +41,15 @@ class Reservation:
     def needed(self) -> int:
         return sum(self.parts.values())
 
-    def secure(self, is_small: bool, checkpoint: Callable[[], None] = lambda: None) -> None:
-        """Wait until the parts fit, or raise. Small work may use half of the headroom."""
+    def secure(
+        self,
+        part: str,
+        n_bytes: int,
+        is_small: bool = False,
+        checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Set a part's size, and wait until all fit or raise. Small work may use some headroom."""
+        self.parts[part] = n_bytes
         if self.needed > max(self.granted, _UNCHECKED_BYTES):
             self._budget.grow(self, is_small, checkpoint)
 

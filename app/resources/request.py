@@ -13,6 +13,7 @@ class RequestContext:
     """One is made for every request, so making one does next to nothing."""
 
     is_abandoned = False
+    outlives_caller = False
     takes_large_body = False
     _cleanups: tuple[Callable[[], object], ...] = ()
 

@@ -9,9 +9,10 @@ import math
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
@@ -25,7 +26,9 @@ Result = TypeVar("Result")
 SMALL_SECONDS = 0.25  # of processor time
 SMALL_BYTES = 48 * MEGABYTE
 
-_current_task: ContextVar["_Task | None"] = ContextVar("current_task", default=None)
+_current_task: ContextVar["_Task | _BackgroundTask | None"] = ContextVar(
+    "current_task", default=None
+)
 
 
 def checkpoint() -> None:
@@ -38,6 +41,17 @@ def reserve(part: str, n_bytes: int) -> None:
     """Call before allocating. It sets the size of the named part, and may wait or raise."""
     if task := _current_task.get():
         task.reserve(part, n_bytes)
+
+
+@contextmanager
+def background_task(budget: MemoryBudget) -> Iterator[None]:
+    """Makes `reserve` count in a thread that serves no request."""
+    with budget.reservation() as reservation:
+        token = _current_task.set(_BackgroundTask(reservation))
+        try:
+            yield
+        finally:
+            _current_task.reset(token)
 
 
 class Scheduler:
@@ -56,12 +70,11 @@ class Scheduler:
         """A short step of a request that already has a place in a lane."""
         await to_thread.run_sync(write, data, limiter=self._threads)
 
-    async def run(
-        self, work: Callable[[], Result], lane: Lane, is_small: bool, is_detached: bool = False
-    ) -> Result:
-        """`lane` is for the work if it is heavy. Detached work goes on when its caller leaves."""
-        task = _Task(current_request.get(), self.small if is_small else lane, lane)
-        watcher = None if is_detached else asyncio.create_task(task.request.watch_caller())
+    async def run(self, work: Callable[[], Result], lane: Lane, is_small: bool) -> Result:
+        """`lane` is for the work if it is heavy."""
+        request = current_request.get()
+        task = _Task(request, self.small if is_small else lane, lane)
+        watcher = None if request.outlives_caller else asyncio.create_task(request.watch_caller())
         try:
             await task.lane.enter()
             try:
@@ -69,11 +82,21 @@ class Scheduler:
             finally:
                 task.leave_lane()
         except asyncio.CancelledError:  # the server is stopping
-            task.request.is_abandoned = True
+            request.is_abandoned = True
             raise
         finally:
             if watcher:
                 watcher.cancel()
+
+
+class _BackgroundTask(NamedTuple):
+    reservation: Reservation
+
+    def checkpoint(self) -> None:
+        pass
+
+    def reserve(self, part: str, n_bytes: int) -> None:
+        self.reservation.secure(part, n_bytes)
 
 
 class _Task:
@@ -82,7 +105,7 @@ class _Task:
     _reservation: Reservation
 
     def __init__(self, request: RequestContext, lane: Lane, heavy_lane: Lane) -> None:
-        self.request = request
+        self._request = request
         self.lane = lane
         self._heavy_lane = heavy_lane
         self._has_place = True
@@ -99,18 +122,17 @@ class _Task:
                 _free_frames(error)
                 raise
 
-    def checkpoint(self) -> None:
-        if self.request.is_abandoned:
+    def checkpoint(self, n_bytes: int = 0) -> None:
+        if self._request.is_abandoned:
             raise AbandonedError
         if self._is_small and threading.get_ident() == self._thread:
             is_slow = time.thread_time() - self._started > SMALL_SECONDS
-            if is_slow or self._reservation.needed > SMALL_BYTES:
+            if is_slow or n_bytes > SMALL_BYTES:
                 asyncio.run_coroutine_threadsafe(self._move_to_heavy_lane(), self._loop).result()
 
     def reserve(self, part: str, n_bytes: int) -> None:
-        self._reservation.parts[part] = n_bytes
-        self.checkpoint()
-        self._reservation.secure(self._is_small, self.checkpoint)
+        self.checkpoint(sum((self._reservation.parts | {part: n_bytes}).values()))
+        self._reservation.secure(part, n_bytes, self._is_small, self.checkpoint)
 
     def leave_lane(self) -> None:
         if self._has_place:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from app.resources.scheduler import reserve
 from app.serving.loaded_model import LoadedModel
 from app.settings import Settings
 from app.tables import Table, TableError, prepare
+from app.tables.preparing import matrix_bytes
 from ensembles.arrays import Array, Floats, Ints, Rows
 from ensembles.data import Data
 from ensembles.evaluation.training import fitted_rows
@@ -58,7 +59,7 @@ class TrainingRowsCache:
             return last[1]
         self._last = last = None
         with _missing_rows_as_conflict():
-            table = load_dataset(self._datasets, record.id, "training table")
+            table = self._datasets.load(record.id, "training table")
         rows = _prepare_again(loaded, table, self._settings)
         if rows.data.X.nbytes <= self._max_bytes:
             self._last, self._last_used = (loaded.id, rows), time.monotonic()
@@ -74,20 +75,6 @@ def training_dataset(loaded: LoadedModel, datasets: Datasets) -> DatasetRecord:
         return datasets.get(loaded.require_origin().dataset)
 
 
-def load_dataset(datasets: Datasets, dataset_id: str, part: str = "table") -> Table:
-    """A stored table, read under the memory budget as the named `part`."""
-    record = datasets.get(dataset_id)
-    with suppress(FileNotFoundError):  # `load` explains it
-        stored_bytes = datasets.files.path("datasets", record.id).stat().st_size
-        reserve(part, stored_bytes + 12 * record.n_rows * record.n_columns)
-    return datasets.load(record.id)
-
-
-def reserve_matrix(table: Table, part: str = "matrix") -> None:
-    """For the table as float64, and for the arrays that reading one column takes."""
-    reserve(part, 8 * table.n_rows * (len(table.names) + 10))
-
-
 @contextmanager
 def _missing_rows_as_conflict() -> Iterator[None]:
     try:
@@ -100,7 +87,7 @@ def _missing_rows_as_conflict() -> Iterator[None]:
 
 
 def _prepare_again(loaded: LoadedModel, table: Table, settings: Settings) -> TrainingRows:
-    reserve_matrix(table, "training matrix")
+    reserve("training matrix", matrix_bytes(table))
     origin = loaded.require_origin()
     try:
         prepared = prepare(table, origin.recipe, settings, trained=loaded.preprocessor)

@@ -249,6 +249,11 @@ def _feature_names(table: Table, roles: Roles) -> list[str]:
     )
 
 
+def matrix_bytes(table: Table) -> int:
+    """The memory for the table as float64, and for the arrays that reading one column takes."""
+    return 8 * table.n_rows * (len(table.names) + 10)
+
+
 def read_weights(table: Table, name: str) -> Floats:
     values = read_column(table, name, "number").values
     _require(table, name, values >= 0, "`weight` needs a number of 0 or more")

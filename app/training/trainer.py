@@ -15,13 +15,16 @@ from uuid import uuid4
 import orjson
 from anyio import to_thread
 
-from app.errors import InputError, RecordedError, UnavailableError
+from app.errors import BusyError, InputError, RecordedError, UnavailableError
 from app.failures import to_service_error
 from app.registry.jobs import JobRequest, Lease, LeaseLostError
 from app.registry.records import UNFINISHED, ModelRecord, Recipe, Summary
 from app.registry.registry import Registry
+from app.resources.budget import MemoryBudget
+from app.resources.scheduler import background_task, reserve
 from app.settings import Settings
 from app.tables import Table, TableError
+from app.tables.preparing import matrix_bytes
 from app.training.executor import Executor, WorkerLostError
 from app.training.heartbeat import TICK_SECONDS, Heartbeat
 from app.training.job import Failure, Job, Outcome
@@ -33,7 +36,14 @@ log = logging.getLogger("stumpery")
 class Trainer:
     """Each executor has a thread that claims jobs for it."""
 
-    def __init__(self, registry: Registry, settings: Settings, executors: Sequence[Executor]):
+    def __init__(
+        self,
+        registry: Registry,
+        settings: Settings,
+        executors: Sequence[Executor],
+        budget: MemoryBudget,
+    ):
+        self._budget = budget
         self.fault: str | None = "The training worker is starting."
         self._registry = registry
         self._settings = settings
@@ -162,7 +172,7 @@ class Trainer:
         except WorkerLostError as error:
             jobs.requeue(lease, lost_because=str(error))
             return str(error)
-        except UnavailableError:
+        except (UnavailableError, BusyError):
             jobs.requeue(lease)
             return "queued again"
         except Exception as error:
@@ -176,8 +186,10 @@ class Trainer:
     def _load_job(self, lease: Lease) -> Job:
         job = self._planned.pop(lease.model_id, None)
         if job is None:
-            table = self._registry.datasets.load(lease.dataset)
-            job = plan_job(Recipe.model_validate(lease.recipe), table, self._settings)
+            with background_task(self._budget):
+                table = self._registry.datasets.load(lease.dataset)
+                reserve("matrix", matrix_bytes(table))
+                job = plan_job(Recipe.model_validate(lease.recipe), table, self._settings)
         return replace(job, metadata=job.metadata | {"name": lease.name})
 
     def _wait_for_outcome(self, executor: Executor, heartbeat: Heartbeat) -> Outcome:

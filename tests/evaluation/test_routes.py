@@ -184,7 +184,11 @@ def test_auto_answers_with_its_winner_and_leaderboard(api):
 
 
 def test_work_past_a_limit_is_refused_with_the_setting_that_raises_it(start_server):
-    api = start_server(max_explained_values=800, max_analysis_seconds=1e-6).api
+    api = start_server(max_explained_values=800, max_analysis_seconds=1e-6, max_cells=20_000).api
+    many = [{"x": at, "churn": f"class {at % 50}"} for at in range(100)]
+    classes = trained(api, many, algorithm="tree", validation=0)["id"]
+    long_answer = api.post("/predict", json={"model": classes, "rows": [[1]] * 500})
+    assert long_answer.status_code == 413 and "cells in its answer" in long_answer.text
     model = trained(api)["id"]
     for response, status, setting in [
         (api.post("/explain", json={"model": model, "rows": FRESH[:101]}), 413, "EXPLAINED_VALUES"),

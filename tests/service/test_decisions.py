@@ -123,7 +123,7 @@ def test_held_out_rows_are_not_seen(api):
     assert report["metrics"]["roc_auc"] == pytest.approx(model["metrics"]["roc_auc"])
 
 
-def test_with_no_honest_figure_at_all_the_caller_must_ask_for_the_flattering_ones(api):
+def test_with_no_unbiased_figure_the_caller_must_ask_for_those_on_training_rows(api):
     rows = noise(100, 3)
     route = f"/models/{train(api, rows=rows, **FOREST)['id']}/evaluate"
     assert "`include_seen`" in problem(api.post(route, json={"rows": rows[1:]}), 422)

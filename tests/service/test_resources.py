@@ -29,8 +29,7 @@ class Memory:
 
 
 def secure(reservation, megabytes, is_small=False):
-    reservation.parts["part"] = megabytes * MEGABYTE
-    reservation.secure(is_small)
+    reservation.secure("part", megabytes * MEGABYTE, is_small)
 
 
 def write(root, files):

@@ -54,7 +54,7 @@ class PlotRequest:
 
     @property
     def importances(self) -> dict[str, float]:
-        """Largest first. Those by permutation, which flatter no feature, where there are any."""
+        """Largest first. Those by permutation, which overrate no feature, where there are any."""
         return self.diagnostics.permutation_importances or self.diagnostics.importances or {}
 
     @property

@@ -13,6 +13,7 @@ from app.errors import InputError
 from app.web.plots.canvas import FAINT, GREEN, MUTED, Drawing, class_colour, number, text
 from app.web.plots.request import PlotRequest
 from ensembles.model.describe import describe_tree
+from ensembles.model.ensemble import Ensemble
 
 _LEVEL_INCHES, _LEAF_INCHES = 2.25, 0.56
 _LETTERS = 25
@@ -27,7 +28,7 @@ class Box(NamedTuple):
 
 def plot_tree(plot: PlotRequest) -> Drawing:
     loaded, depth, n = plot.loaded, plot.options.depth, plot.round(1)
-    classes = loaded.schema.classes or []
+    model, classes = loaded.model, loaded.schema.classes or []
     most_nodes = loaded.model.n_outputs * 2 ** (depth + 1)
     tree = describe_tree(loaded.model, n - 1, loaded.names, most_nodes)
     if tree is None:
@@ -38,6 +39,8 @@ def plot_tree(plot: PlotRequest) -> Drawing:
     chosen = (plot.class_index() or 0) if len(roots) > 1 else 0
     if len(roots) > 1:
         title += f", for the class {text(classes[chosen])}"
+    elif len(classes) == 2 and isinstance(model, Ensemble) and model.aggregation == "sum":
+        title += f", as steps toward {text(classes[1])}"  # whichever class is the positive one
     root = _place(tree["nodes"], roots[chosen], 0, depth, count())
     boxes = list(_walk(root))
 
