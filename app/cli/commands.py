@@ -131,7 +131,7 @@ def train(
     options |= pairs([f"validation={validation}"] if validation else []) | pairs(fields)
     with connect(url, key) as client, display.progress_bar() as advance:
         table = _training_table(client, files or [], dataset or [], source, options)
-        model = client.train(table, target, **options | {"wait": False})
+        model = client.train(table, target, wait=False, **options)
         try:
             model = client.wait(model["id"], advance)
         except KeyboardInterrupt:
@@ -150,7 +150,7 @@ def _training_table(
         return files[0]
     known: dict[str, Any] = {**(client.model(source) if source else {}), **options}
     reading = given(**{name: known.get(name) for name in ReadOptions.__annotations__})
-    uploaded = [client.upload(file, **reading | {"temporary": True}) for file in files]
+    uploaded = [client.upload(file, temporary=True, **reading) for file in files]
     return [*map(client.dataset, ids), *uploaded]
 
 

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field
 from app.errors import ConflictError, NotFoundError
 from app.registry.catalog import Catalog
 from app.registry.compatibility import breaking_changes
-from app.registry.models import find
+from app.registry.models import ReusedKeyError, find
 from app.registry.records import Summary
 from app.registry.sql import alias_history, aliases, models, state
 
@@ -77,7 +77,7 @@ class Aliases:
     ) -> Alias:
         """A threshold that `settings` lacks is the one that the model last had under this alias."""
         with self.catalog.write(announce=True) as db:
-            if repeated := _repeated(db, move):
+            if repeated := _repeated(db, move, "promote", model_id=model_id, **settings):
                 return repeated
             model, current = find(db, model_id), _current(db, move)
             if current and not force:
@@ -92,12 +92,12 @@ class Aliases:
     def rollback_target(self, move: Move) -> str:
         """The id of the model that `roll_back` would give the alias."""
         with self.catalog.read() as db:
-            return (_repeated(db, move) or _restorable(db, move)).model_id
+            return (_repeated(db, move, "rollback") or _restorable(db, move)).model_id
 
     def roll_back(self, move: Move, model_id: str) -> Alias:
         """Restore the state before the last move, if `rollback_target` is still `model_id`."""
         with self.catalog.write(announce=True) as db:
-            if repeated := _repeated(db, move):
+            if repeated := _repeated(db, move, "rollback"):
                 return repeated
             restored = _restorable(db, move)
             if restored.model_id != model_id:
@@ -189,13 +189,16 @@ def _restorable(db: sa.Connection, move: Move) -> Alias:
     return previous
 
 
-def _repeated(db: sa.Connection, move: Move) -> Alias | None:
+def _repeated(db: sa.Connection, move: Move, action: Action, **requested: object) -> Alias | None:
     """What an earlier call with the same idempotency key did."""
     if move.idempotency_key is None:
         return None
     same_key = _entries(**move.where).filter_by(idempotency_key=move.idempotency_key)
-    entry = db.execute(same_key).first()
-    return Alias.model_validate(entry, from_attributes=True) if entry else None
+    if (entry := db.execute(same_key).first()) is None:
+        return None
+    if entry.action != action or any(getattr(entry, name) != requested[name] for name in requested):
+        raise ReusedKeyError
+    return Alias.model_validate(entry, from_attributes=True)
 
 
 def _apply(

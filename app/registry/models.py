@@ -32,6 +32,11 @@ _REF = re.compile(
 )
 
 
+class ReusedKeyError(InputError):
+    def __init__(self) -> None:
+        super().__init__("This Idempotency-Key was used for a different request; send a new key.")
+
+
 class _AlreadyAddedError(Exception):
     """Leaves the transaction of a retried import, so that its second file is dropped."""
 
@@ -149,7 +154,7 @@ def find_repeated(db: sa.Connection, key: str | None, fingerprint: str) -> sa.Ro
     """The model that the same request made before, under the same idempotency key."""
     earlier = find_by_key(db, key)
     if earlier and earlier.fingerprint != fingerprint:
-        raise InputError("This Idempotency-Key was used for a different request; send a new key.")
+        raise ReusedKeyError
     return earlier
 
 

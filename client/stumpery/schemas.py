@@ -18,7 +18,7 @@ class ReadOptions(TypedDict, total=False):
     totals: Literal["drop", "keep"]
     orient: Literal["columns", "index"]
     decimal: Literal[".", ","]
-    date_order: Literal["day_first", "month_first"]
+    date_order: Literal["day_first", "month_first", "year_first"]
     sheet: str
 
 

@@ -167,3 +167,13 @@ def test_retrain_promote_and_roll_back(run, client, tmp_path):
     assert answer("tag", "front-loop@1", "best=yes", "--remove", "run")["tags"] == {"best": "yes"}
     assert [one["id"] for one in answer("models", "--tag", "best=yes")] == [first["id"]]
     assert "months" in json.loads(run("schema", "front-loop").stdout)["required"]
+
+
+@pytest.mark.parametrize(
+    "labels, given", [((0, 1), "0"), ((False, True), "false"), (("01", "1"), "01")]
+)
+def test_a_positive_class_of_any_type_can_be_typed(run, client, labels, given):
+    dataset = client.upload([{"x": x / 2, "y": labels[x % 3 > 0]} for x in range(30)])
+    options = ["-t", "y", "-a", "tree", "--positive-class", given, "--json"]
+    model = json.loads(run("train", "--dataset", dataset["id"], *options).stdout)
+    assert repr(model["positive_class"]) == repr(labels[0])

@@ -5,7 +5,14 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from stumpery import Client, RefusedError, TrainingFailedError, UnreachableError, async_client
+from stumpery import (
+    Client,
+    RefusedError,
+    TrainingFailedError,
+    UnreachableError,
+    async_client,
+    schemas,
+)
 from tests.front.helpers import CHURN, NEW_CUSTOMERS, ROW
 from tests.servers import free_port
 from tests.service.helpers import ENDLESS
@@ -119,3 +126,18 @@ def test_a_pandas_frame_needs_no_polars(client, stumps, monkeypatch):
     monkeypatch.setattr("stumpery.bodies.find_spec", lambda _: None)
     for frame in (pd.read_csv(CHURN), pd.read_csv(CHURN).convert_dtypes()):
         assert client.predict(stumps["id"], frame) == expected
+
+
+@pytest.mark.parametrize(
+    "request_name, options, arguments",
+    [
+        ("TrainRequest", schemas.TrainOptions, {"target", "from"}),
+        ("UploadRequest", schemas.UploadOptions, set()),
+        ("PredictRequest", schemas.PredictOptions, {"model", "keep"}),
+        ("EvaluateRequest", schemas.EvaluateOptions, set()),
+        ("Promotion", schemas.PromoteOptions, {"version", "threshold"}),
+    ],
+)
+def test_the_client_has_every_field_of_a_request(api, request_name, options, arguments):
+    fields = api.get("/openapi.json").json()["components"]["schemas"][request_name]["properties"]
+    assert fields.keys() - {"rows", "dataset"} == options.__annotations__.keys() | arguments

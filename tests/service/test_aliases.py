@@ -78,6 +78,7 @@ def test_a_rollback_restores_the_state_before_the_last_move(api):
         retry = {"headers": {"Idempotency-Key": "once"}, "json": {"note": "Too strict."}}
         answers = list(pool.map(lambda _: ok(api.post(rollback, **retry)), range(4)))
     assert [(one["version"], one["threshold"]) for one in answers] == [(1, 0.2)] * 4
+    problem(api.put("/aliases/undo/live", json={"version": 2}, headers=retry["headers"]), 422)
     assert predict(api, "undo@live")["model_id"] == first["id"]
     assert history(api, "undo") == [
         ("rollback", 1, 0.2),
