@@ -100,7 +100,8 @@ def test_folds_columns_and_members_give_the_local_model(
 
 
 def test_cancel_stops_the_work_on_the_cluster(replicas, cluster):
-    for fields in ({}, {"algorithm": "random_forest"}):
+    shallow = {"n_estimators": 100_000, "max_depth": 3}  # deep ones would be refused for their size
+    for fields in ({}, {"algorithm": "random_forest", "params": shallow}):
         model_id = start_endless(replicas[0].api, **fields)
         assert any(cluster.running_tasks())
         ok(replicas[1].api.post(f"/models/{model_id}/cancel"))

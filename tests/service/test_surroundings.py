@@ -21,7 +21,7 @@ from tests.service.helpers import as_csv, churn_rows, ok, train
 # and, as in any container, in /dev/shm.
 CONFINE = r"""
 mount --bind "$0" "$0"
-for point in $(findmnt -rn -o TARGET | grep -Ev "^(/proc|/sys|/dev$|$0$)"); do
+for point in $(findmnt -rn -o TARGET | grep -Ev "^(/proc|/sys|/dev$|/dev/shm$|$0$)"); do
     mount -o remount,bind,ro "$point" || true
 done
 exec unshare --map-user=54321 --map-group=54321 env -u HOME -u USER -u TMPDIR -u XDG_CACHE_HOME "$@"
