@@ -63,7 +63,8 @@ class ClassificationWeights(RowWeights):
         before, after, n_tiny = _multiply_weights(
             self.values, np.exp(exponents - shift), outputs.value_index, self._data.y
         )
-        self.log_normaliser += shift + math.log(after / before)
+        # After a late perfect member, the ratio of the sums would round to 0.
+        self.log_normaliser += shift + math.log(after) - math.log(before)
         if n_tiny or after * _TINY_WEIGHT > 1:
             self.values = weights_from_scores(self._scores - self._scores_at_reset, self._data)
 
