@@ -1,7 +1,8 @@
 """The training data: a feature matrix with its targets, weights, groups and times."""
 
 import threading
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -72,6 +73,8 @@ class Data:
     weight: Floats  # positive, with a mean near 1
     group: Ints | None
     time: Floats | None
+    # By column: 1 or -1 where the prediction, or that of class 1, must only rise or only fall.
+    monotone: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -84,6 +87,7 @@ class Data:
         group: Ints | None = None,
         time: Floats | None = None,
         exposure_column: int | None = None,
+        monotone: Mapping[int, int] | None = None,
     ) -> Self:
         """Check the arrays, and drop the rows of weight 0 so that they have no effect.
 
@@ -108,6 +112,7 @@ class Data:
             weights,
             group,
             time,
+            monotone or {},
         )
         if data.exposure is not None and not (data.exposure[weights > 0] > 0).all():
             raise TrainingError("The exposure must be a number above 0 in every training row.")

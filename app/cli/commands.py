@@ -107,6 +107,10 @@ def train(
     exposure: Annotated[
         str | None, Option(metavar="COLUMN", help="Time at risk, as for loss=poisson.")
     ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=1|-1", help="The prediction only rises, or only falls. Repeatable."),
+    ] = None,
     validation: Annotated[
         str | None, Option(help="auto (the default), a share to hold out, or 0.")
     ] = None,
@@ -127,7 +131,7 @@ def train(
         raise typer.BadParameter("give it, or --from.", param_hint="--target")
     options = given(name=name, algorithm=algorithm, params=pairs(param), ignore=ignore)
     options |= given(from_=source, positive_class=positive_class, tags=text_pairs(tag))
-    options |= given(exposure=exposure)
+    options |= given(exposure=exposure, monotone=pairs(monotone) or None)
     options |= pairs([f"validation={validation}"] if validation else []) | pairs(fields)
     with connect(url, key) as client, display.progress_bar() as advance:
         table = _training_table(client, files or [], dataset or [], source, options)

@@ -111,6 +111,11 @@ class Roles(BaseModel):
         description="For the poisson, gamma and tweedie losses: a column of time or amount at "
         "risk. A prediction is the expected total for the row's own exposure.",
     )
+    monotone: dict[str, Literal[1, -1]] = Field(
+        {},
+        description="Columns of numbers. With 1 the prediction, or the positive class's "
+        "probability, never falls as the column grows. With -1 it never rises.",
+    )
     group: str | None = Field(None, description="A column whose rows must stay in one fold.")
     time: str | None = Field(
         None, description="A column that orders rows, so that validation lies in the future."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from app.tables.monotone import monotone_columns
 from app.tables.options import Limits, Roles
 from app.tables.screening import copy_warnings, leak_warnings, text_reason, value_reason
 from app.tables.target import Target, read_target
@@ -99,6 +100,7 @@ def prepare(
         group=_groups(table.cells[roles.group]) if roles.group else None,
         time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
         exposure_column=preprocessor.exposure_column,
+        monotone=monotone_columns(roles.monotone, table.names, preprocessor),
     )
     warnings += leak_warnings(X, y, n_classes, preprocessor)
     warnings += [] if roles.group else copy_warnings(X, y, data.categorical)

@@ -36,6 +36,7 @@ class TrainOptions(ReadOptions, total=False):
     column_types: Mapping[str, Literal["number", "category", "date"]]
     weight: str | None
     exposure: str | None
+    monotone: Mapping[str, Literal[1, -1]]
     group: str | None
     time: str | None
     validation: Literal["auto"] | float
@@ -104,6 +105,7 @@ class Model(TypedDict):
     column_types: dict[str, str]
     weight: str | None
     exposure: str | None
+    monotone: dict[str, int]
     group: str | None
     time: str | None
     validation: Literal["auto"] | float | None

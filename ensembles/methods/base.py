@@ -39,6 +39,12 @@ class Method(ABC):
                 "`exposure` needs a regression by gradient_boosting whose `loss` is poisson, gamma "
                 "or tweedie; set that in `params`, or leave `exposure` out."
             )
+        if data.monotone and not self.can_be_monotone():
+            raise ParameterError(
+                "`monotone` cannot hold with this algorithm, its `splitter` or its `criterion`; "
+                "use gradient_boosting, random_forest, bagging, adaboost, tree or a vote of them, "
+                "without splitter 'combinations' or criterion 'entropy'."
+            )
         return self
 
     @abstractmethod
@@ -67,6 +73,10 @@ class Method(ABC):
     def needs_calibration(self) -> bool:
         """False where the probabilities come from log-odds that were fitted to the labels."""
         return True
+
+    def can_be_monotone(self) -> bool:
+        """Whether the model obeys `Data.monotone`, provided that its members do."""
+        return False
 
     def seeds(self, count: int) -> list[int]:
         """A seed for each round. Asking for more rounds leaves the earlier ones as they were."""

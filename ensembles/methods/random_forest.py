@@ -55,6 +55,9 @@ class RandomForest(BaseBagging):
             )
         return super().resolve(data)
 
+    def can_be_monotone(self) -> bool:
+        return self.splitter != "combinations" and super().can_be_monotone()
+
     def tree_params(self, data: Data) -> TreeParams:
         tree_params = replace(
             super().tree_params(data), splitter=_SPLITTERS[self.splitter], shuffle=True

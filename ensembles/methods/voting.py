@@ -29,6 +29,9 @@ class Voting(HeterogeneousEnsemble):
     def vote_transform(self) -> VoteTransform:
         return "value"
 
+    def can_be_monotone(self) -> bool:
+        return True
+
     def resolve(self, data: Data) -> Self:
         count = len(self.named_members(data))
         if self.weights is not None and len(self.weights) != count:

@@ -131,7 +131,11 @@ def _trials(
     # A refit has more rows than a fold and so more rounds, and it parallelises less well.
     refit_share = 2 / len(plan) if len(plan) > 1 else 1.6
     done: list[_Trial] = []
-    listed = candidates(data)
+    listed = [
+        one
+        for one in candidates(data)
+        if not data.monotone or build(one.algorithm, data.task, one.params).can_be_monotone()
+    ]
     for index, candidate in enumerate(listed):
         started = time.time()
         best_trials = sorted(done, key=lambda trial: loss(trial.scored))[:LIKELY_MEMBERS]

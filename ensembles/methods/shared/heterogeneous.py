@@ -49,4 +49,5 @@ class HeterogeneousEnsemble(Method):
         return self.estimators or [
             (name, cls(random_state=self.random_state))
             for name, cls in DEFAULT_MEMBERS[data.task].items()
+            if not data.monotone or cls().can_be_monotone()
         ]

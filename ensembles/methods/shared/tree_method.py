@@ -49,8 +49,12 @@ class TreeMethod(Method):
     ] = None
 
     def resolve(self, data: Data) -> Self:
+        method = super().resolve(data)
         self.tree_params(data)
-        return super().resolve(data)
+        return method
+
+    def can_be_monotone(self) -> bool:
+        return True
 
     def tree_params(self, data: Data) -> TreeParams:
         return TreeParams(
@@ -69,6 +73,10 @@ class TreeMethod(Method):
                 f"monotonic_cst has {len(directions)} entries, but the model has "
                 f"{data.n_features} features; give one for each."
             )
+        if data.monotone:
+            if any(directions):
+                raise ParameterError("Give `monotone` or monotonic_cst in `params`, not both.")
+            directions = tuple(data.monotone.get(column, 0) for column in range(data.n_features))
         if not any(directions):
             return ()
         if data.n_classes > 2:
@@ -102,6 +110,9 @@ class ClassificationTreeMethod(Classification, TreeMethod):
     criterion: Annotated[
         Literal["gini", "entropy"], Field(description="The impurity that splits reduce.")
     ] = "gini"
+
+    def can_be_monotone(self) -> bool:
+        return self.criterion == "gini" and super().can_be_monotone()
 
     def tree_params(self, data: Data) -> TreeParams:
         params = replace(super().tree_params(data), entropy=self.criterion == "entropy")
