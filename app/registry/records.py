@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
+import orjson
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from app.tables import ReadOptions, Roles, Schema
@@ -43,11 +44,21 @@ Tags: TypeAlias = Annotated[dict[TagKey, Text], Field(max_length=MAX_TAGS)]
 Validation: TypeAlias = Literal["auto"] | Annotated[float, Field(ge=0, lt=1, strict=True)]
 
 
+def _check_storable(params: dict[str, Any]) -> dict[str, Any]:
+    try:
+        orjson.dumps(params)
+    except TypeError as error:  # such as a whole number beyond 64 bits
+        raise ValueError(f"it cannot be stored ({error})") from None
+    return params
+
+
 class Recipe(ReadOptions, Roles):
     """All that decides a model, beside its table."""
 
     algorithm: str = Field("gradient_boosting", json_schema_extra={"enum": [*ALGORITHMS, "auto"]})
-    params: dict[str, Any] = Field({}, description="The algorithm's parameters.")
+    params: Annotated[dict[str, Any], AfterValidator(_check_storable)] = Field(
+        {}, description="The algorithm's parameters."
+    )
     validation: Validation = Field(
         "auto",
         description="`auto` gives an honest estimate and a model of every row. A fraction holds "

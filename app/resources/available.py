@@ -1,5 +1,6 @@
 """How much memory the service may use, and how much of that is free just now."""
 
+import multiprocessing
 import os
 import time
 from contextlib import suppress
@@ -57,12 +58,6 @@ def limiting_cgroups(root: Path = Path("/")) -> list[Cgroup]:
     return [cgroup for cgroup in found if cgroup.limit < psutil.virtual_memory().total]
 
 
-def workers_folder() -> Path | None:
-    """The folder that the server workers of one machine share, if there are several."""
-    folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
-    return Path(folder) if folder else None
-
-
 def n_workers() -> int:
     """The server workers of this machine. The variable is uvicorn's own."""
     return int(os.environ.get("WEB_CONCURRENCY", 1))
@@ -95,7 +90,8 @@ class AvailableMemory:
     def _sizes_of_others(self) -> list[int]:
         """Of the training workers, and of the other server workers."""
         if time.monotonic() > self._others_due:  # finding them reads every process's entry
-            top = (workers_folder() and self._process.parent()) or self._process
+            supervisor = multiprocessing.parent_process()  # uvicorn's, if it has workers
+            top = psutil.Process(supervisor.pid if supervisor else None)
             family = [top, *top.children(recursive=True)]
             self._others = [process for process in family if process != self._process]
             self._others_due = time.monotonic() + 1

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from app.errors import BusyError, TooLargeError
-from app.resources.available import AvailableMemory, workers_folder
+from app.resources.available import AvailableMemory
 
 MEGABYTE = 2**20
 
@@ -58,7 +58,7 @@ class MemoryBudget:
     def __init__(self, memory: AvailableMemory, wait_seconds: float) -> None:
         self._memory = memory
         self._wait_seconds = wait_seconds
-        self._ledger = _Ledger(workers_folder())
+        self._ledger = _Ledger(os.environ.get("PROMETHEUS_MULTIPROC_DIR"))  # workers share it
         # Kept free for small requests, and for what estimates miss.
         self._headroom = min(memory.total // 8, 1024 * MEGABYTE)
 
@@ -122,10 +122,10 @@ class MemoryBudget:
 class _Ledger:
     """The bytes reserved by this process and, through a file each, by the other server workers."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: str | None) -> None:
         self._own = 0
         self._lock = threading.Lock()
-        self._path = folder and folder / f"{os.getpid()}.reserved"
+        self._path = Path(folder, f"{os.getpid()}.reserved") if folder else None
         if self._path:
             self._folder = os.open(self._path.parent, os.O_RDONLY)
             self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)

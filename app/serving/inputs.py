@@ -54,12 +54,13 @@ class JsonRows(NamedTuple):
         rows, schema = self.rows, loaded.schema
         step = min(_batch_rows(loaded), _BATCH_JSON_CELLS // len(schema.features) + 1)
         _reserve_batch(loaded, min(step, len(rows)))
-        if isinstance(rows, list) and len(rows) <= step:
-            X, warnings[:] = self.encode(loaded, allow_missing)
-            yield self, X
+        if not len(rows) or (isinstance(rows, list) and len(rows) <= step):
+            whole = self._replace(rows=list(chain.from_iterable(_parts(rows))))
+            X, warnings[:] = whole.encode(loaded, allow_missing)
+            yield whole, X
             return
         encoder = schema.row_batch_encoder(self.columns, allow_missing, self.options)
-        for part in [rows] if isinstance(rows, list) else rows.batches():
+        for part in _parts(rows):
             for start in range(0, len(part), step):
                 batch = part[start : start + step]
                 yield (
@@ -102,6 +103,10 @@ def predict_in_batches(loaded: LoadedModel, X: Floats, rounds: int | None) -> Fl
         _reserve_batch(loaded, min(step, len(X)))
         outputs[start : start + step] = loaded.pipeline.predict(X[start : start + step], rounds)
     return outputs
+
+
+def _parts(rows: list[Any] | LazyRows) -> Iterator[list[Any]]:
+    return iter([rows]) if isinstance(rows, list) else rows.batches()
 
 
 def _batch_rows(loaded: LoadedModel) -> int:

@@ -143,7 +143,8 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing(start_server, tmp_path)
     kept = train(api, name="kept")
     answer = predict(api, "kept")
 
-    too_large = body(rows=churn_rows(5000), params={"n_estimators": 1000}, validation=0)
+    forest = {"algorithm": "random_forest", "params": {"n_estimators": 1000}}
+    too_large = body(rows=churn_rows(5000), validation=0, **forest)
     assert "disk is full" in problem(api.post("/train", json=too_large), 507)
     upload = {"file": ("t.csv", as_csv(churn_rows(1000)) * 300)}
     assert "disk is full" in problem(

@@ -88,6 +88,8 @@ def test_a_large_body_is_judged_as_a_whole(api, model):
     assert ok(bad_last, 422)["errors"][0]["row"] == len(ROWS) * TIMES + 1
     broken = json.dumps({"model": model, "rows": [*ROWS * TIMES, "@"]}).replace('"@"', "oops")
     assert "not valid JSON" in problem(api.post("/predict", content=broken), 422)
+    no_rows = f'{{"model": "{model}", "rows": [{" " * 2**21}]}}'
+    assert ok(api.post("/predict", content=no_rows))["predictions"] == []
     names = {"model": model, "rows": ROWS, "columns": [0] * 2_000_000}
     assert "beside its rows" in problem(api.post("/predict", json=names), 413)
 
@@ -120,7 +122,7 @@ def test_long_whole_numbers_in_a_body_stay_apart(api):
     rows = [{"code": codes[at % 2], "churn": "ab"[at % 2]} for at in range(40)]
     model = train(api, rows=rows, algorithm="adaboost", column_types={"code": "category"})["id"]
     assert predict(api, model, rows[:2])["predictions"] == ["a", "b"]
-    for fields in ({"params": {"random_state": codes[0]}}, {"positive_class": codes[0]}):
+    for fields in ({"params": {"min_samples_leaf": codes[0]}}, {"positive_class": codes[0]}):
         problem(api.post("/train", json={"rows": rows, "target": "churn"} | fields), 422)
 
 
