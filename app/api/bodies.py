@@ -171,7 +171,11 @@ def body_schema(
     The form shows its required fields first, and then those of `form_example`.
     """
     content = json_body(model, example)["requestBody"]["content"] if example else {}
-    content[_FORM] = {"schema": _form_schema(model, form_example or {})}
+    schema = _form_schema(model, form_example or {})
+    # Without this, Swagger UI joins a list's items with commas, which may be part of a name.
+    lists = [name for name, field in schema["properties"].items() if field["type"] == "array"]
+    encoding = {name: {"style": "form", "explode": True} for name in lists}
+    content[_FORM] = {"schema": schema, "encoding": encoding}
     return {"requestBody": {"required": True, "content": content}}
 
 
@@ -183,6 +187,10 @@ def _form_schema(model: type[BaseModel], example: dict[str, str]) -> dict[str, A
         fields["file"]["description"] = f"{FORMATS}; also gzipped or zipped."
     for name in dict.fromkeys([*required, *example, *schema["properties"]]):
         field = schema["properties"][name]
+        if any(one.get("items") == {"type": "string"} for one in field.get("anyOf", [field])):
+            texts = {"type": "array", "items": {"type": "string"}, "example": []}
+            fields[name] = texts | {"description": field.get("description", "")}
+            continue
         is_json = json_types(model)[name] & {"array", "object"}
         # Swagger UI fills a field that has no example with the word "string".
         fields[name] = {

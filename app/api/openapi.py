@@ -9,15 +9,17 @@ from pydantic import BaseModel
 
 from app.api.access import is_public
 from app.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_v2
+from app.api.swagger import arrange_examples
 from ensembles.evaluation.auto.search import AutoParams
 from ensembles.methods import ALGORITHMS, params
 
 DESCRIPTION = """
 Train an ensemble from a table as it is, predict with it, and see how it learned, round by round.
 
-Run the example of **POST /train** first: the other examples use its model, `demo`. To upload a
-file, choose `multipart/form-data` beside *Request body*. If the server has keys, press
-**Authorize** and paste one.
+The examples run in order from the top: **POST /train** makes the model `demo`, and **Clean up**
+deletes it. Two need more from you: import needs the exported file, and cancel a training that is
+still running. To upload a file, choose `multipart/form-data` beside *Request body*. If the server
+has keys, press **Authorize** and paste one.
 """
 _REF = "#/components/schemas/{model}"
 _REQUEST_ID = {
@@ -65,6 +67,7 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
                 if {"title", "properties"} <= content["schema"].keys():
                     content["schema"] = _component(content["schema"], schemas)
     _describe_params(schemas)
+    arrange_examples(document)
     for schema in list(schemas.values()):
         schemas |= schema.pop("$defs", {})
     return document

@@ -44,10 +44,10 @@ def runnable_operations(api):
     """(path, method, operation), in the document's order but with the deletions last."""
     paths = ok(api.get("/openapi.json"))["paths"]
     operations = [(path, *pair) for path, methods in paths.items() for pair in methods.items()]
-    # These need a file, an id, a running job or an earlier move, which no example can bring.
-    others = ("/models/import", "/datasets/{", "/models/{ref}/cancel", ROLLBACK)
+    # These need a file, a running job or an earlier move, which no example can bring.
+    others = ("/models/import", "/models/{ref}/cancel", ROLLBACK)
     runnable = [one for one in operations if not one[0].startswith(others)]
-    deletions = [one for one in reversed(runnable) if one[1] == "delete"]
+    deletions = [one for one in runnable if one[1] == "delete"]
     return [one for one in runnable if one not in deletions] + deletions
 
 

@@ -22,7 +22,8 @@ Kind: TypeAlias = Literal[
     "dependence",
 ]
 
-_MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+# PNG first: Swagger UI asks for the first type, and shows an SVG as its source.
+_MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 _PICTURE = {"schema": {"type": "string", "format": "binary"}}
 _HEADERS = {
     "Vary": "Accept",
