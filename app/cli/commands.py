@@ -117,6 +117,9 @@ def train(
     tag: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="A label of your own. Repeatable.")
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the task and the features as JSON; train nothing.")
+    ] = False,
     fields: Fields = None,
     as_json: AsJson = False,
     url: Url = None,
@@ -133,6 +136,10 @@ def train(
     options |= given(from_=source, positive_class=positive_class, tags=text_pairs(tag))
     options |= given(exposure=exposure, monotone=pairs(monotone) or None)
     options |= pairs([f"validation={validation}"] if validation else []) | pairs(fields)
+    if dry_run:
+        with connect(url, key) as client:
+            table = _training_table(client, files or [], dataset or [], source, options)
+            return display.as_json(client.preview(table, target, **options))
     with connect(url, key) as client, display.progress_bar() as advance:
         table = _training_table(client, files or [], dataset or [], source, options)
         model = client.train(table, target, wait=False, **options)

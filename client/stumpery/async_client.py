@@ -72,9 +72,20 @@ class AsyncClient:
         Calls with the same `idempotency_key` give the same model. By default each has a new key.
         """
         path = "/train" if wait else "/train?wait=false"
-        given = {"target": target, "from": from_}
-        fields = {name: value for name, value in given.items() if value is not None} | dict(options)
+        fields = _train_fields(target, from_, options)
         return cast(schemas.Model, await self._post(path, table, fields, **_once(idempotency_key)))
+
+    async def preview(
+        self,
+        table: Table,
+        target: str | None = None,
+        *,
+        from_: str | None = None,
+        **options: Unpack[schemas.TrainOptions],
+    ) -> schemas.TrainingPreview:
+        """The task, classes and features that `train` would use. Nothing is stored."""
+        fields = _train_fields(target, from_, options)
+        return cast(schemas.TrainingPreview, await self._post("/train/preview", table, fields))
 
     async def wait(
         self, ref: str, on_progress: Callable[[schemas.Model], object] = lambda _: None
@@ -248,6 +259,13 @@ class AsyncClient:
                 response = await self._connection.request(method, path, file, **options)
             draft.replace(output)
         return response.headers
+
+
+def _train_fields(
+    target: str | None, from_: str | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    given = {"target": target, "from": from_}
+    return {name: value for name, value in given.items() if value is not None} | dict(options)
 
 
 def _once(key: str | None = None) -> dict[str, str]:

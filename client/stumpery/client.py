@@ -81,6 +81,7 @@ class Client:
     upload = _blocking(AsyncClient.upload)
     dataset = _blocking(AsyncClient.dataset)
     train = _blocking(AsyncClient.train)
+    preview = _blocking(AsyncClient.preview)
     wait = _blocking(AsyncClient.wait)
     cancel = _blocking(AsyncClient.cancel)
     predict = _blocking(AsyncClient.predict)

@@ -72,6 +72,17 @@ class Feature(TypedDict):
     type: str
 
 
+class TrainingPreview(TypedDict):
+    task: str
+    target: str
+    classes: list[Label] | None
+    positive_class: Label | None
+    features: list[Feature]
+    n_rows: int
+    warnings: list[str]
+    recipe: dict[str, Any]
+
+
 class Dataset(TypedDict):
     id: str
     n_rows: int

@@ -58,6 +58,14 @@ def test_train_sends_its_options_and_keeps_json_alone_on_standard_output(run):
     assert "region" not in [feature["name"] for feature in model["features"]]
 
 
+def test_a_dry_run_names_the_columns_that_training_would_use(run, client, stumps):
+    done = run("train", CHURN, "-t", "churned", "--name", "front-dry", "--dry-run")
+    preview = json.loads(done.stdout)
+    for field in ("task", "classes", "positive_class", "features", "n_rows"):
+        assert preview[field] == stumps[field]
+    assert list(client.models("front-dry")) == []
+
+
 def test_predict_gives_a_pipe_every_row(run, client, stumps):
     expected = client.predict(stumps["id"], CHURN, threshold=0.2)
     lines = run("predict", "front-stumps", CHURN, "--threshold", 0.2).stdout.splitlines()
