@@ -15,14 +15,25 @@ _WINDOW_BYTES = 100_000
 _MOST_LINES_IN_A_CELL = 10_000
 # The start of a file may lack the characters that only the larger encoding has.
 _SUPERSETS = {"ascii": "utf-8", "iso-8859-1": "windows-1252"}
+# The few words of a table hardly tell code pages apart. Western files are the commonest, and Big5
+# and Thai would claim many of them.
+_PRIOR_ODDS = {"Windows-1252": 1.8, "Big5": 0.3, "big5hkscs": 0.3, "CP874": 0.3, "TIS-620": 0.3}
 
 
 def detect_encoding(start: bytes, given: str | None) -> tuple[str, list[str]]:
     """The encoding, with a warning unless it is Unicode, since others can only be guessed."""
     if given:
         return given, []
-    # Big5 takes an accented letter and the next for one character, and so claims Western tables.
-    guess = chardet.detect(start, max_bytes=len(start) + 1, exclude_encodings=["big5"])["encoding"]
+    guesses = chardet.detect_all(
+        start,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(start) + 1,
+    )
+    best = max(
+        guesses, key=lambda one: one["confidence"] * _PRIOR_ODDS.get(str(one["encoding"]), 1)
+    )
+    guess = best["encoding"]
     if guess is None:
         raise unsupported("if it is text, name its `encoding`")
     encoding = _SUPERSETS.get(guess.lower(), guess.lower())
