@@ -26,6 +26,9 @@ class _ModelFiles:
     async def get(self, ref: str) -> tuple[LoadedModel, None]:
         return load(ref, 1, Path(ref).read_bytes()), None
 
+    def alias_options(self, ref: str) -> None:
+        return None
+
 
 class OfflineClient:
     """`predict` and `score` as the client has them, where `ref` is the path of a model file."""

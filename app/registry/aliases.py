@@ -15,14 +15,16 @@ from typing import Any, Literal, TypeAlias
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from app.errors import ConflictError, NotFoundError
+from app.errors import ConflictError, InputError, NotFoundError
 from app.registry.catalog import Catalog
 from app.registry.compatibility import breaking_changes
 from app.registry.models import ReusedKeyError, find
-from app.registry.records import Summary
+from app.registry.records import LogSettings, Summary
 from app.registry.sql import alias_history, aliases, models, state
 
 Action: TypeAlias = Literal["promote", "rollback", "delete"]
+
+_NO_SHADOW = {"shadow": None, "shadow_id": None}
 
 
 class AliasState(BaseModel):
@@ -30,6 +32,9 @@ class AliasState(BaseModel):
 
     model_id: str
     threshold: float | None
+    shadow: int | None = Field(description="A version that scores the same rows and never answers.")
+    shadow_id: str | None
+    log: LogSettings | None
 
 
 class Alias(AliasState):
@@ -45,6 +50,9 @@ class HistoryEntry(BaseModel):
     version: int | None
     model_id: str | None
     threshold: float | None
+    shadow: int | None
+    shadow_id: str | None
+    log: LogSettings | None
     at: datetime
     by: str | None = Field(description="A label for the API key, or `local` where there are none.")
     note: str | None
@@ -75,7 +83,10 @@ class Aliases:
     def promote(
         self, move: Move, model_id: str, settings: Mapping[str, Any], force: bool = False
     ) -> Alias:
-        """A threshold that `settings` lacks is the one that the model last had under this alias."""
+        """A threshold that `settings` lacks is the one that the model last had under this alias.
+
+        A `shadow` or a `log` that it lacks stays as it is.
+        """
         with self.catalog.write(announce=True) as db:
             if repeated := _repeated(db, move, "promote", model_id=model_id, **settings):
                 return repeated
@@ -84,7 +95,9 @@ class Aliases:
                 _check_compatible(move, find(db, current.model_id), model)
             earlier = db.execute(_entries(**move.where).filter_by(model_id=model_id)).first()
             defaults = {"model_id": model_id, "threshold": earlier.threshold if earlier else None}
-            new = AliasState.model_validate(defaults | dict(settings))
+            defaults["log"] = current.log if current else None
+            shadow = _shadow(db, move, model, current, settings, force)
+            new = AliasState.model_validate(defaults | dict(settings) | shadow)
             if new != current or move.note:
                 _apply(db, move, "promote", new, model.version)
             return Alias(**move.where, version=model.version, **dict(new))
@@ -113,6 +126,12 @@ class Aliases:
                 raise _not_found(move)
             _apply(db, move, "delete", None, None)
 
+    def get(self, name: str, alias: str) -> AliasState:
+        with self.catalog.read() as db:
+            if current := _current(db, move := Move(name, alias)):
+                return current
+        raise _not_found(move)
+
     def all(self) -> list[Alias]:
         listing = sa.select(aliases, models.c.version).join(models)
         with self.catalog.read() as db:
@@ -133,11 +152,12 @@ class Aliases:
 
 
 def needed_models(db: sa.Connection, name: str) -> set[str]:
-    """The ids of the versions of `name` that an alias or its rollback needs."""
+    """The ids of the versions of `name` that an alias, its shadow or its rollback needs."""
     needed = set()
     for alias in db.scalars(sa.select(alias_history.c.alias).filter_by(name=name).distinct()).all():
         move = Move(name, alias)
-        needed |= {one.model_id for one in (_current(db, move), _previous(db, move)) if one}
+        for one in filter(None, (_current(db, move), _previous(db, move))):
+            needed |= {one.model_id, one.shadow_id or one.model_id}
     return needed
 
 
@@ -181,12 +201,45 @@ def _restorable(db: sa.Connection, move: Move) -> Alias:
             f"The alias '{move}' has not moved since it was made, so there is nothing to roll "
             "back to; promote another version, or delete the alias."
         )
-    if db.scalar(sa.select(models.c.id).filter_by(id=previous.model_id)) is None:
+    if not _exists(db, previous.model_id):
         raise ConflictError(
             f"The alias '{move}' was at version {previous.version}, which has been deleted; "
             "promote another version."
         )
+    if previous.shadow_id and not _exists(db, previous.shadow_id):
+        return previous.model_copy(update=_NO_SHADOW)  # no reason to hold up a rollback
     return previous
+
+
+def _exists(db: sa.Connection, model_id: str) -> bool:
+    return db.scalar(sa.select(models.c.id).filter_by(id=model_id)) is not None
+
+
+def _shadow(
+    db: sa.Connection,
+    move: Move,
+    live: sa.Row[Any],
+    current: AliasState | None,
+    settings: Mapping[str, Any],
+    force: bool,
+) -> Mapping[str, Any]:
+    """A shadow that was not asked for stays, unless it is promoted or no longer fits."""
+    version = settings.get("shadow", current.shadow if current else None)
+    if version is None:
+        return _NO_SHADOW
+    shadow = find(db, f"{move.name}@{version}")
+    changes = _changes(live, shadow)
+    if "shadow" not in settings:
+        if shadow.id == live.id or (changes and current and current.model_id != live.id):
+            return _NO_SHADOW
+    elif shadow.id == live.id:
+        raise InputError("`shadow` is the version that answers; give another version, or null.")
+    elif changes and not force:
+        raise ConflictError(
+            f"Version {version} cannot stand in for version {live.version}: {changes}; choose "
+            "another `shadow`, or set `force`."
+        )
+    return {"shadow": version, "shadow_id": shadow.id}
 
 
 def _repeated(db: sa.Connection, move: Move, action: Action, **requested: object) -> Alias | None:
@@ -219,12 +272,16 @@ def _apply(
     db.execute(sa.insert(alias_history), row | entry)
 
 
-def _check_compatible(move: Move, current: sa.Row[Any], new: sa.Row[Any]) -> None:
+def _changes(current: sa.Row[Any], new: sa.Row[Any]) -> str:
     summaries = (Summary.model_validate(row.summary) for row in (current, new))
-    if changes := list(islice(breaking_changes(*summaries), 5)):
+    return ", and ".join(islice(breaking_changes(*summaries), 5))
+
+
+def _check_compatible(move: Move, current: sa.Row[Any], new: sa.Row[Any]) -> None:
+    if changes := _changes(current, new):
         raise ConflictError(
             f"Version {new.version} would break the callers of '{move}', now at version "
-            f"{current.version}: {', and '.join(changes)}; promote it under a new alias, or set "
+            f"{current.version}: {changes}; promote it under a new alias, or set "
             "`force`."
         )
 

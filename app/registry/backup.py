@@ -22,16 +22,18 @@ def back_up(data_dir: Path, destination: Path) -> None:
     destination.mkdir(mode=0o700, parents=True)
     # Files never change, so writers need to wait only for those that arrive during this copy.
     _mirror(data_dir, destination)
-    with closing(sqlite3.connect(catalog, timeout=60)) as source:
-        source.execute("BEGIN IMMEDIATE")
+    draft = destination / "catalog.draft"
+    with (
+        closing(sqlite3.connect(catalog, timeout=60)) as lock,
+        closing(sqlite3.connect(catalog, timeout=60)) as source,
+        closing(sqlite3.connect(draft)) as copy,
+    ):
+        lock.execute("BEGIN IMMEDIATE")
         _mirror(data_dir, destination)
-        content = source.serialize()
+        source.backup(copy)  # page by page, since a log can make the catalog large
     for path in (*destination.glob("*/*"), *destination.iterdir()):
         sync(path)
     # The catalog comes last, so a backup that was cut short has none.
-    draft = destination / "catalog.draft"
-    draft.write_bytes(content)
-    sync(draft)
     draft.replace(destination / catalog.name)
     sync(destination)
 

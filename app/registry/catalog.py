@@ -136,7 +136,9 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     # A rollback journal works on network disks, where WAL does not. One that is kept between
     # transactions saves a sync, and leaves room to delete a model when the disk is full.
     # `fullfsync` is for macOS, whose plain fsync leaves data in the drive's cache.
-    for pragma in ("journal_mode=PERSIST", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+    durability = "journal_mode=PERSIST", "synchronous=FULL", "fullfsync=ON"
+    # `secure_delete` overwrites the logged rows that have expired.
+    for pragma in (*durability, "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}").close()
 
 

@@ -20,6 +20,8 @@ from app.registry.records import (
     MAX_TAGS,
     NAME_PATTERN,
     UNFINISHED,
+    AliasOptions,
+    LogSettings,
     ModelRecord,
     Status,
     Summary,
@@ -49,11 +51,11 @@ class Models:
     def get(self, ref: str) -> ModelRecord:
         return self.resolve(ref)[0]
 
-    def resolve(self, ref: str) -> tuple[ModelRecord, float | None]:
-        """The model that `ref` means now, and the threshold of the alias that it goes through."""
+    def resolve(self, ref: str) -> tuple[ModelRecord, float | None, AliasOptions | None]:
+        """The model that `ref` means now, and the threshold and options of any alias in it."""
         with self.catalog.read() as db:
             row = find(db, ref)
-            return _records(db, [row])[0], row._mapping.get("threshold")
+            return _records(db, [row])[0], row._mapping.get("threshold"), _alias_options(row)
 
     def page(
         self,
@@ -131,6 +133,11 @@ class Models:
                     f"The alias '{record.name}@{alias}' points at this model; "
                     "move or delete the alias first."
                 )
+            if alias := db.scalar(sa.select(aliases.c.alias).filter_by(shadow_id=record.id)):
+                raise ConflictError(
+                    f"This model is the shadow of the alias '{record.name}@{alias}'; "
+                    "set the alias's `shadow` to null first."
+                )
             db.execute(sa.delete(live_rounds).filter_by(model_id=record.id))
             db.execute(sa.delete(models).filter_by(id=record.id))
 
@@ -205,9 +212,17 @@ def _select(ref: re.Match[str]) -> sa.Select[Any]:
     if ref["version"]:
         return named.filter_by(version=int(ref["version"]))
     if ref["alias"]:
-        return named.add_columns(aliases.c.threshold).join(aliases).filter_by(alias=ref["alias"])
+        own = aliases.c["alias", "threshold", "shadow_id", "log"]
+        return named.add_columns(*own).join(aliases).filter_by(alias=ref["alias"])
     # With no version ready, the newest one says why.
     return named.order_by((models.c.status == "ready").desc(), models.c.version.desc()).limit(1)
+
+
+def _alias_options(row: sa.Row[Any]) -> AliasOptions | None:
+    shadow_id, log = row._mapping.get("shadow_id"), row._mapping.get("log")
+    if not (shadow_id or log):
+        return None
+    return AliasOptions(row.name, row.alias, shadow_id, LogSettings(**log) if log else None)
 
 
 def _has_tag(text: str) -> sa.ColumnElement[bool]:

@@ -2,10 +2,10 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 import orjson
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from app.tables import ReadOptions, Roles, Schema
 from ensembles.methods import ALGORITHMS
@@ -50,6 +50,24 @@ def _check_storable(params: dict[str, Any]) -> dict[str, Any]:
     except TypeError as error:  # such as a whole number beyond 64 bits
         raise ValueError(f"it cannot be stored ({error})") from None
     return params
+
+
+class LogSettings(BaseModel):
+    """Keep the rows that an alias scores, so that labels can join them later."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    id: Annotated[Text, Field(min_length=1, description="The column that identifies a row.")]
+    days: float = Field(30, gt=0, le=36_500, strict=True, description="How long a row is kept.")
+
+
+class AliasOptions(NamedTuple):
+    """What an alias does with a call's rows, beside answering."""
+
+    name: str
+    alias: str
+    shadow_id: str | None
+    log: LogSettings | None
 
 
 class Recipe(ReadOptions, Roles):

@@ -3,11 +3,13 @@
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     String,
     Table,
@@ -72,6 +74,9 @@ aliases = Table(
     Column("alias", String, primary_key=True),
     Column("model_id", String, ForeignKey("models.id"), nullable=False, index=True),
     Column("threshold", Double),
+    Column("shadow", Integer),
+    Column("shadow_id", String),
+    Column("log", JSON),
 )
 
 # A row for each move. It outlives its model, so it has no foreign key and repeats the version.
@@ -90,6 +95,9 @@ alias_history = Table(
     # The rest is the state that the move left, with the same columns as `aliases`.
     Column("model_id", String),
     Column("threshold", Double),
+    Column("shadow", Integer),
+    Column("shadow_id", String),
+    Column("log", JSON),
     Index("history_by_alias", "name", "alias", "position"),
 )
 
@@ -110,4 +118,47 @@ datasets = Table(
     Column("summary", JSON, nullable=False),
     Column("used_at", Double),  # when it was last uploaded or trained on
     Column("expires_at", Double),  # null unless it is temporary
+)
+
+# What a model's scored rows are compared with. It is here so that a report needs no loaded model.
+monitor_references = Table(
+    "monitor_references",
+    metadata,
+    Column("model_id", String, ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("n_rows", BigInteger, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# Counts of the rows that a model scored from `first_at` to `last_at`. Old ones are merged.
+monitor_counts = Table(
+    "monitor_counts",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("model_id", String, ForeignKey("models.id", ondelete="CASCADE"), nullable=False),
+    Column("seconds", Integer, nullable=False),  # the period that it was merged to, or 0
+    Column("first_at", Double, nullable=False),
+    Column("last_at", Double, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Index("counts_by_model", "model_id", "last_at"),
+    Index("counts_by_age", "seconds", "first_at"),
+)
+
+# The rows that aliases with a log have scored. A shadow's entry has no cells and no label: they
+# are in the live entry with the same id and time.
+prediction_log = Table(
+    "prediction_log",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("alias", String, primary_key=True),
+    Column("row_id", String, primary_key=True),
+    Column("at", Double, primary_key=True),
+    Column("is_shadow", Boolean, primary_key=True),
+    Column("expires_at", Double, nullable=False),  # for when the alias no longer has a log
+    Column("model_id", String, nullable=False),
+    Column("outputs", LargeBinary, nullable=False),
+    Column("predicted", Integer),
+    Column("cells", String),
+    Column("label", String),
+    Index("log_by_age", "name", "alias", "at"),
+    Index("log_by_model", "model_id", "at"),
 )

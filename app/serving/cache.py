@@ -6,12 +6,14 @@ which the reference was resolved, and so sees any worker's promotion at once.
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from anyio import to_thread
 
 from app.errors import ConflictError, UnavailableError
 from app.registry.models import require_ready
+from app.registry.records import AliasOptions
 from app.registry.registry import Registry
 from app.resources.budget import MemoryBudget
 from app.serving.loaded_model import LoadedModel, load
@@ -30,11 +32,20 @@ class ResolvedModel(NamedTuple):
 class _Resolution(NamedTuple):
     model_id: str
     threshold: float | None
+    alias_options: AliasOptions | None
     stamp: bytes
 
 
 class ModelCache:
-    def __init__(self, registry: Registry, max_bytes: int, budget: MemoryBudget) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        max_bytes: int,
+        budget: MemoryBudget,
+        on_resolved: Callable[[LoadedModel, str | None], None] = lambda *_: None,
+    ) -> None:
+        """`on_resolved` gets a model and its dataset's id, in a thread, before any use."""
+        self._on_resolved = on_resolved
         self._budget = budget
         self._registry = registry
         self._catalog = registry.catalog
@@ -46,14 +57,20 @@ class ModelCache:
         self._loading = [threading.Lock() for _ in range(64)]
 
     async def get(self, ref: str) -> ResolvedModel:
+        return self._cached(ref) or await to_thread.run_sync(self._resolve, ref)
+
+    def alias_options(self, ref: str) -> AliasOptions | None:
         resolution = self._resolutions.get(ref)
-        if (
-            resolution
-            and resolution.stamp == self._catalog.stamp
-            and (loaded := self._use(resolution))
-        ):
-            return ResolvedModel(loaded, resolution.threshold)
-        return await to_thread.run_sync(self._resolve, ref)
+        return resolution.alias_options if resolution else None
+
+    def get_shadow(self, model_id: str, live: LoadedModel) -> LoadedModel | None:
+        """None if the cache cannot hold it beside the `live` model. Call it off the event loop."""
+        if cached := self._cached(model_id):
+            return cached.loaded
+        size = self._registry.files.path("models", model_id).stat().st_size
+        if LOADING_FACTOR * size + live.nbytes > self._max_bytes:
+            return None
+        return self._resolve(model_id).loaded
 
     def drop_deleted(self) -> None:
         with self._lock:
@@ -62,10 +79,20 @@ class ModelCache:
             with self._lock:
                 self._drop(deleted)
 
+    def _cached(self, ref: str) -> ResolvedModel | None:
+        resolution = self._resolutions.get(ref)
+        if (
+            resolution
+            and resolution.stamp == self._catalog.stamp
+            and (loaded := self._use(resolution))
+        ):
+            return ResolvedModel(loaded, resolution.threshold)
+        return None
+
     def _resolve(self, ref: str) -> ResolvedModel:
         stamp = self._catalog.stamp  # read first, so that a change during the query is not missed
         try:
-            record, threshold = self._registry.models.resolve(ref)
+            record, threshold, alias_options = self._registry.models.resolve(ref)
         except UnavailableError:
             # While the database is unreachable, a reference names the model that it last did.
             if (last := self._resolutions.get(ref)) and (loaded := self._use(last)):
@@ -73,13 +100,14 @@ class ModelCache:
                 return ResolvedModel(loaded, last.threshold)
             raise
         require_ready(record)
-        resolution = _Resolution(record.id, threshold, stamp)
+        resolution = _Resolution(record.id, threshold, alias_options, stamp)
         with self._loading[hash(record.id) % len(self._loading)]:
             loaded = self._use(resolution) or self._load(record.id, record.version)
+            self._on_resolved(loaded, record.dataset)
         with self._lock:
             self._resolutions[ref] = resolution
             for fixed in (record.id, f"{record.name}@{record.version}"):
-                self._resolutions[fixed] = resolution._replace(threshold=None)
+                self._resolutions[fixed] = resolution._replace(threshold=None, alias_options=None)
         return ResolvedModel(loaded, threshold)
 
     def _use(self, resolution: _Resolution) -> LoadedModel | None:

@@ -36,6 +36,11 @@ class LazyRows(Protocol):
     def batches(self) -> Iterator[list[Any]]: ...
 
 
+class Encoded(NamedTuple):
+    values: Floats  # [row, feature], before any transform
+    X: Floats  # the model's matrix
+
+
 class JsonRows(NamedTuple):
     """Objects, or arrays in the order of `columns`, else of the model's features."""
 
@@ -43,30 +48,29 @@ class JsonRows(NamedTuple):
     columns: list[str] | None
     options: ReadOptions = ReadOptions()
 
-    def encode(self, loaded: LoadedModel, allow_missing: bool) -> tuple[Floats, list[str]]:
+    def encode(self, loaded: LoadedModel, allow_missing: bool) -> tuple[Encoded, list[str]]:
         assert isinstance(self.rows, list)
-        return loaded.preprocessor.encode_rows(self.rows, self.columns, allow_missing, self.options)
+        encode = loaded.schema.encode_rows
+        values, warnings = encode(self.rows, self.columns, allow_missing, self.options)
+        return _transformed(loaded, values), warnings
 
     def batches(
         self, loaded: LoadedModel, allow_missing: bool, warnings: list[str]
-    ) -> Iterator[tuple["JsonRows", Floats]]:
+    ) -> Iterator[tuple["JsonRows", Encoded]]:
         """Each batch with its matrix. After the last, `warnings` has those of all the rows."""
         rows, schema = self.rows, loaded.schema
         step = min(_batch_rows(loaded), _BATCH_JSON_CELLS // len(schema.features) + 1)
         _reserve_batch(loaded, min(step, len(rows)))
         if not len(rows) or (isinstance(rows, list) and len(rows) <= step):
             whole = self._replace(rows=list(chain.from_iterable(_parts(rows))))
-            X, warnings[:] = whole.encode(loaded, allow_missing)
-            yield whole, X
+            encoded, warnings[:] = whole.encode(loaded, allow_missing)
+            yield whole, encoded
             return
         encoder = schema.row_batch_encoder(self.columns, allow_missing, self.options)
         for part in _parts(rows):
             for start in range(0, len(part), step):
                 batch = part[start : start + step]
-                yield (
-                    self._replace(rows=batch),
-                    loaded.preprocessor.transform(encoder.encode(batch)),
-                )
+                yield self._replace(rows=batch), _transformed(loaded, encoder.encode(batch))
         warnings += encoder.finish()
 
 
@@ -77,7 +81,7 @@ class TableRows(NamedTuple):
 
     def batches(
         self, loaded: LoadedModel, allow_missing: bool, warnings: list[str]
-    ) -> Iterator[tuple[Table, Floats]]:
+    ) -> Iterator[tuple[Table, Encoded]]:
         """Each batch with its matrix. After the last, `warnings` has those of the whole table."""
         first, n_rows = next(self.parts), 0
         encoder = TableEncoder(loaded.schema.features, first, allow_missing)
@@ -85,7 +89,7 @@ class TableRows(NamedTuple):
             n_rows += part.n_rows
             for batch in part.slices(_batch_rows(loaded)):
                 _reserve_batch(loaded, batch.n_rows)
-                yield batch, loaded.preprocessor.transform(encoder.encode(batch))
+                yield batch, _transformed(loaded, encoder.encode(batch))
         if not n_rows:
             raise InputError("The table has no rows; send at least one below the column names.")
         warnings += encoder.warnings
@@ -103,6 +107,10 @@ def predict_in_batches(loaded: LoadedModel, X: Floats, rounds: int | None) -> Fl
         _reserve_batch(loaded, min(step, len(X)))
         outputs[start : start + step] = loaded.pipeline.predict(X[start : start + step], rounds)
     return outputs
+
+
+def _transformed(loaded: LoadedModel, values: Floats) -> Encoded:
+    return Encoded(values, loaded.preprocessor.transform(values))
 
 
 def _parts(rows: list[Any] | LazyRows) -> Iterator[list[Any]]:

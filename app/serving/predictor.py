@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from app.errors import InputError
 from app.failures import log_unexpected
-from app.registry.records import Threshold
+from app.registry.records import AliasOptions, Threshold
 from app.resources.scheduler import checkpoint
 from app.serving.batching import MicroBatcher
 from app.serving.inputs import JsonRows, Rows
@@ -41,8 +41,10 @@ class Call:
     loaded: LoadedModel
     options: PredictOptions
     threshold: float | None
+    alias: AliasOptions | None = None  # if the alias has a shadow or a log
     n_rows: int = 0
     warnings: list[str] = field(default_factory=list)
+    observed: Any = None  # what monitoring holds until the call is complete
 
     def decision(self) -> dict[str, Any]:
         """What an answer says of the threshold that decided it, if one did."""
@@ -58,10 +60,11 @@ class Call:
 
 
 class Prediction(NamedTuple):
-    """A batch of a call's rows: as they were sent, as the model's matrix, and its outputs."""
+    """A batch of a call's rows: as sent, as features' values, as the matrix, and as outputs."""
 
     call: Call
     cells: JsonRows | Table
+    values: Floats
     X: Floats
     outputs: Floats  # [row, class], or [row, 1] for regression
 
@@ -99,6 +102,9 @@ class ModelSource(Protocol):
     async def get(self, ref: str) -> tuple[LoadedModel, float | None]:
         """The model, and the threshold of the alias that led to it."""
 
+    def alias_options(self, ref: str) -> AliasOptions | None:
+        """The shadow and the log of the alias that `get` has just followed."""
+
 
 class Predictor:
     def __init__(self, models: ModelSource, observers: Sequence[Observer] = ()) -> None:
@@ -117,14 +123,14 @@ class Predictor:
         elif threshold is None:
             threshold = loaded.pipeline.threshold
         check_options(loaded, options.rounds, threshold)
-        return Call(ref, loaded, options, threshold)
+        return Call(ref, loaded, options, threshold, self._models.alias_options(ref))
 
     async def predict_small(self, call: Call, rows: JsonRows) -> Prediction:
         """On the event loop, in one model call with the other requests of the same iteration."""
         loaded, options = call.loaded, call.options
-        X, call.warnings = rows.encode(loaded, options.allow_missing)
+        (values, X), call.warnings = rows.encode(loaded, options.allow_missing)
         outputs = await self._batcher.predict(loaded.pipeline, X, options.rounds)
-        prediction = Prediction(call, rows, X, outputs)
+        prediction = Prediction(call, rows, values, X, outputs)
         call.n_rows = len(X)
         self._notify("on_batch", prediction)
         self._notify("on_complete", call)
@@ -133,9 +139,10 @@ class Predictor:
     def predict(self, call: Call, rows: Rows, observed: bool = True) -> Iterator[Prediction]:
         """At least one batch, each of bounded size. Call it off the event loop."""
         loaded, options = call.loaded, call.options
-        for cells, X in rows.batches(loaded, options.allow_missing, call.warnings):
+        for cells, (values, X) in rows.batches(loaded, options.allow_missing, call.warnings):
             checkpoint()
-            prediction = Prediction(call, cells, X, loaded.pipeline.predict(X, options.rounds))
+            outputs = loaded.pipeline.predict(X, options.rounds)
+            prediction = Prediction(call, cells, values, X, outputs)
             call.n_rows += len(X)
             if observed:
                 self._notify("on_batch", prediction)

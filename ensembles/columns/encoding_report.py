@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ensembles.arrays import Floats
-from ensembles.columns.cells import MISSING, UNSEEN
+from ensembles.columns.cells import UNSEEN, UNSEEN_AS_MISSING
 from ensembles.columns.cells.text import level_of
 from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
 from ensembles.columns.feature import Feature
@@ -79,4 +79,4 @@ class EncodingReport:
             levels = self._unseen[self.features[column].name]
             for row in np.flatnonzero(unseen[:, column])[: _MOST_UNSEEN - len(levels)].tolist():
                 levels[level_of(cell_at(row, column))] = None
-        values[unseen] = MISSING
+        values[unseen] = UNSEEN_AS_MISSING

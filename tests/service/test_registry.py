@@ -192,7 +192,7 @@ def test_references_and_aliases(registry):
     first, second, _ = add(registry), add(registry), submit(registry)
     assert registry.models.get("m").id == second.id
     registry.aliases.promote(Move("m", "live"), first.id, {"threshold": 0.25})
-    record, threshold = registry.models.resolve("m@live")
+    record, threshold, _ = registry.models.resolve("m@live")
     assert (record.id, record.aliases, threshold) == (first.id, ["live"], 0.25)
     assert [alias.version for alias in registry.aliases.all()] == [1]
     with pytest.raises(ConflictError):

@@ -1,0 +1,171 @@
+"""Counts of scored rows. They add up across batches, processes and time, and hold no row."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats, Ints
+from ensembles.columns.cells import UNSEEN_BITS
+from ensembles.columns.feature import Feature
+from ensembles.columns.schema import Schema
+from ensembles.drift.reference import (
+    FIRST_BIN,
+    MISSING,
+    N_BINS,
+    N_SCORE_BINS,
+    N_SLOTS,
+    OUT_OF_RANGE,
+    UNSEEN,
+    Reference,
+    scores_of,
+)
+from ensembles.jit.decorators import kernel, unsigned
+
+# Of a larger batch, a sample is put in bins and stands for the rest. The three rates stay exact.
+MAX_BINNED_ROWS = 2048
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_N_TOTALS = 16  # more than there are, so that stored counts stay readable when one is added
+
+
+class Total(IntEnum):
+    ROWS = 0
+    OUTPUT_ROWS = 1  # those whose outputs are counted
+    EXPECTED_CORRECT = 2
+    SHADOW_ROWS = 3
+    SHADOW_DIFFERENCE = 4  # rows of another class, or the sum of absolute differences
+    SHADOW_SKIPPED = 5
+    SHADOW_FAILED = 6
+    LOGGED = 7
+    LOG_WITHOUT_ID = 8
+    LOG_LOST = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """One vector, whose layout depends only on the model's numbers of features and outputs."""
+
+    vector: Floats
+    n_features: int
+
+    @classmethod
+    def empty(cls, reference: Reference) -> Self:
+        n_features = len(reference.edges)
+        size = _N_TOTALS + N_SCORE_BINS + n_features * N_SLOTS + reference.n_outputs
+        return cls(np.zeros(size), n_features)
+
+    @property
+    def totals(self) -> Floats:
+        return self.vector[:_N_TOTALS]
+
+    @property
+    def scores(self) -> Floats:
+        return self.vector[_N_TOTALS : _N_TOTALS + N_SCORE_BINS]
+
+    @property
+    def features(self) -> Floats:
+        start = _N_TOTALS + N_SCORE_BINS
+        return self.vector[start : start + self.n_features * N_SLOTS].reshape(-1, N_SLOTS)
+
+    @property
+    def output_sums(self) -> Floats:
+        return self.vector[_N_TOTALS + N_SCORE_BINS + self.n_features * N_SLOTS :]
+
+    def add(self, vector: Floats) -> None:
+        self.vector[:] += vector
+
+    def add_values(self, reference: Reference, values: Floats) -> None:
+        """Count the features' values [row, feature], as the schema encodes them."""
+        if not len(values):
+            return
+        columns = np.require(values.T, np.float64, ["C", "W"])
+        self.totals[Total.ROWS] += len(values)
+        _count_rates(columns, columns.view(np.int64), reference.ranges, self.features)
+        if reference.n_rows:
+            rows = even_sample(len(values), MAX_BINNED_ROWS)
+            levels = reference.level_starts, reference.level_bins
+            _count_bins(columns, rows, reference.edges, *levels, self.features)
+
+    def add_outputs(self, reference: Reference, outputs: Floats, cutoff: float = 0.5) -> None:
+        """Count outputs [row, output]. Of two classes, the second was predicted above `cutoff`."""
+        if not (n_rows := len(outputs)):
+            return
+        if n_rows > MAX_BINNED_ROWS:
+            outputs = outputs.take(even_sample(n_rows, MAX_BINNED_ROWS), axis=0)
+        weight, scores = n_rows / len(outputs), scores_of(outputs)
+        self.totals[Total.OUTPUT_ROWS] += n_rows
+        self.output_sums[:] += weight * np.einsum("ij->j", outputs)
+        if reference.n_rows:
+            self.scores[:] += weight * reference.count_scores(scores)
+        if reference.n_outputs > 1:
+            rates = (scores + np.interp(scores, *reference.score_errors)).clip(0, 1)
+            if reference.n_outputs == 2:
+                rates = np.where(scores > cutoff, rates, 1 - rates)
+            self.totals[Total.EXPECTED_CORRECT] += weight * rates.sum()
+
+
+def cutoff_of(schema: Schema, threshold: float | None) -> float:
+    """A threshold for the positive class, as `add_outputs` takes it."""
+    if threshold is None:
+        return 0.5
+    return float(np.nextafter(threshold, -1)) if schema.positive_index else 1 - threshold
+
+
+def even_sample(n_rows: int, at_most: int) -> Ints:
+    """All rows, or one from each of `at_most` equal stretches, in step with no cycle in them."""
+    if n_rows <= at_most:
+        return np.arange(n_rows)
+    steps = np.arange(at_most)
+    offsets = steps * _GOLDEN_RATIO
+    return ((steps + offsets - np.floor(offsets)) * (n_rows / at_most)).astype(np.int64)
+
+
+def warm_up() -> None:
+    feature = Feature(name="x", type="number")
+    reference = Reference.empty(Schema(target_feature=feature, classes=None, features=[feature]))
+    counts, columns = Counts.empty(reference), np.zeros((1, 1))
+    counts.add_values(reference, columns)
+    levels = reference.level_starts, reference.level_bins
+    _count_bins(columns, np.arange(1), reference.edges, *levels, counts.features)
+
+
+@kernel
+def _count_rates(columns: Floats, bits: Ints, ranges: Floats, counts: Floats) -> None:
+    for feature in range(len(columns)):
+        low, high = ranges[feature, 0], ranges[feature, 1]
+        n_absent = n_unseen = n_outside = 0
+        for row in range(columns.shape[1]):
+            value = columns[feature, row]
+            n_absent += value != value
+            n_unseen += bits[feature, row] == UNSEEN_BITS
+            n_outside += (value <= low) | (value > high)
+        counts[feature, MISSING] += n_absent - n_unseen
+        counts[feature, UNSEEN] += n_unseen
+        counts[feature, OUT_OF_RANGE] += n_outside
+
+
+@kernel
+def _count_bins(
+    columns: Floats,
+    rows: Ints,
+    edges: Floats,
+    level_starts: Ints,
+    level_bins: Array,
+    counts: Floats,
+) -> None:
+    weight = columns.shape[1] / len(rows)
+    for feature in range(len(columns)):
+        start = level_starts[feature]
+        n_levels = level_starts[feature + 1] - start
+        for row in rows:
+            value = columns[feature, unsigned(row)]
+            if n_levels:
+                if 0 <= value < n_levels:
+                    counts[feature, FIRST_BIN + level_bins[start + int(value)]] += weight
+            elif value == value:
+                # Comparing with every edge is a few vector operations, and has no branch.
+                place = 0
+                for edge in range(N_BINS):
+                    place += value > edges[feature, edge]
+                counts[feature, unsigned(FIRST_BIN + min(place, N_BINS - 1))] += weight

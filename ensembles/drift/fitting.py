@@ -1,0 +1,122 @@
+"""Making the reference for drift from a model's training rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ensembles.arrays import Array, Floats, Ints
+from ensembles.columns.names import find_columns
+from ensembles.columns.notation import as_written_in
+from ensembles.columns.schema import Schema
+from ensembles.columns.table import Table
+from ensembles.drift.counts import even_sample
+from ensembles.drift.reference import FIRST_BIN, MISSING, N_BINS, UNSEEN, Reference, scores_of
+
+MAX_SORTED_ROWS = 20_000
+MAX_OUTPUT_ROWS = 20_000
+_QUANTILES = np.array([0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99])
+_ROUNDING = 2.0**-23  # a value that came as float32 must stay in its bin
+# Of many levels, only common ones get a bin of their own. A level that is merely lucky in the
+# training rows would seem to have become rarer in every later window.
+_MIN_LEVEL_SHARE, _MIN_LEVEL_ROWS = 0.02, 30
+_SCORE_TAIL = 0.005
+_PRIOR_ROWS = 10  # with no error, added to each point of the calibration curve
+
+
+def fit_features(
+    schema: Schema, table: Table, rows: Ints | None = None, is_training_table: bool = True
+) -> Reference:
+    """The reference of the features in a table's `rows`, read as prediction would read them."""
+    reference = replace(Reference.empty(schema), n_rows=table.n_rows if rows is None else len(rows))
+    names = find_columns([feature.name for feature in schema.features], table.names, "dataset")
+    for at, (feature, name) in enumerate(zip(schema.features, names, strict=True)):
+        cells = table.cells[name]
+        reading = feature if is_training_table else as_written_in(table, cells, feature)
+        values = reading.read_column(cells)
+        if rows is not None and len(rows) < len(values):
+            values = values[rows]
+        is_finite = np.isfinite(values)
+        present = values if is_finite.all() else values[is_finite]
+        n_unseen = np.count_nonzero(np.isneginf(values)) if feature.type == "category" else 0
+        reference.counts[at, UNSEEN] = n_unseen
+        reference.counts[at, MISSING] = len(values) - len(present) - n_unseen
+        if feature.type == "category":
+            _fit_levels(reference, at, present.astype(np.int64), is_training_table)
+        elif len(present):
+            _fit_numbers(reference, at, present)
+    return reference
+
+
+def with_outputs(
+    reference: Reference, outputs: Floats, is_held_out: bool, errors: Floats | None = None
+) -> Reference:
+    """Add the model's outputs [row, output] on such rows, and its `score_errors`."""
+    outputs = outputs[even_sample(len(outputs), MAX_OUTPUT_ROWS)]
+    scores = scores_of(outputs)
+    if outputs.shape[1] == 1:
+        low, high = np.quantile(scores, [_SCORE_TAIL, 1 - _SCORE_TAIL])
+        margin = 0 if high - low > abs(high) * 1e-9 else abs(high) / 10 or 1
+        reference = replace(reference, score_range=np.array([low - margin, high + margin]))
+    return replace(
+        reference,
+        is_held_out=is_held_out,
+        score_counts=reference.count_scores(scores).astype(np.float64),
+        output_moments=np.array([outputs.mean(axis=0), outputs.std(axis=0)]),
+        score_errors=reference.score_errors if errors is None else errors,
+    )
+
+
+def score_errors(schema: Schema, evaluation: Mapping[str, Any] | None) -> Floats | None:
+    """How far validation found a classifier's scores from the truth, by its calibration curve."""
+    if not schema.classes or not evaluation or evaluation["source"] == "training":
+        return None
+    points = [
+        [one["predicted"], one["observed"], one["weight"]] for one in evaluation["calibration"]
+    ]
+    scores, observed, weight = np.array(points, np.float64).T
+    errors = (observed - scores) * weight / (weight + _PRIOR_ROWS)
+    if schema.positive_index == 0:  # the curve is the positive class's, and a score the second's
+        scores, errors = 1 - scores[::-1], -errors[::-1]
+    return np.array([scores, errors]).clip(-1, 1)
+
+
+def _fit_numbers(reference: Reference, at: int, values: Floats) -> None:
+    ordered = np.sort(values[even_sample(len(values), MAX_SORTED_ROWS)])
+    lowest, highest = float(values.min()), float(values.max())
+    quantiles = ordered[(_QUANTILES * len(ordered)).astype(np.int64)]
+    # A value that fills several quantiles, such as 0 or a flag's 1, gets a bin of its own.
+    common = quantiles[1:][quantiles[1:] == quantiles[:-1]]
+    uppers, lowers = np.append(quantiles, highest), np.append(common, lowest)
+    most = highest / 1000 - lowest / 1000 or np.inf
+    with np.errstate(over="ignore"):
+        uppers = uppers + np.minimum(np.abs(uppers) * _ROUNDING, most)
+        lowers = np.nextafter(lowers - np.minimum(np.abs(lowers) * _ROUNDING, most), -np.inf)
+    edges = np.unique(np.append(lowers, uppers))
+    reference.edges[at, : len(edges)] = edges
+    reference.ranges[at] = lowers[-1], uppers[-1]
+    up_to_edge = np.searchsorted(ordered, reference.edges[at], side="right")
+    reference.counts[at, FIRST_BIN:] = up_to_edge - np.append(0, up_to_edge[:-1])
+
+
+def _fit_levels(reference: Reference, at: int, codes: Ints, made_the_levels: bool) -> None:
+    start, end = reference.level_starts[at : at + 2]
+    by_level = np.bincount(codes, minlength=end - start)
+    bins = reference.level_bins[start:end] = _bins_of_levels(by_level)
+    if made_the_levels:
+        # A row with a level of its own would be unseen had it come later (Good and Turing).
+        reference.counts[at, UNSEEN] += np.count_nonzero(by_level == 1)
+        by_level[by_level == 1] = 0
+    reference.counts[at, FIRST_BIN:] = np.bincount(bins, by_level, N_BINS)
+
+
+def _bins_of_levels(by_level: Array) -> Array:
+    bins = np.arange(len(by_level))
+    if len(by_level) <= N_BINS:
+        return bins
+    common = np.argsort(-by_level, kind="stable")[: N_BINS // 2]
+    common = common[by_level[common] >= max(_MIN_LEVEL_SHARE * by_level.sum(), _MIN_LEVEL_ROWS)]
+    bins = len(common) + bins * (N_BINS - len(common)) // len(bins)
+    bins[common] = np.arange(len(common))
+    return bins
