@@ -10,10 +10,11 @@ from ensembles.imports import import_lock
 
 if TYPE_CHECKING:
     from ensembles.estimators import *  # noqa: F403
+    from ensembles.estimators.saving import from_sklearn as from_sklearn
     from ensembles.estimators.saving import load as load
     from ensembles.estimators.saving import save as save
 
-_FUNCTIONS = ("load", "save")
+_FUNCTIONS = ("from_sklearn", "load", "save")
 
 
 def __getattr__(name: str) -> Any:

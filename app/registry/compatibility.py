@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from app.registry.records import Label, Summary
 from ensembles.columns.errors import listing, quote
+from ensembles.columns.schema import UNNAMED_TARGET
 
 
 def breaking_changes(current: Summary, new: Summary) -> Iterator[str]:
     """Each way in which `new` would fail or mislead a caller of `current`, as a clause."""
-    if new.target != current.target:
+    if new.target != current.target and UNNAMED_TARGET not in (new.target, current.target):
         yield f"it predicts {quote(new.target)}, not {quote(current.target)}"
     if new.task != current.task:
         yield f"its task is {new.task}, not {current.task}"

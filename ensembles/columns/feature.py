@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from ensembles.arrays import Floats
 from ensembles.columns.cells.date_reader import DateReader
 from ensembles.columns.cells.dates import DAY
-from ensembles.columns.cells.levels import LevelReader
+from ensembles.columns.cells.levels import CodeReader, CodeRule, LevelReader
 from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.cells.numbers import Thousands
 from ensembles.columns.cells.text import MAX_CELL_LENGTH
@@ -31,6 +31,8 @@ class Feature(BaseModel, frozen=True):
     levels: list[str] = []
     # Whether codes such as 10E1 and 20-digit ids match by their spelling only, not as numbers.
     exact_codes: bool = False
+    # The library whose integer codes the levels are, for an imported model that has no names.
+    code_rule: CodeRule | None = None
 
     # Numbers
     thousands: Thousands = ","
@@ -63,6 +65,8 @@ class Feature(BaseModel, frozen=True):
 
     @cached_property
     def reader(self) -> NumberReader | DateReader | LevelReader:
+        if self.type == "category" and self.code_rule:
+            return CodeReader(self.levels, self.code_rule)
         if self.type == "category":
             return LevelReader(self.levels, self.exact_codes)
         if self.type == "date":
@@ -83,6 +87,8 @@ class Feature(BaseModel, frozen=True):
         """Why a cell is unreadable."""
         if isinstance(cell, list | dict | bytes):
             return "a list or an object is not a single value"
+        if self.code_rule:
+            return f"{quote(cell)} is not a code, and the model was imported without `levels`"
         if isinstance(self.reader, LevelReader) or len(str(cell)) > MAX_CELL_LENGTH:
             return f"{quote(cell)} is longer than the limit of {MAX_CELL_LENGTH:,} characters"
         return self.reader.explain(cell)

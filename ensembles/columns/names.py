@@ -32,17 +32,25 @@ def frame_name(name: str) -> str:
 
 
 def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
-    """For each wanted name the exact match, else the only other one that ignores case."""
+    """For each wanted name the exact match, else the only other one that ignores case.
+
+    Last, a space may stand for an underscore, since LightGBM's files have them that way.
+    """
     present = set(present)
     found = {name: name for name in wanted if name in present}
-    if len(found) < len(wanted):
-        spare = defaultdict(list)
-        for name in present - found.keys():
-            spare[fold(name)].append(name)
-        for name in wanted:
-            if name not in found and len(spare[fold(name)]) == 1:
-                found[name] = spare[fold(name)].pop()
+    for key in (fold, _fold_spaces):
+        if len(found) < len(wanted):
+            spare = defaultdict(list)
+            for name in present.difference(found.values()):
+                spare[key(name)].append(name)
+            for name in wanted:
+                if name not in found and len(spare[key(name)]) == 1:
+                    found[name] = spare[key(name)].pop()
     return found
+
+
+def _fold_spaces(name: str) -> str:
+    return fold(name.replace("_", " "))
 
 
 def find_column(name: str, present: Sequence[str], field: str) -> str:

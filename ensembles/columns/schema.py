@@ -13,9 +13,11 @@ from ensembles.columns.distinct import Distinct
 from ensembles.columns.encoding import RowBatchEncoder, RowEncoder, TableEncoder
 from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, listing, quote
 from ensembles.columns.feature import Feature
-from ensembles.columns.names import find_column
+from ensembles.columns.names import find_column, match_names
 from ensembles.columns.table import Table
 from ensembles.columns.types import Label, Notation, Task
+
+UNNAMED_TARGET = "(unnamed)"  # Other libraries do not store its name.
 
 
 class Schema(BaseModel, frozen=True):
@@ -99,9 +101,24 @@ class Schema(BaseModel, frozen=True):
         encoder = TableEncoder(self.features, table, allow_missing)
         return encoder.encode(table), encoder.warnings
 
+    def target_column(self, table: Table) -> str:
+        """An unnamed target is the column called target, else the only one that is no feature."""
+        if self.target != UNNAMED_TARGET:
+            return find_column(self.target, table.names, "target")
+        used = set(match_names([one.name for one in self.features], table.names).values())
+        spare = [name for name in table.names if name not in used]
+        spare = list(match_names(["target"], spare).values()) or spare
+        if len(spare) != 1:
+            raise TableError(
+                "The model's file does not name its target, and the rows have "
+                f"{listing(spare) or 'nothing'} beside its columns; call that column 'target', or "
+                "import the model with `target`."
+            )
+        return spare[0]
+
     def encode_target(self, table: Table) -> Floats:
         """The true values or class indices of labelled rows, with NaN where a row has none."""
-        name = find_column(self.target, table.names, "target")
+        name = self.target_column(table)
         if self.classes is None:
             return TableEncoder([self.target_feature], table, False).encode(table)[:, 0]
         cells = table.cells[name]

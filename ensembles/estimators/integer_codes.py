@@ -22,7 +22,8 @@ class NumericLevels:
             one.lstrip("-")[_EXACT_DIGITS:].isdigit() and "." not in one for one in levels
         )
         self._table: Floats | None = None
-        if all(one.isdecimal() and one == str(int(one[:5]) % _SMALL) for one in levels):
+        are_small = all(one.isdecimal() and one == str(int(one[:5]) % _SMALL) for one in levels)
+        if are_small and not feature.code_rule:
             numbers = list(map(int, levels))
             self._table = np.full(max(numbers, default=0) + 2, np.nan)
             self._table[numbers] = range(len(numbers))

@@ -1,4 +1,4 @@
-"""`ensembles.save` and `ensembles.load`: a fitted estimator as the file that the service uses."""
+"""`save`, `load` and `from_sklearn`: a fitted estimator as the file that the service uses."""
 
 import json
 from dataclasses import dataclass, fields
@@ -12,6 +12,10 @@ from ensembles import estimators
 from ensembles.errors import ParameterError
 from ensembles.estimators.base import Classifier, Estimator, Regressor
 from ensembles.estimators.mixins import Importances
+from ensembles.interop.conversion import convert
+from ensembles.interop.naming import Naming
+from ensembles.interop.reading import is_own_file, read_foreign
+from ensembles.interop.sklearn_trees import read_sklearn
 from ensembles.methods import params
 from ensembles.methods.base import Method
 from ensembles.model.base import Model
@@ -59,11 +63,14 @@ def load(path: str | PathLike[str]) -> Estimator:
     """A fitted estimator from a file that `save` wrote or the service exported.
 
     It takes a data frame or a list of dicts with raw cells, and gives the service's answers.
+    LightGBM's and XGBoost's files load too.
     """
-    pipeline = Pipeline.from_bytes(Path(path).read_bytes())
+    content = Path(path).read_bytes()
+    is_own = is_own_file(content)
+    pipeline = Pipeline.from_bytes(content) if is_own else read_foreign(content, Naming())
     classes, method = pipeline.schema.classes, _stored_method(pipeline)
     if method is None:
-        return (ImportedClassifier if classes else ImportedRegressor)()._restore(pipeline)
+        return _imported(pipeline)
     estimator = _estimator_of(method, classes)
     if isinstance(pipeline.model, Vote | Stack) and (
         members := getattr(method, "estimators", None)
@@ -74,6 +81,16 @@ def load(path: str | PathLike[str]) -> Estimator:
         estimator.set_params(exposure=pipeline.schema.exposure)
     estimator.method_ = method
     return estimator._restore(pipeline)
+
+
+def from_sklearn(estimator: Any) -> Estimator:
+    """An estimator with the answers of a fitted scikit-learn tree ensemble, which `save` takes."""
+    return _imported(convert(read_sklearn(estimator), Naming()))
+
+
+def _imported(pipeline: Pipeline) -> Estimator:
+    kind = ImportedClassifier if pipeline.schema.classes else ImportedRegressor
+    return kind()._restore(pipeline)
 
 
 def _pipeline_of(estimator: Estimator) -> Pipeline:

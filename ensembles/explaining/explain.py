@@ -90,7 +90,7 @@ def _explain_trees(
 ) -> Explanation:
     scores = model.scores(X, rounds)
     n_rounds, each = rounds or model.n_rounds, model.trees_per_round
-    explained = ExplainedTrees(model.trees, n_rounds * each, each, players)
+    explained = ExplainedTrees(model.trees, n_rounds * each, model.trees_in_turn, players)
     means, contributions = tree_shap(explained, model.scorer.binner, X, n_threads)
     factor = model.factors[n_rounds - 1]
     base_values = (model.base + means) * factor

@@ -45,11 +45,11 @@ BRANCH = np.dtype(
 
 
 class ExplainedTrees(NamedTuple):
-    """What is explained: tree t adds to the outputs from t % `trees_per_round` on."""
+    """What is explained: tree t adds to the outputs from t % `trees_in_turn` on."""
 
     trees: Trees
     n_trees: int
-    trees_per_round: int
+    trees_in_turn: int
     players: Ints  # [column]: the feature that it belongs to
 
 
@@ -79,7 +79,7 @@ def _explain_block(
     shared: tuple[ExplainedTrees, ThresholdBinner, Floats, int, int], X: Floats, _: Run
 ) -> tuple[Floats, Floats]:
     explained, binner, rules, depth, max_nodes = shared
-    n_outputs = explained.trees_per_round * explained.trees.values.shape[1]
+    n_outputs = explained.trees_in_turn * explained.trees.values.shape[1]
     means = np.zeros(n_outputs)
     contributions = np.zeros((n_outputs, explained.players.max() + 1, len(X)))
     levels = depth + 1, len(rules), len(X)
@@ -130,7 +130,7 @@ def _explain(
         for point in range(n_points):
             _fill(path.product[0, point], weights[point])
         for part in range(trees.values.shape[1]):
-            output = tree % explained.trees_per_round + part
+            output = tree % explained.trees_in_turn + part
             _average_leaves(trees, tree, part, branches)
             means[output] += branches[0].mean
             _walk(trees, trees.roots[tree], codes, points, branches, path, contributions[output])

@@ -22,11 +22,17 @@ class TreeEnsemble(Ensemble):
 
     trees: Trees
     importances: Floats  # [column]: shares of the gain of all splits
+    zero_as_missing: tuple[int, ...] = ()  # the columns in which 0 counts as a missing value
 
     @property
     def trees_per_round(self) -> int:
-        """1, or the number of classes where each has trees of its own, which take turns."""
+        """`trees_in_turn`, or a multiple of it in an imported model that adds several at once."""
         return len(self.trees.votes) // self.n_rounds
+
+    @property
+    def trees_in_turn(self) -> int:
+        """1, or the number of classes where each has trees of its own, which take turns."""
+        return len(self.base) // int(self.trees.values.shape[1])
 
     @property
     def votes(self) -> Floats:
@@ -42,7 +48,7 @@ class TreeEnsemble(Ensemble):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.trees)
+        return Scorer(self.trees, self.zero_as_missing)
 
     def _prepare(self, X: Floats) -> Block:
         return self.scorer.block(X)
@@ -59,15 +65,27 @@ class TreeEnsemble(Ensemble):
         header, arrays, _ = super().parts()
         arrays |= self.trees._asdict() | {"nodes": self.trees.nodes.view(np.uint64)}
         arrays["importances"] = self.importances
-        return Parts(header | {"trees_per_round": self.trees_per_round}, arrays)
+        header["trees_per_round"] = self.trees_per_round
+        if self.trees_per_round != self.trees_in_turn:
+            header["trees_in_turn"] = self.trees_in_turn
+        if self.zero_as_missing:
+            arrays["zero_as_missing"] = np.array(self.zero_as_missing, np.int64)
+        return Parts(header, arrays)
 
     @classmethod
     def from_parts(cls, parts: Parts, n_features: int, n_classes: int) -> Self:
         fields = cls._fields_from(parts, n_features, n_classes)
-        width, each = len(fields["base"]), parts.header.get("trees_per_round")
-        require(each in (1, width), "the trees of a round do not fit the classes")
-        each = 1 if each == 1 else width
-        trees = read_trees(parts, n_features, len(fields["factors"]) * each, width // each)
+        width, each = len(fields["base"]), parts.header.get("trees_per_round", 0)
+        in_turn = parts.header.get("trees_in_turn", each)
+        fits = type(each) is type(in_turn) is int and each > 0 and in_turn in (1, width)
+        fits = fits and each % in_turn == 0 and (each == 1 or fields["aggregation"] != "median")
+        require(fits, "the trees of a round do not fit the classes")
+        trees = read_trees(parts, n_features, len(fields["factors"]) * each, width // in_turn)
+        if "zero_as_missing" in parts.arrays:
+            columns = take(parts, "zero_as_missing", np.int64, None)
+            is_known = np.isin(columns, np.flatnonzero(trees.n_levels == 0)).all()
+            require(is_known and len(columns) <= n_features, "a column is unknown")
+            fields["zero_as_missing"] = tuple(columns.tolist())
         importances = take(parts, "importances", np.float64, n_features)
         return cls(**fields, trees=trees, importances=importances)
 
@@ -98,6 +116,7 @@ def warm_up() -> None:
         factors=np.ones(2),
         trees=stumps,
         importances=np.ones(2),
+        zero_as_missing=(1,),
     )
     for n_rows in (1, TILE_ROWS):
         model.predict(np.zeros((n_rows, 2)))

@@ -63,10 +63,9 @@ class TreeReader:
         """The top of the tree on one line, with "..." for what lies deeper."""
         if len(self._roots) == 1:
             return self._text(self._roots[0], _RULE_DEPTH)
-        rules = [
-            f"{self._label(output)}: {self._text(root, 1)}"
-            for output, root in enumerate(self._roots[:_RULE_TREES])
-        ]
+        rules = [self._text(root, 1) for root in self._roots[:_RULE_TREES]]
+        if self._model.trees_in_turn > 1:
+            rules = [f"{self._label(output)}: {rule}" for output, rule in enumerate(rules)]
         return "; ".join(rules + ["..."] * (len(self._roots) > _RULE_TREES))
 
     def tree(self, max_nodes: int) -> dict[str, Any]:
@@ -97,7 +96,7 @@ class TreeReader:
         if self._trees.nodes.item(at)[-1] == LEAF:
             prediction = self._leaf(at)["prediction"]
             if self._rate is not None:
-                return f"{prediction:+.4g}"
+                return " ".join(f"{step:+.4g}" for step in self._leaf(at)["value"][:_RULE_ITEMS])
             return str(prediction) if self._model.n_classes else f"{prediction:.6g}"
         if not depth or (split := self._split(at)) is None:
             return "..."
@@ -136,6 +135,8 @@ class TreeReader:
         edge = self._trees.thresholds.item(threshold_indices(self._trees, at))
         threshold = edge if math.isfinite(edge) else None
         condition = f"{name} is not missing" if edge == math.inf else f"{name} <= {_exact(edge)}"
+        if column in self._model.zero_as_missing:
+            condition += " (0 is missing)"
         fields = {"feature": name, "threshold": threshold}
         return _Split(fields, condition, left, left + 1, kind == NUMBER)
 

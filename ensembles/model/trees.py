@@ -29,6 +29,7 @@ from ensembles.jit.decorators import helper, signed
 
 TREE_NODE = np.dtype([("child", "u4"), ("column", "u2"), ("operand", "u1"), ("kind", "u1")])
 MAX_THRESHOLDS = 2**30 - 1  # of all columns together
+ZERO = float(np.float32(1e-35))  # with `zero_as_missing`, values up to this size count as 0
 
 
 class Trees(NamedTuple):

@@ -36,8 +36,9 @@ def plot_tree(plot: PlotRequest) -> Drawing:
             f"The member of round {n} is not a single tree; plot its boundary instead."
         )
     title, roots = f"The tree of round {n}", tree["roots"]
-    chosen = (plot.class_index() or 0) if len(roots) > 1 else 0
-    if len(roots) > 1:
+    is_by_class = len(roots) > 1 and len(roots) >= len(classes) > 2
+    chosen = (plot.class_index() or 0) if is_by_class else 0
+    if is_by_class:
         title += f", for the class {text(classes[chosen])}"
     elif len(classes) == 2 and isinstance(model, Ensemble) and model.aggregation == "sum":
         title += f", as steps toward {text(classes[1])}"  # whichever class is the positive one

@@ -1,8 +1,10 @@
 """Finding a cell among the levels of a category."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -10,11 +12,15 @@ import polars as pl
 from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE, UNSEEN
 from ensembles.columns.cells.durations import CLOCK
+from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.cells.numbers import EXACT_BELOW, EXPONENT_CODE, parse_number
 from ensembles.columns.cells.scales import multiply
 from ensembles.columns.cells.text import MAX_CELL_LENGTH, TRUTH_VALUES, clean, fold_level, level_of
 from ensembles.columns.distinct import Distinct
 
+CodeRule: TypeAlias = Literal["lightgbm", "xgboost"]
+
+OTHER_CODES = "any other code"
 _FEW_CELLS = 50  # Fewer are read sooner than polars finds the distinct ones.
 
 
@@ -23,7 +29,8 @@ class LevelReader:
 
     def __init__(self, levels: Sequence[object], exact_codes: bool = False) -> None:
         self._exact_codes = exact_codes
-        names = [level_of(level) or "" for level in levels]
+        # An imported model may have a level, such as "?", that is otherwise a missing value.
+        names = [level_of(level) or clean(str(level)) for level in levels]
         # 250.0 is another spelling of 250, unless both are levels.
         uses: Counter[str | float] = Counter(names)
         names = [
@@ -68,3 +75,23 @@ class LevelReader:
         if number and is_number and not (self._exact_codes and re.match(EXPONENT_CODE, folded)):
             return number.value
         return TRUTH_VALUES.get(folded, folded)
+
+
+class CodeReader(LevelReader):
+    """Reads a category of an imported model that knows only integer codes, as its library does.
+
+    Both drop a fraction. XGBoost tells unknown codes from missing values, so they have a level.
+    """
+
+    def __init__(self, levels: Sequence[str], rule: CodeRule) -> None:
+        self._places = {level: float(place) for place, level in enumerate(levels)}
+        self._rule, self._unknown = rule, self._places.get(OTHER_CODES, UNSEEN)
+        self._read_number = NumberReader(takes_booleans=True).read
+
+    def read(self, cell: object) -> float:
+        number = self._read_number(cell)
+        if not math.isfinite(number):
+            return MISSING if math.isnan(number) else UNREADABLE
+        if self._rule == "xgboost":
+            number = math.floor(np.float32(min(max(number, -1), 2**31)))
+        return self._places.get(str(int(number)), self._unknown)

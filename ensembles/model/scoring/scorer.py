@@ -8,6 +8,7 @@ the order of the trees, so a row's answer does not depend on its batch.
 A *walker* is one word: the packed node where it stands, its row, and its slot among the leaves.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,8 +49,8 @@ class Block(NamedTuple):
 class Scorer:
     """The arrays that scoring derives from checked trees."""
 
-    def __init__(self, trees: Trees) -> None:
-        self.binner, self._values = ThresholdBinner(trees), trees.values
+    def __init__(self, trees: Trees, zero_as_missing: Sequence[int] = ()) -> None:
+        self.binner, self._values = ThresholdBinner(trees, zero_as_missing), trees.values
         self._packed, ends = pack_nodes(trees, self.binner.is_wide)
         self._tops, self._planes = find_top_levels(trees, self._packed, ends, self.binner.is_wide)
         # A tile costs the same however few its rows. Measured: from so many on, it beats walking.

@@ -6,19 +6,22 @@ more. It is first binned by every 16th threshold, or every 256th and so on, unti
 Each *refinement* then compares fifteen of the thresholds in between, as a B-tree does.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.jit.decorators import kernel, signed, unsigned
 from ensembles.model.binning import BINNED_ROWS, bin_columns, flat_cells, refine
 from ensembles.model.nodes import CATEGORY, MAX_BINS
-from ensembles.model.trees import Trees
+from ensembles.model.trees import ZERO, Trees
 
 _FANOUT = 16
 
 
 class ThresholdBinner:
-    def __init__(self, trees: Trees) -> None:
+    def __init__(self, trees: Trees, zero_as_missing: Sequence[int] = ()) -> None:
+        self._zero_as_missing = np.array(zero_as_missing, np.int64)
         starts, counts = trees.threshold_starts, np.diff(trees.threshold_starts)
         is_used = counts > 0
         if len(trees.level_sets):
@@ -55,6 +58,8 @@ class ThresholdBinner:
         bin_columns(*cells, self._columns, self._edges, self._n_levels, codes)
         if len(self._refinements):
             _refine_codes(*cells, self._refinements, self._finer_edges, codes)
+        if len(columns := self._zero_as_missing):
+            _clear_zeros(*cells, columns, codes)
         return codes
 
 
@@ -87,3 +92,12 @@ def _refine_codes(
                 own[row] = (refine(layer, max(signed(own[row]) - 1, 0), value) + 1) * (
                     value == value
                 )
+
+
+@kernel
+def _clear_zeros(cells: Floats, step: int, column_step: int, columns: Ints, codes: Array) -> None:
+    for start in range(0, codes.shape[1], BINNED_ROWS):
+        for column in columns:
+            first, own = start * step + column * column_step, codes[column, start:][:BINNED_ROWS]
+            for row in range(len(own)):
+                own[row] *= abs(cells[unsigned(first + row * step)]) > ZERO
