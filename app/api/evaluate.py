@@ -1,5 +1,6 @@
 """POST /models/{ref}/evaluate: how a model does on labelled rows."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -17,12 +18,14 @@ from app.services import Services
 from app.serving.inputs import predict_in_batches
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, PredictOptions
-from app.tables import Table
-from app.tables.preparing import read_weights
-from ensembles.arrays import Bools, Floats
+from app.tables import Table, TableError
+from app.tables.preparing import read_groups, read_weights
+from ensembles.arrays import Bools, Floats, Ints
 from ensembles.columns.errors import count_of
-from ensembles.columns.names import find_column
+from ensembles.columns.inference import read_numbers_or_dates
+from ensembles.columns.names import find_column, match_names
 from ensembles.evaluation import importance, report
+from ensembles.evaluation.metric_intervals import Sampling, metric_intervals, moved_share_interval
 from ensembles.evaluation.metrics import Scored
 from ensembles.evaluation.seen_rows import find_seen_rows
 from ensembles.evaluation.validation import Source
@@ -65,8 +68,19 @@ class EvaluateRequest(TableFields, PredictOptions):
     )
 
 
+class Coverage(BaseModel):
+    observed: float = Field(description="The share of rows whose interval or set holds the truth.")
+    mean_size: float = Field(description="An interval's width, or the labels in a set.")
+
+
 class Evaluation(Report):
     model_id: str
+    metric_intervals: dict[str, list[float] | None] | None = Field(
+        description="[low, high] at 95% for each metric."
+    )
+    coverage: Coverage | None = Field(
+        None, description="With `coverage` in the request: how it held on the given rows."
+    )
     n_seen: int | None = Field(
         description="The rows that the model was trained on, which the figures leave out. Null if "
         "that is unknown or was not checked."
@@ -104,7 +118,7 @@ def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Service
         "evaluation",
         8 * table.n_rows * (2 * loaded.model.n_features + 4 * loaded.model.n_outputs + 20),
     )
-    X, y, weight = _labelled_rows(table, fields, call)
+    X, y, weight, positions = _labelled_rows(table, fields, call)
     seen = None if fields.include_seen else _seen_rows(X, y, table, call, services)
     n_seen = None if seen is None else int(seen.sum())
     if n_seen == len(y):
@@ -114,8 +128,8 @@ def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Service
             call.warnings.append(
                 f"Left out {count_of(n_seen, 'row')} that the model was trained on."
             )
-            X, y, weight = X[~seen], y[~seen], weight[~seen]
-        figures = _figures(X, y, weight, fields, call)
+            X, y, weight, positions = X[~seen], y[~seen], weight[~seen], positions[~seen]
+        figures = _figures(X, y, weight, _sampling(table, positions, loaded), fields, call)
     return json_response(
         Evaluation(model_id=loaded.id, n_seen=n_seen, warnings=call.warnings, **figures)
     )
@@ -123,7 +137,8 @@ def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Service
 
 def _labelled_rows(
     table: Table, fields: EvaluateRequest, call: Call
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Ints]:
+    """The matrix, targets and weights of the rows that count, and their places in the table."""
     loaded = call.loaded
     y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
     X, call.warnings = loaded.preprocessor.encode_table(table, fields.allow_missing)
@@ -132,7 +147,22 @@ def _labelled_rows(
     usable = ~np.isnan(y) & (weight > 0)
     if not usable.any():
         raise InputError("No row has a target and a weight above 0; send labelled rows.")
-    return (X, y, weight) if usable.all() else (X[usable], y[usable], weight[usable])
+    return X if usable.all() else X[usable], y[usable], weight[usable], np.flatnonzero(usable)
+
+
+def _sampling(table: Table, positions: Ints, loaded: LoadedModel) -> Sampling:
+    """The rows' groups and times, where the model was trained with such columns and they came."""
+    if loaded.origin is None:
+        return Sampling()
+    recipe, group, time = loaded.origin.recipe, None, None
+    found = match_names([name for name in (recipe.group, recipe.time) if name], table.names)
+    if recipe.group in found:
+        group = read_groups(table.cells[found[recipe.group]])[positions]
+    if recipe.time in found:
+        with suppress(TableError):  # the metrics themselves do not need it
+            column = read_numbers_or_dates(table, found[recipe.time])
+            time = None if column is None else column.values[positions]
+    return Sampling(group, time)
 
 
 def _seen_rows(X: Floats, y: Floats, table: Table, call: Call, services: Services) -> Bools | None:
@@ -154,7 +184,7 @@ def _seen_rows(X: Floats, y: Floats, table: Table, call: Call, services: Service
 
 
 def _figures(
-    X: Floats, y: Floats, weight: Floats, fields: EvaluateRequest, call: Call
+    X: Floats, y: Floats, weight: Floats, sampling: Sampling, fields: EvaluateRequest, call: Call
 ) -> dict[str, Any]:
     loaded = call.loaded
     outputs = predict_in_batches(loaded, X, fields.rounds)
@@ -162,11 +192,27 @@ def _figures(
     scored = Scored(truth, outputs, weight, objective=loaded.objective())
     classes, positive = loaded.schema.classes, loaded.schema.positive_index or 0
     importances = _importances(loaded, X, scored, fields.rounds) if fields.importance else None
-    return report.evaluate(scored, classes, _costs(fields), call.threshold, positive) | {
+    figures = report.evaluate(scored, classes, _costs(fields), call.threshold, positive)
+    predicted = report.predicted_classes(scored, call.threshold, positive)
+    return figures | {
+        "metric_intervals": metric_intervals(scored, figures["metrics"], sampling, predicted),
+        "coverage": _coverage(X, scored, call),
         "source": "given_rows",
         "threshold": call.threshold,
         "permutation_importances": importances,
     }
+
+
+def _coverage(X: Floats, scored: Scored, call: Call) -> Coverage | None:
+    if (coverage := call.options.coverage) is None:
+        return None
+    covering = call.loaded.pipeline.cover(X, scored.predictions, coverage, call.threshold)
+    if scored.is_regression:
+        low, high = covering.T
+        is_covered, sizes = (low <= scored.y) & (scored.y <= high), high - low
+    else:
+        is_covered, sizes = covering[np.arange(len(X)), scored.y], covering.sum(axis=1)
+    return Coverage(observed=scored.mean(is_covered), mean_size=scored.mean(sizes))
 
 
 def _validation_figures(fields: EvaluateRequest, call: Call, n_seen: int) -> dict[str, Any]:
@@ -186,7 +232,11 @@ def _validation_figures(fields: EvaluateRequest, call: Call, n_seen: int) -> dic
     if positive is not None:
         figures = report.with_decision(figures, _costs(fields), call.threshold, positive)
     importances = stored.permutation_importances if fields.importance else None
-    return figures | {"permutation_importances": importances}
+    intervals = call.loaded.metadata.summary.metric_intervals
+    if intervals and "accuracy" in figures["metrics"] and call.threshold is not None:
+        moved = moved_share_interval(intervals.get("accuracy"), figures["metrics"]["accuracy"])
+        intervals = intervals | {"accuracy": moved}
+    return figures | {"permutation_importances": importances, "metric_intervals": intervals}
 
 
 def _costs(fields: EvaluateRequest) -> report.Costs | None:

@@ -1,13 +1,14 @@
 """POST /explain: a prediction, and what each feature added to it."""
 
+import sys
 import time
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from app.api.answers import join_batches, json_response
 from app.api.bodies import ParsedBody, body_schema, parsed_body
@@ -15,11 +16,13 @@ from app.api.deps import ServicesDep
 from app.api.predict import EXAMPLE, Predictions, PredictRequest, looks_small, rows_of
 from app.api.reports import DAMAGED
 from app.errors import ConflictError, TooLargeError
+from app.registry.records import Label
 from app.resources.scheduler import reserve
 from app.services import Services
 from app.serving.inputs import JsonRows
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction
+from app.serving.reasons import cells_by_row, list_reasons
 from ensembles.arrays import Floats
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
 from ensembles.explaining.sampled_shapley import MAX_REFERENCE_ROWS
@@ -29,11 +32,24 @@ router = APIRouter(tags=["Explain and evaluate"])
 TRIAL_SHARE = 0.005  # of the time limit: a batch this long tells how long the rest would take
 _BATCH_SECONDS = 0.5  # a batch grows until it takes this long
 _BATCH_VALUES = 1_000_000
+_REASON_BYTES = 300  # as Python objects
 
 _SAMPLED = (
     "Exact SHAP values do not apply to this model, so the contributions are a sampled Shapley "
     "estimate; they still add up to the scores."
 )
+
+
+class ExplainRequest(PredictRequest):
+    top: Annotated[int, Field(ge=1, le=10**9, strict=True)] | None = Field(
+        None, description="Add `reasons`: this many features for each row, or all that there are."
+    )
+
+
+class Reason(BaseModel):
+    feature: str
+    value: Label | None = Field(description="The row's cell, as it was sent.")
+    contribution: float
 
 
 class Explanations(Predictions):
@@ -43,16 +59,21 @@ class Explanations(Predictions):
     scores: list[list[float]] = Field(description="[row][output]: base value plus contributions.")
     scale: Scale = Field(description="What the scores are; `softmax` of them gives probabilities.")
     exact: bool = Field(description="False for a sampled estimate.")
+    reasons: list[list[Reason]] | None = Field(
+        None,
+        description="Only with `top`. For each row, the features that push it hardest toward the "
+        "positive class, else toward the predicted class or value.",
+    )
 
 
 @router.post(
     "/explain",
     name="explain",
     response_model=Explanations,
-    openapi_extra=body_schema(PredictRequest, EXAMPLE, {"model": "demo"}),
+    openapi_extra=body_schema(ExplainRequest, EXAMPLE | {"top": 2}, {"model": "demo"}),
 )
 async def explain_route(
-    parsed: Annotated[ParsedBody[PredictRequest], parsed_body(PredictRequest)],
+    parsed: Annotated[ParsedBody[ExplainRequest], parsed_body(ExplainRequest)],
     services: ServicesDep,
 ) -> Response:
     """The answer of `/predict`, with each feature's SHAP value for each row and class."""
@@ -60,22 +81,23 @@ async def explain_route(
     return await services.analyse(_answer, parsed, call, services, small=looks_small(parsed, call))
 
 
-def _answer(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> Response:
-    loaded = call.loaded
-    predictions = _predict(parsed, call, services)
+def _answer(parsed: ParsedBody[ExplainRequest], call: Call, services: Services) -> Response:
+    loaded, top = call.loaded, parsed.fields.top
+    predictions, cells = _predict(parsed, call, services)
     X = np.concatenate([prediction.X for prediction in predictions])
     batches = _explain_in_time(
         loaded, X, call.options.rounds, services.settings.max_analysis_seconds
     )
     first = next(batches)
     call.warnings += [] if first.exact else [_SAMPLED]
-    by_row = chain(
-        (prediction.fields() for prediction in predictions),
-        (
-            {"contributions": one.contributions, "scores": one.scores}
-            for one in chain([first], batches)
-        ),
-    )
+
+    def fields_of(batch: Explanation) -> dict[str, Any]:
+        n_listed = len(batch.scores) * min(top or 0, len(loaded.schema.features))
+        reserve("reasons", _REASON_BYTES * n_listed)
+        reasons = {"reasons": list_reasons(batch, cells, loaded.schema, top)} if top else {}
+        return {"contributions": batch.contributions, "scores": batch.scores, **reasons}
+
+    by_row = chain(map(Prediction.fields, predictions), map(fields_of, chain([first], batches)))
     explained = {
         "positive_class": loaded.schema.positive_class,
         "features": [feature.name for feature in loaded.schema.features],
@@ -87,8 +109,11 @@ def _answer(parsed: ParsedBody[PredictRequest], call: Call, services: Services) 
 
 
 def _predict(
-    parsed: ParsedBody[PredictRequest], call: Call, services: Services
-) -> list[Prediction]:
+    parsed: ParsedBody[ExplainRequest], call: Call, services: Services
+) -> tuple[list[Prediction], Iterator[tuple[Any, ...]]]:
+    """The batches, and each row's cells if reasons are to quote them."""
+    cells: list[tuple[Any, ...]] = []
+    cell_bytes = 0
     most_values, predictions = services.settings.max_explained_values, []
     most_rows = most_values // (call.loaded.model.n_outputs * len(call.loaded.schema.features))
     rows = rows_of(parsed, call, services)
@@ -100,8 +125,12 @@ def _predict(
             )
         model = call.loaded.model
         reserve("explained rows", call.n_rows * (16 * model.n_features + 8 * model.n_outputs))
+        if parsed.fields.top:
+            cells += (added := cells_by_row(prediction.cells, call.loaded.schema))
+            cell_bytes += sum(8 + sys.getsizeof(cell) for row in added for cell in row)
+            reserve("explained cells", cell_bytes)
         predictions.append(prediction._replace(cells=JsonRows([], None)))  # not to be held
-    return predictions
+    return predictions, iter(cells)
 
 
 def _explain_in_time(

@@ -44,6 +44,12 @@ class Predictions(BaseModel):
     predictions: list[Label]
     classes: list[Label] | None
     probabilities: list[list[float]] | None
+    intervals: list[list[float]] | None = Field(
+        None, description="Only with `coverage`, for a regression: [low, high] for each row."
+    )
+    sets: list[list[Label]] | None = Field(
+        None, description="Only with `coverage`, for classes: each row's labels, likeliest first."
+    )
     threshold: float | None = Field(None, description="Only if a threshold decided the answer.")
     positive_class: Label | None = Field(None, description="The class that `threshold` is for.")
     warnings: list[str]

@@ -22,6 +22,7 @@ from app.serving.inputs import JsonRows
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction, PredictOptions
 from app.serving.tensors import Datatype, Tensor, TensorRows, datatype_of, to_binary
+from ensembles.arrays import Array
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -50,7 +51,7 @@ class InferParameters(PredictOptions):
 class InferRequest(BaseModel):
     id: str | None = None
     inputs: Annotated[list[Tensor], Field(min_length=1, max_length=10_000)]
-    outputs: Annotated[list[WantedOutput], Field(max_length=2)] | None = None
+    outputs: Annotated[list[WantedOutput], Field(max_length=3)] | None = None
     parameters: InferParameters | None = None
 
 
@@ -154,7 +155,10 @@ async def model_metadata(ref: Ref, full_ref: FullRef, services: ServicesDep) -> 
 @router.post(f"{_VERSIONED}/infer", name="infer_version", dependencies=_WITH_VERSION, **_INFER)
 @router.post(f"{_MODEL}/infer", **_INFER)
 async def infer(ref: Ref, full_ref: FullRef, request: Request, services: ServicesDep) -> Response:
-    """Takes one matrix or a tensor per column, and gives `predict` and `predict_proba`."""
+    """Takes one matrix or a tensor per column, and gives `predict` and `predict_proba`.
+
+    The parameter `coverage` adds `predict_interval` or `predict_set`.
+    """
     body = await receive_whole(request.scope, request.receive, services.scheduler)
     length = request.headers.get(_JSON_LENGTH, str(body.size))
     if not (
@@ -189,11 +193,11 @@ def _answer(
 ) -> Response:
     outputs = [
         (output, Spool() if as_binary else JsonItems())
-        for output, as_binary in _wanted(parsed, call.loaded)
+        for output, as_binary in _wanted(parsed, call)
     ]
     for prediction in predictions:
         for output, data in outputs:
-            values = prediction.labels() if output.name == "predict" else prediction.outputs.ravel()
+            values = _values(prediction, output.name)
             if isinstance(data, JsonItems):
                 data.extend(values)
             else:
@@ -213,6 +217,13 @@ def _answer(
     return parts_response(header, JSON)
 
 
+def _values(prediction: Prediction, name: str) -> list[Any] | Array:
+    if name == "predict":
+        return prediction.labels()
+    covering = None if name == "predict_proba" else prediction.cover()
+    return (prediction.outputs if covering is None else covering).ravel()
+
+
 def _tensor(output: TensorMetadata, data: Spool, n_rows: int) -> dict[str, Any]:
     tensor = output.model_dump() | {"shape": [n_rows, *output.shape[1:]]}
     if isinstance(data, JsonItems):
@@ -220,17 +231,21 @@ def _tensor(output: TensorMetadata, data: Spool, n_rows: int) -> dict[str, Any]:
     return tensor | {"parameters": {"binary_data_size": data.size}}
 
 
-def _outputs(loaded: LoadedModel) -> dict[str, TensorMetadata]:
+def _outputs(loaded: LoadedModel, has_coverage: bool = False) -> dict[str, TensorMetadata]:
     classes = loaded.schema.classes
     outputs = [TensorMetadata(name="predict", datatype=datatype_of(classes or [0.0]), shape=[-1])]
     if classes:
         outputs += [TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)])]
+    if has_coverage and classes:
+        outputs += [TensorMetadata(name="predict_set", datatype="BOOL", shape=[-1, len(classes)])]
+    elif has_coverage:
+        outputs += [TensorMetadata(name="predict_interval", datatype="FP64", shape=[-1, 2])]
     return {output.name: output for output in outputs}
 
 
-def _wanted(parsed: InferRequest, loaded: LoadedModel) -> list[tuple[TensorMetadata, bool]]:
+def _wanted(parsed: InferRequest, call: Call) -> list[tuple[TensorMetadata, bool]]:
     """The outputs to give, each with whether it goes as bytes."""
-    offered, wanted = _outputs(loaded), []
+    offered, wanted = _outputs(call.loaded, call.options.coverage is not None), []
     all_binary = bool(parsed.parameters and parsed.parameters.binary_data_output)
     for output in parsed.outputs or [WantedOutput(name=name) for name in offered]:
         if output.name not in offered:

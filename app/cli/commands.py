@@ -182,6 +182,9 @@ def predict(
         list[str] | None, Option(metavar="COLUMN", help="A column to copy across. Repeatable.")
     ] = None,
     threshold: Threshold = None,
+    coverage: Annotated[
+        float | None, Option(help="Add intervals or sets that hold this share, such as 0.9.")
+    ] = None,
     rounds: Annotated[int | None, Option(help="Use only the first so many rounds.")] = None,
     fields: Fields = None,
     as_json: AsJson = False,
@@ -193,7 +196,7 @@ def predict(
 
     if as_json and (output or keep):
         raise typer.BadParameter("it goes with neither --output nor --keep.", param_hint="--json")
-    options = given(threshold=threshold, rounds=rounds) | pairs(fields)
+    options = given(threshold=threshold, coverage=coverage, rounds=rounds) | pairs(fields)
     with _scorer(ref, url, key) as client, TemporaryDirectory() as folder:
         if as_json:
             return display.as_json(client.predict(ref, file, **options))
@@ -206,6 +209,24 @@ def predict(
                 display.predictions(text)
             else:
                 shutil.copyfileobj(text, sys.stdout)
+
+
+@main.command()
+def explain(
+    ref: Ref,
+    file: TableFile,
+    top: Annotated[int, Option(min=1, help="The reasons for each row.")] = 3,
+    fields: Fields = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Show the strongest reasons for each row's prediction."""
+    from app.cli import display
+
+    with connect(url, key) as client:
+        explained = client.explain(ref, file, **given(top=top) | pairs(fields))
+    (display.as_json if as_json else display.reasons)(explained)
 
 
 @contextmanager

@@ -45,6 +45,11 @@ def model(model: schemas.Model) -> None:
         "positive class": model["positive_class"],
         "table": f"{model['n_rows']:,} rows, {len(model['features']):,} features",
         "metrics": _metrics(model),
+        "95% intervals": ", ".join(
+            f"{name} {_text(bounds[0])} to {_text(bounds[1])}"
+            for name, bounds in (model["metric_intervals"] or {}).items()
+            if bounds
+        ),
         "seconds": model["train_seconds"],
     }
     grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
@@ -81,6 +86,17 @@ def predictions(lines: Iterable[str]) -> None:
     _table(rows[:SHOWN_PREDICTIONS], "The file has no rows.")
     if len(rows) > SHOWN_PREDICTIONS:
         _note(f"These are the first {SHOWN_PREDICTIONS} rows. --output FILE writes them all.")
+
+
+def reasons(explained: schemas.Explanations) -> None:
+    by_row = zip(explained["predictions"], explained["reasons"], strict=True)
+    rows = [
+        {"row": number, "prediction": prediction, **reason}
+        for number, (prediction, ranked) in enumerate(by_row, 1)
+        for reason in ranked
+    ]
+    _table(rows, "The file has no rows.")
+    warnings(explained["warnings"])
 
 
 def alias(alias: schemas.Alias) -> None:

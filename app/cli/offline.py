@@ -35,12 +35,13 @@ class OfflineClient:
 
     def predict(self, ref: str, table: Path, **options: Any) -> dict[str, Any]:
         call, predictions = _start(ref, table, options)
-        labels, probabilities = [], []
+        by_row: dict[str, list[Any]] = {}
         for prediction in predictions:
-            labels += prediction.labels()
-            probabilities += prediction.outputs.tolist()
-        by_class = probabilities if call.loaded.schema.classes else None
-        return call.fields() | {"predictions": labels, "probabilities": by_class}
+            for name, items in prediction.fields().items():
+                if items is not None:
+                    listed = items if isinstance(items, list) else items.tolist()
+                    by_row.setdefault(name, []).extend(listed)
+        return call.fields() | {"predictions": [], "probabilities": None} | by_row
 
     def score(
         self, ref: str, table: Path, output: Path, keep: Sequence[str], **options: Any

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 import orjson
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from app.tables import ReadOptions, Roles, Schema
 from ensembles.methods import ALGORITHMS
@@ -41,6 +41,7 @@ Threshold: TypeAlias = Annotated[float, Field(ge=0, le=1, strict=True)]
 Text: TypeAlias = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 TagKey: TypeAlias = Annotated[str, Field(max_length=100, pattern=r"^[^\x00=]+$")]
 Tags: TypeAlias = Annotated[dict[TagKey, Text], Field(max_length=MAX_TAGS)]
+Bounds: TypeAlias = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
 Validation: TypeAlias = Literal["auto"] | Annotated[float, Field(ge=0, lt=1, strict=True)]
 
 
@@ -104,6 +105,9 @@ class Summary(BaseModel):
     features: list[Feature]
     metrics: dict[str, Any] | None = Field(
         None, description="`source` is out_of_bag, cross_validation, holdout or training."
+    )
+    metric_intervals: dict[str, Bounds | None] | None = Field(
+        None, description="[low, high] at 95% for each metric. Null for those of training rows."
     )
     leaderboard: list[dict[str, Any]] | None = Field(None, description="What `auto` tried.")
     warnings: list[str]

@@ -19,7 +19,8 @@ from app.serving.batching import MicroBatcher
 from app.serving.inputs import JsonRows, Rows
 from app.serving.loaded_model import LoadedModel
 from app.tables import Table
-from ensembles.arrays import Floats, Ints
+from ensembles.arrays import Array, Floats, Ints
+from ensembles.model.conformal import list_sets
 from ensembles.model.pipeline import choose_classes
 
 
@@ -30,6 +31,11 @@ class PredictOptions(BaseModel):
     )
     threshold: Threshold | None = Field(
         None, description="Of two classes, predict the positive class from this probability up."
+    )
+    coverage: Annotated[float, Field(gt=0, lt=1, strict=True)] | None = Field(
+        None,
+        description="Add an interval, or a set of classes, for each row. They hold the truth for "
+        "this share of rows, such as 0.9.",
     )
 
 
@@ -79,10 +85,22 @@ class Prediction(NamedTuple):
         values: list[float] = self.outputs[:, 0].tolist()
         return values
 
+    def cover(self) -> Array | None:
+        """If the call asks for a coverage: intervals [row, 2], or sets as a mask [row, class]."""
+        call = self.call
+        if (coverage := call.options.coverage) is None:
+            return None
+        return call.loaded.pipeline.cover(self.X, self.outputs, coverage, call.threshold)
+
     def fields(self) -> dict[str, Any]:
         """The fields of a JSON answer that have an item for each row, or else are None."""
-        probabilities = self.outputs if self.call.loaded.schema.classes else None
-        return {"predictions": self.labels(), "probabilities": probabilities}
+        classes = self.call.loaded.schema.classes
+        fields = {"predictions": self.labels(), "probabilities": self.outputs if classes else None}
+        if (covering := self.cover()) is None:
+            return fields
+        if classes:
+            return fields | {"sets": list_sets(covering, self.outputs, classes)}
+        return fields | {"intervals": covering}
 
 
 class Observer(Protocol):
@@ -123,6 +141,8 @@ class Predictor:
         elif threshold is None:
             threshold = loaded.pipeline.threshold
         check_options(loaded, options.rounds, threshold)
+        if options.coverage is not None:
+            loaded.pipeline.check_coverage(options.coverage, options.rounds)
         return Call(ref, loaded, options, threshold, self._models.alias_options(ref))
 
     async def predict_small(self, call: Call, rows: JsonRows) -> Prediction:

@@ -7,6 +7,7 @@ import polars as pl
 from app.serving.predictor import Prediction
 from app.tables import Table
 from ensembles.columns.names import find_columns
+from ensembles.model.conformal import set_members
 
 
 def answer_frames(predictions: Iterable[Prediction], keep: list[str]) -> Iterator[pl.DataFrame]:
@@ -25,10 +26,18 @@ def answer_frames(predictions: Iterable[Prediction], keep: list[str]) -> Iterato
 
 
 def _answer_columns(prediction: Prediction) -> dict[str, pl.Series]:
+    covering = prediction.cover()
     if not (classes := prediction.call.loaded.schema.classes):
-        return {"prediction": pl.Series(prediction.outputs[:, 0])}
+        columns = {"prediction": pl.Series(prediction.outputs[:, 0])}
+        if covering is not None:
+            columns["interval_low"], columns["interval_high"] = map(pl.Series, covering.T)
+        return columns
     labels = pl.Series(classes if len(set(map(type, classes))) == 1 else list(map(str, classes)))
     columns = {"prediction": labels.gather(prediction.class_indices())}
     for index, label in enumerate(classes):
         columns[f"probability_{label}"] = pl.Series(prediction.outputs[:, index])
+    if covering is not None:
+        rows, indices = set_members(covering, prediction.outputs)
+        members = pl.DataFrame({"row": rows, "set": labels.gather(indices)})
+        columns["set"] = members.group_by("row", maintain_order=True).agg("set")["set"]
     return columns

@@ -97,7 +97,7 @@ def prepare(
         n_classes,
         categorical=preprocessor.categorical,
         weight=weight,
-        group=_groups(table.cells[roles.group]) if roles.group else None,
+        group=read_groups(table.cells[roles.group]) if roles.group else None,
         time=_times(table, roles.time, roles.column_types.get(roles.time)) if roles.time else None,
         exposure_column=preprocessor.exposure_column,
         monotone=monotone_columns(roles.monotone, table.names, preprocessor),
@@ -269,7 +269,7 @@ def _times(table: Table, name: str, declared: ColumnType | None) -> Floats:
     return values
 
 
-def _groups(cells: pl.Series) -> Ints:
+def read_groups(cells: pl.Series) -> Ints:
     """A code for each group, in order of appearance. A row without a group is its own."""
     codes: dict[str, int] = {}
 

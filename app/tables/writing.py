@@ -27,6 +27,9 @@ def _as_text(cells: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if cells.dtype == pl.Datetime:
         return cells.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    if cells.dtype == pl.List:  # as a JSON array
+        objects = cells.to_frame("list").to_struct(cells.name).struct.json_encode()
+        return objects.str.strip_prefix('{"list":').str.strip_suffix("}")
     if cells.dtype != pl.String:
         return cells
     is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)

@@ -14,7 +14,7 @@ from app.failures import to_service_error
 from ensembles.data import Data
 from ensembles.evaluation.training import train
 from ensembles.model import file
-from ensembles.model.pipeline import Calibration, Pipeline, Provenance
+from ensembles.model.pipeline import Pipeline, Provenance
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -93,6 +93,7 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
         "algorithm": trained.algorithm,
         "params": trained.params,
         "metrics": trained.metrics,
+        "metric_intervals": trained.metric_intervals,
         "leaderboard": trained.leaderboard,
         "warnings": [*known["warnings"], *trained.warnings],
         "train_seconds": round(time.perf_counter() - started, 4),
@@ -101,7 +102,7 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
     pipeline = Pipeline(
         job.preprocessor,
         trained.model,
-        Calibration(trained.probability_map),
+        trained.calibration,
         provenance=job.provenance,
         metadata=metadata,
     )

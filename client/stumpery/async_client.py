@@ -127,7 +127,7 @@ class AsyncClient:
         return cast(list[str], json.loads(headers["stumpery-warnings"]))
 
     async def explain(
-        self, ref: str, table: Table, **options: Unpack[schemas.PredictOptions]
+        self, ref: str, table: Table, **options: Unpack[schemas.ExplainOptions]
     ) -> schemas.Explanations:
         return cast(
             schemas.Explanations, await self._post("/explain", table, {"model": ref, **options})

@@ -52,6 +52,11 @@ class PredictOptions(ReadOptions, total=False):
     allow_missing: bool
     rounds: int
     threshold: float
+    coverage: float
+
+
+class ExplainOptions(PredictOptions, total=False):
+    top: int
 
 
 class EvaluateOptions(PredictOptions, total=False):
@@ -122,6 +127,7 @@ class Model(TypedDict):
     validation: Literal["auto"] | float | None
     features: list[Feature]
     metrics: dict[str, Any] | None
+    metric_intervals: dict[str, list[float] | None] | None
     leaderboard: list[dict[str, Any]] | None
     warnings: list[str]
     created_at: str
@@ -151,9 +157,17 @@ class Predictions(TypedDict):
     predictions: list[Label]
     classes: list[Label] | None
     probabilities: list[list[float]] | None
+    intervals: NotRequired[list[list[float]]]
+    sets: NotRequired[list[list[Label]]]
     threshold: NotRequired[float]
     positive_class: NotRequired[Label]
     warnings: list[str]
+
+
+class Reason(TypedDict):
+    feature: str
+    value: Label | None
+    contribution: float
 
 
 class Explanations(Predictions):
@@ -163,6 +177,7 @@ class Explanations(Predictions):
     scores: list[list[float]]
     scale: str
     exact: bool
+    reasons: NotRequired[list[list[Reason]]]
 
 
 class Round(TypedDict):

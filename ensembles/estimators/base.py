@@ -1,7 +1,7 @@
 """scikit-learn's conventions, added to a method. The method's fields are the parameters."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -29,9 +29,12 @@ from ensembles.estimators.inputs import Inputs
 from ensembles.estimators.integer_codes import encode_classes
 from ensembles.estimators.parameters import plain, to_method
 from ensembles.estimators.sparse import SparseMatrix, dense_blocks
+from ensembles.evaluation.conformal import conformalize
 from ensembles.explaining.explain import is_exact
 from ensembles.explaining.sampled_shapley import reference_rows
+from ensembles.folds import sample_rows
 from ensembles.model.base import Model
+from ensembles.model.conformal import Conformal, list_sets
 from ensembles.model.pipeline import Pipeline, choose_classes
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
@@ -39,6 +42,7 @@ from ensembles.transforms.preprocessor import Preprocessor
 Kind = TypeVar("Kind")
 
 _REFERENCE_SOURCE_ROWS = 256
+_MAX_DENSE_CELLS = 50_000_000
 _allowed_cores = cache(joblib.cpu_count)
 
 
@@ -92,6 +96,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if inputs.names and all(isinstance(name, str) for name in inputs.names):
             self.feature_names_in_ = np.array(inputs.names, object)
         self._loaded: Pipeline | None = None
+        self._conformal: Conformal | None = None
         self._n_rows, self._reference = len(y), _reference_for(self.model_, matrix)
         self._finish(data)
         return self
@@ -99,6 +104,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _restore(self, pipeline: Pipeline) -> Self:
         """Become the fitted estimator of a model file."""
         self._loaded, self.model_ = pipeline, pipeline.model
+        self._conformal = pipeline.calibration.conformal
         self._inputs, self.warnings_ = Inputs.of(pipeline.preprocessor), []
         labels = pipeline.schema.classes or []
         self._classes = np.array(labels, None if len(set(map(type, labels))) == 1 else object)
@@ -109,6 +115,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any, rounds: int | None = None) -> Array:
         """The prediction for each row, by the first `rounds` rounds if that is given."""
         return self._decide(self._outputs(X, rounds))
+
+    def conformalize(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn intervals or sets from rows that `fit` has not seen. Predictions do not change."""
+        matrix, y = self._matrix(X), _target(y, type(self).__name__)
+        check_consistent_length(matrix, y)
+        weight, rows = _weights(sample_weight, len(y)), np.arange(len(y))
+        if issparse(matrix):
+            rows = sample_rows(len(y), _MAX_DENSE_CELLS // matrix.shape[1] + 2)
+            matrix = np.concatenate(list(dense_blocks(matrix.tocsr()[rows])))
+        weight = None if weight is None else weight[rows]
+        pipeline = conformalize(self._pipeline, matrix, self._known_targets(y[rows]), weight)
+        self._conformal = pipeline.calibration.conformal
+        return self
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
@@ -158,6 +177,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._loaded or model
 
     @property
+    def _pipeline(self) -> Pipeline:
+        """The model with the intervals or sets that it came with, or has learned since."""
+        model = self._model
+        pipeline = self._loaded or Pipeline(self._preprocessor, model)
+        calibration = pipeline.calibration._replace(conformal=self._conformal)
+        return replace(pipeline, calibration=calibration)
+
+    @property
     def _preprocessor(self) -> Preprocessor:
         return self._inputs.preprocessor
 
@@ -202,6 +229,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
         """The targets as the methods take them, and the classes."""
 
+    def _known_targets(self, y: Array) -> Array:
+        """The targets of further rows, as the fitted model numbers them."""
+        return self._encode_target(y)[0]
+
     @abstractmethod
     def _decide(self, outputs: Floats) -> Array: ...
 
@@ -242,6 +273,16 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The probability of each of `classes_`, as [row, class]."""
         return self._outputs(X, rounds)
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> list[list[Any]]:
+        """Labels for each row, likeliest first, that hold the true one for this share of rows."""
+        pipeline, sets = self._pipeline, []
+        pipeline.check_coverage(coverage)
+        for block in _dense(self._matrix(X)):
+            outputs = pipeline.predict(block, None, self._n_threads())
+            in_set = pipeline.cover(block, outputs, coverage, pipeline.threshold)
+            sets += list_sets(in_set, outputs, self.classes_.tolist())
+        return sets
+
     def predict_log_proba(self, X: Any) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
@@ -262,6 +303,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             raise TrainingError("y has only one class; give rows of at least two classes.")
         return targets, classes
 
+    def _known_targets(self, y: Array) -> Array:
+        places = {label: at for at, label in enumerate(self.classes_.tolist())}
+        if unknown := set(y.tolist()) - places.keys():
+            raise EnsembleError(f"y has {unknown.pop()!r}, which is not one of classes_.")
+        return np.array([places[label] for label in y.tolist()])
+
     def _decide(self, outputs: Floats) -> Array:
         if self._loaded:
             schema, threshold = self._loaded.schema, self._loaded.threshold
@@ -277,6 +324,14 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """[row, low and high]: intervals that hold the true value for this share of rows."""
+        pipeline, n_threads = self._pipeline, self._n_threads()
+        pipeline.check_coverage(coverage)
+        return self._apply(
+            lambda rows: pipeline.cover(rows, pipeline.predict(rows, None, n_threads), coverage), X
+        )
+
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
         if y.dtype != np.float64 or not np.isfinite(y).all():
             y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
@@ -287,6 +342,10 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     def _score(self, y: Any, predictions: Array, weight: Any) -> float:
         return float(r2_score(y, predictions, sample_weight=weight))
+
+
+def _dense(matrix: Any) -> Iterable[Floats]:
+    return [matrix] if type(matrix) is np.ndarray else dense_blocks(matrix)
 
 
 def _reference_for(model: Model, matrix: Any) -> Floats | None:

@@ -1,7 +1,7 @@
 """`save`, `load` and `from_sklearn`: a fitted estimator as the file that the service uses."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -54,8 +54,8 @@ def save(estimator: Estimator, path: str | PathLike[str]) -> None:
         raise ParameterError(
             f"ensembles.save takes an estimator of this library, not {type(estimator).__name__}."
         )
-    loaded = estimator._predictor
-    pipeline = loaded if isinstance(loaded, Pipeline) else _pipeline_of(estimator)
+    is_loaded = isinstance(estimator._predictor, Pipeline)
+    pipeline = estimator._pipeline if is_loaded else _pipeline_of(estimator)
     pipeline.pack().save(Path(path))
 
 
@@ -109,7 +109,7 @@ def _pipeline_of(estimator: Estimator) -> Pipeline:
     }
     # A scikit-learn splitter as `cv` has no form in JSON.
     summary = json.loads(json.dumps(summary, default=lambda _: "custom"))
-    return Pipeline(preprocessor, model, metadata={"summary": summary, "diagnostics": diagnostics})
+    return replace(estimator._pipeline, metadata={"summary": summary, "diagnostics": diagnostics})
 
 
 def _require_storable(model: Model) -> None:

@@ -93,21 +93,22 @@ def error(scored: Scored) -> float:
 
 def loss(scored: Scored) -> float:
     """The log loss, the pinball loss of a quantile, the deviance, or the RMSE."""
+    if scored.is_regression and scored.objective == MEAN:
+        return error(scored)
+    return scored.mean(row_losses(scored))
+
+
+def row_losses(scored: Scored) -> Floats:
+    """What `loss` is the mean of, unless it is the RMSE."""
     if (quantile := scored.objective.quantile) is not None:
         excess = scored.residuals()
-        return scored.mean(np.maximum((1 - quantile) * excess, -quantile * excess))
+        return np.maximum((1 - quantile) * excess, -quantile * excess)
     if power := scored.objective.power:
         if not TweedieDeviance.accepts(scored.y, power):
-            return np.nan
+            return np.full(len(scored.y), np.nan)
         log_mean = np.log(np.maximum(scored.predictions[:, 0], _MIN_MEAN))
-        return scored.mean(TweedieDeviance(scored.y, power).evaluate(log_mean)[0])
-    if scored.is_regression:
-        return error(scored)
-    return scored.mean(_negative_log(scored.of_true_class()))
-
-
-def _negative_log(probabilities: Floats) -> Floats:
-    return -np.log(np.maximum(probabilities, MIN_PROBABILITY))
+        return TweedieDeviance(scored.y, power).evaluate(log_mean)[0]
+    return -np.log(np.maximum(scored.of_true_class(), MIN_PROBABILITY))
 
 
 def squared_error(scored: Scored) -> float:

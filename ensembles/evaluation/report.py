@@ -99,6 +99,14 @@ def with_decision(
     }
 
 
+def predicted_classes(scored: Scored, threshold: float | None, positive_class: int) -> Ints:
+    if threshold is None:
+        likeliest: Ints = scored.predictions.argmax(axis=1)
+        return likeliest
+    is_positive = scored.predictions[:, positive_class] >= threshold
+    return np.where(is_positive, positive_class, 1 - positive_class)
+
+
 def _ratio(part: Floats, whole: Floats | float) -> Floats:
     """Shares, with 0 for a share of nothing."""
     shares: Floats = np.divide(part, whole, out=np.zeros_like(part), where=np.greater(whole, 0))
@@ -113,12 +121,7 @@ def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
 def _confusion(scored: Scored, threshold: float | None, positive_class: int) -> Floats:
     """The weight of rows by [true class, predicted class]."""
     n_classes = scored.predictions.shape[1]
-    if threshold is None:
-        predicted = scored.predictions.argmax(axis=1)
-    else:
-        is_positive = scored.predictions[:, positive_class] >= threshold
-        predicted = np.where(is_positive, positive_class, 1 - positive_class)
-    cells = scored.y * n_classes + predicted
+    cells = scored.y * n_classes + predicted_classes(scored, threshold, positive_class)
     return np.bincount(cells, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 

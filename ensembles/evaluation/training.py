@@ -13,8 +13,11 @@ from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.evaluation.auto import search
 from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
+from ensembles.evaluation.conformal import fit_conformal
 from ensembles.evaluation.diagnostics import diagnose
+from ensembles.evaluation.metric_intervals import MetricIntervals, estimate_intervals
 from ensembles.evaluation.metrics import summarise
+from ensembles.evaluation.refit_gain import most_refit_gain
 from ensembles.evaluation.validation import (
     Estimate,
     FoldModel,
@@ -40,6 +43,8 @@ from ensembles.model import tree_ensemble
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model
 from ensembles.model.calibration import ProbabilityMap
+from ensembles.model.conformal import Conformal
+from ensembles.model.pipeline import Calibration
 from ensembles.run import Run
 
 Validation: TypeAlias = Literal["auto"] | float
@@ -62,16 +67,22 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    """All but the model and its map is JSON. `algorithm` and `params` make the same model again."""
+    """All but the model and its calibration is JSON. `algorithm` and `params` make it again."""
 
     model: Model
     algorithm: str
     params: dict[str, Any]
     metrics: dict[str, Any]
+    metric_intervals: MetricIntervals | None
     warnings: list[str]
     diagnostics: dict[str, Any]
     leaderboard: list[dict[str, Any]] | None
     probability_map: ProbabilityMap | None
+    conformal: Conformal | None
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(self.probability_map, self.conformal)
 
     def predict(self, X: Floats) -> Floats:
         """The model's predictions under its calibration, which is what `metrics` measure."""
@@ -155,20 +166,21 @@ def train(
     if validation == "auto" and data.n_classes and method.needs_calibration():
         probability_map = _probability_map(method, estimate, data)
         calibrated = replace(estimate, predictions=probability_map.apply(estimate.predictions))
+    metrics = summarise(calibrated.scored(data, method.objective()))
+    gain = most_refit_gain(calibrated, data) if validation == "auto" else 0.0
     return Trained(
         model=model,
         algorithm=algorithm,
         params=dump(method, classes),
-        metrics={
-            "source": estimate.source,
-            **summarise(calibrated.scored(data, method.objective())),
-        },
+        metrics={"source": estimate.source, **metrics},
+        metric_intervals=estimate_intervals(calibrated, data, method.objective(), metrics, gain),
         warnings=warnings + estimate.warnings,
         diagnostics=diagnose(
             method, model, train_data, calibrated, data, classes, positive_class, run.n_threads
         ),
         leaderboard=leaderboard,
         probability_map=probability_map,
+        conformal=fit_conformal(calibrated, data, run, gain),
     )
 
 

@@ -8,7 +8,7 @@ to a section. One more tensor holds the SHA-256 of all the rest.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -55,6 +55,7 @@ class _Version(BaseModel, strict=True):
 class _Section(BaseModel, strict=True):
     header: dict[str, Any]
     arrays: list[str]
+    members: list[_Entry] = []
 
 
 class _Document(_Version):
@@ -123,7 +124,11 @@ def pack(
         "metadata": dict(metadata or {}),
         "model": _flatten(model, "0", tensors),
         "sections": {
-            name: {"header": parts.header, "arrays": _store(tensors, name, parts.arrays)}
+            name: {
+                "header": parts.header,
+                "arrays": _store(tensors, name, parts.arrays),
+                "members": _flatten_all(parts.members, name, tensors),
+            }
             for name, parts in (sections or {}).items()
         },
     }
@@ -138,7 +143,11 @@ def unpack(content: bytes) -> Contents:
     except ValidationError as error:
         raise damaged("its description is malformed") from error
     sections = {
-        name: Parts(section.header, _claim(tensors, name, section.arrays))
+        name: Parts(
+            section.header,
+            _claim(tensors, name, section.arrays),
+            _rebuild_all(section.members, name, tensors, is_format_1=False),
+        )
         for name, section in document.sections.items()
     }
     is_format_1 = document.format_version == 1
@@ -188,16 +197,26 @@ def _flatten(model: Model, place: str, tensors: dict[str, Array]) -> dict[str, A
         "header": header,
         "arrays": _store(tensors, f"{place}/arrays", arrays),
         "history": _store(tensors, f"{place}/history", model.history),
-        "members": [_flatten(one, f"{place}.{at}", tensors) for at, one in enumerate(members)],
+        "members": _flatten_all(members, place, tensors),
     }
+
+
+def _flatten_all(models: Sequence[Model], owner: str, tensors: dict[str, Array]) -> list[Any]:
+    return [_flatten(one, f"{owner}.{at}", tensors) for at, one in enumerate(models)]
+
+
+def _rebuild_all(
+    entries: list[_Entry], owner: str, tensors: dict[str, Array], is_format_1: bool
+) -> tuple[Model, ...]:
+    return tuple(
+        _rebuild(one, f"{owner}.{at}", tensors, is_format_1) for at, one in enumerate(entries)
+    )
 
 
 def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array], is_format_1: bool) -> Model:
     require(entry.kind in KINDS and entry.n_classes != 1, "it holds an unknown kind of model")
-    members = [
-        _rebuild(one, f"{place}.{at}", tensors, is_format_1) for at, one in enumerate(entry.members)
-    ]
-    parts = Parts(entry.header, _claim(tensors, f"{place}/arrays", entry.arrays), tuple(members))
+    members = _rebuild_all(entry.members, place, tensors, is_format_1)
+    parts = Parts(entry.header, _claim(tensors, f"{place}/arrays", entry.arrays), members)
     if is_format_1:
         parts = format_1.model_parts(
             entry.kind, parts, entry.n_features, entry.n_classes, entry.history

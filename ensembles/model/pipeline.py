@@ -4,19 +4,20 @@ raw cells -> columns -> fitted transforms -> trees or other members -> link -> c
              '------ Preprocessor -------'   '---------- Model -----------'    Calibration
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from ensembles.arrays import Floats, Ints
+from ensembles.arrays import Array, Floats, Ints
 from ensembles.columns.schema import Schema
-from ensembles.errors import ModelFileError
+from ensembles.errors import ModelFileError, ParameterError
 from ensembles.model import file
 from ensembles.model.base import Model
 from ensembles.model.calibration import ProbabilityMap
+from ensembles.model.conformal import Conformal, conformal_from_parts
 from ensembles.model.describe import Names
 from ensembles.parts import Parts, damaged, require
 from ensembles.transforms.preprocessor import Preprocessor
@@ -26,16 +27,23 @@ class Calibration(NamedTuple):
     """What held-out rows taught about the model's answers."""
 
     probability_map: ProbabilityMap | None = None
+    conformal: Conformal | None = None  # intervals or sets, around the calibrated answers
 
     def apply(self, outputs: Floats) -> Floats:
         return outputs if self.probability_map is None else self.probability_map.apply(outputs)
 
-    def parts(self) -> Parts:
-        return Parts({}, self.probability_map.arrays() if self.probability_map else {})
+    def sections(self) -> dict[str, Parts]:
+        arrays = self.probability_map.arrays() if self.probability_map else {}
+        conformal = {"conformal": self.conformal.parts()} if self.conformal else {}
+        return {"calibration": Parts({}, arrays), **conformal}
 
     @classmethod
-    def from_parts(cls, parts: Parts, n_classes: int) -> Self:
-        return cls(ProbabilityMap.from_arrays(parts.arrays, n_classes) if parts.arrays else None)
+    def from_sections(cls, sections: Mapping[str, Parts], model: Model) -> Self:
+        arrays = sections["calibration"].arrays if "calibration" in sections else None
+        return cls(
+            ProbabilityMap.from_arrays(arrays, model.n_classes) if arrays else None,
+            conformal_from_parts(sections["conformal"], model) if "conformal" in sections else None,
+        )
 
 
 class Provenance(NamedTuple):
@@ -99,10 +107,37 @@ class Pipeline:
         """`predict` after each round."""
         return map(self.calibration.apply, self.model.staged(X))
 
+    def check_coverage(self, coverage: float, rounds: int | None = None) -> Conformal:
+        """What gives intervals or sets at this coverage, or else a `ParameterError`."""
+        if not 0 < coverage < 1:
+            raise ParameterError("`coverage` is a share between 0 and 1, such as 0.9.")
+        if (conformal := self.calibration.conformal) is None:
+            raise ParameterError(
+                "`coverage` needs the model's errors on rows that it has not seen, and it has "
+                "none; train it again with `validation` auto or a share, or in the library call "
+                "conformalize with such rows."
+            )
+        if rounds not in (None, self.model.n_rounds):
+            raise ParameterError("`coverage` holds for the whole model only; leave out `rounds`.")
+        conformal.check(coverage)
+        return conformal
+
+    def cover(
+        self, X: Floats, outputs: Floats, coverage: float, threshold: float | None = None
+    ) -> Array:
+        """Around `predict`'s outputs: intervals [row, 2], or sets as a mask [row, class].
+
+        A set also holds the class that `threshold` chooses.
+        """
+        covering = self.check_coverage(coverage).predict(X, outputs, coverage)
+        if threshold is not None:
+            covering[np.arange(len(X)), choose_classes(outputs, self.schema, threshold)] = True
+        return covering
+
     def pack(self) -> file.Sealed:
         sections = {
             "preprocessor": self.preprocessor.parts(),
-            "calibration": self.calibration.parts(),
+            **self.calibration.sections(),
             "decision": Parts({"threshold": self.threshold}, {}),
         }
         if self.provenance:
@@ -130,7 +165,7 @@ class Pipeline:
         return cls(
             preprocessor,
             model,
-            Calibration.from_parts(sections.get("calibration", absent), model.n_classes),
+            Calibration.from_sections(sections, model),
             threshold,
             provenance and Provenance.from_parts(provenance),
             metadata,

@@ -1,0 +1,61 @@
+"""Ranked reasons, in the caller's own columns and values."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from app.serving.inputs import JsonRows
+from app.tables import Schema, Table
+from ensembles.columns.feature import Feature
+from ensembles.columns.names import match_names
+from ensembles.columns.rows import LazyColumns, columns_of
+from ensembles.explaining.explain import Explanation
+from ensembles.explaining.reasons import rank_reasons
+
+
+def cells_by_row(cells: JsonRows | Table, schema: Schema) -> list[tuple[Any, ...]]:
+    """Each row's cell for each feature, as it was sent. An absent column gives None."""
+    names = [feature.name for feature in schema.features]
+    columns: LazyColumns
+    if isinstance(cells, Table):
+        n_rows, columns = cells.n_rows, {name: one.to_list for name, one in cells.cells.items()}
+    else:
+        assert isinstance(cells.rows, list)
+        n_rows, (columns, _) = len(cells.rows), columns_of(cells.rows, cells.columns or names, ())
+    found = match_names(names, columns)
+    by_feature = [columns[found[name]]() if name in found else [None] * n_rows for name in names]
+    return list(zip(*by_feature, strict=True))
+
+
+def list_reasons(
+    explanation: Explanation, rows: Iterator[tuple[Any, ...]], schema: Schema, top: int
+) -> list[list[dict[str, Any]]]:
+    """The reasons of a batch, which takes its own rows' cells from `rows`."""
+    ranked, contributions = rank_reasons(explanation, schema.positive_index, top)
+    features = schema.features
+    return [
+        [
+            {
+                "feature": features[at].name,
+                "value": _shown(cells[at], features[at]),
+                "contribution": contribution,
+            }
+            for at, contribution in zip(places, amounts, strict=True)
+        ]
+        for places, amounts, cells in zip(
+            ranked.tolist(), contributions.tolist(), rows, strict=False
+        )
+    ]
+
+
+def _shown(cell: Any, feature: Feature) -> Any:
+    """The cell in JSON's types. A CSV has only text, so its plain numbers become numbers again."""
+    if isinstance(cell, str) and feature.type == "number":
+        with suppress(ValueError):
+            if float(cell) == (value := feature.read(cell)):
+                return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, int) and abs(cell) >= 2**63:
+        return str(cell)
+    return None if cell == "" else cell
