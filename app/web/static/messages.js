@@ -17,6 +17,7 @@ const LABELS = {
   ignore: "Leave out",
   include_seen: "Include training rows",
   keep: "Columns to copy across",
+  monotone: "Monotone columns",
   name: "Model name",
   orient: "JSON keys name",
   params: "Parameters",

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
+import ensembles
 from tests.front.helpers import CHURN
 from tests.front.page.steps import (
     button,
@@ -111,7 +112,7 @@ def test_aliases_keep_their_own_thresholds(page, server, client, versions):
     open_model(page, server, versions, "versions")
     control(page, "Alias").fill("staging")
     # The second click of a double click may land on another row's button.
-    button(page, "Promote version 2").click()
+    button(page, "Promote version 2").dblclick(delay=100)
     expect(done).to_contain_text("staging is now version 2, with no threshold; before, it had 0.7")
     button(page, "Promote version 1").dispatch_event("click", {"detail": 2})
     expect(page.get_by_text("staging serves version 2.")).to_be_visible()
@@ -196,3 +197,19 @@ def test_rounds_of_a_stack_and_of_each_class_are_drawn(page, server, client):
     assert "for the class west" in server.api.get(answer.value.url).text
     open_tab(page, "Evaluate")
     expect(control(page, "Class against the rest").locator("option")).to_have_count(4)
+
+
+def test_a_model_from_the_library_has_every_tab(page, server, client, tmp_path):
+    rows = fraud(300, 0)
+    fitted = ensembles.AdaBoostClassifier(n_estimators=3).fit(rows.select("x"), rows["kind"])
+    ensembles.save(fitted, path := tmp_path / "fitted.stumpery")
+    page.refusals.append("409")  # the plots that need training rows
+    open_model(page, server, client.import_model(path, "front-library"), "overview")
+    expect(page.get_by_text("fitted outside the service").first).to_be_visible()
+    for tab, text in [("Rounds", "1 of 3"), ("Predict", "Why"), ("Evaluate", "has no estimate")]:
+        open_tab(page, tab)
+        expect(page.locator("main")).to_contain_text(text)
+        expect(page.get_by_role("alert")).to_have_count(0)
+        expect(page.locator("main")).not_to_contain_text("POST /")
+    drop(page, "Evaluate on a file", "later.csv", fraud(200, 1).write_csv())
+    expect(page.get_by_text("Measured on 200 rows")).to_be_visible()

@@ -197,7 +197,7 @@ def test_messages_give_only_advice_that_the_page_can_follow(page, server):
     assert page.evaluate(script, list(reworded)) == list(reworded.values())
 
 
-def test_a_loss_for_counts_decides_the_task_and_offers_the_exposure(page, server, client):
+def test_a_loss_for_counts_decides_the_task_and_offers_its_options(page, server, client):
     rows = "".join(f"{at % 7},{at % 4 + 1},{at % 3}\n" for at in range(90))
     page.goto(server.url)
     drop(page, ZONE, "front-claims.csv", f"age,years,claims\n{rows}")
@@ -208,7 +208,11 @@ def test_a_loss_for_counts_decides_the_task_and_offers_the_exposure(page, server
     expect(control(page, "Task")).to_contain_text("Regression")
     unfold(page, "More options")
     control(page, "Exposure").select_option("years")
+    unfold(page, "Monotone columns")
+    control(page, "age").select_option(label="Never rises")
     train(page)
-    expect(page.locator(".pairs")).to_have_text("TargetclaimsNumberageExposureyears")
+    expect(page.locator(".pairs")).to_have_text(
+        "TargetclaimsNumberageExposureyearsMonotone columnsage (never rises)"
+    )
     deviance = client.model("front-claims")["metrics"]["deviance"]
     expect(page.locator(".figures")).to_contain_text(f"Deviance{deviance:.4g}")

@@ -8,6 +8,7 @@ import { html } from "../html.js";
 import { labelOf } from "../messages.js";
 import { useKept } from "../state.js";
 import { ROLES } from "./train/draft.js";
+import { DIRECTIONS } from "./train/monotone.js";
 
 export function OverviewTab({ model }) {
   const [positive] = format.binaryClasses(model) ?? [];
@@ -40,10 +41,12 @@ export function OverviewTab({ model }) {
 function Columns({ model }) {
   const features = model.features.filter((feature) => feature.name !== model.exposure);
   const byType = Map.groupBy(features, (feature) => feature.type);
+  const direction = ([name, sign]) => `${name} (${DIRECTIONS.get(sign).toLowerCase()})`;
   const uses = [
     ["target", [model.target]],
     ...[...byType].map(([type, features]) => [type, features.map((one) => one.name)]),
     ...ROLES.filter((role) => model[role]).map((role) => [role, [model[role]]]),
+    ["monotone", Object.entries(model.monotone).map(direction)],
     ["ignore", model.ignore],
   ];
   const line = ([use, names]) =>

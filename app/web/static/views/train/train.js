@@ -19,6 +19,7 @@ import { labelOf } from "../../messages.js";
 import { useAction, useRequest } from "../../state.js";
 import { ColumnsCard, isInRow } from "./columns.js";
 import { paramsOf, recipeOf, ROLES, useDraft, withDefaults } from "./draft.js";
+import { Monotone } from "./monotone.js";
 import { Params } from "./params.js";
 
 const FORMATS = "CSV, TSV, Excel, OpenDocument, Parquet, Arrow or JSON, just as it is";
@@ -218,6 +219,7 @@ function MoreOptions({ draft, fields, table, outcome }) {
   const chosen = [
     fields.validation !== "auto" && "validation",
     ...ROLES.filter((role) => fields[role]),
+    Object.keys(fields.monotone ?? {}).length && "monotone",
   ];
   const labels = chosen.filter(Boolean).map(labelOf).join(", ");
   return html`
@@ -226,6 +228,8 @@ function MoreOptions({ draft, fields, table, outcome }) {
         ${choice(draft, "validation", VALIDATIONS, fields.validation)}
         ${ROLES.filter(applies).map((role) => choice(draft, role, columns, fields[role] ?? ""))}
       </div>
+      <${Monotone} outcome=${outcome} directions=${fields.monotone}
+        onChange=${(monotone) => draft.setFields({ monotone })} />
     <//>
   `;
 }
