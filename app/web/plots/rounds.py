@@ -23,12 +23,12 @@ def plot_rounds(plot: PlotRequest) -> Drawing:
     history = {name: values for name, values in model.history.items() if np.isfinite(values).any()}
     panels_below = {}
     if "max_residual" in history:  # AdaBoost.R2, whose members' errors are shares and no RMSE
-        panels_below["Own loss"] = history.pop("error")
+        panels_below["Loss"] = history.pop("error")
     if "alpha" in history and np.nanmin(history["alpha"]) < np.nanmax(history["alpha"]):
         panels_below["Vote (alpha)"] = history["alpha"]
 
     def draw(figure: Figure) -> None:
-        heights = [3] + [1] * len(panels_below)
+        heights = [4 - len(panels_below)] + [1] * len(panels_below)
         panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)
         errors, lowest = panels[0, 0], panels[-1, 0]
         curves = {name: style for name, style in _CURVES.items() if name in history}

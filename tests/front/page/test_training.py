@@ -42,6 +42,7 @@ def test_questions_are_asked_beside_their_columns_and_the_choices_stay(page, ser
     control(page, "Model name").fill("front-orders")
     page.get_by_label("Use shop as").select_option("category")
     expect(button(page, "Train")).to_be_disabled()
+    expect(page.get_by_text("First settle the column day")).to_be_visible()
     day, price = (page.get_by_role("row").filter(has_text=name) for name in ("day", "price"))
     expect(day).to_contain_text("Which comes first in the date 0")
     expect(price).to_contain_text("Which is the decimal mark in 1,101?")

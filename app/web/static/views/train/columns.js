@@ -66,7 +66,7 @@ export function ColumnsCard({ table, preview, draft, fields, onAnswer }) {
 }
 
 /** Whether a column's own row already says this. */
-export const isInRow = (text, table) =>
+const isInRow = (text, table) =>
   table.columns.some(
     ({ name, error, left_out: reason }) =>
       text === error || (reason && text.startsWith(name) && text.endsWith(`left out: ${reason}.`)),

@@ -17,7 +17,7 @@ import * as format from "../../format.js";
 import { html, useLayoutEffect } from "../../html.js";
 import { labelOf } from "../../messages.js";
 import { useAction, useRequest } from "../../state.js";
-import { ColumnsCard, isInRow } from "./columns.js";
+import { ColumnsCard } from "./columns.js";
 import { paramsOf, recipeOf, ROLES, useDraft, withDefaults } from "./draft.js";
 import { Monotone } from "./monotone.js";
 import { Params } from "./params.js";
@@ -127,7 +127,8 @@ function Training({ draft, request, onAnswer }) {
       if (!signal.aborted) location.hash = link("models", model.id);
     });
 
-  const needsColumn = preview.error && isInRow(preview.error.message, table);
+  const blocking =
+    preview.error && table.columns.find((one) => one.error === preview.error.message);
   return html`
     <${Form} class="card stack" onSubmit=${train}>
       <h2>What should the model predict?</h2>
@@ -137,8 +138,8 @@ function Training({ draft, request, onAnswer }) {
         <${Params} algorithm=${algorithm} typed=${draft.params[algorithm]} outcome=${preview.latest}
           onChange=${(typed) => draft.setParams(algorithm, typed)} />
       <//>
-      ${needsColumn && html`<p class="notice">A column below needs your decision first.</p>`}
-      ${!needsColumn && html`<${RequestFailure} request=${preview} onAnswer=${onAnswer} />`}
+      ${blocking && html`<p class="notice">First settle the column ${blocking.name}, below.</p>`}
+      ${!blocking && html`<${RequestFailure} request=${preview} onAnswer=${onAnswer} />`}
       ${!preview.error && html`<${Outcome} action=${action} onAnswer=${onAnswer} />`}
       <div class="row">
         <${Button} type="submit" class="primary" busy=${action.pending}
