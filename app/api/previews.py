@@ -18,7 +18,8 @@ from app.api.deps import ServicesDep
 from app.api.train_request import TrainRequest, read_training, with_defaults
 from app.registry.records import Feature, Label, Recipe, column_summary
 from app.services import Services
-from app.tables import Profile, prepare, profile, read_batches
+from app.tables import Profile, prepare, profile
+from app.tables.reading import read_head
 from app.training.planning import with_implied_task
 from ensembles.columns.types import Task
 
@@ -58,8 +59,7 @@ def _profile(parsed: ParsedBody[TableFields], services: Services) -> Profile:
     if parsed.upload is None:
         return profile(read_table(parsed, services))
     check_one_table(parsed)
-    batches = read_batches(parsed.upload.path, parsed.filename, parsed.fields, services.settings)
-    return profile(next(batches))
+    return profile(read_head(parsed.upload.path, parsed.filename, parsed.fields, services.settings))
 
 
 def _preview(parsed: ParsedBody[TrainRequest], services: Services) -> TrainingPreview:

@@ -87,6 +87,14 @@ def read_file(path: Path, filename: str | None, options: ReadOptions, limits: Li
     return _with_rows(without_totals(Table(frame, batch.reading), options))
 
 
+def read_head(path: Path, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
+    """The first batch that has rows."""
+    for batch in read_batches(path, filename, options, limits):
+        if batch.n_rows:
+            break
+    return _with_rows(batch)
+
+
 def read_batches(
     path: Path, filename: str | None, options: ReadOptions, limits: Limits, whole: bool = False
 ) -> Iterator[Table]:

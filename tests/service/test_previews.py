@@ -15,8 +15,8 @@ def test_a_preview_reads_a_file_and_stores_nothing(api):
     assert "only-previewed.csv" not in [one["filename"] for one in stored]
 
 
-@pytest.mark.parametrize("content", [b"a,b\n", b"[]"])
-def test_a_file_without_rows_is_described_but_cannot_be_trained_on(api, content):
+@pytest.mark.parametrize("content", [b"a,b\n", b"[]", b"[{}]"])
+def test_a_file_without_rows_is_refused(api, content):
     file = {"file": ("t.csv", content)}
-    assert ok(api.post("/datasets/preview", files=file))["n_rows"] == 0
+    assert api.post("/datasets/preview", files=file).status_code == 422
     assert api.post("/train/preview", files=file, data={"target": "b"}).status_code == 422
