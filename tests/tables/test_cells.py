@@ -178,11 +178,38 @@ def test_an_outlier_takes_the_scale_of_the_rest_of_its_column():
     assert trained([0.05, 0.5, 0.95]).encode_table(sent)[0][:2, 0].tolist() == [0.005, 0.4]
 
 
-def test_a_number_that_fits_two_scales_needs_its_unit_or_other_rows():
+def test_a_number_that_fits_two_scales_needs_its_unit_or_a_file_that_shows_the_scale():
     schema = trained(["0.1%", "50%", "95%"])
     with pytest.raises(TableError, match=r"no clear scale.*'%'"):
         value(schema, 0.5)
-    assert schema.encode_rows([[0.5], [70]], ["x"])[0].ravel().tolist() == [0.5, 70]
+    with pytest.raises(TableError, match="no clear scale"):
+        schema.encode_rows([[0.5], [70]], ["x"])
+    assert schema.encode_table(table_of(x=[0.5, 70]))[0].ravel().tolist() == [0.5, 70]
+
+
+def test_other_rows_never_change_what_a_number_means():
+    schema, cells = trained(["5%", "50%", "95%"]), [0.9, *[50] * 20]
+    assert value(schema, 0.9) == schema.encode_rows([[x] for x in cells], ["x"])[0][0, 0] == 90
+    with pytest.raises(TableError, match=r"row 1 .*no clear scale"):
+        schema.encode_table(table_of(x=cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "cell", "other", "meaning"),
+    [(["5%", "95%"], 1, 50, 1), (["5%", "95%"], 1.2, 0.5, 120), ([0.05, 0.9], "0.5%", "9%", 0.005)],
+)
+def test_a_percent_beyond_the_training_range_is_not_guessed(cells, cell, other, meaning):
+    with pytest.raises(TableError, match="no clear scale"):
+        value(trained(cells), cell)
+    assert trained(cells).encode_table(table_of(x=[cell, other]))[0][0, 0] == meaning
+
+
+@pytest.mark.parametrize("numbers", [[45292, 45323, 45380], [20240101, 20240201, 20240329]])
+@pytest.mark.parametrize("cell", ["2024-02-01", "1 Feb 2024"])
+def test_a_date_for_a_column_that_had_dates_as_numbers(numbers, cell):
+    assert value(trained(numbers), cell) == numbers[1]
+    with pytest.raises(TableError, match="not a finite number"):
+        value(trained([5, 45323]), cell)
 
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%m/%d/%y", "%d-%b-%y"])

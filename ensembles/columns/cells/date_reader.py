@@ -79,7 +79,10 @@ class DateReader:
     def explain(self, cell: object) -> str:
         """Why a cell is unreadable."""
         if self.needs_zone and DateReader(self.order, self.years).read(cell) != UNREADABLE:
-            return f"{quote(cell)} has no UTC offset, and the model was trained on several"
+            return (
+                f"{quote(cell)} has no UTC offset, and the model was trained on several (end it "
+                "with one, such as -05:00 or Z)"
+            )
         if not self.order and len(orders := orders_that_read(cell, self.years)) > 1:
             readings = " or ".join(order.replace("_", "-") for order in orders)
             return f"{quote(cell)} can be {readings} (`date_order` says which)"
@@ -123,6 +126,17 @@ class DateReader:
             seconds += self.utc_offset * cells.str.ends_with("Z").fill_null(False).to_numpy()
         is_plain = cells.str.contains(_PLAIN_TIMESTAMP).fill_null(False).to_numpy()
         return np.where(is_plain, seconds, MISSING)
+
+
+def date_as_number(text: str, magnitudes: tuple[float, float] | None) -> float:
+    """A date for a number column that was trained on a spreadsheet's days, or on 20240131."""
+    smallest, largest = magnitudes or (0, 0)
+    is_serial = 15_000 < smallest <= largest < 60_000
+    is_compact = 19_000_000 < smallest <= largest < 21_000_000
+    if not (is_serial or is_compact) or (moment := parse_date(text, None)) is None:
+        return UNREADABLE
+    days = (moment.replace(tzinfo=None) - _EPOCH).total_seconds() / DAY
+    return days + _SPREADSHEET_DAY_OF_1970 if is_serial else float(f"{moment:%Y%m%d}")
 
 
 def _hyphenated(digits: str) -> str:

@@ -7,6 +7,7 @@ import polars as pl
 
 from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE
+from ensembles.columns.cells.date_reader import date_as_number
 from ensembles.columns.cells.durations import (
     CLOCK,
     MINUTE_CLOCK,
@@ -45,8 +46,10 @@ class NumberReader:
         if is_missing_marker(text):
             return MISSING
         number = parse_number(text, self.thousands)
+        if number is None and self.takes_booleans:
+            return TRUTH_VALUES.get(text.lower(), UNREADABLE)
         if number is None:
-            return TRUTH_VALUES.get(text.lower(), UNREADABLE) if self.takes_booleans else UNREADABLE
+            return UNREADABLE if self.unit else date_as_number(text, self.magnitudes)
         if number.unit == CLOCK and text.count(":") == 1 and text[-3] == ":":
             if self.unit == MINUTE_CLOCK:
                 return number.value / 60
@@ -59,23 +62,26 @@ class NumberReader:
     def read_column(self, cells: pl.Series) -> Floats:
         """What `read` gives for each cell, except that the others can settle a doubtful scale."""
         if cells.dtype.is_numeric():
-            return self.rescale(cells.to_numpy().astype(np.float64, copy=False))
+            return self.rescale(cells.to_numpy().astype(np.float64, copy=False), one_scale=True)
         if cells.dtype != pl.String:
             return Distinct(cells).read(self.read)
         if self.unit == CLOCK and cells.head(100).str.starts_with("P").any():
             return Distinct.read_rest(cells, iso_durations(cells), self.read)
-        values = self.rescale(self._read_plain(cells))
+        values = self.rescale(self._read_plain(cells), one_scale=True)
         if not self.unit and self.magnitudes and np.isnan(values).any():
             for unit, pattern in [("%", "%"), (CLOCK, ":|^P")]:
                 if len(rows := cells.str.contains(pattern).arg_true().to_numpy()):
                     in_unit = NumberReader(self.thousands, unit).read_column(cells[rows])
-                    values[rows] = rescale(in_unit, SCALE_FACTORS[unit, ""], self.magnitudes)
+                    factors = SCALE_FACTORS[unit, ""]
+                    values[rows] = rescale(in_unit, factors, self.magnitudes, one_scale=True)
         return Distinct.read_rest(cells, values, self.read)
 
-    def rescale(self, values: Floats) -> Floats:
+    def rescale(self, values: Floats, one_scale: bool = False) -> Floats:
         """Numbers that came without a unit, in the column's."""
         factors = SCALE_FACTORS.get(("", self.unit))
-        return rescale(values, factors, self.magnitudes) if factors and self.magnitudes else values
+        if factors and self.magnitudes:
+            return rescale(values, factors, self.magnitudes, one_scale)
+        return values
 
     def explain(self, cell: object) -> str:
         """Why a cell is unreadable."""

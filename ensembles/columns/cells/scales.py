@@ -49,10 +49,13 @@ def multiply(value: float, factor: float) -> float:
     return value if factor == 1 else float(f"{value * factor:.15g}")
 
 
-def rescale(values: Floats, factors: Sequence[float], magnitudes: Magnitudes) -> Floats:
-    """Each value times the factor that clearly fits best.
+def rescale(
+    values: Floats, factors: Sequence[float], magnitudes: Magnitudes, one_scale: bool = False
+) -> Floats:
+    """Each value times the factor that clearly fits it best. An unclear value is unreadable.
 
-    If nearly all the clear values take one factor, all do. Otherwise an unclear one is unreadable.
+    `one_scale` is for a file's column: if nearly all its clear values take one factor, the unclear
+    ones take it too, and the other clear ones are unreadable. No clear value changes its meaning.
     """
     result = values.copy()
     rows = np.flatnonzero(np.isfinite(values) & (values != 0))
@@ -61,14 +64,17 @@ def rescale(values: Floats, factors: Sequence[float], magnitudes: Magnitudes) ->
     distances = np.maximum(np.maximum(smallest - sizes, sizes - largest) - _ROUNDING, 0)
     best, second = np.sort(distances, axis=1).T[:2]
     chosen, is_clear = distances.argmin(axis=1), (2 * best < second) & (best < _FARTHEST)
+    if factors == SCALE_FACTORS["", "%"]:  # Beyond the range, 1 is as likely 1% as 100%.
+        is_clear &= (chosen == 0) | (best == 0) | (sizes[:, 0] < 0)
+    elif factors == SCALE_FACTORS["%", ""] and largest <= 0:  # Among fractions, 0.5% is seldom 0.5.
+        is_clear &= chosen == 0
     votes = np.bincount(chosen[is_clear], minlength=1)
-    if votes.max() > _NEARLY_ALL * votes.sum():
+    if one_scale and votes.max() > _NEARLY_ALL * votes.sum():
+        is_clear = ~is_clear | (chosen == votes.argmax())
         chosen[:] = votes.argmax()
-    else:
-        result[rows[~is_clear]] = UNREADABLE
-        rows, chosen = rows[is_clear], chosen[is_clear]
+    result[rows[~is_clear]] = UNREADABLE
     for index, factor in enumerate(factors):
         if factor != 1:
-            scaled = rows[chosen == index]
+            scaled = rows[is_clear & (chosen == index)]
             result[scaled] = [multiply(value, factor) for value in values[scaled].tolist()]
     return result
