@@ -7,6 +7,8 @@ from datetime import time, timedelta
 import pandas as pd
 import pytest
 import xlsxwriter
+import xlwt
+from PIL import Image
 
 from app.tables import TableError
 from ensembles.columns.series import as_text
@@ -23,14 +25,19 @@ def sheet_with(decorate, rows=(("a", "b"), (1, "x"), (2, "y"))):
     return content.getvalue()
 
 
+def add_picture(sheet, style):
+    Image.new("RGB", (9, 9)).save(picture := io.BytesIO(), "png")
+    sheet.insert_image("D1", "Picture1.png", {"image_data": picture, "description": "Picture1"})
+
+
 @pytest.mark.parametrize(
     "decorate",
     [
         lambda sheet, style: sheet.write_blank("XFD1048576", None, style({"bold": True})),
         lambda sheet, style: sheet.set_row(1_048_575, 30),
-        lambda sheet, style: sheet.insert_textbox("D1", "", {"description": "Picture1"}),
+        add_picture,
     ],
-    ids=["styled blank", "row height", "drawing"],
+    ids=["styled blank", "row height", "picture"],
 )
 def test_formatting_outside_the_table_changes_nothing(decorate):
     assert read(sheet_with(decorate)).frame.rows() == [(1, "x"), (2, "y")]
@@ -55,6 +62,16 @@ def test_ods_has_merged_cells_and_percentages_too():
     share = {"office:value-type": "percentage", "office:value": 0.9}
     content = to_ods([["a", "b"], [merged, share], [None, share]])
     assert read(content).frame.rows() == [(5, "90%"), (5, "90%")]
+
+
+def test_xls_has_percentages_too():
+    workbook, content = xlwt.Workbook(), io.BytesIO()
+    sheet = workbook.add_sheet("Sheet1")
+    for column, number_format in enumerate(["0%", "0.0%", '0.0"%"', "0.00"], 1):
+        sheet.write(0, column, f"x{column}")
+        sheet.write(1, column, 0.9, xlwt.easyxf(num_format_str=number_format))
+    workbook.save(content)
+    assert read(content.getvalue()).frame.rows() == [("90%", "90%", 0.9, 0.9)]
 
 
 @pytest.mark.parametrize(

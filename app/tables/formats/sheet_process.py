@@ -88,10 +88,12 @@ def _read(
     if kind == "ods":
         merged, votes = _ods_formatting(zipfile.ZipFile(file), sheet.name)
     else:
-        merged = sheet.merged_cell_ranges or []
-        votes = (
-            _xlsx_percentages(zipfile.ZipFile(file), sheet.name) if kind == "xlsx" else Counter()
-        )
+        merged, votes = sheet.merged_cell_ranges or [], Counter()
+    if kind == "xlsx":
+        votes = _xlsx_percentages(zipfile.ZipFile(file), sheet.name)
+    elif kind == "xls":
+        with suppress(Exception):  # xlrd refuses some files whose cells calamine has read.
+            votes = _xls_percentages(file.getvalue(), sheet.name)
     description = {"sheet": sheet.name, "candidates": names, "percent_columns": list(+votes)}
     return description, _rows(sheet, merged)
 
@@ -151,12 +153,30 @@ def _percent_styles(archive: zipfile.ZipFile) -> set[str]:
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     codes = {"9": "0%", "10": "0.00%"}  # Built in.
     for entry in styles.iterfind("{*}numFmts/*"):
-        # A quoted or escaped sign is only a suffix, and does not multiply by 100.
-        codes[entry.get("numFmtId", "")] = re.sub(
-            r'"[^"]*"|[\\_].', "", entry.get("formatCode", "")
-        )
+        codes[entry.get("numFmtId", "")] = entry.get("formatCode", "")
     used = [style.get("numFmtId", "") for style in styles.iterfind("{*}cellXfs/*")]
-    return {str(index) for index, code in enumerate(used) if "%" in codes.get(code, "")}
+    return {str(index) for index, code in enumerate(used) if _is_percent(codes.get(code, ""))}
+
+
+def _is_percent(number_format: str) -> bool:
+    """A quoted or escaped sign is only a suffix, and does not multiply by 100."""
+    return "%" in re.sub(r'"[^"]*"|[\\_].', "", number_format)
+
+
+def _xls_percentages(content: bytes, name: str) -> Counter[int]:
+    """As for xlsx. calamine gives no number formats."""
+    import xlrd
+
+    book = xlrd.open_workbook(
+        file_contents=content, formatting_info=True, on_demand=True, logfile=io.StringIO()
+    )
+    shows = [_is_percent(book.format_map[one.format_key].format_str or "") for one in book.xf_list]
+    votes: Counter[int] = Counter()
+    for row in book.sheet_by_name(name).get_rows() if any(shows) else ():
+        for column, cell in enumerate(row):
+            if cell.ctype == xlrd.XL_CELL_NUMBER:
+                votes[column] += 1 if shows[cell.xf_index] else -1
+    return votes
 
 
 def _column_index(address: str) -> int:
