@@ -1,10 +1,10 @@
 """The training data: a feature matrix with its targets, weights, groups and times."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ensembles.arrays import Array, Bools, Floats, Ints
 from ensembles.errors import TrainingError
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
+from ensembles.transforms.ngrams import Corpus
 from ensembles.trees.binning.binned_matrix import Bins, make_bins
 
 _MAX_TARGET = 1e100  # so that squared errors and their sums stay finite
@@ -63,6 +64,11 @@ class Matrix:
         return Matrix, (self._source, self.categorical, self.exposure_column, self._rows)
 
 
+class TextColumn(NamedTuple):
+    corpus: Corpus
+    lengths: Floats  # [document]
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """A matrix with its targets. Make one with `Data.of`."""
@@ -75,6 +81,9 @@ class Data:
     time: Floats | None
     # By column: 1 or -1 where the prediction, or that of class 1, must only rise or only fall.
     monotone: Mapping[int, int] = field(default_factory=dict)
+    # By column. Such a column holds its documents' numbers until the table is extended.
+    texts: Mapping[int, TextColumn] = field(default_factory=dict)
+    n_added: int = 0  # the last columns, which `evaluation.extending` added
 
     @classmethod
     def of(
@@ -171,6 +180,15 @@ class Data:
             group=None if self.group is None else self.group[rows],
             time=None if self.time is None else self.time[rows],
         )
+
+    def with_texts(self, cells: Mapping[int, Sequence[object]]) -> Self:
+        """The same rows, with the cells of the columns that now hold the lengths of text."""
+        if not cells:
+            return self
+        X = self.X.copy("K")
+        texts = {at: TextColumn(Corpus.of(own), X[:, at].copy()) for at, own in cells.items()}
+        X[:, list(texts)] = np.arange(self.n_rows)[:, None]
+        return replace(self, matrix=Matrix(X, self.categorical, self.exposure_column), texts=texts)
 
     def relabel(self, y: Array, n_classes: int) -> Self:
         return replace(

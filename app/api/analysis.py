@@ -44,7 +44,9 @@ class Dependence(BaseModel):
     model_id: str
     feature: str
     type: str
-    values: list[float] | list[str] = Field(description="Numbers, levels or ISO dates.")
+    values: list[float] | list[str] = Field(
+        description="Numbers, levels, ISO dates, or a text's scores."
+    )
     classes: list[Label] | None
     positive_class: Label | None
     predictions: list[list[float]] = Field(
@@ -151,7 +153,7 @@ def dependence(
 
 
 def _refit(loaded: LoadedModel, services: Services, request: RefitRequest) -> BiasVariance:
-    data = services.training_rows(loaded).data
+    data = services.training_rows(loaded).source
     n_rows = min(data.n_rows, request.max_rows)
     reserve("refits", n_rows * (32 * data.n_features + _REFIT_BYTES * max(data.n_classes, 1)))
     data = data.take(sample_rows(data.n_rows, request.max_rows))

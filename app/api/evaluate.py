@@ -260,10 +260,16 @@ def _importances(
     )
     reserve("importance", 16 * n_scored * (n_columns + loaded.model.n_outputs))
 
+    preprocessor, groups = loaded.preprocessor, np.arange(n_columns)
+    groups[preprocessor.n_base_columns :] = 0  # `refresh` makes them again, but for text scores
+    for feature, column in preprocessor.text_columns.items():
+        groups[preprocessor.columns_of(feature)] = column
+
     def predict(versions: Floats) -> Floats:
-        outputs = predict_in_batches(loaded, versions.reshape(-1, X.shape[1]), rounds)
+        matrix = preprocessor.refresh(versions.reshape(-1, n_columns))
+        outputs = predict_in_batches(loaded, matrix, rounds)
         return outputs.reshape(*versions.shape[:2], -1)
 
     y, weight = scored.y[rows], scored.weight[rows]
-    rises = importance.permutation_importance(predict, X[rows], y, weight, scored.objective)
-    return loaded.by_feature(rises)
+    rises = importance.permutation_importance(predict, X[rows], y, weight, scored.objective, groups)
+    return loaded.by_feature(np.pad(rises, (0, n_columns - len(rises))))

@@ -9,24 +9,31 @@ import numpy as np
 
 from app.errors import ConflictError, NotFoundError
 from app.registry.datasets import DatasetRecord, Datasets
-from app.resources.scheduler import reserve
+from app.resources.scheduler import checkpoint, reserve
 from app.serving.loaded_model import LoadedModel
 from app.settings import Settings
 from app.tables import Table, TableError, prepare
 from app.tables.preparing import matrix_bytes
 from ensembles.arrays import Array, Floats, Ints, Rows
 from ensembles.data import Data
+from ensembles.evaluation.extending import as_new_rows, extend
 from ensembles.evaluation.training import fitted_rows
 from ensembles.methods.base import Method
 from ensembles.model.ensemble import Ensemble
+from ensembles.run import Run
+from ensembles.transforms.text_scores import MAX_BUCKETS, MAX_FITTED_BYTES
 
 _KEPT_SECONDS = 20
 
 
 class TrainingRows(NamedTuple):
-    """`data` is what training was given, and `positions` are its rows' places in the table."""
+    """`source` is what training was given, and `positions` are its rows' places in the table.
+
+    `data` has the same rows as the model takes them, with any added columns.
+    """
 
     data: Data
+    source: Data
     positions: Array
     n_table_rows: int
 
@@ -36,11 +43,16 @@ class TrainingRows(NamedTuple):
         return fitted_rows(self.data, validation, loaded.metadata.summary.params)
 
     def fitted(self, loaded: LoadedModel) -> "TrainingRows":
+        """Those rows, with the cross-fitted columns that the model learned from."""
         rows = self.fitted_indices(loaded)
-        if len(rows) == self.data.n_rows:
+        if len(rows) == self.data.n_rows and not loaded.preprocessor.added:
             return self
-        reserve("fitted rows", self.data.X.nbytes)
-        return TrainingRows(self.data.take(rows), self.positions[rows], self.n_table_rows)
+        reserve("fitted rows", 2 * self.data.X.nbytes + _text_bytes(self.source))
+        source = self.source.take(rows)
+        data = extend(source, loaded.method(), Run(checkpoint=checkpoint)).data
+        if data.n_features != loaded.model.n_features:
+            raise ConflictError("The model's parameters do not give its columns; train it again.")
+        return TrainingRows(data, source, self.positions[rows], self.n_table_rows)
 
 
 class TrainingRowsCache:
@@ -95,7 +107,14 @@ def _prepare_again(loaded: LoadedModel, table: Table, settings: Settings) -> Tra
         raise ConflictError(
             "The model's dataset no longer gives its columns; train it again."
         ) from error
-    return TrainingRows(prepared.data, prepared.positions, table.n_rows)
+    data = as_new_rows(prepared.data, loaded.preprocessor.added)
+    return TrainingRows(data, prepared.data, prepared.positions, table.n_rows)
+
+
+def _text_bytes(data: Data) -> int:
+    """What fitting the largest text column takes: its n-grams, and the weights of all fits."""
+    sizes = [len(text.corpus.text) for text in data.texts.values()]
+    return 12 * min(max(sizes), MAX_FITTED_BYTES) + 64 * MAX_BUCKETS if sizes else 0
 
 
 def reweights_rows(loaded: LoadedModel) -> bool:

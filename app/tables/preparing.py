@@ -1,13 +1,13 @@
 """From a table and its columns' roles to training data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from app.tables.monotone import monotone_columns
 from app.tables.options import Limits, Roles
-from app.tables.screening import copy_warnings, leak_warnings, text_reason, value_reason
+from app.tables.screening import copy_warnings, label_reason, leak_warnings, value_reason
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
 from ensembles.columns.cells.text import level_of
@@ -21,12 +21,14 @@ from ensembles.columns.errors import (
     quote,
 )
 from ensembles.columns.feature import Feature
+from ensembles.columns.free_text import are_dirty_labels, is_free_text
 from ensembles.columns.inference import (
     Column,
     guess_type,
     read_category,
     read_column,
     read_numbers_or_dates,
+    read_text,
 )
 from ensembles.columns.names import find_column, find_columns
 from ensembles.columns.positive_class import choose_positive_class
@@ -80,7 +82,8 @@ def prepare(
     y, n_classes = target.column.values, len(target.classes or [])
     weight = None if weight is None else weight[positions]
     if trained:
-        preprocessor, X = trained, trained.transform(_read_as_trained(table, roles, trained.schema))
+        preprocessor = replace(trained, added=())
+        X = preprocessor.transform(_read_as_trained(table, roles, trained.schema))
     else:
         features, dates, X = _read_features(table, roles, warnings)
         schema = Schema(
@@ -104,7 +107,12 @@ def prepare(
     )
     warnings += leak_warnings(X, y, n_classes, preprocessor)
     warnings += [] if roles.group else copy_warnings(X, y, data.categorical)
-    return Prepared(data, preprocessor, warnings, positions)
+    names = [feature.name for feature in preprocessor.schema.features]
+    texts = {
+        column: table.cells[find_column(names[feature], table.names, "dataset")].to_list()
+        for feature, column in preprocessor.text_columns.items()
+    }
+    return Prepared(data.with_texts(texts), preprocessor, warnings, positions)
 
 
 def _with_table_names(roles: Roles, names: list[str]) -> Roles:
@@ -169,8 +177,12 @@ def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
     column = read_numbers_or_dates(table, name)
     if column is None:
         distinct = Distinct(table.cells[name])
-        if reason := text_reason(distinct):
+        if is_free_text(distinct):
+            return read_text(name, distinct.cells), None
+        if reason := label_reason(distinct):
             return None, reason  # The levels of an id would be costly to find, and useless.
+        if are_dirty_labels(distinct):
+            return read_text(name, distinct.cells), None
         column = read_category(name, distinct)
     return column, value_reason(column)
 
@@ -216,8 +228,8 @@ def _read_features(
         if screen_column(table, last)[0] is None:
             raise TableError(
                 f"No column is left to predict {quote(roles.target)} from, as {quote(last)} was "
-                f"left out ({left_out[last]}); send columns of numbers, dates or categories, or "
-                "name it in `column_types` to store its values in the model as categories."
+                f"left out ({left_out[last]}); send columns of numbers, dates, categories or "
+                "text, or name it in `column_types` to use it anyway."
             )
         warnings.append(f"{last} was kept as the only column, although {left_out.pop(last)}.")
         keep(read_column(table, last))

@@ -23,7 +23,7 @@ class LevelCount(BaseModel):
 
 class ColumnProfile(BaseModel):
     name: str
-    type: ColumnType | Literal["text", "unreadable"]
+    type: ColumnType | Literal["unreadable"]
     missing: int = Field(description="Cells without a value.")
     distinct: int | None = Field(None, description="Different values.")
     min: float | str | None = None
@@ -72,7 +72,7 @@ def _profile_column(table: Table, name: str, warnings: list[str]) -> ColumnProfi
         return ColumnProfile(
             name=name, type="unreadable", missing=cells.null_count(), error=error.detail
         )
-    if column is None:
+    if column is None or column.feature.type == "text":
         distinct = cells.drop_nulls().n_unique()
         found = ColumnProfile(name=name, type="text", missing=cells.null_count(), distinct=distinct)
     else:

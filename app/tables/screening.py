@@ -1,4 +1,4 @@
-"""What a model should not learn from: ids, free text, constants, giveaways and copied rows."""
+"""What a model should not learn from: ids, constants, giveaways and copied rows."""
 
 import re
 
@@ -8,7 +8,6 @@ import polars as pl
 from ensembles.arrays import Bools, Floats
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import listing
-from ensembles.columns.free_text import is_free_text
 from ensembles.columns.inference import Column
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -28,11 +27,9 @@ _MANY_COPIES = 0.1  # of the rows
 _DIFFERENT = "every row has a different value"
 
 
-def text_reason(distinct: Distinct) -> str | None:
-    """Why a column that is neither numbers nor dates should be left out."""
+def label_reason(distinct: Distinct) -> str | None:
+    """Why a column that is neither numbers, dates nor free text should be left out."""
     cells = distinct.cells
-    if is_free_text(distinct):
-        return "it is free text"
     if cells.dtype not in (pl.String, pl.Int64) or cells.count() < (
         3 if _ID_NAME.search(cells.name) else 10
     ):

@@ -35,7 +35,7 @@ class Target:
 def read_target(
     table: Table, name: str, task: Task | None, declared: ColumnType | None, limits: Limits
 ) -> Target:
-    if declared == "date" or (task, declared) == ("regression", "category"):
+    if declared in ("date", "text") or (task, declared) == ("regression", "category"):
         raise TableError(
             f"`column_types` makes the target {quote(name)} a {declared}, which does not fit the "
             "task; use number for regression or category for classification."

@@ -100,7 +100,7 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
     }
     metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
     pipeline = Pipeline(
-        job.preprocessor,
+        replace(job.preprocessor, added=trained.added),
         trained.model,
         trained.calibration,
         provenance=job.provenance,

@@ -33,7 +33,7 @@ class TrainOptions(ReadOptions, total=False):
     task: Task
     positive_class: Label
     ignore: Sequence[str]
-    column_types: Mapping[str, Literal["number", "category", "date"]]
+    column_types: Mapping[str, Literal["number", "category", "date", "text"]]
     weight: str | None
     exposure: str | None
     monotone: Mapping[str, Literal[1, -1]]

@@ -4,7 +4,7 @@ Both ways read cells with `Feature.read` into one column for each feature, and s
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import chain, islice
 from operator import iadd, itemgetter
@@ -28,6 +28,20 @@ _SPARE_KEYS = 200
 _NUMBER_TYPES = frozenset([int, float])
 
 
+class ValuesWithTexts(np.ndarray[Any, np.dtype[np.float64]]):
+    """Values [row, feature] that come with each text feature's cells, of which they are lengths."""
+
+    texts: Mapping[int, Sequence[object]]
+
+
+def with_texts(values: Floats, texts: Mapping[int, Sequence[object]]) -> Floats:
+    if not texts:
+        return values
+    joined = values.view(ValuesWithTexts)
+    joined.texts = texts
+    return joined
+
+
 class RowEncoder:
     """Encodes JSON rows. It keeps nothing between calls, so threads can share it."""
 
@@ -38,6 +52,7 @@ class RowEncoder:
         readers = [(index, feature.read, feature.type) for index, feature in enumerate(features)]
         self._numbers = [(index, read) for index, read, kind in readers if kind == "number"]
         self._others = [(index, read) for index, read, kind in readers if kind != "number"]
+        self._texts = [index for index, _, kind in readers if kind == "text"]
         self._rescaled = [
             (index, feature.reader)
             for index, feature in enumerate(features)
@@ -65,6 +80,8 @@ class RowEncoder:
         if np.count_nonzero(np.isinf(values)):
             report = report or EncodingReport(self._features)
             report.resolve(values, lambda row, column: cells[row * width + column])
+        if self._texts:
+            values = with_texts(values, {index: cells[index::width] for index in self._texts})
         return values, report.warnings if report else []
 
     def _cells_as_trained(
@@ -170,7 +187,12 @@ class TableEncoder:
                 columns[index] = cells
         if np.isinf(values).any():
             self._report.resolve(values, lambda row, column: columns[column][row], table)
-        return values
+        texts = {
+            index: columns[index].to_list() if index in columns else [None] * table.n_rows
+            for index, feature in enumerate(self._features)
+            if feature.type == "text"
+        }
+        return with_texts(values, texts)
 
     def _column(self, table: Table, name: str) -> pl.Series | None:
         """A later batch of JSON Lines can spell a key in another case, or lack it."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from ensembles.arrays import Floats
 from ensembles.columns.cells.date_reader import DateReader
 from ensembles.columns.cells.dates import DAY
+from ensembles.columns.cells.free_text_reader import FreeTextReader
 from ensembles.columns.cells.levels import CodeReader, CodeRule, LevelReader
 from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.cells.numbers import Thousands
@@ -64,7 +65,9 @@ class Feature(BaseModel, frozen=True):
         return self.changed(date_order=date_order) if self.type == "date" and date_order else self
 
     @cached_property
-    def reader(self) -> NumberReader | DateReader | LevelReader:
+    def reader(self) -> NumberReader | DateReader | LevelReader | FreeTextReader:
+        if self.type == "text":
+            return FreeTextReader()
         if self.type == "category" and self.code_rule:
             return CodeReader(self.levels, self.code_rule)
         if self.type == "category":
@@ -89,6 +92,9 @@ class Feature(BaseModel, frozen=True):
             return "a list or an object is not a single value"
         if self.code_rule:
             return f"{quote(cell)} is not a code, and the model was imported without `levels`"
-        if isinstance(self.reader, LevelReader) or len(str(cell)) > MAX_CELL_LENGTH:
+        if (
+            isinstance(self.reader, LevelReader | FreeTextReader)
+            or len(str(cell)) > MAX_CELL_LENGTH
+        ):
             return f"{quote(cell)} is longer than the limit of {MAX_CELL_LENGTH:,} characters"
         return self.reader.explain(cell)

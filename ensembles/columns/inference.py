@@ -1,4 +1,4 @@
-"""Deciding what a column is: numbers, dates or a category."""
+"""Deciding what a column is: numbers, dates, text or a category."""
 
 import re
 from collections import Counter
@@ -39,20 +39,22 @@ _CODE = re.compile(r"[0-9]{2,}[eE][0-9]+|[0-9]{20,}")
 @dataclass(frozen=True)
 class Column:
     feature: Feature
-    values: Floats  # Numbers, seconds or level codes; NaN is missing.
+    values: Floats  # Numbers, seconds, level codes or lengths of text; NaN is missing.
     warnings: list[str] = field(default_factory=list)
 
 
 def read_column(table: Table, name: str, declared: ColumnType | None = None) -> Column:
     """Read a column as its declared type, or as the type that its cells suggest."""
     column = read_numbers_or_dates(table, name, declared)
+    if declared == "text":
+        return read_text(name, table.cells[name])
     return column or read_category(name, Distinct(table.cells[name]), declared is not None)
 
 
 def read_numbers_or_dates(
     table: Table, name: str, declared: ColumnType | None = None
 ) -> Column | None:
-    """Read a column of numbers or dates. None means that it is a category."""
+    """Read a column of numbers or dates. None means that it is a category or text."""
     cells = table.cells[name]
     if cells.dtype == pl.Binary:
         raise TableError(
@@ -60,7 +62,7 @@ def read_numbers_or_dates(
             "convert it to columns of single values, or name it in `ignore`."
         )
     kind = declared or guess_type(cells)
-    if kind == "category":
+    if kind in ("category", "text"):
         return None
     feature, warnings = _number(table, cells) if kind == "number" else _date(table, cells)
     values = feature.read_column(cells)
@@ -95,6 +97,11 @@ def read_category(name: str, distinct: Distinct, declared: bool = False) -> Colu
         )
     feature = Feature(name=name, type="category", levels=levels.names, exact_codes=True)
     return Column(feature, distinct.read(levels.read), warnings)
+
+
+def read_text(name: str, cells: pl.Series) -> Column:
+    feature = Feature(name=name, type="text")
+    return Column(feature, feature.read_column(cells))
 
 
 def sample_of(cells: pl.Series) -> list[str]:

@@ -55,7 +55,7 @@ def thousands_mark(table: Table, cells: pl.Series) -> tuple[Thousands, list[str]
 
 def as_written_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
     """The feature for a table to score, whose proven notation overrides that of training."""
-    if feature.type == "category" or cells.dtype != pl.String:
+    if feature.type in ("category", "text") or cells.dtype != pl.String:
         return feature
     if feature.type == "date":
         if feature.date_order == "year_first":  # Nearly every such date is also a day-first one.

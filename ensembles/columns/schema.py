@@ -71,6 +71,10 @@ class Schema(BaseModel, frozen=True):
         return None if self.exposure is None else names.index(self.exposure)
 
     @cached_property
+    def text_features(self) -> list[int]:
+        return [at for at, feature in enumerate(self.features) if feature.type == "text"]
+
+    @cached_property
     def _row_encoder(self) -> RowEncoder:
         return RowEncoder(self.features)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol, TypeAlias
 
-ColumnType: TypeAlias = Literal["number", "category", "date"]
+ColumnType: TypeAlias = Literal["number", "category", "date", "text"]
 Task: TypeAlias = Literal["classification", "regression"]
 DateOrder: TypeAlias = Literal["day_first", "month_first", "year_first"]
 Label: TypeAlias = bool | int | float | str

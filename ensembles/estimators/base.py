@@ -30,6 +30,7 @@ from ensembles.estimators.integer_codes import encode_classes
 from ensembles.estimators.parameters import plain, to_method
 from ensembles.estimators.sparse import SparseMatrix, dense_blocks
 from ensembles.evaluation.conformal import conformalize
+from ensembles.evaluation.extending import check_added_columns, extend
 from ensembles.explaining.explain import is_exact
 from ensembles.explaining.sampled_shapley import reference_rows
 from ensembles.folds import sample_rows
@@ -51,36 +52,39 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """`n_jobs` is the number of threads: every core allowed by default, all but one for -2.
 
     `categorical_features` lists columns of categories by name, by position or as a mask, beside
-    those that are categories by their type or their text.
+    those that are categories by their type or their text. `text_features` does so for free text.
     """
 
     n_jobs: int | None = None
     categorical_features: Any = None
+    text_features: Any = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
     ) -> Self:
         """Learn from the rows. Inner folds keep `groups` whole and test on a later `time`."""
-        inputs, matrix = Inputs.learn(X, self.categorical_features)
+        inputs, values = Inputs.learn(X, self.categorical_features, self.text_features)
         name, y = getattr(y, "name", None), _target(y, type(self).__name__)
-        if len(y) != matrix.shape[0] or groups is not None or time is not None:
-            check_consistent_length(matrix, y, groups, time)
+        if len(y) != values.shape[0] or groups is not None or time is not None:
+            check_consistent_length(values, y, groups, time)
         weight, groups, time = _weights(sample_weight, len(y)), _groups(groups), _times(time)
         if weight is not None and not weight.all():
             rows = np.flatnonzero(weight)  # the others must not even add a class or a level
-            inputs, matrix = Inputs.learn(take_rows(X, rows), self.categorical_features)
+            inputs, values = Inputs.learn(
+                take_rows(X, rows), self.categorical_features, self.text_features
+            )
             y, weight = y[rows], weight[rows]
             groups, time = (None if one is None else one[rows] for one in (groups, time))
         targets, classes = self._encode_target(y)
         labels = _labels(classes)
         matrix = inputs.fit_transform(
-            matrix,
+            values,
             target_feature=Feature(
                 name=str(name or "target"), type="category" if labels else "number"
             ),
             classes=labels,
             positive_class=choose_positive_class(labels, targets, weight),
-            exposure=inputs.exposure_name(getattr(self, "exposure", None), matrix),
+            exposure=inputs.exposure_name(getattr(self, "exposure", None), values),
         )
         if issparse(matrix):  # `Data.of` checks the rest, with one column in the matrix's place.
             data = Data.of(np.zeros((len(y), 1)), targets, len(classes), None, weight, groups, time)
@@ -88,18 +92,27 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         else:
             roles = weight, groups, time, inputs.exposure_column
             data = Data.of(matrix, targets, len(classes), inputs.categorical, *roles)
-        method = to_method(self, classes.tolist(), inputs).resolve(data)
-        self.model_ = method.train(data, Run(self._n_threads()))
-        self.method_, self._inputs, self._classes = method, inputs, classes
+        data = self._train(data.with_texts(inputs.text_cells(values)), inputs, classes.tolist())
+        self._inputs, self._classes = inputs, classes
         self.n_features_in_, self.warnings_ = inputs.n_columns, inputs.warnings
         self.__dict__.pop("feature_names_in_", None)
         if inputs.names and all(isinstance(name, str) for name in inputs.names):
             self.feature_names_in_ = np.array(inputs.names, object)
         self._loaded: Pipeline | None = None
         self._conformal: Conformal | None = None
-        self._n_rows, self._reference = len(y), _reference_for(self.model_, matrix)
+        self._reference = _reference_for(self.model_, data.X if data.n_added else matrix)
+        self._n_rows = len(y)
         self._finish(data)
         return self
+
+    def _train(self, data: Data, inputs: Inputs, classes: list[Any]) -> Data:
+        """Set `model_` and `method_`, and give the table that the model learned from."""
+        method, run = to_method(self, classes, inputs).resolve(data), Run(self._n_threads())
+        check_added_columns(method, data)
+        data, added, _ = extend(data, method, run)
+        inputs.add(added)
+        self.model_, self.method_ = method.train(data, run), method
+        return data
 
     def _restore(self, pipeline: Pipeline) -> Self:
         """Become the fitted estimator of a model file."""

@@ -7,7 +7,7 @@ they skip it, and are not even copied.
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,12 +19,18 @@ from scipy.sparse import issparse
 from ensembles.arrays import Array, Floats
 from ensembles.columns.cells.scales import Magnitudes, magnitudes_by_column
 from ensembles.columns.distinct import Distinct
-from ensembles.columns.encoding import TableEncoder
-from ensembles.columns.errors import TableError, quote
+from ensembles.columns.encoding import TableEncoder, with_texts
+from ensembles.columns.errors import TableError
 from ensembles.columns.feature import Feature
 from ensembles.columns.frames import table_of
-from ensembles.columns.free_text import is_free_text
-from ensembles.columns.inference import LARGE_INTEGER, Column, read_category, read_numbers_or_dates
+from ensembles.columns.free_text import are_dirty_labels, is_free_text
+from ensembles.columns.inference import (
+    LARGE_INTEGER,
+    Column,
+    read_category,
+    read_numbers_or_dates,
+    read_text,
+)
 from ensembles.columns.names import column_names
 from ensembles.columns.rows import columns_of
 from ensembles.columns.schema import Schema
@@ -41,6 +47,7 @@ from ensembles.estimators.containers import (
     split_columns,
 )
 from ensembles.estimators.integer_codes import NumericLevels, distinct_numbers
+from ensembles.transforms.base import AddedColumns
 from ensembles.transforms.preprocessor import Preprocessor
 
 
@@ -71,23 +78,27 @@ class Inputs:
         return cls(len(names), names, dict(enumerate(features)), by_name=True, fitted=preprocessor)
 
     @classmethod
-    def learn(cls, X: Any, categorical_features: Any) -> tuple[Self, Any]:
+    def learn(
+        cls, X: Any, categorical_features: Any, text_features: Any = None
+    ) -> tuple[Self, Any]:
         """The inputs, and the values [row, feature] of `X`, which are sparse if `X` is."""
-        if issparse(X) and categorical_features is None:
+        if issparse(X) and categorical_features is None and text_features is None:
             return cls(X.shape[1]), checked(X)
         if is_records(X):
             found = columns_of(X, None)[0]
             inputs = cls(len(found), list(found), backend=nw.Implementation.POLARS)
             columns = [gather() for gather in found.values()]
-            return inputs, inputs._learn_table(columns, categorical_features)
+            return inputs, inputs._learn_table(columns, categorical_features, text_features)
         X = as_table(X)
         inputs = cls(X.shape[1])
         if is_frame(X):
             inputs.names, inputs.backend = list(X.columns), nw.from_native(X).implementation
-        numbers = as_numbers(X)
+        numbers = as_numbers(X) if text_features is None else None
         # Large integers in a frame may be codes or dates.
         if numbers is None or (is_frame(X) and np.fmax.reduce(numbers, None) > LARGE_INTEGER):
-            return inputs, inputs._learn_table(split_columns(X), categorical_features)
+            return inputs, inputs._learn_table(
+                split_columns(X), categorical_features, text_features
+            )
         if is_frame(X):
             inputs.magnitudes = magnitudes_by_column(numbers)
         for index in _listed(categorical_features, inputs.n_columns, inputs.names):
@@ -140,9 +151,18 @@ class Inputs:
     def fit_transform(self, values: Any, **target: Any) -> Any:
         """The matrix for the values that `learn` gave."""
         self.target = target
-        if target["exposure"] or any(feature.type == "date" for feature in self.known.values()):
+        if target["exposure"] or any(one.type in ("date", "text") for one in self.known.values()):
             self.fitted = Preprocessor.fit(Schema(features=self.features, **target), values)
-        return self._transform(values)
+        return self._transform(np.asarray(values) if self.fitted else values)
+
+    def text_cells(self, values: Any) -> dict[int, Any]:
+        """By column of the matrix, from the values that `learn` gave."""
+        columns = self.fitted.text_columns if self.fitted else {}
+        return {column: values.texts[feature] for feature, column in columns.items()}
+
+    def add(self, added: tuple[AddedColumns, ...]) -> None:
+        if added:
+            self.fitted = replace(self.preprocessor, added=added)
 
     @property
     def preprocessor(self) -> Preprocessor:
@@ -178,7 +198,10 @@ class Inputs:
         if type(X) is not np.ndarray:
             if is_records(X):
                 return self.preprocessor.schema.encode_rows(X)[0]
-            is_plain = not self._categories and self.exposure_column is None
+            is_plain = not (
+                self._categories
+                or (self.fitted and (self.fitted.added or self.exposure_column is not None))
+            )
             if issparse(X) and self._takes_numbers and is_plain:
                 return checked(X)
         X = as_table(X)
@@ -218,26 +241,32 @@ class Inputs:
     def _takes_numbers(self) -> bool:
         """Whether every column can be read from a float64 as it is."""
         return all(levels.fit_in_floats for levels in self._categories.values()) and not any(
-            feature.type == "date" or feature.unit for feature in self.known.values()
+            feature.type in ("date", "text") or feature.unit for feature in self.known.values()
         )
 
-    def _learn_table(self, columns: Sequence[Any], categorical_features: Any) -> Floats:
+    def _learn_table(
+        self, columns: Sequence[Any], categorical_features: Any, text_features: Any
+    ) -> Floats:
         table = table_of(self._names, columns)
         declared = _listed(categorical_features, self.n_columns, self.names)
+        texts = _listed(text_features, self.n_columns, self.names, "text_features")
         values = np.empty((table.n_rows, self.n_columns), order="F")
         for index, (name, cells) in enumerate(table.cells.items()):
-            column = _read_column(table, name, index in declared or is_categorical(columns[index]))
+            is_category = index in declared or is_categorical(columns[index])
+            column = (
+                read_text(name, cells) if index in texts else _read_column(table, name, is_category)
+            )
             self.known[index] = column.feature
             self.warnings += column.warnings
             values[:, index] = column.values
             if cells.dtype != pl.String:
                 self.typed_levels.add(index)
         if all(one.type == "category" and not one.levels for one in self.known.values()):
-            raise TableError(
-                "X holds only free text or missing values; vectorize the text, or name its column "
-                "in categorical_features to store its values in the model as categories."
-            )
-        return values
+            raise TableError("X holds only missing values; give a column that has some.")
+        cells_of = zip(self.known.items(), table.cells.values(), strict=True)
+        return with_texts(
+            values, {at: cells.to_list() for (at, one), cells in cells_of if one.type == "text"}
+        )
 
     def _encode_numbers(self, X: Floats, n_threads: int) -> Floats:
         """The matrix is copied only if some category's values are not their own codes."""
@@ -262,10 +291,9 @@ def _read_column(table: Table, name: str, is_category: bool) -> Column:
     if column:
         return column
     distinct = Distinct(table.cells[name])
-    if is_category or not is_free_text(distinct):
-        return read_category(name, distinct, is_category)
-    unused = f"{quote(name)} is free text, which was read as missing."
-    return Column(Feature(name=name, type="category"), np.full(table.n_rows, np.nan), [unused])
+    if not is_category and (is_free_text(distinct) or are_dirty_labels(distinct)):
+        return read_text(name, distinct.cells)
+    return read_category(name, distinct, is_category)
 
 
 def _typed(level: str) -> Any:
@@ -274,8 +302,10 @@ def _typed(level: str) -> Any:
     return level
 
 
-def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]:
-    """The positions that `categorical_features` gives by position, by name or as a mask."""
+def _listed(
+    features: Any, n_features: int, names: list[Any] | None, parameter: str = "categorical_features"
+) -> set[int]:
+    """The positions that a parameter gives by position, by name or as a mask."""
     if features is None or (isinstance(features, str) and features == "from_dtype"):
         return set()
     listed = np.atleast_1d(np.array(features, object)).tolist()
@@ -286,7 +316,7 @@ def _listed(features: Any, n_features: int, names: list[Any] | None) -> set[int]
     for feature in listed:
         if isinstance(feature, bool | np.bool_) or feature not in places:
             raise ParameterError(
-                f"categorical_features holds {feature!r}; give column names, positions under "
+                f"{parameter} holds {feature!r}; give column names, positions under "
                 f"{n_features}, or a mask of that length."
             )
     return {places[feature] for feature in listed}

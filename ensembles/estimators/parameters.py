@@ -87,7 +87,8 @@ def _check_member(member: Any, name: str, classifies: bool) -> None:
         raise ParameterError(f"{name} cannot be {member!r}; give a scikit-learn {kind}.")
     if isinstance(member, Method) and getattr(member, "exposure", None) is not None:
         raise ParameterError(f"{name} has an exposure, which a member cannot; fit it alone.")
-    if isinstance(member, Method) and vars(member)["categorical_features"] is not None:
-        raise ParameterError(
-            f"{name} has categorical_features, but members share one table; set it on the ensemble."
-        )
+    for listing in ("categorical_features", "text_features"):
+        if isinstance(member, Method) and vars(member)[listing] is not None:
+            raise ParameterError(
+                f"{name} has {listing}, but members share one table; set it on the ensemble."
+            )

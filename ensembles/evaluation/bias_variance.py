@@ -8,6 +8,7 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
+from ensembles.evaluation.extending import extend
 from ensembles.evaluation.metrics import Scored, squared_error
 from ensembles.folds import Fold, split
 from ensembles.methods.base import Method
@@ -52,5 +53,8 @@ def bias_variance(
 def _refit(shared: tuple[Method, Data, Fold], seed: int, run: Run) -> Floats:
     method, data, fold = shared
     drawn = np.sort(np.random.default_rng(seed).choice(fold.train, len(fold.train)))
-    model = replace(method, random_state=seed).train(data.take(drawn), run)
+    method, sample = replace(method, random_state=seed), data.take(drawn)
+    # The copies of a row are one group, or they would show it its own target.
+    extended = extend(replace(sample, group=drawn) if data.group is None else sample, method, run)
+    model = extended.for_source(method.train(replace(extended.data, group=sample.group), run))
     return model.predict(data.X[fold.test], None, run.n_threads)

@@ -39,6 +39,7 @@ def partial_dependence(
     predictions = np.empty((len(grid), max(data.n_classes, 1)))
     for point, point_values in enumerate(grid):
         X[:, columns] = point_values
+        X = model.preprocessor.refresh(X) if isinstance(model, Pipeline) else X
         predictions[point] = np.average(model.predict(X, None, n_threads), axis=0, weights=weight)
     return Dependence(grid, predictions)
 

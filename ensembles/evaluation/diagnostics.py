@@ -105,9 +105,9 @@ def _permutation_importances(
         rows = estimate.rows[sample_rows(len(estimate.rows), n_rows)]
         predict = importance.by_fold_models(estimate.fold_models, rows, n_threads)
     y, weight = data.y[rows], data.weight[rows]
-    return _with_nulls(
-        importance.permutation_importance(predict, data.X[rows], y, weight, objective)
-    )
+    rises = importance.permutation_importance(predict, data.X[rows], y, weight, objective)
+    # An added column changes with those that it is made from, and they have the credit.
+    return _with_nulls(np.pad(rises, (0, model.n_features - len(rises))))
 
 
 def _margins(

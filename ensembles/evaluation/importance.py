@@ -25,12 +25,17 @@ VALUES_PER_BATCH = 4_000_000
 
 
 def permutation_importance(
-    predict: Predictor, X: Floats, y: Array, weight: Floats, objective: Objective = MEAN
+    predict: Predictor,
+    X: Floats,
+    y: Array,
+    weight: Floats,
+    objective: Objective = MEAN,
+    groups: Ints | None = None,
 ) -> Floats:
-    """One value for each column."""
-    columns = np.arange(X.shape[1])
+    """One value for each column, or for each of the `groups` of columns, which count from 0."""
+    columns = np.arange(X.shape[1]) if groups is None else groups
     shuffled = X[np.random.default_rng(0).permutation(len(X))]
-    versions = np.arange(-1, len(columns))  # the first shuffles nothing
+    versions = np.arange(-1, columns.max() + 1)  # the first shuffles nothing
     n_batches = min(len(versions), -(-len(versions) * X.size // VALUES_PER_BATCH))
     losses = np.array(
         [

@@ -15,6 +15,14 @@ from ensembles.evaluation.auto import search
 from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
 from ensembles.evaluation.conformal import fit_conformal
 from ensembles.evaluation.diagnostics import diagnose
+from ensembles.evaluation.extending import (
+    Extended,
+    Extender,
+    as_new_rows,
+    check_added_columns,
+    extend,
+    many_level_columns,
+)
 from ensembles.evaluation.metric_intervals import MetricIntervals, estimate_intervals
 from ensembles.evaluation.metrics import summarise
 from ensembles.evaluation.refit_gain import most_refit_gain
@@ -46,6 +54,8 @@ from ensembles.model.calibration import ProbabilityMap
 from ensembles.model.conformal import Conformal
 from ensembles.model.pipeline import Calibration
 from ensembles.run import Run
+from ensembles.transforms import text_scores
+from ensembles.transforms.base import AddedColumns
 
 Validation: TypeAlias = Literal["auto"] | float
 
@@ -67,9 +77,10 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    """All but the model and its calibration is JSON. `algorithm` and `params` make it again."""
+    """`algorithm` and `params` make the same model again. It takes the columns of `added` too."""
 
     model: Model
+    added: tuple[AddedColumns, ...]
     algorithm: str
     params: dict[str, Any]
     metrics: dict[str, Any]
@@ -85,8 +96,8 @@ class Trained:
         return Calibration(self.probability_map, self.conformal)
 
     def predict(self, X: Floats) -> Floats:
-        """The model's predictions under its calibration, which is what `metrics` measure."""
-        raw = self.model.predict(X)
+        """What `metrics` measure: calibrated predictions. For text, use a `Pipeline`."""
+        raw = self.model.predict(np.hstack([X, *(one.apply(X, {}) for one in self.added)]))
         return raw if self.probability_map is None else self.probability_map.apply(raw)
 
 
@@ -94,6 +105,7 @@ class _Fit(NamedTuple):
     method: Method
     model: Model
     estimate: Estimate | None
+    extended: Extended  # what the model learned from
 
 
 def prepare(
@@ -113,6 +125,9 @@ def prepare(
         return Plan(None, checked, _held_out(data, validation, checked))
     method = build(algorithm, data.task, params, classes)
     held_out = _held_out(data, validation, params)
+    check_added_columns(method, data)
+    if validation == "auto" and "target_statistics" not in params:
+        method = replace(method, target_statistics=bool(many_level_columns(data)))
     if validation == "auto" and isinstance(method, GradientBoosting):
         method = with_early_stopping(method, params, data)
     method = method.resolve(data.take(held_out.train) if held_out else data)
@@ -151,17 +166,17 @@ def train(
         fit = fit if "confidence" in params else _with_confidence(fit, data)
         warnings = _stopping_warnings(params, fit.method)
     else:
-        fit = _Fit(plan.method, plan.method.train(train_data, run), None)
+        fit = _fit(plan.method, train_data, run)
 
-    method, model, estimate = fit
+    method, model, estimate, extended = fit
     if plan.held_out:
         estimate = Estimate.from_fold_models(
-            [FoldModel(model, plan.held_out.test)], "holdout", data, run
+            [FoldModel(extended.for_source(model), plan.held_out.test)], "holdout", data, run
         )
     if estimate is None:
-        estimate = on_training_rows(model, data, run)
+        estimate = on_training_rows(extended.for_source(model), data, run)
         warnings += [_TOO_FEW_ROWS] if validation == "auto" else []
-    _record_validation_curves(method, model, estimate, data, run)
+    _record_validation_curves(fit._replace(estimate=estimate), data, run)
     probability_map, calibrated = None, estimate
     if validation == "auto" and data.n_classes and method.needs_calibration():
         probability_map = _probability_map(method, estimate, data)
@@ -170,17 +185,18 @@ def train(
     gain = most_refit_gain(calibrated, data) if validation == "auto" else 0.0
     return Trained(
         model=model,
+        added=extended.added,
         algorithm=algorithm,
         params=dump(method, classes),
         metrics={"source": estimate.source, **metrics},
         metric_intervals=estimate_intervals(calibrated, data, method.objective(), metrics, gain),
         warnings=warnings + estimate.warnings,
         diagnostics=diagnose(
-            method, model, train_data, calibrated, data, classes, positive_class, run.n_threads
+            method, model, extended.data, calibrated, data, classes, positive_class, run.n_threads
         ),
         leaderboard=leaderboard,
         probability_map=probability_map,
-        conformal=fit_conformal(calibrated, data, run, gain),
+        conformal=fit_conformal(calibrated, as_new_rows(data, ()), run, gain),
     )
 
 
@@ -202,6 +218,7 @@ def warm_up() -> None:
     params = {"n_estimators": 1, "early_stopping": True, "monotonic_cst": [1, 0, 0, 0]}
     model = train("gradient_boosting", params, Data.of(large, large[:, 0], 0), 0, Run(2)).model
     explain(model, large[:1])
+    text_scores.warm_up()
 
 
 def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> Fold | None:
@@ -212,32 +229,37 @@ def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> 
 
 def _fit_and_estimate(method: Method, data: Data, run: Run) -> _Fit:
     """A model of every row, with an estimate from its out-of-bag votes or from folds."""
-    if isinstance(method, BaseBagging) and method.bootstrap and rows_are_independent(data):
-        model = method.train(data, run)
-        return _Fit(method, model, out_of_bag(model))
     if isinstance(method, Boosting) and method.early_stopping:
         plan = plan_stopping_folds(data, method.random_state)
-        validated = cross_validate(method, data, plan, run.stage(0, 1 - FINAL_FIT_SHARE))
+        validated = cross_validate(method, Extender(data), plan, run.stage(0, 1 - FINAL_FIT_SHARE))
         return _fit_after(validated, data, run)
+    extended = extend(data, method, run)
+    if isinstance(method, BaseBagging) and method.bootstrap and rows_are_independent(extended.data):
+        model = method.train(data, run)
+        return _Fit(method, model, out_of_bag(model), extended)
     # The model comes first, so that its rounds can be watched from the start.
-    model = method.train(data, run.stage(0, FINAL_FIT_SHARE, rounds=True))
+    model = method.train(extended.data, run.stage(0, FINAL_FIT_SHARE, rounds=True))
     plan = plan_folds(data, method.random_state)
-    estimate = cross_validate(method, data, plan, run.stage(FINAL_FIT_SHARE, 1)).estimate
-    return _Fit(method, model, estimate)
+    validated = cross_validate(method, Extender(data), plan, run.stage(FINAL_FIT_SHARE, 1))
+    return _Fit(method, model, validated.estimate, extended)
+
+
+def _fit(method: Method, data: Data, run: Run) -> _Fit:
+    extended = extend(data, method, run)
+    return _Fit(method, method.train(extended.data, run), None, extended)
 
 
 def _fit_after(validated: Validated, data: Data, run: Run) -> _Fit:
-    model = validated.method.train(data, run.stage(1 - FINAL_FIT_SHARE, 1, rounds=True))
-    return _Fit(validated.method, model, validated.estimate)
+    fit = _fit(validated.method, data, run.stage(1 - FINAL_FIT_SHARE, 1, rounds=True))
+    return fit._replace(estimate=validated.estimate)
 
 
 def _with_confidence(fit: _Fit, data: Data) -> _Fit:
     if not isinstance(fit.method, AdaBoostClassification) or fit.estimate is None:
         return fit
     factor, estimate = fit_confidence(fit.estimate, data)
-    return _Fit(
-        replace(fit.method, confidence=factor), with_confidence(fit.model, factor), estimate
-    )
+    method, model = replace(fit.method, confidence=factor), with_confidence(fit.model, factor)
+    return _Fit(method, model, estimate, fit.extended)
 
 
 def _probability_map(method: Method, estimate: Estimate, data: Data) -> ProbabilityMap:
@@ -265,11 +287,10 @@ def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
     ]
 
 
-def _record_validation_curves(
-    method: Method, model: Model, estimate: Estimate, data: Data, run: Run
-) -> None:
-    if estimate.fold_models:
+def _record_validation_curves(fit: _Fit, data: Data, run: Run) -> None:
+    method, model, estimate, extended = fit
+    if estimate and estimate.fold_models:
         objective = method.objective()
         model.history |= curves_by_round(estimate.fold_models, data, objective, model.n_rounds, run)
-    elif out_of_bag(model) and not rows_are_independent(data):
+    elif out_of_bag(model) and not rows_are_independent(extended.data):
         model.history["validation_error"] = np.full(model.n_rounds, np.nan)

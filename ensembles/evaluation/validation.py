@@ -11,6 +11,7 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.errors import EnsembleError
+from ensembles.evaluation.extending import Extender
 from ensembles.evaluation.metrics import Scored, error, loss, root_mean_square
 from ensembles.folds import Fold, folds, sample_rows, try_split
 from ensembles.methods.base import Method
@@ -101,8 +102,10 @@ def on_training_rows(model: Model, data: Data, run: Run) -> Estimate:
 
 
 def rows_are_independent(data: Data) -> bool:
-    """Otherwise a member that left a row out has still seen its group, or its future."""
-    return data.group is None and data.time is None
+    """Otherwise a member that left a row out has still seen its group, its future, or its
+    target in the added columns of other rows.
+    """
+    return data.group is None and data.time is None and not data.n_added
 
 
 def out_of_bag(model: Model) -> Estimate | None:
@@ -158,15 +161,15 @@ def plan_stopping_folds(data: Data, seed: int | None) -> list[Fold]:
 
 
 def cross_validate(
-    method: Method, data: Data, plan: list[Fold], run: Run, deadline: float = np.inf
+    method: Method, extender: Extender, plan: list[Fold], run: Run, deadline: float = np.inf
 ) -> Validated:
     """Train on each fold and predict its test rows. There is no estimate if no fold trains.
 
     With early stopping, each fold stops by some of its own training rows, never by its test rows.
     Raises `OutOfTimeError` at the `deadline`.
     """
-    models = []
-    for model in run.map(_try_fold, (method, data, deadline), plan):
+    data, models = extender.data, []
+    for model in run.map(_try_fold, (method, extender, deadline), plan):
         models.append(model)
         run.on_progress(len(models) / len(plan))
     pairs = zip(models, plan, strict=True)
@@ -186,10 +189,12 @@ def cross_validate(
     return Validated(method, estimate)
 
 
-def _try_fold(shared: tuple[Method, Data, float], fold: Fold, run: Run) -> Model | None:
-    method, data, deadline = shared
+def _try_fold(shared: tuple[Method, Extender, float], fold: Fold, run: Run) -> Model | None:
+    method, extender, deadline = shared
+    run = with_deadline(deadline, run)
     try:
-        return method.train(data.take(fold.train), with_deadline(deadline, run))
+        extended = extender.extend(method, run, fold.train)
+        return extended.for_source(method.train(extended.data.take(fold.train), run))
     except EnsembleError:
         return None
 

@@ -18,6 +18,7 @@ from ensembles.run import Run
 NEstimators = Annotated[
     int, Field(ge=1, description="The maximum number of rounds, each of which adds a member.")
 ]
+DerivedFeature = Annotated[str, Field(pattern=r"^[0-9]{1,5} [-+*/&] [0-9]{1,5}$")]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -27,6 +28,20 @@ class Method(ABC):
     random_state: Annotated[
         int | None, Field(ge=0, lt=2**63, description="The seed of every random draw.")
     ] = 0
+    target_statistics: Annotated[
+        bool,
+        Field(
+            description="Add the target's mean and the frequency of each level of a category "
+            "that has many."
+        ),
+    ] = False
+    derived_features: Annotated[
+        Annotated[list[DerivedFeature], Field(max_length=100)] | None,
+        Field(
+            description='Columns to add, by position: numbers such as "0 / 3", with + - * or /, '
+            'and target statistics of two categories, such as "1 & 2".'
+        ),
+    ] = None
 
     def resolve(self, data: Data) -> Self:
         """A copy with the defaults that depend on the table filled in.

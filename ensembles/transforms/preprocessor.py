@@ -2,6 +2,7 @@
 
 The schema reads each feature's cells as one value a row. The matrix has these values in the
 features' order, but where a transform takes a feature's place; other transforms add to its end.
+The columns that validation fits in each fold come last, and are made from all of those.
 """
 
 from collections.abc import Sequence
@@ -13,16 +14,23 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ensembles.arrays import Array, Bools, Floats, Ints
+from ensembles.columns.encoding import ValuesWithTexts
 from ensembles.columns.errors import TableError, quote
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
 from ensembles.columns.types import Notation
 from ensembles.parts import Parts, damaged, require
-from ensembles.transforms.base import MatrixColumn, Transform
+from ensembles.transforms.base import AddedColumns, MatrixColumn, Transform
+from ensembles.transforms.category_statistics import CategoryStatistics
 from ensembles.transforms.date_parts import DateParts
+from ensembles.transforms.derived_numbers import DerivedNumbers
+from ensembles.transforms.ngrams import Corpus
+from ensembles.transforms.text_scores import TextScores
 
 _TRANSFORMS: tuple[type[Transform], ...] = (DateParts,)
 KINDS = {transform.kind: transform for transform in _TRANSFORMS}
+_ADDED: tuple[type[AddedColumns], ...] = (TextScores, CategoryStatistics, DerivedNumbers)
+ADDED_KINDS = {transform.kind: transform for transform in _ADDED}
 
 
 class _StoredTransform(BaseModel):
@@ -39,6 +47,7 @@ class _Stored(BaseModel):
 class Preprocessor:
     schema: Schema
     transforms: tuple[Transform, ...] = ()
+    added: tuple[AddedColumns, ...] = ()
 
     @classmethod
     def fit(cls, schema: Schema, values: Floats) -> Self:
@@ -65,8 +74,28 @@ class Preprocessor:
         """The matrix for the features' values [row, feature]."""
         if (exposure := self.schema.exposure_index) is not None:
             self._check_exposure(values[:, exposure])
-        if not self.transforms:
-            return values
+        texts = {}
+        if isinstance(values, ValuesWithTexts):
+            texts = {self.text_columns[at]: Corpus.of(cells) for at, cells in values.texts.items()}
+            values = np.asarray(values)
+        X = self._transformed(values) if self.transforms else values
+        if not self.added:
+            return X
+        return np.concatenate([X, *[one.apply(X, texts) for one in self.added]], axis=1)
+
+    def refresh(self, X: Floats) -> Floats:
+        """A matrix whose added columns follow a change to the others. Text scores stay."""
+        if not self.added:
+            return X
+        pieces, start = [X[:, : self.n_base_columns]], self.n_base_columns
+        for one in self.added:
+            is_text = isinstance(one, TextScores)
+            width = len(one.outputs(self._base_columns, self.schema))
+            pieces.append(X[:, start : start + width] if is_text else one.apply(X, {}))
+            start += width
+        return np.hstack(pieces)
+
+    def _transformed(self, values: Floats) -> Floats:
         pieces: list[Floats] = []
         for kept, transform in self._layout:
             pieces += [values[:, kept], *(transform.apply(values) if transform else ())]
@@ -99,10 +128,30 @@ class Preprocessor:
         return layout + [(slice(0), one) for one in self.transforms if one.replaces is None]
 
     @cached_property
+    def text_columns(self) -> dict[int, int]:
+        """For each text feature, the column of its length, which stands for it in training."""
+        places = {column.sources: at for at, column in enumerate(self._base_columns)}
+        return {feature: places[feature,] for feature in self.schema.text_features}
+
+    @cached_property
     def matrix_columns(self) -> list[MatrixColumn]:
+        base = self._base_columns
+        return base + [column for one in self.added for column in one.outputs(base, self.schema)]
+
+    @property
+    def n_base_columns(self) -> int:
+        """Those that come before the added ones."""
+        return len(self._base_columns)
+
+    @cached_property
+    def _base_columns(self) -> list[MatrixColumn]:
         features = self.schema.features
         plain = [
-            MatrixColumn(one.name, (at,), one.levels if one.type == "category" else None)
+            MatrixColumn(
+                f"{one.name}.length" if one.type == "text" else one.name,
+                (at,),
+                one.levels if one.type == "category" else None,
+            )
             for at, one in enumerate(features)
         ]
         columns = []
@@ -123,8 +172,14 @@ class Preprocessor:
         return np.array([levels is not None for levels in self.matrix_levels])
 
     def columns_of(self, feature: int) -> Ints:
-        """The matrix columns that are made from this feature alone."""
-        return np.flatnonzero(self.column_groups == feature)
+        """The matrix columns that hold this feature: its value, its parts, or a text's scores.
+
+        `refresh` makes all else from them.
+        """
+        columns = np.flatnonzero(self.column_groups == feature)
+        if feature in self.text_columns:
+            return np.roll(columns, -1)  # the length is the least telling, so it goes last
+        return columns[columns < self.n_base_columns]
 
     @cached_property
     def _shared_sources(self) -> list[tuple[int, ...]]:
@@ -151,7 +206,7 @@ class Preprocessor:
     def parts(self) -> Parts:
         stored = []
         arrays: dict[str, Array] = {}
-        for at, transform in enumerate(self.transforms):
+        for at, transform in enumerate((*self.transforms, *self.added)):
             header, own, _ = transform.parts()
             stored.append({"kind": transform.kind, "header": header})
             arrays |= {f"{at}/{name}": array for name, array in own.items()}
@@ -169,10 +224,16 @@ class Preprocessor:
             owner, _, name = path.partition("/")
             arrays.setdefault(owner, {})[name] = array
         features, transforms = stored.columns.features, []
+        later = []
         for at, one in enumerate(stored.transforms):
-            require(one.kind in KINDS, "it holds an unknown kind of transform")
             own = Parts(one.header, arrays.get(str(at), {}))
+            if one.kind in ADDED_KINDS:
+                later.append((ADDED_KINDS[one.kind], own))
+                continue
+            require(one.kind in KINDS, "it holds an unknown kind of transform")
             transforms.append(KINDS[one.kind].from_parts(own, features))
         replaced = [one.replaces for one in transforms if one.replaces is not None]
         require(len(set(replaced)) == len(replaced), "two transforms replace one column")
-        return cls(stored.columns, tuple(transforms))
+        base = cls(stored.columns, tuple(transforms))
+        added = (kind.from_parts(own, base.matrix_columns, base.schema) for kind, own in later)
+        return cls(base.schema, base.transforms, tuple(added))

@@ -12,6 +12,7 @@ from ensembles.data import Data
 from ensembles.evaluation.auto import search
 from ensembles.evaluation.auto.blending import TrialPool, blend, blended, unbiased_predictions
 from ensembles.evaluation.auto.candidates import Candidate
+from ensembles.evaluation.extending import Extender
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.evaluation.training import train
 from ensembles.evaluation.validation import OutOfTimeError, cross_validate, plan_folds
@@ -106,7 +107,7 @@ def test_the_deadline_reaches_folds_that_run_elsewhere():
 
     method, plan = build("tree", "regression", {}), plan_folds(FRIEDMAN, 0)
     with pytest.raises(OutOfTimeError):
-        cross_validate(method, FRIEDMAN, plan, Run(spread=elsewhere), time.time() - 1)
+        cross_validate(method, Extender(FRIEDMAN), plan, Run(spread=elsewhere), time.time() - 1)
 
 
 @pytest.mark.parametrize(("validation", "source"), [(0.3, "holdout"), (0, "training")])

@@ -10,6 +10,7 @@ from sklearn.metrics import mean_pinball_loss
 
 from ensembles.data import Data
 from ensembles.errors import ParameterError
+from ensembles.evaluation.extending import Extender
 from ensembles.evaluation.model_size import size_over_limit
 from ensembles.evaluation.training import fitted_rows, prepare, train
 from ensembles.evaluation.validation import cross_validate, plan_folds
@@ -93,7 +94,8 @@ def test_the_rows_that_judge_a_fold_do_not_choose_where_it_stops():
     spoiled = data.y.copy()
     spoiled[plan[0].test] *= -1
     first, second = (
-        cross_validate(method, table, plan, Run()) for table in (data, data.relabel(spoiled, 0))
+        cross_validate(method, Extender(table), plan, Run())
+        for table in (data, data.relabel(spoiled, 0))
     )
     assert first.method.n_estimators == second.method.n_estimators < method.n_estimators
     assert (first.estimate.predictions == second.estimate.predictions).all()

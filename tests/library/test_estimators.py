@@ -187,8 +187,6 @@ def test_a_level_is_the_same_as_text_and_as_a_number(listed, fitted_as, sent_as)
 
 def test_free_text_does_not_become_levels():
     notes = [f"customer {index} called about the bill" for index in range(20)]
-    with pytest.raises(EnsembleError, match="free text"):
-        e.DecisionTreeClassifier().fit(pd.DataFrame({"note": notes}), CHURN)
     tree = e.DecisionTreeClassifier().fit(pd.DataFrame({"note": notes, "plan": PLANS}), CHURN)
     assert b"called about" not in pickle.dumps(tree)
 

@@ -35,8 +35,6 @@ def test_an_export_holds_no_messages(api):
     ]
     export = api.get(f"/models/{train(api, rows=rows)['id']}/export")
     assert (export.status_code, b"ring me" in export.content) == (200, False)
-    only = body(rows=rows, ignore=["months", "charge", "plan"])
-    assert "free text" in problem(api.post("/train", json=only), 422)
 
 
 @pytest.mark.parametrize(

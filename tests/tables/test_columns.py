@@ -147,14 +147,10 @@ def test_a_date_gives_the_parts_that_vary():
         ("x", [f"C-{index}" for index in range(N)]),
         ("x", list(range(1, N + 1))),
         ("customer_id", RNG.choice(10**9, N, replace=False).tolist()),
-        (
-            "x",
-            [f"the customer called about bill {index // 3 * 2 + index % 2}" for index in range(N)],
-        ),
         ("x", cycle(7)),
         ("x", cycle(None)),
     ],
-    ids=["id", "row number", "number id", "free text", "constant", "empty"],
+    ids=["id", "row number", "number id", "constant", "empty"],
 )
 def test_useless_columns_are_left_out_unless_declared_or_last(name, cells):
     result = with_column(cells, name)
@@ -355,7 +351,22 @@ def test_numbered_classes_need_no_task(sizes):
 def test_free_text_is_not_stored(notes):
     result = with_column(notes)
     assert "secret" not in result.schema.model_dump_json() + str(result.warnings)
-    assert "free text" in result.warnings[0]
+    assert result.schema.features[0].type == "text" or "free text" in result.warnings[0]
+
+
+def test_many_rare_labels_that_share_words_are_text():
+    ranks, jobs = (
+        ["Senior", "Junior", "Chief", "Acting"],
+        [f"clerk{c}" for c in "abcdefghijklmnopqrstuvwxy"],
+    )
+    titles = [f"{rank} {job}" for rank in ranks for job in jobs]
+    assert with_column(cycle(*titles)).schema.features[0].type == "text"
+    assert (
+        with_column(cycle(*map("shop {}".format, range(100)))).schema.features[0].type == "category"
+    )
+    assert (
+        with_column(cycle("a b", "c"), column_types={"x": "text"}).schema.features[0].type == "text"
+    )
 
 
 def test_long_answers_that_many_rows_share_are_levels():

@@ -125,6 +125,10 @@ def _plane(
     )
     for column, cells in zip(columns, np.meshgrid(across.values, up.values), strict=False):
         grid[:, column] = cells.ravel()
+    preprocessor = plot.loaded.preprocessor
+    if preprocessor.added:  # an axis that is itself an added column keeps its values
+        grid, chosen = preprocessor.refresh(grid), grid[:, columns]
+        grid[:, columns] = chosen
     jitter = np.random.default_rng(0).uniform(-0.35, 0.35, (2, len(shown)))
     places = across.places(sides[0][1][shown], jitter[0]), up.places(sides[1][1][shown], jitter[1])
     return across, up, grid, Points(*places, data.y[shown])

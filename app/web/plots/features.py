@@ -94,7 +94,7 @@ def _draw_curves(axes: Axes, found: Dependence, curves: Floats) -> None:
     values = np.array(found.values, "datetime64[s]" if found.type == "date" else np.float64)
     for rank, curve in enumerate(curves):
         axes.plot(values, curve, ".-", color=_colour(rank, len(curves)))
-    axes.set_xlabel(text(found.feature, 60))
+    axes.set_xlabel(text(found.feature, 60) + ".score" * (found.type == "text"))
     if found.type == "number":
         canvas.check_drawable(found.feature, values)
         axes.locator_params("x", nbins=6)

@@ -15,6 +15,7 @@ from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.evaluation.auto.blending import TrialPool, blend, is_single, unbiased_predictions
 from ensembles.evaluation.auto.candidates import Candidate, candidates
+from ensembles.evaluation.extending import Extender
 from ensembles.evaluation.metrics import Scored, loss, summarise
 from ensembles.evaluation.validation import (
     Estimate,
@@ -131,6 +132,7 @@ def _trials(
     # A refit has more rows than a fold and so more rounds, and it parallelises less well.
     refit_share = 2 / len(plan) if len(plan) > 1 else 1.6
     done: list[_Trial] = []
+    extender = Extender(data)
     listed = [
         one
         for one in candidates(data)
@@ -149,7 +151,7 @@ def _trials(
         method = _method(candidate, params, data, classes)
         stage = run.stage(index / len(listed), (index + 1) / len(listed))
         try:
-            method, estimate = cross_validate(method, data, plan, stage, deadline)
+            method, estimate = cross_validate(method, extender, plan, stage, deadline)
         except OutOfTimeError:
             continue
         if estimate is not None and len(estimate.fold_models) == len(plan):

@@ -68,22 +68,23 @@ class TreeMethod(Method):
 
     def _directions(self, data: Data) -> tuple[int, ...]:
         directions = tuple(self.monotonic_cst or ())
-        if self.monotonic_cst is not None and len(directions) != data.n_features:
+        n_given = data.n_features - data.n_added
+        if self.monotonic_cst is not None and len(directions) != n_given:
             raise ParameterError(
                 f"monotonic_cst has {len(directions)} entries, but the model has "
-                f"{data.n_features} features; give one for each."
+                f"{n_given} features; give one for each."
             )
         if data.monotone:
             if any(directions):
                 raise ParameterError("Give `monotone` or monotonic_cst in `params`, not both.")
-            directions = tuple(data.monotone.get(column, 0) for column in range(data.n_features))
+            directions = tuple(data.monotone.get(column, 0) for column in range(n_given))
         if not any(directions):
             return ()
         if data.n_classes > 2:
             raise ParameterError(f"monotonic_cst takes two classes, not {data.n_classes}.")
-        if any(compress(directions, data.categorical)):
-            raise ParameterError("monotonic_cst must be 0 for a category, which has no order.")
-        return directions
+        if any(compress(directions, data.categorical)) or any(directions[at] for at in data.texts):
+            raise ParameterError("monotonic_cst must be 0 for a category or text: it has no order.")
+        return directions + (0,) * data.n_added
 
     def _count_candidates(self, n_columns: int) -> int:
         asked = self.max_features
@@ -147,7 +148,7 @@ class TreeOrEstimatorMethod(TreeMethod):
 
 
 _TREE_PARAMETERS = [
-    parameter.name for parameter in fields(TreeMethod) if parameter.name != "random_state"
+    parameter.name for parameter in fields(TreeMethod) if parameter not in fields(Method)
 ]
 
 

@@ -1,0 +1,119 @@
+"""Documents as sets of hashed n-grams: words, pairs of words, and runs of 3 to 5 letters.
+
+Words and their pairs take the lower half of the buckets, and runs of letters the upper half. A
+punctuation mark, an emoji and a character of Chinese or Japanese each count as a word. Stored
+models depend on these exact hashes.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ensembles.arrays import Array, Ints
+from ensembles.columns.cells.free_text_reader import text_of
+from ensembles.columns.cells.text import fold
+from ensembles.jit.decorators import helper, kernel, signed, unsigned
+
+_MULTIPLIER = 0x2545F4914F6CDD1D
+_SPACE = 32
+_FIRST_SYMBOL_BYTE = 0xE2  # in UTF-8, of the characters from U+2000 on
+_MAX_NGRAMS_PER_BYTE = 3
+
+
+class Ngrams(NamedTuple):
+    """Each document's distinct buckets are `buckets[starts[document] : starts[document + 1]]`."""
+
+    buckets: Array  # int32
+    starts: Ints
+
+
+class Corpus(NamedTuple):
+    """Document `i` is the UTF-8 `text[starts[i] : stops[i]]`, which ends with a space."""
+
+    text: Array  # uint8
+    starts: Ints
+    stops: Ints
+
+    @classmethod
+    def of(cls, cells: Iterable[object]) -> Self:
+        documents = [f"{fold(text_of(cell))} ".encode(errors="replace") for cell in cells]
+        bounds = np.array([0, *map(len, documents)]).cumsum()
+        return cls(np.frombuffer(bytearray().join(documents), np.uint8), bounds[:-1], bounds[1:])
+
+    def take(self, documents: Ints | slice) -> "Corpus":
+        return Corpus(self.text, self.starts[documents], self.stops[documents])
+
+    @property
+    def sizes(self) -> Ints:
+        return self.stops - self.starts
+
+    def ngrams(self, n_buckets: int) -> Ngrams:
+        """`n_buckets` is a power of two."""
+        most = _MAX_NGRAMS_PER_BYTE * self.sizes
+        buckets, starts = np.empty(most.sum(), np.int32), np.zeros(len(most) + 1, np.int64)
+        _hash_documents(*self, n_buckets // 2, np.zeros(n_buckets // 64, np.int64), buckets, starts)
+        return Ngrams(buckets[: starts[-1]], starts)
+
+
+@kernel
+def _hash_documents(
+    text: Array, starts: Ints, stops: Ints, half: int, seen: Ints, buckets: Array, ends: Ints
+) -> None:
+    """`seen` has a bit for each bucket, all 0 before and after."""
+    for document in range(len(starts)):
+        first = ends[document]
+        last = _hash_document(text[starts[document] : stops[document]], half, buckets, first)
+        end = first
+        for bucket in buckets[first:last]:
+            word, bit = unsigned(bucket >> 6), 1 << (bucket & 63)
+            buckets[unsigned(end)] = bucket
+            end += not seen[word] & bit
+            seen[word] |= bit
+        for bucket in buckets[first:end]:
+            seen[unsigned(bucket >> 6)] = 0
+        ends[document + 1] = end
+
+
+@helper
+def _hash_document(text: Array, half: int, buckets: Array, end: int) -> int:
+    """Write the n-grams from `end` on, with repeats, and give their new end."""
+    whole = word = previous = n_letters = at = 0
+    run1, run2, run3, run4 = _mix(0, _SPACE), 0, 0, 0  # hashes of the word's last 1 to 4 letters
+    while at < len(text):
+        lead = character = signed(text[at])
+        at += 1
+        while at < len(text) and text[at] & 0xC0 == 0x80:
+            character, at = character << 8 | signed(text[at]), at + 1
+        is_letter = 97 <= lead <= 122 or 48 <= lead <= 57 or 0x80 <= lead < _FIRST_SYMBOL_BYTE
+        if is_letter or n_letters:
+            letter = character if is_letter else _SPACE
+            n_letters += 1
+            run5, run4, run3 = _mix(run4, letter), _mix(run3, letter), _mix(run2, letter)
+            run2, run1 = _mix(run1, letter), _mix(0, letter)
+            for length, run in ((3, run3), (4, run4), (5, run5)):
+                if n_letters + 1 >= length:
+                    buckets[end], end = half + _bucket(run, half), end + 1
+        if is_letter:
+            word = _mix(word, character)
+            continue
+        symbol = 0 if character == _SPACE else _mix(0, character)
+        for token in (word, symbol):
+            if token:
+                buckets[end] = _bucket(token, half)
+                buckets[end + 1] = _bucket(_mix(previous, token >> 1), half)
+                previous, whole, end = token, _mix(whole + 1, token), end + 2
+        word, n_letters, run1 = 0, 0, _mix(0, _SPACE)
+    buckets[end] = _bucket(whole, half)  # so that a label is also learned as a whole
+    return end + 1
+
+
+@helper
+def _mix(state: int, value: int) -> int:
+    mixed = (state ^ value) * _MULTIPLIER
+    return mixed ^ (mixed >> 29 & 0x7FFFFFFFF)
+
+
+@helper
+def _bucket(state: int, half: int) -> int:
+    return state >> 20 & half - 1
