@@ -234,7 +234,7 @@ def test_blocks_change_nothing(name, monkeypatch):
         ("cp1252", "Málaga Córdoba León Logroño Coruña"),
         ("cp1252", "Malmö Västerås Umeå Århus Tromsø"),
         ("cp1252", "£5 £7 £12"),
-        ("cp1254", "İstanbul İzmir Muğla Eskişehir Uşak Niğde"),
+        ("cp1254", "İstanbul İzmir Muğla Eskişehir Diyarbakır"),  # noqa: RUF001
         ("cp874", "กรุงเทพมหานคร เชียงใหม่ ขอนแก่น"),
         ("big5", "臺北 高雄 臺中 新竹"),
         ("gbk", "北京 上海 广州 深圳"),
