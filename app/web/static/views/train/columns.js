@@ -35,7 +35,7 @@ export function ColumnsCard({ table, preview, draft, fields, onAnswer }) {
 
   function values(column) {
     const question = column.error && questionIn(column.error);
-    const isSettled = [LEAVE_OUT, "category"].includes(chosen(column));
+    const isSettled = [LEAVE_OUT, "category", "text"].includes(chosen(column));
     if (column.error && isSettled) return null;
     if (question && !onAnswer)
       return html`<p class="notice">${question.text} Drop the file again to answer.</p>`;

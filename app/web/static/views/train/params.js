@@ -26,6 +26,7 @@ const WORDS = new Map([
 ]);
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?$/i;
 const ONE_TASK = / For (classification|regression) only\./;
+const EMPTY_LIST = "[]";
 const BY_CLASS = "by class";
 
 const spell = (value) => (value === null ? "none" : String(value));
@@ -63,7 +64,8 @@ export function paramValues(algorithm, typed = {}, outcome = null) {
   function value(held, schema) {
     if (memberSchema(schema)) return Array.isArray(held) ? held.map(member) : member(held);
     if (typeof held === "object") return mapValues(given(held), parse);
-    return listSchema(schema) ? held.split(",").map(parse) : parse(held);
+    if (!listSchema(schema) || parse(held) === null) return parse(held);
+    return held.trim() === EMPTY_LIST ? [] : held.split(",").map(parse);
   }
   const filled = applicable(algorithm, outcome).filter(([name]) => typed[name]);
   return Object.fromEntries(filled.map(([name, schema]) => [name, value(typed[name], schema)]));
@@ -76,7 +78,7 @@ export function asText(params) {
     if (value === null || typeof value !== "object") return spell(value);
     if (value.algorithm) return { algorithm: value.algorithm, params: asText(value.params ?? {}) };
     if (!Array.isArray(value)) return mapValues(value, spell);
-    return value[0]?.algorithm ? value.map(held) : value.join(", ");
+    return value[0]?.algorithm ? value.map(held) : value.join(", ") || EMPTY_LIST;
   }
   return mapValues(params, held);
 }
