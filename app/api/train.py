@@ -1,11 +1,13 @@
 """POST /train."""
 
+from hashlib import sha256
 from typing import Annotated
 
+import orjson
 from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
-from app.api.bodies import ParsedBody, body_schema, parsed_body
+from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body
 from app.api.deps import ServicesDep
 from app.api.idempotency import IdempotencyKey
 from app.api.train_request import TrainRequest, read_training, with_defaults
@@ -70,10 +72,13 @@ async def train(
 
 
 def _submit(parsed: ParsedBody[TrainRequest], services: Services, key: str | None) -> str:
-    services.registry.jobs.check_capacity(key)
+    jobs = services.registry.jobs
+    jobs.check_capacity(key)
     recipe, table = read_training(parsed, services)
     fields = parsed.fields
     fields.rows = None  # not to be held while the caller waits
+    if key and (earlier := jobs.made_with(key, _first_release_fingerprint(fields, table.digest))):
+        return earlier
     return services.trainer.submit(
         recipe,
         table,
@@ -83,3 +88,16 @@ def _submit(parsed: ParsedBody[TrainRequest], services: Services, key: str | Non
         source_id=fields.from_,
         idempotency_key=key,
     )
+
+
+def _first_release_fingerprint(fields: TrainRequest, dataset: str) -> str:
+    """What release 0.1.0 stored with this request's idempotency key, for a retry across upgrades.
+
+    Its recipes had fewer fields and another default algorithm.
+    """
+    known = {"target", "task", "ignore", "column_types", "weight", "group", "time"}
+    known |= {"params", "validation"}
+    given = fields.model_fields_set - set(TableFields.model_fields) - {"name"}
+    recipe = {"algorithm": "random_forest"} | fields.model_dump(mode="json", include=known | given)
+    identity = orjson.dumps([fields.name, dataset, recipe], option=orjson.OPT_SORT_KEYS)
+    return sha256(identity).hexdigest()

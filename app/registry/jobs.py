@@ -67,6 +67,12 @@ class Jobs:
             if find_by_key(db, idempotency_key) is None:
                 self._check_capacity(db)
 
+    def made_with(self, idempotency_key: str, fingerprint: str) -> str | None:
+        """The id of the model that has both, if one has."""
+        with self.catalog.read() as db:
+            earlier = find_by_key(db, idempotency_key)
+        return str(earlier.id) if earlier and earlier.fingerprint == fingerprint else None
+
     def submit(self, request: JobRequest) -> str:
         """The id of the queued model, or of the one that the same key made before."""
         with self.catalog.write() as db:

@@ -3,15 +3,18 @@
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 
 from tests.servers import ROOT
-from tests.service.helpers import VERSION_1, finished, ok, predict, start_endless, train
+from tests.service.helpers import QUICK, VERSION_1, finished, ok, predict, start_endless, train
 
 
 def run_docs(page, addresses, folder):
@@ -31,6 +34,8 @@ def frozen(tmp_path_factory):
     folder = tmp_path_factory.mktemp("frozen")
     with tarfile.open(VERSION_1) as archive:
         archive.extractall(folder, filter="data")
+    with closing(sqlite3.connect(folder / "data" / "catalog.db")) as db, db:
+        db.execute("UPDATE models SET idempotency_key = 'nightly' WHERE name = 'queued'")
     return folder
 
 
@@ -58,6 +63,19 @@ def test_a_version_1_folder_answers_as_it_did(old, frozen):
     weights = ok(old.api.get("/models/adaboost/rounds/2"))["weights"]
     assert weights == pytest.approx(then["weights"])
     assert finished(old.api, "queued@1")["status"] == "ready"
+
+
+def test_a_retry_across_the_upgrade_gets_its_job_as_it_was_accepted(old, frozen):
+    dataset = ok(old.api.get("/models/forest"))["dataset"]
+    fields = {"name": "queued", "dataset": dataset, "target": "churn", **QUICK}
+    retry = partial(old.api.post, "/train", headers={"Idempotency-Key": "nightly"})
+    model = ok(retry(json=fields), 201)
+    assert (model["version"], model["algorithm"]) == (1, "random_forest")
+    with closing(sqlite3.connect(frozen / "data" / "catalog.db")) as db:
+        [[recipe]] = db.execute("SELECT recipe FROM models WHERE name = 'queued'")
+    assert {"task": "classification", "positive_class": "yes"}.items() <= json.loads(recipe).items()
+    for other in ({"algorithm": "adaboost"}, {"positive_class": "no"}, {"ignore": ["plan"]}):
+        assert "Idempotency-Key" in ok(retry(json=fields | other), 422)["detail"]
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")

@@ -11,6 +11,7 @@ down_revision = "1"
 
 
 def upgrade() -> None:
+    _settle_queued_jobs()
     _add_alias_history()
     _add_monitoring()
     op.create_table(
@@ -95,3 +96,15 @@ def _add_monitoring() -> None:
         sa.Index("log_by_age", "name", "alias", "at"),
         sa.Index("log_by_model", "model_id", "at"),
     )
+
+
+def _settle_queued_jobs() -> None:
+    """A job keeps the task and the positive class that it was accepted with."""
+    documents = sa.column("recipe", sa.JSON), sa.column("summary", sa.JSON)
+    models = sa.table("models", sa.column("id"), sa.column("status"), *documents)
+    unfinished = sa.select(models).where(models.c.status.in_(["queued", "training"]))
+    for job in op.get_bind().execute(unfinished).all():
+        classes = job.summary["classes"] or []
+        positive_class = classes[1] if len(classes) == 2 else None
+        recipe = job.recipe | {"task": job.summary["task"], "positive_class": positive_class}
+        op.execute(sa.update(models).where(models.c.id == job.id).values(recipe=recipe))
