@@ -42,6 +42,7 @@ class Services:
         executors = _executors(settings, budget)  # first, as a worker is the slowest thing to start
         self.settings = settings
         self.registry = Registry(settings)
+        self.scratch = self.registry.files.scratch
         self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget)
         self.scheduler = Scheduler(
             budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
@@ -84,7 +85,7 @@ class Services:
         """Why the process cannot both serve and train just now, if it cannot."""
         if not self.can_score:
             return "The scoring kernels are being compiled."
-        if shutil.disk_usage(self.registry.files.scratch).free < _LEAST_FREE_BYTES:
+        if shutil.disk_usage(self.scratch).free < _LEAST_FREE_BYTES:
             return "The data folder's disk is full; free some space."
         return self._catalog_fault or self.trainer.fault
 

@@ -13,6 +13,7 @@ import orjson
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
 
 from app.resources.scheduler import checkpoint
 from app.resources.spool import IN_MEMORY_BYTES, Spool
@@ -23,10 +24,11 @@ JSON = "application/json"
 Part: TypeAlias = bytes | Spool
 
 _STEP_BYTES = 2**17  # of JSON from one call of orjson, which holds the GIL
+_STEP_VALUES = 4096  # in the first call, before their size is known
 
 
 class SmallJsonResponse(Response):
-    """For a small document. It skips the work of Starlette's constructor."""
+    """For a small document. It skips the work that Starlette does for other answers."""
 
     status_code, background = 200, None
 
@@ -35,18 +37,22 @@ class SmallJsonResponse(Response):
         length = b"%d" % len(self.body)
         self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", length)]
 
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body})
+
 
 class JsonItems(Spool):
     """The items of a JSON array, added a batch at a time."""
 
     def extend(self, items: list[Any] | Array) -> None:
-        start, step = 0, 4
+        start, step = 0, max(1, _STEP_VALUES // _n_values(items[0])) if len(items) else 1
         while start < len(items):
             text = _dumps(items[start : start + step])
             self.write((b"," if self.size else b"") + text[1:-1])
             start += step
             checkpoint()
-            step = max(1, min(32 * step, step * _STEP_BYTES // len(text)))
+            step = max(1, min(4 * step, step * _STEP_BYTES // len(text)))
 
 
 def join_batches(batches: Iterable[Mapping[str, Any]]) -> dict[str, JsonItems | None]:
@@ -102,6 +108,12 @@ def parts_response(
 
 def size_of(parts: list[Part]) -> int:
     return sum(len(part) if isinstance(part, bytes) else part.size for part in parts)
+
+
+def _n_values(item: Any) -> int:
+    """Roughly. An object may hold long lists, so objects start with a few at a time."""
+    is_plain = isinstance(item, np.ndarray | np.generic | int | float | str)
+    return max(1, int(np.size(item))) if is_plain else _STEP_VALUES // 4
 
 
 def _dumps(value: Any) -> bytes:

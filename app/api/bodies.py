@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.types import Receive, Scope
 
 from app.api.deps import ServicesDep
 from app.api.forms import Form, Upload, form_values, json_types
@@ -51,7 +52,7 @@ class TableFields(ReadOptions):
     dataset: str | None = Field(None, description="The id from `POST /datasets`.")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ParsedBody(Generic[FieldsOut]):
     fields: FieldsOut
     upload: Upload | None = None
@@ -93,13 +94,21 @@ def parsed_body(model: type[Fields], outlives_caller: bool = False) -> Any:
         content_type = request.headers.get("content-type", "")
         if content_type.startswith(_FORM):
             return await _read_form(model, request, services)
-        body = await receive_whole(request.scope, request.receive, services.scheduler)
-        arguments = model, body, "urlencoded" in content_type, services
-        if body.size <= TINY_BODY_BYTES:
-            return _parse_body(*arguments)
-        return await services.offload(_parse_body, *arguments, small=body.size <= SMALL_BODY_BYTES)
+        says_form = "urlencoded" in content_type
+        return await read_fields(model, request.scope, request.receive, services, says_form)
 
     return Depends(read)
+
+
+async def read_fields(
+    model: type[Fields], scope: Scope, receive: Receive, services: Services, says_form: bool = False
+) -> ParsedBody[Fields]:
+    """A body of JSON, or a URL-encoded form."""
+    body = await receive_whole(scope, receive, services.scheduler)
+    arguments = model, body, says_form, services
+    if body.size <= TINY_BODY_BYTES:
+        return _parse_body(*arguments)
+    return await services.offload(_parse_body, *arguments, small=body.size <= SMALL_BODY_BYTES)
 
 
 async def _read_form(

@@ -1,9 +1,9 @@
-"""The fast path: small JSON requests to POST /predict bypass FastAPI."""
+"""The fast path: JSON requests to POST /predict bypass FastAPI."""
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.answers import JSON
-from app.api.bodies import ParsedBody, validate
+from app.api.bodies import ParsedBody, read_fields, validate
 from app.api.middleware import RequestMiddleware
 from app.api.predict import PredictRequest, answer, router
 from app.api.receiving import TINY_BODY_BYTES, receive_some
@@ -18,27 +18,32 @@ class FastPath:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._with_middleware = RequestMiddleware(self._answer, settings)
+        self._tiny = RequestMiddleware(self._answer_tiny, settings)
+        self._other = RequestMiddleware(self._answer, settings)
         self._route = router.routes[0]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._with_middleware if _is_small_json_prediction(scope) else self._app
-        await app(scope, receive, send)
+        if scope.get("path") == "/predict" and scope.get("method") == "POST":
+            headers = dict(scope["headers"])
+            if (
+                headers.get(b"content-type", b"").startswith(_JSON)
+                and headers.get(b"accept", _JSON) in (_JSON, b"*/*")
+                and not scope["query_string"]
+            ):
+                scope["route"] = self._route
+                is_tiny = 0 < int(headers.get(b"content-length", 0)) <= TINY_BODY_BYTES
+                middleware = self._tiny if is_tiny else self._other
+                return await middleware.handle(scope, receive, send, headers)
+        await self._app(scope, receive, send)
 
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["route"] = self._route
+    async def _answer_tiny(self, scope: Scope, receive: Receive, send: Send) -> None:
         body, _ = await receive_some(receive)
         parsed = ParsedBody(validate(PredictRequest, loads(body)), None, len(body))
         response = await answer(parsed, JSON, scope["state"]["services"])
         await response(scope, receive, send)
 
-
-def _is_small_json_prediction(scope: Scope) -> bool:
-    if scope.get("path") != "/predict" or scope.get("method") != "POST" or scope["query_string"]:
-        return False
-    headers = dict(scope["headers"])
-    return (
-        headers.get(b"content-type", b"").startswith(_JSON)
-        and headers.get(b"accept", _JSON) in (_JSON, b"*/*")
-        and 0 < int(headers.get(b"content-length", 0)) <= TINY_BODY_BYTES
-    )
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        services = scope["state"]["services"]
+        parsed = await read_fields(PredictRequest, scope, receive, services)
+        response = await answer(parsed, JSON, services)
+        await response(scope, receive, send)

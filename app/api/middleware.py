@@ -35,15 +35,20 @@ class RequestMiddleware:
         self._unchecked_bytes = min(TINY_BODY_BYTES, settings.max_body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+        if scope["type"] == "http":
+            await self.handle(scope, receive, send, dict(scope["headers"]))
+        else:
+            await self._app(scope, receive, send)
+
+    async def handle(
+        self, scope: Scope, receive: Receive, send: Send, headers: dict[bytes, bytes]
+    ) -> None:
         started, status = perf_counter(), 0
-        headers = dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        given_id = _REQUEST_ID.fullmatch(headers.get(b"x-request-id", b""))
-        own_id = given_id[0].decode() if given_id else f"{getrandbits(64):016x}"
-        request_id.set(own_id)
-        request = RequestContext(receive, scope["state"]["services"].registry.files.scratch)
+        given_id = b"x-request-id" in headers and _REQUEST_ID.fullmatch(headers[b"x-request-id"])
+        own_id = given_id[0] if given_id else b"%016x" % getrandbits(64)
+        request_id.set(own_id.decode())
+        request = RequestContext(receive, scope["state"]["services"].scratch)
         current_request.set(request)
 
         async def send_with_id(message: Message) -> None:
@@ -52,7 +57,7 @@ class RequestMiddleware:
                 status = message["status"]
                 message["headers"] = [
                     *message["headers"],
-                    (b"x-request-id", own_id.encode()),
+                    (b"x-request-id", own_id),
                     (b"x-content-type-options", b"nosniff"),
                 ]
             await send(message)

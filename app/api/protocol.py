@@ -31,6 +31,7 @@ class Protocol(HttpToolsProtocol):
     _body_bytes = 0  # received since the caller was last seen to make progress
     _unsent_bytes = 0
     _n_stalled_checks = 0
+    _idle_seconds = 0.0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
@@ -53,10 +54,6 @@ class Protocol(HttpToolsProtocol):
             if data and self.transport.is_closing():
                 return
 
-    def on_message_begin(self) -> None:
-        self._is_receiving = True  # also where one read ends a request and begins the next
-        super().on_message_begin()
-
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         self._body_bytes += len(body)
@@ -64,8 +61,15 @@ class Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._is_receiving = False
-        self._header_bytes = self._body_bytes = self._n_stalled_checks = 0
+        self._idle_seconds = self._header_bytes = self._body_bytes = self._n_stalled_checks = 0
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        """uvicorn starts a keep-alive timer for each request. `_check_progress` saves that."""
+        if self.pipeline or self.flow.read_paused:
+            super().on_response_complete()
+        else:
+            self.server_state.total_requests += 1
 
     def resume_writing(self) -> None:
         self._n_stalled_checks = 0
@@ -78,21 +82,26 @@ class Protocol(HttpToolsProtocol):
     def _check_progress(self) -> None:
         limit, unsent = _max_stall_seconds(), self.transport.get_write_buffer_size()
         is_not_reading, self._unsent_bytes = 0 < unsent == self._unsent_bytes, unsent
-        # The server may be the one that holds a request back, or owes an answer.
         cycle = self.cycle
-        is_held = self.flow.read_paused or (
-            cycle
-            and not cycle.response_complete
-            and (cycle.waiting_for_100_continue or not cycle.more_body)
+        is_open = cycle is not None and not cycle.response_complete
+        # The server may be the one that holds a request back, or that owes an answer.
+        is_due = (
+            cycle.more_body and not cycle.waiting_for_100_continue
+            if is_open
+            else self._is_receiving
         )
         has_sent = self._body_bytes >= _MIN_BYTES_A_SECOND * limit
-        if is_not_reading or (self._is_receiving and not is_held and not has_sent):
+        if is_not_reading or (is_due and not self.flow.read_paused and not has_sent):
             self._n_stalled_checks += 1
         else:
             self._body_bytes = self._n_stalled_checks = 0
+        is_idle = not (is_open or is_due)
+        self._idle_seconds = self._idle_seconds + limit / _CHECKS_PER_LIMIT if is_idle else 0
+        self._schedule_check()
         if self._n_stalled_checks <= _CHECKS_PER_LIMIT:
-            self._schedule_check()
-        elif is_not_reading or not (self._header_bytes or self.cycle):
+            if self._idle_seconds > self.timeout_keep_alive + limit / _CHECKS_PER_LIMIT:
+                self.transport.close()
+        elif is_not_reading or not (self._header_bytes or cycle):
             self.transport.abort()  # no request to answer, or nobody who reads answers
         else:
             self._refuse(408, f"The request stalled for {limit:g} seconds; send it again.")

@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 import sqlite3
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -40,7 +41,11 @@ class Catalog:
             if url
             else sa.URL.create("sqlite", database=str(data_dir / "catalog.db"))
         )
-        self._stamp = _map_stamp(data_dir / "changes")
+        # A few bytes of memory that all processes of this host share.
+        self._stamp_file = os.open(data_dir / "changes", os.O_RDWR | os.O_CREAT, 0o600)
+        weakref.finalize(self, os.close, self._stamp_file)
+        self._renew_stamp()
+        self._stamp = mmap.mmap(self._stamp_file, _STAMP_BYTES)
         self._revision = -1
 
     @property
@@ -94,7 +99,8 @@ class Catalog:
         self.engine.dispose()
 
     def _renew_stamp(self) -> None:
-        self._stamp[:] = os.urandom(_STAMP_BYTES)
+        # Not through the map: that can wait for the disk while it holds the GIL.
+        os.pwrite(self._stamp_file, os.urandom(_STAMP_BYTES), 0)
 
 
 def parse_url(text: str) -> sa.URL:
@@ -146,16 +152,6 @@ def _applied_migration(db: sa.Connection) -> str | None:
     if not sa.inspect(db).has_table("alembic_version"):
         return None
     return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-
-
-def _map_stamp(path: Path) -> mmap.mmap:
-    """A few bytes of memory that all processes of this host share."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        os.write(descriptor, os.urandom(_STAMP_BYTES))
-        return mmap.mmap(descriptor, _STAMP_BYTES)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -23,6 +23,8 @@ MEGABYTE = 2**20
 _UNCHECKED_BYTES = 2 * MEGABYTE
 _STEP_BYTES = 8 * MEGABYTE  # the least that a reservation grows by, so that checks are rare
 _TRIM_BYTES = 32 * MEGABYTE
+# Measuring costs a tenth of a small request. With this much to spare, they skip it for a moment.
+_PLENTY_BYTES, _PLENTY_SECONDS = 512 * MEGABYTE, 0.1
 _SETTLE_SECONDS = 1  # allocators take this long to give freed memory back
 _POLL_SECONDS = 0.05
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it, or needs it
@@ -58,6 +60,7 @@ class MemoryBudget:
     def __init__(self, memory: AvailableMemory, wait_seconds: float) -> None:
         self._memory = memory
         self._wait_seconds = wait_seconds
+        self._plenty_until = 0.0
         self._ledger = _Ledger(os.environ.get("PROMETHEUS_MULTIPROC_DIR"))  # workers share it
         # Kept free for small requests, and for what estimates miss.
         self._headroom = min(memory.total // 8, 1024 * MEGABYTE)
@@ -83,6 +86,8 @@ class MemoryBudget:
         self, reservation: Reservation, is_small: bool, checkpoint: Callable[[], None]
     ) -> None:
         started, needed = time.monotonic(), reservation.needed
+        if is_small and started < self._plenty_until and needed <= _PLENTY_BYTES // 8:
+            return
         headroom = self._headroom // 2 if is_small else self._headroom
         while True:
             shortfall, reserved_by_others = self._try_to_grow(reservation, headroom)
@@ -112,6 +117,8 @@ class MemoryBudget:
                 reservation.rss_at_start = rss
             allocated = min(max(0, rss - reservation.rss_at_start), reservation.granted)
             room = self._memory.free() - headroom - others + allocated
+            is_plenty = room - reservation.needed > _PLENTY_BYTES
+            self._plenty_until = time.monotonic() + _PLENTY_SECONDS * is_plenty
             if (needed := reservation.needed) <= room:
                 granted = min(needed + _STEP_BYTES, room)
                 self._ledger.add(granted - reservation.granted)

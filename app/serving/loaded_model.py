@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -60,15 +61,15 @@ class LoadedModel:
     nbytes: int
     row_seconds: float
 
-    @property
+    @cached_property
     def model(self) -> Model:
         return self.pipeline.model
 
-    @property
+    @cached_property
     def preprocessor(self) -> Preprocessor:
         return self.pipeline.preprocessor
 
-    @property
+    @cached_property
     def schema(self) -> Schema:
         return self.pipeline.preprocessor.schema
 
