@@ -25,6 +25,8 @@ def _max_stall_seconds() -> float:
 
 
 class Protocol(HttpToolsProtocol):
+    """Methods that run for every request name their base class, which is quicker than super()."""
+
     _is_receiving = True  # a request has begun, or the connection has had none yet
     _is_refused = False
     _header_bytes = 0  # received since the last byte of a body, so trailers count too
@@ -42,27 +44,27 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        while data and not self._is_refused:
-            room = MAX_HEADER_BYTES - self._header_bytes
-            piece, data = data[:room], data[room:]
-            self._header_bytes += len(piece)
-            self._is_receiving = True
-            super().data_received(piece)
-            if self._header_bytes == MAX_HEADER_BYTES:
-                limit = f"{MAX_HEADER_BYTES:,} bytes"
-                self._refuse(431, f"The URL and headers are over the limit of {limit}; send less.")
-            if data and self.transport.is_closing():
-                return
+        if self._is_refused:
+            return
+        self._is_receiving = True
+        room = MAX_HEADER_BYTES - self._header_bytes
+        self._header_bytes += min(len(data), room)
+        HttpToolsProtocol.data_received(self, data[:room])
+        if self._header_bytes == MAX_HEADER_BYTES:
+            limit = f"{MAX_HEADER_BYTES:,} bytes"
+            self._refuse(431, f"The URL and headers are over the limit of {limit}; send less.")
+        elif len(data) > room and not self.transport.is_closing():
+            self.data_received(data[room:])
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         self._body_bytes += len(body)
-        super().on_body(body)
+        HttpToolsProtocol.on_body(self, body)
 
     def on_message_complete(self) -> None:
         self._is_receiving = False
         self._idle_seconds = self._header_bytes = self._body_bytes = self._n_stalled_checks = 0
-        super().on_message_complete()
+        HttpToolsProtocol.on_message_complete(self)
 
     def on_response_complete(self) -> None:
         """uvicorn starts a keep-alive timer for each request. `_check_progress` saves that."""

@@ -160,6 +160,14 @@ def test_stalled_callers_are_cut_off_and_a_waiting_one_is_not(tight):
         assert stream.read().count(b"200 OK") == 2
 
 
+def test_an_answer_that_nobody_reads_is_dropped(tight):
+    text = json.dumps({"model": "m", "rows": [[1, 1, "pro"]] * 400_000}).encode()
+    head = HEAD + b"X-Request-ID: unread\r\nContent-Length: %d\r\n\r\n" % len(text)
+    with connect(tight, head, text):
+        eventually(lambda: any(one["request_id"] == "unread" for one in tight.events("request")))
+        eventually(lambda: not scratch_files(tight))
+
+
 def test_uploads_are_limited_and_leave_nothing_behind(tight):
     def large_upload():
         return tight.api.post("/predict", data={"model": "m"}, files={"file": b"x" * 2**21})
@@ -186,22 +194,22 @@ def test_small_requests_pass_full_lanes_and_work_stops_when_its_caller_leaves(ti
     head = f"POST /models/{slow}/bias-variance HTTP/1.1\r\nHost: localhost\r\n".encode()
     refit = head + b'Content-Length: 18\r\n\r\n{"n_refits": 1000}'
 
+    def refits_that_ended():
+        return [one["status"] for one in tight.events("request") if "bias-var" in one["path"]]
+
     def analysis():
         return api.get("/models/m/dependence?feature=months")
 
     ok(api.post("/explain", json={"model": "m", "rows": ROWS[:1]}))  # loads what it needs
     with ExitStack() as callers:
-        for _ in range(4):
+        for _ in range(5):
             callers.enter_context(connect(tight, refit))
-        eventually(lambda: analysis().status_code == 429)
+        assert eventually(refits_that_ended) == [429]
+        assert "analyses" in problem(analysis(), 429)
         assert len(predict(api, "m", ROWS * 10)["predictions"]) == 1000
         ok(api.post("/explain", json={"model": "m", "rows": ROWS[:1]}))
-
-    def refits_that_ended():
-        return [one["status"] for one in tight.events("request") if "bias-var" in one["path"]]
-
-    eventually(lambda: len(refits_that_ended()) == 4, 20)  # left alone, they would take minutes
-    assert refits_that_ended() == [499] * 4
+    eventually(lambda: len(refits_that_ended()) == 5, 20)  # left alone, they would take minutes
+    assert refits_that_ended() == [429] + [499] * 4
     ok(analysis())
 
 
