@@ -161,7 +161,7 @@ def _bounds(model: Model) -> dict[str, float | None] | None:
 def _strength(model: Model, bagged: Estimate | None, train_data: Data) -> dict[str, Any] | None:
     if not (model.n_classes and bagged and isinstance(model, Ensemble) and model.out_of_bag):
         return None
-    predictions, sample, votes = model.out_of_bag
+    predictions, sample, votes, _ = model.out_of_bag
     has_votes = (votes >= 0).any(axis=0)
     sampled = Scored(train_data.y, predictions, train_data.weight).take(sample[has_votes])
     return forest_strength(bagged.scored(train_data), sampled, votes[:, has_votes])._asdict()

@@ -25,6 +25,7 @@ from ensembles.evaluation.extending import (
 )
 from ensembles.evaluation.metric_intervals import MetricIntervals, estimate_intervals
 from ensembles.evaluation.metrics import summarise
+from ensembles.evaluation.out_of_bag_loss import whole_model_factor
 from ensembles.evaluation.refit_gain import most_refit_gain
 from ensembles.evaluation.validation import (
     Estimate,
@@ -182,6 +183,12 @@ def train(
         probability_map = _probability_map(method, estimate, data)
         calibrated = replace(estimate, predictions=probability_map.apply(estimate.predictions))
     metrics = summarise(calibrated.scored(data, method.objective()))
+    if estimate.source == "out_of_bag" and probability_map and metrics["log_loss"]:
+        metrics["log_loss"] *= whole_model_factor(model, data, probability_map)
+    diagnostics = diagnose(
+        method, model, extended.data, calibrated, data, classes, positive_class, run.n_threads
+    )
+    diagnostics["evaluation"]["metrics"] = metrics
     gain = most_refit_gain(calibrated, data) if validation == "auto" else 0.0
     return Trained(
         model=model,
@@ -191,9 +198,7 @@ def train(
         metrics={"source": estimate.source, **metrics},
         metric_intervals=estimate_intervals(calibrated, data, method.objective(), metrics, gain),
         warnings=warnings + estimate.warnings,
-        diagnostics=diagnose(
-            method, model, extended.data, calibrated, data, classes, positive_class, run.n_threads
-        ),
+        diagnostics=diagnostics,
         leaderboard=leaderboard,
         probability_map=probability_map,
         conformal=fit_conformal(calibrated, as_new_rows(data, ()), run, gain),

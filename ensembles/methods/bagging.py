@@ -67,7 +67,7 @@ class BaseBagging(TreeMethod):
     def train(self, data: Data, run: Run) -> Model:
         data = self.with_class_weights(data)
         learner = new_learner(data, self.vote_transform(), run, self.learner(data))
-        votes, members, rounds = OutOfBagScores(data), [], []
+        votes, members, rounds = OutOfBagScores(data, self.n_estimators), [], []
         threshold = thinning_threshold(data) if self.bootstrap else None
         # Recorded with each round, so that its row weights can be replayed.
         recorded = {} if threshold is None else {"thinning_threshold": threshold}

@@ -32,6 +32,7 @@ class OutOfBag(NamedTuple):
     predictions: Floats  # [row, output], NaN for a row that every member saw
     sample: Array  # some evenly spaced rows
     votes: Array  # [member, row of the sample]: a class, 0 in regression, or -1 for a row it saw
+    first_half: Floats | None = None  # for classes: `predictions` by the first half of the members
 
 
 @dataclass(kw_only=True, eq=False)

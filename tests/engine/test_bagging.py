@@ -86,7 +86,7 @@ def test_a_tied_tally_goes_to_the_first_class(seed, n_rows, n_classes):
 
 
 def test_the_tally_rounds_a_near_tie_as_the_model_does():
-    votes = OutOfBagScores(Data.of([[0], [1]], [0, 0], 2))
+    votes = OutOfBagScores(Data.of([[0], [1]], [0, 0], 2), 100)
     for share in (0.5, 0.5, 0.5 + 2.0**-52):
         answers = MemberOutputs(np.array([[share]]), np.zeros(2, np.uint32))
         found = votes.count(answers, np.ones(2, np.uint8))

@@ -29,7 +29,7 @@ class _Counts(NamedTuple):
 
 
 class OutOfBagScores:
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Data, n_members: int) -> None:
         self.width, n_rows = score_width(data.n_classes), data.n_rows
         self._data, self._total = data, float(data.weight.sum())
         self._counts = _Counts(
@@ -41,6 +41,8 @@ class OutOfBagScores:
             np.arange(0, n_rows, -(-n_rows // _SAMPLE_ROWS)),
         )
         self._sample_votes: list[Array] = []
+        self._n_half = n_members // 2
+        self._first_half: Floats | None = None
 
     def count(self, outputs: MemberOutputs, times_drawn: Array) -> dict[str, float]:
         """Add a member, and give its round's history."""
@@ -55,6 +57,8 @@ class OutOfBagScores:
             self._data.n_classes > 0,
             self._sample_votes[-1],
         )
+        if self._data.n_classes and len(self._sample_votes) == self._n_half:
+            self._first_half = self._predictions()
         return {
             "error": member_loss,
             "alpha": 1.0,
@@ -67,11 +71,15 @@ class OutOfBagScores:
         return apply_link(sums, share, "identity", self._data.n_classes)
 
     def out_of_bag(self) -> OutOfBag:
+        votes = np.array(self._sample_votes)
+        return OutOfBag(self._predictions(), self._counts.sample, votes, self._first_half)
+
+    def _predictions(self) -> Floats:
         counts = self._counts
         means = counts.sums[_OOB] / np.maximum(counts.n_oob, 1)
         predictions = apply_link(means, 1.0, "identity", self._data.n_classes)
         predictions[counts.n_oob == 0] = np.nan
-        return OutOfBag(predictions, counts.sample, np.array(self._sample_votes))
+        return predictions
 
 
 @kernel
