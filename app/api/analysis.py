@@ -15,6 +15,7 @@ from app.resources.scheduler import checkpoint, reserve
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import check_options
+from app.serving.reference_rows import load_reference
 from ensembles.columns.names import find_column
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
@@ -134,7 +135,12 @@ def dependence(
     index = names.index(find_column(name, names, "feature"))
     feature = schema.features[index]
     columns = loaded.preprocessor.columns_of(index)
-    data = services.training_rows(loaded).data
+    rows = (
+        services.training_rows(loaded)
+        if loaded.origin
+        else load_reference(loaded, services.registry)
+    )
+    data = rows.data
     grid, predictions = partial_dependence(loaded.pipeline, data, columns, points)
     values = grid[:, 0].tolist()
     if feature.type == "category":

@@ -21,9 +21,10 @@ from app.serving.predictor import Call, PredictOptions
 from app.tables import Table, TableError
 from app.tables.preparing import read_groups, read_weights
 from ensembles.arrays import Bools, Floats, Ints
-from ensembles.columns.errors import count_of
+from ensembles.columns.errors import count_of, quote
 from ensembles.columns.inference import read_numbers_or_dates
 from ensembles.columns.names import find_column, match_names
+from ensembles.columns.schema import UNNAMED_TARGET
 from ensembles.evaluation import importance, report
 from ensembles.evaluation.metric_intervals import Sampling, metric_intervals, moved_share_interval
 from ensembles.evaluation.metrics import Scored
@@ -142,6 +143,8 @@ def _labelled_rows(
     loaded = call.loaded
     y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
     X, call.warnings = loaded.preprocessor.encode_table(table, fields.allow_missing)
+    if loaded.schema.target == UNNAMED_TARGET:
+        call.warnings.append(f"Took {quote(loaded.schema.target_column(table))} as the target.")
     if n_blank := int(np.isnan(y).sum()):
         call.warnings.append(f"Left out {count_of(n_blank, 'row')} with no target.")
     usable = ~np.isnan(y) & (weight > 0)

@@ -170,6 +170,11 @@ def _explain_in_time(
 def _reference(loaded: LoadedModel) -> Floats | None:
     if is_exact(loaded.model):
         return None
+    if loaded.origin is None and "reference" not in loaded.metadata.diagnostics:
+        raise ConflictError(
+            "This model's contributions are estimated against typical rows, and its file has "
+            "none; import it with a `dataset`."
+        )
     try:
         rows = np.array(loaded.metadata.diagnostics["reference"], np.float64)
         return rows.reshape(len(rows), loaded.model.n_features)[:MAX_REFERENCE_ROWS]

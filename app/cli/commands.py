@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from app.cli import versions
+from app.cli import transfer, versions
 from app.cli.common import (
     AsJson,
     DataDir,
@@ -291,3 +291,5 @@ def schema(ref: Ref, url: Url = None, key: Key = None) -> None:
 
 for command in (versions.promote, versions.rollback, versions.history, versions.tag):
     main.command()(command)
+main.command("import")(transfer.import_model)
+main.command("export")(transfer.export_model)

@@ -1,6 +1,7 @@
 """A model in memory, with what the service keeps in its file."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
@@ -41,6 +42,11 @@ class Origin(BaseModel):
 
     dataset: Annotated[str, Field(pattern=f"^{DATASET_PATTERN}$")]
     recipe: Recipe
+
+
+class _ImportedObjective(BaseModel):
+    quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    power: Annotated[float, Field(ge=1, le=2)] | None = None
 
 
 class ModelFile(NamedTuple):
@@ -92,7 +98,12 @@ class LoadedModel:
 
     def objective(self) -> Objective:
         """What the model's predictions aim at, which decides its metrics."""
-        return self.method().objective() if self.origin else MEAN
+        summary = self.metadata.summary
+        with suppress(ValueError):  # an imported file's parameters are unchecked
+            if summary.algorithm != _UNKNOWN["algorithm"]:
+                return self.method().objective()
+            return Objective(**dict(_ImportedObjective.model_validate(summary.params)))
+        return MEAN
 
     def by_feature(self, by_column: ArrayLike | None) -> dict[str, float] | None:
         """A figure for each matrix column as one for each of the user's, largest first."""

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import EllipsisType
-from typing import Any, Self, Unpack, cast
+from typing import Any, Literal, Self, Unpack, cast
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -17,6 +17,7 @@ from stumpery import schemas
 from stumpery.bodies import Body, Frame, Table, json_body, table_body
 from stumpery.connection import AsyncConnection, Connection
 from stumpery.errors import TrainingFailedError
+from stumpery.estimators import write_model
 
 PAGE = 1000
 _PARQUET = "application/vnd.apache.parquet"
@@ -216,15 +217,32 @@ class AsyncClient:
         query = {"format": Path(output).suffix.lower().lstrip("."), **options}
         await self._download(output, "GET", _path("models", ref, "plots", kind), params=query)
 
-    async def export_model(self, ref: str, output: str | os.PathLike[str]) -> None:
-        await self._download(output, "GET", _path("models", ref, "export"))
+    async def export_model(
+        self,
+        ref: str,
+        output: str | os.PathLike[str],
+        format: Literal["stumpery", "onnx"] | None = None,
+    ) -> None:
+        """By default the format is ONNX if `output` ends in .onnx."""
+        is_onnx = Path(output).suffix.lower() == ".onnx"
+        query = {"format": format or ("onnx" if is_onnx else "stumpery")}
+        await self._download(output, "GET", _path("models", ref, "export"), params=query)
 
     async def import_model(
-        self, path: str | os.PathLike[str], name: str | None = None
+        self,
+        path: str | os.PathLike[str] | object,
+        name: str | None = None,
+        **options: Unpack[schemas.ImportOptions],
     ) -> schemas.Model:
-        return cast(
-            schemas.Model, await self._post("/models/import", path, {"name": name}, **_once())
-        )
+        """Add a model's file, or a fitted model of scikit-learn, LightGBM, XGBoost or ensembles."""
+        fields: dict[str, Any] = {"name": name, **options}
+        if isinstance(fields.get("dataset"), Mapping):
+            fields["dataset"] = fields["dataset"]["id"]
+        with TemporaryDirectory() as folder:
+            if not isinstance(file := path, str | os.PathLike):
+                file, own = await self._connection.run_slow(lambda: write_model(path, Path(folder)))
+                fields = own | fields
+            return cast(schemas.Model, await self._post("/models/import", file, fields, **_once()))
 
     async def _body(self, table: Table, fields: Mapping[str, Any]) -> Body:
         if isinstance(table, Frame):

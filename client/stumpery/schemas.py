@@ -43,6 +43,17 @@ class TrainOptions(ReadOptions, total=False):
     tags: Mapping[str, str]
 
 
+class ImportOptions(TypedDict, total=False):
+    version: int
+    target: str
+    classes: Sequence[Label]
+    positive_class: Label
+    columns: Sequence[str]
+    levels: Mapping[str, Sequence[Label]]
+    rounds: int
+    dataset: "str | Dataset"
+
+
 class PromoteOptions(TypedDict, total=False):
     note: str | None
     force: bool

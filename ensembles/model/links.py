@@ -11,7 +11,7 @@ from ensembles.jit.decorators import helper, kernel
 # For classes, "identity" means that the scores are probabilities already.
 Link: TypeAlias = Literal["identity", "logit", "softmax", "log"]
 
-_MAX_EXPONENT = 700.0  # keeps a prediction finite
+MAX_EXPONENT = 700.0  # keeps a prediction finite
 
 
 def allowed_links(n_classes: int) -> tuple[Link, ...]:
@@ -31,7 +31,7 @@ def apply_link(sums: Floats, factor: float, link: Link, n_classes: int) -> Float
     """Predictions [row, output] from `sums` [width, row] times `factor`."""
     predictions = np.empty((sums.shape[1], max(n_classes, 1)))
     _link(sums, factor, link in ("logit", "softmax"), predictions)
-    return np.exp(predictions.clip(max=_MAX_EXPONENT)) if link == "log" else predictions
+    return np.exp(predictions.clip(max=MAX_EXPONENT)) if link == "log" else predictions
 
 
 def softmax(scores: Floats) -> Floats:

@@ -9,7 +9,7 @@ from ensembles.jit.decorators import kernel, reordered
 def weighted_medians(values: Floats, weights: Floats) -> Floats:
     """For each row of `values` [row, member], the least value with half the weight at or below."""
     medians = np.empty(len(values))
-    _bisect(values, np.sort(values, axis=1), weights, _half(weights), medians)
+    _bisect(values, np.sort(values, axis=1), weights, half_weight(weights), medians)
     return medians
 
 
@@ -35,7 +35,7 @@ def _weight_up_to(limit: float, values: Floats, weights: Floats) -> float:
     return total
 
 
-def _half(weights: Floats) -> float:
+def half_weight(weights: Floats) -> float:
     # A little under, so that the order of adding does not decide an exact tie.
     return float(weights.sum()) * (0.5 - 1e-12)
 
@@ -53,7 +53,7 @@ class RunningMedians:
             self._sorted = np.pad(self._sorted, ((0, 0), (0, count + 16), (0, 0)))
         self._weights.append(weight)
         medians = np.empty(len(values))
-        _insert(self._sorted, count, values, weight, _half(np.array(self._weights)), medians)
+        _insert(self._sorted, count, values, weight, half_weight(np.array(self._weights)), medians)
         return medians
 
 

@@ -83,12 +83,15 @@ class OutputCodeModel(Model):
         return costs.take(self.code[:, column], axis=0)
 
     def probabilities(self, distances: Floats, rounds: int) -> Floats:
+        return softmax(distances.T * self.score_per_distance(rounds))
+
+    def score_per_distance(self, rounds: int) -> float:
         # Each column that separates two classes repeats their log-odds, so divide by how many do.
         used = self.code[:, :rounds]
         n_pairs = self.n_classes * (self.n_classes - 1) / 2
         repeats = max((used == 1).sum(axis=0) @ (used == 0).sum(axis=0) / n_pairs, 1.0)
         unit = np.log(MATCH_ODDS * (self.n_classes - 1)) if self.decoding == "hamming" else 1.0
-        return softmax(distances.T * (-unit / repeats))
+        return float(-unit / repeats)
 
     def parts(self) -> Parts:
         return Parts({"decoding": self.decoding}, {"code": self.code}, self.members)

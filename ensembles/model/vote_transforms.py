@@ -9,7 +9,7 @@ from ensembles.arrays import Floats
 VoteTransform: TypeAlias = Literal["value", "soft", "hard", "sign", "log_odds"]
 
 # The log-odds of a pure leaf would be infinite.
-_MIN_PROBABILITY = 1e-4
+MIN_PROBABILITY = 1e-4
 
 
 def transform_votes(predictions: Floats, vote_transform: VoteTransform) -> Floats:
@@ -22,7 +22,7 @@ def transform_votes(predictions: Floats, vote_transform: VoteTransform) -> Float
     if vote_transform in ("hard", "sign"):
         terms = (predictions.argmax(axis=1)[:, None] == np.arange(terms.shape[1])).astype(float)
     elif vote_transform == "log_odds":
-        terms = np.log(np.maximum(predictions, _MIN_PROBABILITY))
+        terms = np.log(np.maximum(predictions, MIN_PROBABILITY))
         terms -= terms.mean(axis=1, keepdims=True)
     if terms.shape[1] != 2:
         return terms

@@ -20,6 +20,13 @@ _PARTS: dict[str, Callable[[Floats], Array]] = {
     "weekday": lambda seconds: (seconds // DAY + 3) % 7 + 1,
     "hour": lambda seconds: seconds % DAY / 3600,
 }
+MEANINGS = {
+    "year": f"1970 + seconds since 1970-01-01 / {YEAR:.0f}",
+    "month": "1 to 12",
+    "day": "of the month, 1 to 31",
+    "weekday": "1 (Monday) to 7",
+    "hour": "seconds since midnight / 3600",
+}
 MAX_PARTS = len(_PARTS)
 _CYCLE_DAYS = {"month": 330, "day": 27}
 

@@ -1,6 +1,8 @@
 """Small tables with every kind of column, and rows that probe a model where it could go wrong."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 
 from ensembles.columns.frames import table_of
@@ -77,3 +79,19 @@ def contributions(pipeline, rows):
     base = np.broadcast_to(found.base_values[:, None], (len(rows), len(found.base_values), 1))
     joined = np.concatenate([found.contributions, base], axis=2)
     return joined[:, 1:] if pipeline.model.n_classes == 2 else joined
+
+
+def run_onnx(content, rows):
+    """The outputs by name, for a data frame with a column for each input."""
+    onnx.checker.check_model(onnx.load_from_string(content), full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session, feeds = onnxruntime.InferenceSession(content, options), {}
+    for one in session.get_inputs():
+        cells = rows[one.name]
+        if one.type == "tensor(string)":
+            feeds[one.name] = np.array([["" if pd.isna(c) else str(c)] for c in cells], object)
+        else:
+            feeds[one.name] = cells.to_numpy(np.float64)[:, None]
+    names = [one.name for one in session.get_outputs()]
+    return dict(zip(names, session.run(None, feeds), strict=True))

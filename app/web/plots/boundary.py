@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from app.errors import InputError
 from app.resources.scheduler import reserve
 from app.serving.inputs import predict_in_batches
+from app.serving.reference_rows import load_reference
 from app.serving.training_rows import row_weights
 from app.web.plots.canvas import MUTED, WIDE, Drawing, class_colour, legend, text
 from app.web.plots.plane import CELLS, Axis, typical_row
@@ -44,14 +45,17 @@ def plot_boundary(plot: PlotRequest) -> Drawing:
     loaded, model = plot.loaded, plot.loaded.model
     n, classes = plot.round(model.n_rounds), loaded.schema.classes
     columns = _columns(plot)
-    rows = plot.services.training_rows(loaded).fitted(loaded)
+    if loaded.origin:
+        rows = plot.services.training_rows(loaded).fitted(loaded)
+    else:
+        rows = load_reference(loaded, plot.services.registry, labelled=True)
     data, shown = rows.data, sample_rows(rows.data.n_rows, _POINTS)
     reserve("plane", 8 * CELLS**2 * (model.n_features + 4 * model.n_outputs))
     across, up, grid, points = _plane(plot, data, columns, shown)
     shape = (len(up.values), len(across.values), -1)
     member = model.predict_member(grid, n - 1)
     whole = predict_in_batches(loaded, grid, n)
-    weights = row_weights(loaded, rows, n - 1, rows.positions[shown])
+    weights = row_weights(loaded, rows, n - 1, rows.positions[shown]) if loaded.origin else None
     weights = data.weight[shown] if weights is None else weights
     rule = _short_rule(describe_round(model, n - 1, loaded.names))
     notes = ["Heavier rows are larger."] * bool(np.ptp(weights))
