@@ -15,7 +15,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
-from app.resources.scheduler import checkpoint
+from app.resources.scheduler import checkpoint, taking_turns
 from app.resources.spool import IN_MEMORY_BYTES, Spool
 from ensembles.arrays import Array
 
@@ -48,7 +48,8 @@ class JsonItems(Spool):
     def extend(self, items: list[Any] | Array) -> None:
         start, step = 0, max(1, _STEP_VALUES // _n_values(items[0])) if len(items) else 1
         while start < len(items):
-            text = _dumps(items[start : start + step])
+            with taking_turns():
+                text = _dumps(items[start : start + step])
             self.write((b"," if self.size else b"") + text[1:-1])
             start += step
             checkpoint()

@@ -191,7 +191,7 @@ def body_schema(
 def _form_schema(model: type[BaseModel], example: dict[str, str]) -> dict[str, Any]:
     schema = model.model_json_schema()
     required = schema.get("required", [])
-    fields = {"file": {"type": "string", "format": "binary"}}
+    fields: dict[str, Any] = {"file": {"type": "string", "format": "binary"}}
     if issubclass(model, ReadOptions):
         fields["file"]["description"] = f"{FORMATS}; also gzipped or zipped."
     for name in dict.fromkeys([*required, *example, *schema["properties"]]):

@@ -231,7 +231,7 @@ def _validation_figures(fields: EvaluateRequest, call: Call, n_seen: int) -> dic
         f"{all_seen}, so these figures are those of its validation ({stored.evaluation.source}), "
         "on rows that it had not seen; `include_seen` gives those on the training rows."
     )
-    figures = stored.evaluation.model_dump() | {"threshold": None}
+    figures: dict[str, Any] = stored.evaluation.model_dump() | {"threshold": None}
     if positive is not None:
         figures = report.with_decision(figures, _costs(fields), call.threshold, positive)
     importances = stored.permutation_importances if fields.importance else None

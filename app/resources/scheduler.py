@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 SMALL_SECONDS = 0.25  # of processor time
 SMALL_BYTES = 48 * MEGABYTE
 
+_turn = threading.Lock()
 _current_task: ContextVar["_Task | _BackgroundTask | None"] = ContextVar(
     "current_task", default=None
 )
@@ -41,6 +42,16 @@ def reserve(part: str, n_bytes: int) -> None:
     """Call before allocating. It sets the size of the named part, and may wait or raise."""
     if task := _current_task.get():
         task.reserve(part, n_bytes)
+
+
+def taking_turns() -> AbstractContextManager[object]:
+    """For a short step that holds the GIL throughout, and has no checkpoint inside.
+
+    Heavy tasks then wait for each other and not for the GIL, so that the event loop competes with
+    one thread for it. They lose nothing, as such steps cannot run in parallel anyway.
+    """
+    task = _current_task.get()
+    return _turn if isinstance(task, _Task) and not task.is_small else nullcontext()
 
 
 @contextmanager
@@ -125,14 +136,14 @@ class _Task:
     def checkpoint(self, n_bytes: int = 0) -> None:
         if self._request.is_abandoned:
             raise AbandonedError
-        if self._is_small and threading.get_ident() == self._thread:
+        if self.is_small and threading.get_ident() == self._thread:
             is_slow = time.thread_time() - self._started > SMALL_SECONDS
             if is_slow or n_bytes > SMALL_BYTES:
                 asyncio.run_coroutine_threadsafe(self._move_to_heavy_lane(), self._loop).result()
 
     def reserve(self, part: str, n_bytes: int) -> None:
         self.checkpoint(sum((self._reservation.parts | {part: n_bytes}).values()))
-        self._reservation.secure(part, n_bytes, self._is_small, self.checkpoint)
+        self._reservation.secure(part, n_bytes, self.is_small, self.checkpoint)
 
     def leave_lane(self) -> None:
         if self._has_place:
@@ -140,7 +151,7 @@ class _Task:
             self.lane.leave()
 
     @property
-    def _is_small(self) -> bool:
+    def is_small(self) -> bool:
         return self.lane is not self._heavy_lane
 
     async def _move_to_heavy_lane(self) -> None:

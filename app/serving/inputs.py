@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import WrapValidator
 
 from app.errors import InputError
-from app.resources.scheduler import reserve
+from app.resources.scheduler import reserve, taking_turns
 from app.serving.loaded_model import LoadedModel
 from app.tables import ReadOptions, Table
 from app.tables.json_stream import JsonArray
@@ -70,7 +70,9 @@ class JsonRows(NamedTuple):
         for part in _parts(rows):
             for start in range(0, len(part), step):
                 batch = part[start : start + step]
-                yield self._replace(rows=batch), _transformed(loaded, encoder.encode(batch))
+                with taking_turns():
+                    values = encoder.encode(batch)
+                yield self._replace(rows=batch), _transformed(loaded, values)
         warnings += encoder.finish()
 
 

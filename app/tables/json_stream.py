@@ -16,6 +16,7 @@ import numpy as np
 import orjson
 from pydantic_core import from_json
 
+from app.resources.scheduler import taking_turns
 from app.tables.options import Limits
 from ensembles.arrays import Ints
 from ensembles.columns.errors import LimitError
@@ -159,13 +160,15 @@ class _Parser:
                 "shorter one, or raise STUMPERY_MAX_ROW_BYTES."
             )
         text = template % self._read(start, end)
-        n_containers = text.count(b"[") + 3 * text.count(b"{")
-        self.n_object_bytes += 2 * len(text) + 48 * text.count(b",") + 80 * n_containers
+        with taking_turns():
+            n_containers = text.count(b"[") + 3 * text.count(b"{")
+            self.n_object_bytes += 2 * len(text) + 48 * text.count(b",") + 80 * n_containers
         if self.n_object_bytes > self.max_object_bytes:
             raise LimitError("The JSON holds too much beside its rows; send the table as `rows`.")
         self.limits.reserve(self.memory_part, self.n_object_bytes)
         try:
-            return loads(text, self.nan)
+            with taking_turns():
+                return loads(text, self.nan)
         except InvalidJsonError as error:
             if not start:
                 raise
