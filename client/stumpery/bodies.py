@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.util import find_spec
 from io import BytesIO
 from os import PathLike
@@ -103,11 +104,25 @@ def _parquet(frame: Any) -> BytesIO:
 
 
 def _pandas_rows(frame: Any) -> dict[str, Any]:
-    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    rows = list(zip(*(_plain_cells(column) for _, column in frame.items()), strict=True))
     return {"columns": list(map(str, frame.columns)), "rows": rows}
 
 
 def _cells(column: Any) -> Any:
     if column.dtype.kind in "biuf" and not column.hasnans:
         return column.to_numpy()
-    return column.astype(object).where(column.notna(), None).tolist()
+    return _plain_cells(column)
+
+
+def _plain_cells(column: Any) -> list[Any]:
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    return [cell if type(cell) in (str, float) else _plain(cell) for cell in cells]
+
+
+def _plain(cell: Any) -> Any:
+    """polars would move a time with a UTC offset to UTC, and has no periods or intervals."""
+    if isinstance(cell, datetime) and cell.tzinfo:
+        return cell.isoformat()
+    if type(cell).__name__ == "Period":
+        return cell.start_time
+    return str(cell) if type(cell).__name__ == "Interval" else cell

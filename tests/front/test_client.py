@@ -54,6 +54,15 @@ def test_a_frame_keeps_its_types(client):
     assert types == {"day": "date", "size": "category", "7": "number"}
 
 
+def test_a_frame_keeps_its_clock_and_may_hold_periods_and_intervals(client):
+    times = pd.date_range("2024-01-01", periods=48, freq="h")
+    frame = pd.DataFrame({"at": times, "month": times.to_period("M"), "y": times.hour + 0.5})
+    frame["band"] = pd.cut(np.arange(48) // 24, 2)
+    model = client.train(frame, "y", algorithm="tree", validation=0)
+    zoned = frame.assign(at=times.tz_localize("+05:30"))
+    assert client.predict(model["id"], zoned)["predictions"] == frame["y"].tolist()
+
+
 def test_numpy_values_are_sent_and_an_infinity_is_not_taken_for_a_gap(client, stumps):
     plain = client.predict(stumps["id"], [ROW])
     assert client.predict(stumps["id"], [ROW | {"months": np.int32(4)}]) == plain
