@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from ensembles.arrays import Array, Floats
+from ensembles.columns.cells.numbers import EXACT_BELOW
 from ensembles.threads import ThreadPool
 
 _NUMBER_KINDS = "fiub"
@@ -50,7 +51,14 @@ def as_table(X: Any) -> Any:
         kinds = set(map(type, cells.flat)) if cells.ndim == 2 else ()
         if any(issubclass(kind, _READ_TYPES) or kind.__name__ == "NAType" for kind in kinds):
             return cells
+        if any(issubclass(kind, int | np.integer) for kind in kinds):
+            return cells if has_long_integers(numbers := checked(X)) else numbers
     return checked(X)
+
+
+def has_long_integers(numbers: Floats) -> bool:
+    """Whether float64 may have merged different integers, which can be codes."""
+    return bool(np.fmax.reduce(numbers, None) >= EXACT_BELOW)
 
 
 def as_numbers(X: Any) -> Floats | None:

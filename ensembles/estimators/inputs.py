@@ -41,6 +41,7 @@ from ensembles.estimators.containers import (
     as_table,
     checked,
     has_infinity,
+    has_long_integers,
     is_categorical,
     is_frame,
     is_records,
@@ -94,6 +95,8 @@ class Inputs:
         if is_frame(X):
             inputs.names, inputs.backend = list(X.columns), nw.from_native(X).implementation
         numbers = as_numbers(X) if text_features is None else None
+        if numbers is not None and not is_frame(X) and X.dtype.kind in "iu":
+            numbers = None if has_long_integers(numbers) else numbers
         # Large integers in a frame may be codes or dates.
         if numbers is None or (is_frame(X) and np.fmax.reduce(numbers, None) > LARGE_INTEGER):
             return inputs, inputs._learn_table(
