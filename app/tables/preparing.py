@@ -7,7 +7,13 @@ import polars as pl
 
 from app.tables.monotone import monotone_columns
 from app.tables.options import Limits, Roles
-from app.tables.screening import copy_warnings, label_reason, leak_warnings, value_reason
+from app.tables.screening import (
+    copy_warnings,
+    is_unnamed_index,
+    label_reason,
+    leak_warnings,
+    value_reason,
+)
 from app.tables.target import Target, read_target
 from ensembles.arrays import Bools, Floats, Ints
 from ensembles.columns.cells.text import level_of
@@ -172,8 +178,10 @@ def _check_classes(target: Target) -> None:
 
 def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
     """Read a column of undeclared type, and say why it should be left out, if it should."""
-    if name.startswith("__index_level_"):
+    if name.startswith(("__index_level_", "__null_dask_index__")):
         return None, "it is the index of a pandas data frame"
+    if is_unnamed_index(table, name):
+        return None, "it is an id"
     column = read_numbers_or_dates(table, name)
     if column is None:
         distinct = Distinct(table.cells[name])

@@ -9,6 +9,7 @@ from ensembles.arrays import Bools, Floats
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import listing
 from ensembles.columns.inference import Column
+from ensembles.columns.table import Table
 from ensembles.transforms.preprocessor import Preprocessor
 
 # In any case, so "customerid" counts, and words such as "paid" and "bid" must not.
@@ -38,6 +39,13 @@ def label_reason(distinct: Distinct) -> str | None:
     if share > _MOSTLY_DIFFERENT:
         return _DIFFERENT if share == 1 else f"nearly {_DIFFERENT}"
     return None
+
+
+def is_unnamed_index(table: Table, name: str) -> bool:
+    """Whether it holds row numbers under a blank heading. They repeat where frames were joined."""
+    cells = table.cells[name]
+    is_unnamed = name == "Unnamed: 0" or (name == "column_1" and "column_2" not in table.cells)
+    return is_unnamed and cells.dtype == pl.Int64 and cells.n_unique() >= _ENOUGH_ROWS
 
 
 def value_reason(column: Column) -> str | None:

@@ -183,7 +183,12 @@ class TableEncoder:
         columns = {}
         for index, name in enumerate(self._sources):
             if name is not None and (cells := self._column(table, name)) is not None:
-                values[:, index] = self._features[index].read_column(cells)
+                feature = self._features[index]
+                # A model of release 0.1.0, which has no exact codes, learned R's NA as a level.
+                is_marked = self._reading.bare_na_is_missing
+                if is_marked and not feature.exact_codes and "NA" in feature.levels:
+                    cells = cells.cast(pl.String).fill_null("NA")
+                values[:, index] = feature.read_column(cells)
                 columns[index] = cells
         if np.isinf(values).any():
             self._report.resolve(values, lambda row, column: columns[column][row], table)

@@ -66,7 +66,7 @@ def as_written_in(table: Table, cells: pl.Series, feature: Feature) -> Feature:
     decimal = decimal_mark(table, cells)
     if decimal is None and table.reading.separator == "," and feature.thousands == ".":
         return feature.changed(thousands="")  # Between commas, 1.234 is a plain number.
-    if decimal is None and table.reading.separator == ";" and feature.thousands != ".":
+    if decimal is None and table.reading.separator not in (None, ",") and feature.thousands != ".":
         decimal = _decimal_that_fits(table, cells, feature)
     return feature.with_notation(decimal, None)
 
@@ -84,9 +84,9 @@ def _decimal_that_fits(table: Table, cells: pl.Series, feature: Feature) -> str 
         sizes = np.abs(feature.with_notation(decimal, None).read_column(cells[rows]))
         if ((smallest / 2 <= sizes) & (sizes <= 2 * largest)).all():
             fitting.append(decimal)
-    if len(fitting) != 1:
+    if len(fitting) != 1 and table.reading.separator == ";":
         raise _decimal_error(table, cells, rows[0])
-    return fitting[0]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _decimal_doubt(cell: str) -> str:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ensembles.arrays import Ints
 from ensembles.columns.cells.numbers import AMBIGUOUS, parse_number
@@ -33,6 +33,8 @@ class Reading(BaseModel):
     # Columns that the format itself marks as text, where the label "1" is not the label 1.
     text_columns: list[str] = []
     warnings: list[str] = []
+    # Whether a bare NA among quoted text became missing. It is not stored.
+    bare_na_is_missing: bool = Field(False, exclude=True)
 
     @property
     def is_laid_out(self) -> bool:

@@ -14,6 +14,7 @@ import xlsxwriter
 from app.tables import Feature, Schema, TableError
 from ensembles import DecisionTreeRegressor
 from ensembles.columns.cells.text import clean, fold
+from ensembles.columns.encoding import TableEncoder
 from tests.tables.helpers import batches, prepared, read, table_of, to_csv
 
 N = 40
@@ -311,6 +312,24 @@ def test_a_doubtful_mark_between_semicolons_is_right_or_refused():
     assert trained([500, 9500]).encode_table(sent)[0][0, 0] == 2500
     with pytest.raises(TableError, match="`decimal`"):
         trained([0.5, 9500]).encode_table(sent)
+    tabs = batches("x\tz\n2,500\ta\n")[0]
+    assert trained([0.5, 9.5]).encode_table(tabs)[0][0, 0] == 2.5
+    assert trained([0.5, 9500]).encode_table(tabs)[0][0, 0] == 2500
+
+
+def test_a_bare_na_of_r_stays_a_level_for_a_model_of_the_first_release():
+    sent, schema = batches('"x","z"\nNA,1\n"LOW",2\n')[0], trained(["LOW", "NA"] * 5)
+    assert np.isnan(schema.encode_table(sent)[0][0, 0])
+    released = Feature(name="x", type="category", levels=["LOW", "NA"])
+    assert TableEncoder([released], sent, False).encode(sent).ravel().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("container", [np.array, list])
+def test_long_codes_stay_apart_in_arrays_and_lists(container):
+    X = container([[1234567890123456000 + index] for index in range(3)] * 10)
+    for declared in (None, [0]):
+        tree = DecisionTreeRegressor(categorical_features=declared).fit(X, [1, 2, 3] * 10)
+        assert tree.predict(X[:3]).tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("last", [date(9999, 12, 31), datetime(9999, 12, 31)])

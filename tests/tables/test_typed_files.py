@@ -105,6 +105,8 @@ def test_runs_are_expanded():
         lambda frame: frame.to_parquet(),
         lambda frame: written(frame, feather.write_feather),
         lambda frame: frame.to_csv(),
+        lambda frame: frame.set_axis(frame.index % 30).to_csv(),
+        lambda frame: frame.rename_axis("__null_dask_index__").to_parquet(),
         lambda frame: frame.reset_index(names="__index_level_0__").to_csv(index=False),
         *(
             lambda frame, orient=orient: frame.to_json(orient=orient)

@@ -49,6 +49,7 @@ def read_delimited(source: Source, reading: Reading) -> Batches:
     start = ends[min(layout.first_data, len(head))]
     header = first[ends[max(layout.header_row - 1, 0)] : start]
     marks_na = b'"' in (header or b'"') and quotes_all_text(header + first[start : ends[-1]])
+    reading.bare_na_is_missing = marks_na
     if source.whole:
         rows = head[layout.first_data :]
         if marks_na:
