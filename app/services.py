@@ -11,6 +11,7 @@ import joblib
 
 from app import environment
 from app.errors import ServiceError
+from app.monitoring.monitor import Monitor
 from app.registry.registry import Registry
 from app.resources.available import AvailableMemory, n_workers
 from app.resources.budget import MemoryBudget
@@ -24,6 +25,7 @@ from app.training.executor import Executor
 from app.training.heartbeat import TICK_SECONDS
 from app.training.local import LocalExecutor
 from app.training.trainer import Trainer
+from ensembles.drift import counts
 from ensembles.evaluation import training
 from ensembles.model import tree_ensemble
 
@@ -43,11 +45,13 @@ class Services:
         self.settings = settings
         self.registry = Registry(settings)
         self.scratch = self.registry.files.scratch
-        self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget)
+        self.monitor = Monitor(self.registry, budget)
+        complete = self.monitor.references.complete
+        self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget, complete)
         self.scheduler = Scheduler(
             budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
         )
-        self.predictor = Predictor(self.cache, observers)
+        self.predictor = Predictor(self.cache, [self.monitor, *observers])
         self.trainer = Trainer(self.registry, settings, executors, budget)
         self.can_score = False
         self._catalog_fault: str | None = None
@@ -61,6 +65,7 @@ class Services:
         threading.Thread(target=self._warm_up, daemon=True).start()
         threading.Thread(target=self._watch_catalog, daemon=True).start()
         self.registry.retention.start(self._stopping)
+        self.monitor.start(self.cache, self._stopping)
 
     async def offload(
         self, work: Callable[[*Arguments], Result], *args: *Arguments, small: bool = False
@@ -91,12 +96,14 @@ class Services:
 
     def close(self) -> None:
         self._stopping.set()
+        self.monitor.close()
         self.trainer.close()
         self.registry.close()
 
     def _warm_up(self) -> None:
         # A local worker compiles every kernel into the cache, from which this process loads more.
         (training if self.settings.dask_scheduler else tree_ensemble).warm_up()
+        counts.warm_up()
         gc.freeze()  # collections need never walk the imported modules, which would stall requests
         self.can_score = True
 

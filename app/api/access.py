@@ -19,7 +19,7 @@ MAY_WRITE = "stumpery.may_write"  # in the scope of a request whose key was chec
 
 _PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
 _POSTS_THAT_READ = re.compile(
-    r"/(predict|explain|datasets/preview|models/[^/]+/evaluate|v2/models/.+/infer)"
+    r"/(predict|explain|compare|datasets/preview|models/[^/]+/evaluate|v2/models/.+/infer)"
 )
 _HOST = re.compile(rb"(?:\[([^]]+)\]|([^:]+))(?::[0-9]+)?")
 _FORWARDED = (b"forwarded", b"x-forwarded-for", b"x-real-ip")

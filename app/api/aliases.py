@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.deps import Limit, Offset, ServicesDep
 from app.api.idempotency import IdempotencyKey
+from app.errors import InputError
 from app.registry.aliases import Alias, HistoryEntry, Move
-from app.registry.records import ALIAS_PATTERN, Name, Text, Threshold, Version
+from app.registry.records import ALIAS_PATTERN, LogSettings, Name, Text, Threshold, Version
 from app.serving.predictor import check_options
 
 router = APIRouter(tags=["Aliases"])
@@ -33,6 +34,14 @@ class Promotion(Rollback):
         None,
         description="The default of calls through the alias. When absent, the one that this "
         "version last had under this alias. `null` clears it.",
+    )
+    shadow: Version | None = Field(
+        None,
+        description="A version that scores the same rows and never answers. When absent, the "
+        "present one stays. `null` clears it.",
+    )
+    log: LogSettings | None = Field(
+        None, description="Keep the scored rows. When absent, it stays as it is. `null` stops it."
     )
     force: bool = Field(False, description="Promote it even if the alias's callers would break.")
 
@@ -71,8 +80,12 @@ async def point_alias(
     # Loaded first, so that a model that cannot be served is never promoted.
     loaded, _ = await services.cache.get(f"{move.name}@{promotion.version}")
     check_options(loaded, None, promotion.threshold)
+    if promotion.shadow:
+        await services.cache.get(f"{move.name}@{promotion.shadow}")
+    if promotion.log and promotion.log.id == loaded.schema.target:
+        raise InputError("`log.id` is the target; name a column that identifies each row.")
     move = replace(move, note=promotion.note, idempotency_key=idempotency_key or None)
-    settings = promotion.model_dump(include={"threshold"}, exclude_unset=True)
+    settings = promotion.model_dump(include={"threshold", "shadow", "log"}, exclude_unset=True)
     promote = services.registry.aliases.promote
     return await to_thread.run_sync(promote, move, loaded.id, settings, promotion.force)
 

@@ -77,13 +77,13 @@ def _add(parsed: ParsedBody[UploadRequest], services: Services) -> Dataset:
     fields = parsed.fields
     options = fields if parsed.upload else fields.model_copy(update={"columns": None})
     record = services.registry.datasets.add(table, parsed.filename, options, fields.temporary)
-    return _described(record, table)
+    return described(record, table)
 
 
 def _get(dataset_id: str, services: Services) -> Dataset:
     datasets = services.registry.datasets
-    return _described(datasets.get(dataset_id), datasets.load(dataset_id))
+    return described(datasets.get(dataset_id), datasets.load(dataset_id))
 
 
-def _described(record: DatasetRecord, table: Table) -> Dataset:
+def described(record: DatasetRecord, table: Table) -> Dataset:
     return Dataset(**(dict(record) | dict(profile(table))))

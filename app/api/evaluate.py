@@ -120,7 +120,7 @@ def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Service
         8 * table.n_rows * (2 * loaded.model.n_features + 4 * loaded.model.n_outputs + 20),
     )
     X, y, weight, positions = _labelled_rows(table, fields, call)
-    seen = None if fields.include_seen else _seen_rows(X, y, table, call, services)
+    seen = None if fields.include_seen else seen_rows(X, y, table, call, services)
     n_seen = None if seen is None else int(seen.sum())
     if n_seen == len(y):
         figures = _validation_figures(fields, call, n_seen)
@@ -130,7 +130,7 @@ def _evaluate(parsed: ParsedBody[EvaluateRequest], call: Call, services: Service
                 f"Left out {count_of(n_seen, 'row')} that the model was trained on."
             )
             X, y, weight, positions = X[~seen], y[~seen], weight[~seen], positions[~seen]
-        figures = _figures(X, y, weight, _sampling(table, positions, loaded), fields, call)
+        figures = _figures(X, y, weight, sampling_of(table, positions, loaded), fields, call)
     return json_response(
         Evaluation(model_id=loaded.id, n_seen=n_seen, warnings=call.warnings, **figures)
     )
@@ -141,7 +141,7 @@ def _labelled_rows(
 ) -> tuple[Floats, Floats, Floats, Ints]:
     """The matrix, targets and weights of the rows that count, and their places in the table."""
     loaded = call.loaded
-    y, weight = loaded.schema.encode_target(table), _weights(table, fields.weight, loaded)
+    y, weight = loaded.schema.encode_target(table), given_weights(table, fields.weight, loaded)
     X, call.warnings = loaded.preprocessor.encode_table(table, fields.allow_missing)
     if loaded.schema.target == UNNAMED_TARGET:
         call.warnings.append(f"Took {quote(loaded.schema.target_column(table))} as the target.")
@@ -153,7 +153,7 @@ def _labelled_rows(
     return X if usable.all() else X[usable], y[usable], weight[usable], np.flatnonzero(usable)
 
 
-def _sampling(table: Table, positions: Ints, loaded: LoadedModel) -> Sampling:
+def sampling_of(table: Table, positions: Ints, loaded: LoadedModel) -> Sampling:
     """The rows' groups and times, where the model was trained with such columns and they came."""
     if loaded.origin is None:
         return Sampling()
@@ -168,7 +168,7 @@ def _sampling(table: Table, positions: Ints, loaded: LoadedModel) -> Sampling:
     return Sampling(group, time)
 
 
-def _seen_rows(X: Floats, y: Floats, table: Table, call: Call, services: Services) -> Bools | None:
+def seen_rows(X: Floats, y: Floats, table: Table, call: Call, services: Services) -> Bools | None:
     """None if the training rows are not here to compare with."""
     loaded = call.loaded
     try:
@@ -246,7 +246,7 @@ def _costs(fields: EvaluateRequest) -> report.Costs | None:
     return report.Costs(**fields.costs.model_dump()) if fields.costs else None
 
 
-def _weights(table: Table, requested: str | None, loaded: LoadedModel) -> Floats:
+def given_weights(table: Table, requested: str | None, loaded: LoadedModel) -> Floats:
     own = loaded.origin.recipe.weight if loaded.origin else None
     if name := requested or (own if own in table.names else None):
         return read_weights(table, find_column(name, table.names, "weight"))

@@ -12,6 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from app.errors import UnavailableError
+from app.monitoring.gauges import ModelGauges
 from app.registry.records import Status
 from app.services import Services
 from app.serving.predictor import Call, Prediction
@@ -51,6 +52,7 @@ def render_metrics(services: Services) -> bytes:
     else:
         registry.register(REGISTRY)
     registry.register(_State(services))
+    registry.register(ModelGauges(services.monitor.counts, services.registry.models))
     return generate_latest(registry)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from app.cli import transfer, versions
+from app.cli import monitoring, transfer, versions
 from app.cli.common import (
     AsJson,
     DataDir,
@@ -289,7 +289,10 @@ def schema(ref: Ref, url: Url = None, key: Key = None) -> None:
         display.as_json(client.schema(ref))
 
 
-for command in (versions.promote, versions.rollback, versions.history, versions.tag):
+for command in (
+    *(versions.promote, versions.rollback, versions.history, versions.tag),
+    *(monitoring.monitor, monitoring.label, monitoring.log_dataset, monitoring.compare),
+):
     main.command()(command)
 main.command("import")(transfer.import_model)
 main.command("export")(transfer.export_model)

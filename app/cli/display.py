@@ -52,11 +52,7 @@ def model(model: schemas.Model) -> None:
         ),
         "seconds": model["train_seconds"],
     }
-    grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
-    for name, value in facts.items():
-        if value not in (None, ""):
-            grid.add_row(name, _text(value))
-    _console().print(grid)
+    _facts(facts)
     warnings(model["warnings"])
 
 
@@ -102,10 +98,40 @@ def reasons(explained: schemas.Explanations) -> None:
 def alias(alias: schemas.Alias) -> None:
     threshold = "" if alias["threshold"] is None else f", with the threshold {alias['threshold']}"
     print(f"{alias['name']}@{alias['alias']} is now version {alias['version']}{threshold}.")
+    if alias["shadow"]:
+        print(f"Version {alias['shadow']} is its shadow.")
+    if log := alias["log"]:
+        print(f"It keeps rows by {_text(log['id'])} for {log['days']:g} days.")
+
+
+def monitor(report: schemas.MonitorReport) -> None:
+    drifted = [one["name"] for one in report["features"] if one["drifted"]]
+    drifted += ["the prediction"] if report["prediction"]["drifted"] else []
+    unmeasured = "nothing" if report["has_reference"] else "not measured"
+    totals = {name: _figures(report[name]) for name in ("estimated", "realised", "shadow", "log")}
+    _facts({"rows": report["n_rows"], "drifted": ", ".join(drifted) or unmeasured, **totals})
+    fields = ("name", "drifted", "distance", "missing_rate", "unseen_rate", "out_of_range_rate")
+    if report["n_rows"]:
+        _table([{name: dict(one)[name] for name in fields} for one in report["features"]], "")
+    warnings(report["warnings"])
+
+
+def comparison(compared: schemas.Comparison) -> None:
+    names = [f"{one['name']}@{one['version']}" for one in compared["models"]]
+    facts: dict[str, object] = {"rows": compared["n_rows"]}
+    facts |= {
+        name: _figures(one["metrics"]) for name, one in zip(names, compared["models"], strict=True)
+    }
+    for metric, one in compared["differences"].items():
+        bounds = " to ".join(map(_text, one["interval"] or ()))
+        facts[f"{metric} difference"] = _text(one["difference"]) + (bounds and f" ({bounds})")
+    by_id = {one["model_id"]: name for name, one in zip(names, compared["models"], strict=True)}
+    _facts(facts | {"winner": by_id.get(compared["winner"], "none: these rows cannot tell")})
+    warnings(compared["warnings"])
 
 
 def history(entries: Sequence[Mapping[str, Any]]) -> None:
-    fields = ("at", "action", "version", "threshold", "by", "note")
+    fields = ("at", "action", "version", "threshold", "shadow", "by", "note")
     _table([{name: entry[name] for name in fields} for entry in entries], "No moves yet.")
 
 
@@ -146,6 +172,19 @@ def _console(stderr: bool = False) -> Console:
 
 def _note(text: str, style: str | None = None) -> None:
     _console(stderr=True).print(_text(text), style=style, soft_wrap=True)
+
+
+def _facts(facts: Mapping[str, object]) -> None:
+    grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in facts.items():
+        if value not in (None, ""):
+            grid.add_row(name, _text(value))
+    _console().print(grid)
+
+
+def _figures(figures: Mapping[str, object] | None) -> str:
+    known = {name: value for name, value in (figures or {}).items() if value is not None}
+    return ", ".join(f"{name} {_text(value)}" for name, value in known.items())
 
 
 def _table(rows: Sequence[Mapping[str, Any]], if_empty: str) -> None:

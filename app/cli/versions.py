@@ -20,6 +20,15 @@ def promote(
     no_threshold: Annotated[
         bool, Option("--no-threshold", help="Clear the threshold that it last had here.")
     ] = False,
+    shadow: Annotated[
+        int | None, Option(metavar="VERSION", help="Also score the rows with this version.")
+    ] = None,
+    no_shadow: Annotated[bool, Option("--no-shadow", help="Clear the alias's shadow.")] = False,
+    log: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep the scored rows, by this id column.")
+    ] = None,
+    log_days: Annotated[float | None, Option(help="For so long.  [default: 30]")] = None,
+    no_log: Annotated[bool, Option("--no-log", help="Stop keeping the scored rows.")] = False,
     note: Note = None,
     force: Annotated[bool, Option("--force", help="Even if callers would break.")] = False,
     as_json: AsJson = False,
@@ -29,10 +38,14 @@ def promote(
     """Point an alias at a model, by default with the threshold that it last had there."""
     from app.cli import display
 
-    if no_threshold and threshold is not None:
-        raise typer.BadParameter("it does not go with --threshold.", param_hint="--no-threshold")
-    options = given(threshold=threshold, note=note, force=force)
-    options |= {"threshold": None} if no_threshold else {}
+    if log_days is not None and log is None:
+        raise typer.BadParameter("it needs --log.", param_hint="--log-days")
+    options = given(threshold=threshold, shadow=shadow, note=note, force=force)
+    options |= {} if log is None else {"log": given(id=log, days=log_days)}
+    for name, is_cleared in {"threshold": no_threshold, "shadow": no_shadow, "log": no_log}.items():
+        if is_cleared and name in options:
+            raise typer.BadParameter(f"it does not go with --{name}.", param_hint=f"--no-{name}")
+        options |= {name: None} if is_cleared else {}
     with connect(url, key) as client:
         model = client.model(ref)
         moved = client.promote(model["name"], model["version"], alias, **options)
@@ -51,7 +64,7 @@ def rollback(
     from app.cli import display
 
     with connect(url, key) as client:
-        moved = client.rollback(*_split(name, alias), note)
+        moved = client.rollback(*split_alias(name, alias), note)
     (display.as_json if as_json else display.alias)(moved)
 
 
@@ -67,7 +80,7 @@ def history(
     from app.cli import display
 
     with connect(url, key) as client:
-        entries = list(islice(client.history(*_split(name, alias)), limit))
+        entries = list(islice(client.history(*split_alias(name, alias)), limit))
     (display.as_json if as_json else display.history)(entries)
 
 
@@ -88,6 +101,6 @@ def tag(
     (display.as_json if as_json else display.model)(model)
 
 
-def _split(ref: str, default_alias: str) -> tuple[str, str]:
+def split_alias(ref: str, default_alias: str) -> tuple[str, str]:
     name, _, alias = ref.partition("@")
     return name, alias or default_alias

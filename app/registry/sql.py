@@ -76,7 +76,7 @@ aliases = Table(
     Column("threshold", Double),
     Column("shadow", Integer),
     Column("shadow_id", String),
-    Column("log", JSON),
+    Column("log", JSON(none_as_null=True)),
 )
 
 # A row for each move. It outlives its model, so it has no foreign key and repeats the version.
@@ -97,7 +97,7 @@ alias_history = Table(
     Column("threshold", Double),
     Column("shadow", Integer),
     Column("shadow_id", String),
-    Column("log", JSON),
+    Column("log", JSON(none_as_null=True)),
     Index("history_by_alias", "name", "alias", "position"),
 )
 
@@ -121,10 +121,11 @@ datasets = Table(
 )
 
 # What a model's scored rows are compared with. It is here so that a report needs no loaded model.
+# It and the counts are removed a moment after their model, whose deletion must fit on a full disk.
 monitor_references = Table(
     "monitor_references",
     metadata,
-    Column("model_id", String, ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    Column("model_id", String, primary_key=True),
     Column("n_rows", BigInteger, nullable=False),
     Column("content", LargeBinary, nullable=False),
 )
@@ -134,7 +135,7 @@ monitor_counts = Table(
     "monitor_counts",
     metadata,
     Column("id", String, primary_key=True),
-    Column("model_id", String, ForeignKey("models.id", ondelete="CASCADE"), nullable=False),
+    Column("model_id", String, nullable=False),
     Column("seconds", Integer, nullable=False),  # the period that it was merged to, or 0
     Column("first_at", Double, nullable=False),
     Column("last_at", Double, nullable=False),
@@ -153,9 +154,8 @@ prediction_log = Table(
     Column("row_id", String, primary_key=True),
     Column("at", Double, primary_key=True),
     Column("is_shadow", Boolean, primary_key=True),
-    Column("expires_at", Double, nullable=False),  # for when the alias no longer has a log
     Column("model_id", String, nullable=False),
-    Column("outputs", LargeBinary, nullable=False),
+    Column("outputs", String, nullable=False),
     Column("predicted", Integer),
     Column("cells", String),
     Column("label", String),

@@ -42,7 +42,7 @@ class ModelCache:
         registry: Registry,
         max_bytes: int,
         budget: MemoryBudget,
-        on_resolved: Callable[[LoadedModel, str | None], None] = lambda *_: None,
+        on_resolved: Callable[[LoadedModel, str | None], object] = lambda *_: None,
     ) -> None:
         """`on_resolved` gets a model and its dataset's id, in a thread, before any use."""
         self._on_resolved = on_resolved

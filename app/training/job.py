@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 from app.errors import TooLargeError
 from app.failures import to_service_error
 from ensembles.data import Data
+from ensembles.drift.fitting import score_errors, with_outputs
+from ensembles.drift.reference import Reference
 from ensembles.evaluation.training import train
 from ensembles.model import file
 from ensembles.model.pipeline import Pipeline, Provenance
@@ -30,6 +32,7 @@ class Job:
     provenance: Provenance
     metadata: dict[str, Any]
     max_model_bytes: int
+    reference: Reference  # of the features; training adds the outputs
 
 
 @dataclass
@@ -99,12 +102,15 @@ def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
         "train_seconds": round(time.perf_counter() - started, 4),
     }
     metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
+    errors = score_errors(job.preprocessor.schema, trained.diagnostics["evaluation"])
+    is_held_out = trained.metrics["source"] != "training"
     pipeline = Pipeline(
         replace(job.preprocessor, added=trained.added),
         trained.model,
         trained.calibration,
         provenance=job.provenance,
         metadata=metadata,
+        reference=with_outputs(job.reference, trained.predictions, is_held_out, errors),
     )
     content = pipeline.pack()
     if content.nbytes > job.max_model_bytes:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from datetime import date
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -178,7 +179,7 @@ class AsyncClient:
         """Point `name@alias` at a version.
 
         With no `threshold`, the version gets the one that it last had under this alias. None
-        clears it.
+        clears it. A `shadow` or a `log` stays until it is set to None.
         """
         given = {} if threshold is ... else {"threshold": threshold}
         body = json_body({"version": version, **given, **options}).options(**_once())
@@ -195,6 +196,38 @@ class AsyncClient:
     def history(self, name: str, alias: str = "production") -> AsyncIterator[schemas.HistoryEntry]:
         """The alias's moves, newest first."""
         return self._pages(_path("aliases", name, alias, "history"), "history", {})
+
+    async def monitor(
+        self, ref: str, **options: Unpack[schemas.MonitorOptions]
+    ) -> schemas.MonitorReport:
+        """Drift, and estimated and realised metrics, by default for the last seven days."""
+        path = _path("models", ref, "monitor")
+        return cast(schemas.MonitorReport, await self._call("GET", path, params=_as_text(options)))
+
+    async def label(
+        self,
+        name: str,
+        table: Table,
+        alias: str = "production",
+        **options: Unpack[schemas.ReadOptions],
+    ) -> schemas.Labelled:
+        """Join true targets to the alias's log. `table` has the log's id column and the target."""
+        path = _path("aliases", name, alias, "labels")
+        return cast(schemas.Labelled, await self._post(path, table, options))
+
+    async def log_dataset(
+        self, name: str, alias: str = "production", **options: Unpack[schemas.TimeRange]
+    ) -> schemas.Dataset:
+        """Store the labelled rows of the alias's log as a dataset."""
+        path, body = _path("aliases", name, alias, "dataset"), json_body(_as_text(options))
+        return cast(schemas.Dataset, await self._call("POST", path, **body.options()))
+
+    async def compare(
+        self, first: str, second: str, table: Table, **options: Unpack[schemas.CompareOptions]
+    ) -> schemas.Comparison:
+        """Which model is better on the labelled rows that neither was trained on, if either is."""
+        fields = {"models": [first, second], **options}
+        return cast(schemas.Comparison, await self._post("/compare", table, fields))
 
     async def rounds(self, ref: str) -> AsyncIterator[schemas.Round]:
         # By id, so that a new version cannot come between two pages.
@@ -284,6 +317,14 @@ def _train_fields(
 ) -> dict[str, Any]:
     given = {"target": target, "from": from_}
     return {name: value for name, value in given.items() if value is not None} | dict(options)
+
+
+def _as_text(options: Mapping[str, object]) -> dict[str, str]:
+    return {
+        name: value.isoformat() if isinstance(value, date) else str(value)
+        for name, value in options.items()
+        if value is not None
+    }
 
 
 def _once(key: str | None = None) -> dict[str, str]:

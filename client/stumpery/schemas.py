@@ -1,6 +1,7 @@
 """The types of the API's requests and answers. At run time they are plain dicts."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 Label: TypeAlias = bool | int | float | str
@@ -54,7 +55,14 @@ class ImportOptions(TypedDict, total=False):
     dataset: "str | Dataset"
 
 
+class LogSettings(TypedDict):
+    id: str
+    days: NotRequired[float]
+
+
 class PromoteOptions(TypedDict, total=False):
+    shadow: int | None
+    log: LogSettings | None
     note: str | None
     force: bool
 
@@ -75,6 +83,21 @@ class EvaluateOptions(PredictOptions, total=False):
     weight: str
     importance: bool
     include_seen: bool
+
+
+class CompareOptions(ReadOptions, total=False):
+    weight: str
+    allow_missing: bool
+
+
+class TimeRange(TypedDict, total=False):
+    since: date | str | None
+    until: date | str | None
+
+
+class MonitorOptions(TimeRange, total=False):
+    interval: Literal["minute", "hour", "day"]
+    feature: str
 
 
 class CellError(TypedDict):
@@ -151,6 +174,9 @@ class Alias(TypedDict):
     version: int
     model_id: str
     threshold: float | None
+    shadow: int | None
+    shadow_id: str | None
+    log: LogSettings | None
 
 
 class HistoryEntry(TypedDict):
@@ -158,6 +184,9 @@ class HistoryEntry(TypedDict):
     version: int | None
     model_id: str | None
     threshold: float | None
+    shadow: int | None
+    shadow_id: str | None
+    log: LogSettings | None
     at: str
     by: str | None
     note: str | None
@@ -203,3 +232,49 @@ class Round(TypedDict):
     tree: NotRequired[dict[str, Any] | None]
     weights: NotRequired[list[float] | None]
     next_weights: NotRequired[list[float] | None]
+
+
+class FeatureDrift(Feature):
+    importance: float | None
+    drifted: bool
+    distance: float
+    missing_rate: float
+    unseen_rate: float
+    out_of_range_rate: float
+    training_missing_rate: float | None
+
+
+class MonitorReport(TypedDict):
+    model_id: str
+    since: str
+    until: str
+    n_rows: int
+    drifted: bool
+    has_reference: bool
+    features: list[FeatureDrift]
+    prediction: dict[str, Any]
+    estimated: dict[str, float] | None
+    realised: dict[str, Any] | None
+    shadow: dict[str, Any] | None
+    log: dict[str, int] | None
+    interval: str
+    periods: list[dict[str, Any]]
+    warnings: list[str]
+
+
+class Labelled(TypedDict):
+    n_rows: int
+    n_matched: int
+    n_unmatched: int
+    warnings: list[str]
+
+
+class Comparison(TypedDict):
+    models: list[dict[str, Any]]
+    n_rows: int
+    metric: str | None
+    difference: float | None
+    interval: list[float] | None
+    differences: dict[str, dict[str, Any]]
+    winner: str | None
+    warnings: list[str]

@@ -79,7 +79,7 @@ class Counts:
         """Count the features' values [row, feature], as the schema encodes them."""
         if not len(values):
             return
-        columns = np.require(values.T, np.float64, ["C", "W"])
+        columns = np.require(values.T, np.float64, ["C", "W", "E"])
         self.totals[Total.ROWS] += len(values)
         _count_rates(columns, columns.view(np.int64), reference.ranges, self.features)
         if reference.n_rows:

@@ -43,7 +43,7 @@ def fit_features(
         reference.counts[at, UNSEEN] = n_unseen
         reference.counts[at, MISSING] = len(values) - len(present) - n_unseen
         if feature.type == "category":
-            _fit_levels(reference, at, present.astype(np.int64), is_training_table)
+            _fit_levels(reference, at, present.astype(np.int64), is_training_table or not n_unseen)
         elif len(present):
             _fit_numbers(reference, at, present)
     return reference
@@ -79,7 +79,7 @@ def score_errors(schema: Schema, evaluation: Mapping[str, Any] | None) -> Floats
     errors = (observed - scores) * weight / (weight + _PRIOR_ROWS)
     if schema.positive_index == 0:  # the curve is the positive class's, and a score the second's
         scores, errors = 1 - scores[::-1], -errors[::-1]
-    return np.array([scores, errors]).clip(-1, 1)
+    return np.nan_to_num([scores, errors]).clip(-1, 1)
 
 
 def _fit_numbers(reference: Reference, at: int, values: Floats) -> None:

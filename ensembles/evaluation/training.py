@@ -10,6 +10,7 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
+from ensembles.drift import counts
 from ensembles.errors import ParameterError
 from ensembles.evaluation.auto import search
 from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
@@ -91,6 +92,7 @@ class Trained:
     leaderboard: list[dict[str, Any]] | None
     probability_map: ProbabilityMap | None
     conformal: Conformal | None
+    predictions: Floats  # those that `metrics` measure
 
     @property
     def calibration(self) -> Calibration:
@@ -201,6 +203,7 @@ def train(
         diagnostics=diagnostics,
         leaderboard=leaderboard,
         probability_map=probability_map,
+        predictions=calibrated.predictions,
         conformal=fit_conformal(calibrated, as_new_rows(data, ()), run, gain),
     )
 
@@ -214,6 +217,7 @@ def fitted_rows(data: Data, validation: Validation, params: Mapping[str, Any]) -
 def warm_up() -> None:
     """Compile or load every kernel, by using tiny models. A test checks that none is missed."""
     tree_ensemble.warm_up()
+    counts.warm_up()
     X = np.random.default_rng(0).random((40, 2))
     for y, n_classes in ((X[:, 0] > 0.5, 2), (X[:, 0] * 3, 3), (X[:, 0], 0)):
         for algorithm in ("random_forest", "adaboost", "gradient_boosting"):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.columns.schema import Schema
+from ensembles.drift.reference import Reference
 from ensembles.errors import ModelFileError, ParameterError
 from ensembles.model import file
 from ensembles.model.base import Model
@@ -89,6 +90,7 @@ class Pipeline:
     threshold: float | None = None
     provenance: Provenance | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    reference: Reference | None = None  # the training distribution, which drift is measured from
 
     @property
     def schema(self) -> Schema:
@@ -142,6 +144,8 @@ class Pipeline:
         }
         if self.provenance:
             sections["provenance"] = self.provenance.parts()
+        if self.reference:
+            sections["reference"] = self.reference.parts()
         return file.pack(self.model, self.metadata, sections)
 
     @classmethod
@@ -162,6 +166,8 @@ class Pipeline:
         require(shape == (model.n_features, model.n_classes), "its columns do not fit its model")
         require(threshold is None or model.n_classes == 2, "its threshold needs two classes")
         provenance = sections.get("provenance")
+        reference = Reference.from_parts(sections["reference"]) if "reference" in sections else None
+        require(not reference or reference.fits(preprocessor.schema), "its reference does not fit")
         return cls(
             preprocessor,
             model,
@@ -169,4 +175,5 @@ class Pipeline:
             threshold,
             provenance and Provenance.from_parts(provenance),
             metadata,
+            reference,
         )

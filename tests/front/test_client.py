@@ -144,6 +144,8 @@ def test_a_pandas_frame_needs_no_polars(client, stumps, monkeypatch):
         ("UploadRequest", schemas.UploadOptions, set()),
         ("PredictRequest", schemas.PredictOptions, {"model", "keep"}),
         ("EvaluateRequest", schemas.EvaluateOptions, set()),
+        ("CompareRequest", schemas.CompareOptions, {"models"}),
+        ("LabelsRequest", schemas.ReadOptions, set()),
         ("Promotion", schemas.PromoteOptions, {"version", "threshold"}),
     ],
 )

@@ -61,18 +61,14 @@ def _add_monitoring() -> None:
         op.add_column(table, sa.Column("log", sa.JSON))
     op.create_table(
         "monitor_references",
-        sa.Column(
-            "model_id", sa.String, sa.ForeignKey("models.id", ondelete="CASCADE"), primary_key=True
-        ),
+        sa.Column("model_id", sa.String, primary_key=True),
         sa.Column("n_rows", sa.BigInteger, nullable=False),
         sa.Column("content", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "monitor_counts",
         sa.Column("id", sa.String, primary_key=True),
-        sa.Column(
-            "model_id", sa.String, sa.ForeignKey("models.id", ondelete="CASCADE"), nullable=False
-        ),
+        sa.Column("model_id", sa.String, nullable=False),
         sa.Column("seconds", sa.Integer, nullable=False),
         sa.Column("first_at", sa.Double, nullable=False),
         sa.Column("last_at", sa.Double, nullable=False),
@@ -87,9 +83,8 @@ def _add_monitoring() -> None:
         sa.Column("row_id", sa.String, primary_key=True),
         sa.Column("at", sa.Double, primary_key=True),
         sa.Column("is_shadow", sa.Boolean, primary_key=True),
-        sa.Column("expires_at", sa.Double, nullable=False),
         sa.Column("model_id", sa.String, nullable=False),
-        sa.Column("outputs", sa.LargeBinary, nullable=False),
+        sa.Column("outputs", sa.String, nullable=False),
         sa.Column("predicted", sa.Integer),
         sa.Column("cells", sa.String),
         sa.Column("label", sa.String),

@@ -1,0 +1,127 @@
+"""Answered rows as entries of the log, and labelled rows as their labels."""
+
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from pydantic_core import to_json
+
+from app.monitoring.batches import AnsweredBatch
+from app.serving.loaded_model import LoadedModel
+from app.tables import Feature, Table
+from ensembles.arrays import Floats
+from ensembles.columns.cells.text import level_of
+from ensembles.columns.names import find_column, match_names
+from ensembles.model.pipeline import choose_classes
+
+_MAX_ID_LENGTH = 100
+
+
+class Answers(NamedTuple):
+    """What one version, live or shadow, said about a batch."""
+
+    batch: AnsweredBatch
+    loaded: LoadedModel
+    outputs: Floats
+
+    def entries(self) -> list[dict[str, Any]]:
+        """A row of the table `prediction_log` for each row with an id, the last row first."""
+        batch, alias, schema = self.batch, self.batch.alias, self.loaded.schema
+        assert alias.log is not None
+        is_shadow, n_rows = self.loaded.id != batch.loaded.id, len(self.outputs)
+        kept = [] if is_shadow else [one.name for one in schema.features] + _roles(self.loaded)
+        columns = batch.columns([alias.log.id, *kept])
+        if alias.log.id not in columns:
+            return []
+        ids = map(row_id, columns[alias.log.id])
+        cells = [None] * n_rows if is_shadow else _cells(batch, columns, kept)
+        predicted = [None] * n_rows
+        if schema.classes:
+            threshold = batch.threshold if len(schema.classes) == 2 else None
+            predicted = choose_classes(self.outputs, schema, threshold).tolist()
+        common = {"name": alias.name, "alias": alias.alias, "at": batch.at}
+        common |= {"is_shadow": is_shadow, "model_id": self.loaded.id}
+        rows = zip(ids, cells, predicted, self.outputs.tolist(), strict=True)
+        return [
+            {**common, "row_id": one, "cells": row, "predicted": index, "outputs": _text(outputs)}
+            for one, row, index, outputs in rows
+            if one is not None
+        ][::-1]
+
+
+def row_id(cell: object) -> str | None:
+    """12, 12.0 and "12" are one id. One that an index cannot hold stands as its digest."""
+    text = level_of(cell)
+    if text is None or (len(text) <= _MAX_ID_LENGTH and "\0" not in text):
+        return text
+    return sha256(text.encode()).hexdigest()
+
+
+def labels_of(table: Table, loaded: LoadedModel, id_column: str) -> list[tuple[str, str]]:
+    """The id and the label of each row that has both.
+
+    A label is a JSON object of any weight, group and time, and last the target.
+    """
+    schema = loaded.schema
+    id_cells = table.cells[find_column(id_column, table.names, "log.id")]
+    ids = map(row_id, id_cells.to_list())
+    table = replace(table, frame=table.frame.drop(id_cells.name))  # or it may pass for the target
+    y = schema.encode_target(table)
+    is_known = ~np.isnan(y)
+    if schema.classes:
+        targets = [schema.classes[int(index)] for index in np.nan_to_num(y).tolist()]
+    else:
+        sent = table.cells[schema.target_column(table)].to_list()
+        targets = _portable(schema.target_feature, sent, y.tolist())
+    roles = match_names(_roles(loaded), table.names)
+    columns = {name: table.cells[own].to_list() for name, own in roles.items()}
+    rows = zip(ids, is_known.tolist(), _rows(columns | {schema.target: targets}), strict=True)
+    return [(one, label) for one, has_label, label in rows if one is not None and has_label]
+
+
+def _roles(loaded: LoadedModel) -> list[str]:
+    """The columns, beside its features and target, that retraining the model would need."""
+    recipe = loaded.origin.recipe if loaded.origin else None
+    return list(filter(None, (recipe.weight, recipe.group, recipe.time))) if recipe else []
+
+
+def _cells(batch: AnsweredBatch, columns: dict[str, list[Any]], kept: list[str]) -> list[Any]:
+    chosen = {name: columns[name] for name in kept if name in columns}
+    for feature, values in zip(batch.loaded.schema.features, batch.values.T.tolist(), strict=True):
+        sent = chosen.get(feature.name, [None] * len(values))
+        chosen[feature.name] = _portable(feature, sent, values)
+    return _rows(chosen)
+
+
+def _rows(columns: dict[str, list[Any]]) -> list[str]:
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return [to_json(row, inf_nan_mode="null").decode() for row in rows]
+
+
+def _portable(feature: Feature, cells: list[Any], values: list[float]) -> list[Any]:
+    """Cells that mean the same whichever decimal mark or date order their call had."""
+    if feature.type == "number" and not (feature.unit or feature.takes_booleans):
+        return values
+    if feature.type != "date":
+        return cells
+    return [
+        cell if isinstance(cell, int | float) else _iso_date(seconds, feature)
+        for cell, seconds in zip(cells, values, strict=True)
+    ]
+
+
+def _iso_date(seconds: float, feature: Feature) -> str | None:
+    if np.isnan(seconds):
+        return None
+    moment = np.datetime64(round(seconds * 1e6), "us")
+    text = str(moment).removesuffix(".000000")
+    if not (feature.utc_offset or feature.needs_zone):
+        return text.removesuffix("T00:00:00")
+    hours, minutes = divmod(abs(feature.utc_offset or 0) // 60, 60)
+    return f"{text}{'-' if (feature.utc_offset or 0) < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def _text(outputs: list[float]) -> str:
+    return orjson.dumps(outputs).decode()

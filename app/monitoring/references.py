@@ -1,0 +1,67 @@
+"""Each loaded model's reference for drift: from its file, else from its dataset."""
+
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from app.errors import ServiceError
+from app.failures import to_service_error
+from app.monitoring.count_store import CountStore
+from app.registry.datasets import Datasets
+from app.resources.budget import MemoryBudget
+from app.serving.inputs import predict_in_batches
+from app.serving.loaded_model import LoadedModel
+from app.tables import Table, TableError
+from ensembles.drift.counts import even_sample
+from ensembles.drift.fitting import fit_features, score_errors, with_outputs
+from ensembles.drift.reference import Reference
+from ensembles.model.pipeline import Pipeline
+
+_SCORED_ROWS = 5000
+_BYTES_A_CELL = 32
+
+
+class References:
+    def __init__(self, store: CountStore, datasets: Datasets, budget: MemoryBudget) -> None:
+        self._store, self._datasets, self._budget = store, datasets, budget
+        self._made: WeakKeyDictionary[Pipeline, Reference] = WeakKeyDictionary()
+
+    def of(self, loaded: LoadedModel) -> Reference:
+        """It is empty if the model has none."""
+        pipeline = loaded.pipeline
+        known = pipeline.reference or self._made.get(pipeline)
+        return known or self._made.setdefault(pipeline, Reference.empty(loaded.schema))
+
+    def complete(self, loaded: LoadedModel, dataset: str | None) -> ServiceError | None:
+        """Find or make a reference that the model's file lacks. Returns why that failed."""
+        if dataset is None or self.of(loaded).n_rows:
+            return None
+        try:
+            stored = self._store.reference(loaded.id)
+            made = stored if stored and stored.n_rows else self._from_dataset(loaded, dataset)
+            self._made[loaded.pipeline] = made
+        except Exception as error:
+            return to_service_error(error)
+        return None
+
+    def _from_dataset(self, loaded: LoadedModel, dataset: str) -> Reference:
+        record = self._datasets.get(dataset)
+        with self._budget.reservation() as memory:
+            memory.secure("reference", _BYTES_A_CELL * record.n_rows * record.n_columns)
+            is_own = loaded.origin is not None and loaded.origin.dataset == dataset
+            return reference_from_table(loaded, self._datasets.load(dataset), is_own)
+
+
+def reference_from_table(loaded: LoadedModel, table: Table, is_training_table: bool) -> Reference:
+    schema = loaded.schema
+    if is_training_table:
+        with suppress(TableError):  # training reads some rare spellings that prediction does not
+            table = table.take(np.flatnonzero(~np.isnan(schema.encode_target(table))))
+    reference = fit_features(schema, table, is_training_table=is_training_table)
+    with suppress(TableError):
+        sample = table.take(even_sample(table.n_rows, _SCORED_ROWS))
+        outputs = predict_in_batches(loaded, loaded.preprocessor.encode_table(sample)[0], None)
+        errors = score_errors(schema, loaded.metadata.diagnostics.get("evaluation"))
+        return with_outputs(reference, outputs, is_held_out=False, errors=errors)
+    return reference
