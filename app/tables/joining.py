@@ -6,14 +6,12 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from app.tables.formats.stacking import stack
 from app.tables.options import Limits
 from ensembles.columns.errors import TableError, listing, quote
 from ensembles.columns.inference import Column, read_numbers_or_dates
 from ensembles.columns.names import frame_name, match_names
-from ensembles.columns.series import as_text
 from ensembles.columns.table import Reading, Table
-
-_MAX_EXACT_INTEGER = 2**53
 
 
 def join_tables(tables: Sequence[Table], ignore: Sequence[str], limits: Limits) -> Table:
@@ -23,7 +21,7 @@ def join_tables(tables: Sequence[Table], ignore: Sequence[str], limits: Limits) 
     limits.enforce_shape(sum(table.n_rows for table in tables), len(names))
     limits.reserve("joined", sum(int(table.frame.estimated_size()) for table in tables))
     reading = _joined_reading(tables, names)
-    joined = Table(pl.DataFrame([_stack(tables, name) for name in names]), reading)
+    joined = Table(stack([table.frame for table in tables], from_text=False), reading)
     text = [name for name in names if joined.cells[name].dtype == pl.String]
     checked = [_same_meaning(tables, joined, name) for name in text if name not in ignored]
     return Table(joined.frame.with_columns(checked), reading)
@@ -61,44 +59,12 @@ def _joined_reading(tables: Sequence[Table], names: list[str]) -> Reading:
     return reading
 
 
-def _stack(tables: Sequence[Table], name: str) -> pl.Series:
-    """The column in the one type that holds all of its cells: theirs, float or else text."""
-    parts = [table.cells.get(name) for table in tables]
-    filled = [part for part in parts if part is not None and part.null_count() < len(part)]
-    dtypes = {part.dtype for part in filled}
-    dtype: pl.DataType = pl.String()
-    if len(dtypes) == 1:
-        [dtype] = dtypes
-    elif pl.Binary() in dtypes:
-        dtype = pl.Binary()
-    elif filled and all(map(_fits_float, filled)):
-        dtype = pl.Float64()
-    converted = [
-        _convert(part, dtype, table.n_rows) for part, table in zip(parts, tables, strict=True)
-    ]
-    return pl.concat(converted).alias(frame_name(name))
-
-
-def _fits_float(cells: pl.Series) -> bool:
-    if cells.dtype == pl.Int64:
-        return cells.is_between(-_MAX_EXACT_INTEGER, _MAX_EXACT_INTEGER).all()
-    return cells.dtype == pl.Float64
-
-
-def _convert(cells: pl.Series | None, dtype: pl.DataType, n_rows: int) -> pl.Series:
-    if cells is None or cells.null_count() == n_rows:
-        return pl.Series(dtype=dtype).extend_constant(None, n_rows)
-    if cells.dtype != dtype and dtype != pl.Float64:
-        cells = cells.map_elements(as_text, return_dtype=pl.String)
-    return cells.cast(dtype)
-
-
 def _same_meaning(tables: Sequence[Table], joined: Table, name: str) -> pl.Series:
     """A text column's cells, or their numbers where the tables write numbers in different ways."""
-    own = [_measure(table, name) for table in tables]
+    own = [_numbers_or_dates(table, name) for table in tables]
     if not any(own):
         return joined.cells[name]
-    together = _measure(joined, name)
+    together = _numbers_or_dates(joined, name)
     values = np.concatenate(
         [
             column.values if column else np.full(table.n_rows, np.nan)
@@ -119,7 +85,7 @@ def _same_meaning(tables: Sequence[Table], joined: Table, name: str) -> pl.Serie
     )
 
 
-def _measure(table: Table, name: str) -> Column | None:
+def _numbers_or_dates(table: Table, name: str) -> Column | None:
     """The column's numbers or dates, if it holds such and they can be read."""
     with suppress(TableError):
         return read_numbers_or_dates(table, name) if name in table.cells else None

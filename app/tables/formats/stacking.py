@@ -4,9 +4,8 @@ from collections import defaultdict
 
 import polars as pl
 
+from ensembles.columns.cells.numbers import EXACT_BELOW
 from ensembles.columns.series import as_text
-
-_EXACT_FLOATS = 2**53
 
 
 def memory_of(frame: pl.DataFrame) -> int:
@@ -41,7 +40,7 @@ def _common_type(parts: list[pl.Series]) -> pl.DataType:
     if len(dtypes) == 1:
         return parts[0].dtype
     if dtypes == {pl.Int64(), pl.Float64()} and all(
-        cells.is_between(-_EXACT_FLOATS, _EXACT_FLOATS).all()
+        cells.is_between(-EXACT_BELOW, EXACT_BELOW).all()
         for cells in parts
         if cells.dtype == pl.Int64
     ):
