@@ -3,6 +3,7 @@
 Kernels read these arrays without bounds checks, so whatever is loaded is checked first.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,3 +42,16 @@ def take(
     if finite and array.dtype.kind == "f":
         require(np.isfinite(array).all(), f"{name} is not finite")
     return array
+
+
+def store_arrays(tensors: dict[str, Array], owner: str, arrays: Mapping[str, Array]) -> list[str]:
+    """Add arrays to a file's tensors as `owner/name`, and return their names."""
+    tensors.update({f"{owner}/{name}": array for name, array in arrays.items()})
+    return list(arrays)
+
+
+def pop_arrays(tensors: dict[str, Array], owner: str, names: list[str]) -> dict[str, Array]:
+    try:
+        return {name: tensors.pop(f"{owner}/{name}") for name in names}
+    except KeyError as error:
+        raise damaged("an array is absent") from error

@@ -27,7 +27,7 @@ from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote import Vote
-from ensembles.parts import Parts, damaged, require
+from ensembles.parts import Parts, damaged, pop_arrays, require, store_arrays
 
 FORMAT_VERSION = 2
 DOCUMENT = "stumpery"
@@ -126,7 +126,7 @@ def pack(
         "sections": {
             name: {
                 "header": parts.header,
-                "arrays": _store(tensors, name, parts.arrays),
+                "arrays": store_arrays(tensors, name, parts.arrays),
                 "members": _flatten_all(parts.members, name, tensors),
             }
             for name, parts in (sections or {}).items()
@@ -142,18 +142,17 @@ def unpack(content: bytes) -> Contents:
         document = _Document.model_validate_json(text)
     except ValidationError as error:
         raise damaged("its description is malformed") from error
+    if document.format_version == 1:
+        document = _Document.model_validate(format_1.convert(document.model_dump(), tensors))
     sections = {
         name: Parts(
             section.header,
-            _claim(tensors, name, section.arrays),
-            _rebuild_all(section.members, name, tensors, is_format_1=False),
+            pop_arrays(tensors, name, section.arrays),
+            _rebuild_all(section.members, name, tensors),
         )
         for name, section in document.sections.items()
     }
-    is_format_1 = document.format_version == 1
-    if is_format_1:
-        sections = format_1.sections_of(document.metadata)
-    model = _rebuild(document.model, "0", tensors, is_format_1)
+    model = _rebuild(document.model, "0", tensors)
     require(not tensors, "it holds arrays of no model")
     return Contents(model, document.metadata, sections)
 
@@ -195,8 +194,8 @@ def _flatten(model: Model, place: str, tensors: dict[str, Array]) -> dict[str, A
         "n_features": int(model.n_features),
         "n_classes": int(model.n_classes),
         "header": header,
-        "arrays": _store(tensors, f"{place}/arrays", arrays),
-        "history": _store(tensors, f"{place}/history", model.history),
+        "arrays": store_arrays(tensors, f"{place}/arrays", arrays),
+        "history": store_arrays(tensors, f"{place}/history", model.history),
         "members": _flatten_all(members, place, tensors),
     }
 
@@ -205,37 +204,17 @@ def _flatten_all(models: Sequence[Model], owner: str, tensors: dict[str, Array])
     return [_flatten(one, f"{owner}.{at}", tensors) for at, one in enumerate(models)]
 
 
-def _rebuild_all(
-    entries: list[_Entry], owner: str, tensors: dict[str, Array], is_format_1: bool
-) -> tuple[Model, ...]:
-    return tuple(
-        _rebuild(one, f"{owner}.{at}", tensors, is_format_1) for at, one in enumerate(entries)
-    )
+def _rebuild_all(entries: list[_Entry], owner: str, tensors: dict[str, Array]) -> tuple[Model, ...]:
+    return tuple(_rebuild(one, f"{owner}.{at}", tensors) for at, one in enumerate(entries))
 
 
-def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array], is_format_1: bool) -> Model:
+def _rebuild(entry: _Entry, place: str, tensors: dict[str, Array]) -> Model:
     require(entry.kind in KINDS and entry.n_classes != 1, "it holds an unknown kind of model")
-    members = _rebuild_all(entry.members, place, tensors, is_format_1)
-    parts = Parts(entry.header, _claim(tensors, f"{place}/arrays", entry.arrays), members)
-    if is_format_1:
-        parts = format_1.model_parts(
-            entry.kind, parts, entry.n_features, entry.n_classes, entry.history
-        )
+    members = _rebuild_all(entry.members, place, tensors)
+    parts = Parts(entry.header, pop_arrays(tensors, f"{place}/arrays", entry.arrays), members)
     model = KINDS[entry.kind].from_parts(parts, entry.n_features, entry.n_classes)
-    model.history = _claim(tensors, f"{place}/history", entry.history)
+    model.history = pop_arrays(tensors, f"{place}/history", entry.history)
     for values in model.history.values():
         fits = values.dtype == np.float64 and values.shape == (model.n_rounds,)
         require(fits, "its history does not fit its rounds")
     return model
-
-
-def _store(tensors: dict[str, Array], folder: str, arrays: Mapping[str, Array]) -> list[str]:
-    tensors.update({f"{folder}/{name}": array for name, array in arrays.items()})
-    return list(arrays)
-
-
-def _claim(tensors: dict[str, Array], folder: str, names: list[str]) -> dict[str, Array]:
-    try:
-        return {name: tensors.pop(f"{folder}/{name}") for name in names}
-    except KeyError as error:
-        raise damaged("an array is absent") from error

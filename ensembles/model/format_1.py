@@ -1,4 +1,4 @@
-"""Format 1 to the current format. No other module knows of format 1.
+"""Converts a file of format 1 as it is loaded. No other module knows that format.
 
 The file is still untrusted here. This checks only what it needs to convert; the loader then checks
 the result as it does any file.
@@ -8,28 +8,36 @@ from typing import Any
 
 import numpy as np
 
+from ensembles.arrays import Array
 from ensembles.model.joining import replace_bins
 from ensembles.model.links import log_odds_link
 from ensembles.model.nodes import CATEGORY, MAX_BINS, NODE
-from ensembles.parts import Parts, require, take
+from ensembles.parts import Parts, pop_arrays, require, store_arrays, take
 
 _SERVICE_METADATA = {"name", "dataset", "recipe", "columns", "summary", "diagnostics"}
 _NO_EDGE = np.finfo(np.float64).max  # stood for infinity
 
 
-def model_parts(
-    kind: str, parts: Parts, n_features: int, n_classes: int, history: list[str]
-) -> Parts:
-    """One model's parts. Its members have been converted already."""
-    link = parts.header.get("link")
-    aggregation = "sum" if "train_loss" in history else "vote"
-    header = parts.header | {
-        "link": log_odds_link(n_classes) if link == "logit" else "identity",
+def convert(document: dict[str, Any], tensors: dict[str, Array]) -> dict[str, Any]:
+    """The document in the current format. `tensors` are converted in place."""
+    _convert_model(document["model"], "0", tensors)
+    return document | {"sections": _sections(document["metadata"])}
+
+
+def _convert_model(entry: dict[str, Any], place: str, tensors: dict[str, Array]) -> None:
+    link = entry["header"].get("link")
+    aggregation = "sum" if "train_loss" in entry["history"] else "vote"
+    entry["header"] |= {
+        "link": log_odds_link(entry["n_classes"]) if link == "logit" else "identity",
         "aggregation": "median" if link == "median" else aggregation,
-        "vote_transform": parts.header.get("ballot"),
+        "vote_transform": entry["header"].get("ballot"),
     }
-    arrays = _tree_arrays(parts, n_features) if kind == "trees" else parts.arrays
-    return Parts(header, arrays, parts.members)
+    if entry["kind"] == "trees":
+        owner = f"{place}/arrays"
+        parts = Parts({}, pop_arrays(tensors, owner, entry["arrays"]))
+        entry["arrays"] = store_arrays(tensors, owner, _tree_arrays(parts, entry["n_features"]))
+    for index, member in enumerate(entry["members"]):
+        _convert_model(member, f"{place}.{index}", tensors)
 
 
 def _tree_arrays(parts: Parts, n_features: int) -> dict[str, Any]:
@@ -50,7 +58,7 @@ def _tree_arrays(parts: Parts, n_features: int) -> dict[str, Any]:
     }
 
 
-def sections_of(metadata: dict[str, Any]) -> dict[str, Parts]:
+def _sections(metadata: dict[str, Any]) -> dict[str, Any]:
     """A service kept the columns and the provenance in the metadata. The library kept neither."""
     columns, recipe = metadata.get("columns"), metadata.get("recipe")
     is_from_service = metadata.keys() >= _SERVICE_METADATA
@@ -59,10 +67,14 @@ def sections_of(metadata: dict[str, Any]) -> dict[str, Parts]:
     classes = columns.get("classes")
     is_binary = isinstance(classes, list) and len(classes) == 2
     positive = {"positive_class": columns["classes"][1] if is_binary else None}
-    return {
-        "preprocessor": Parts({"columns": columns | positive, "transforms": _dates(columns)}, {}),
-        "provenance": Parts({"dataset": metadata["dataset"], "recipe": recipe | positive}, {}),
+    diagnostics = metadata["diagnostics"]
+    if isinstance(diagnostics, dict) and isinstance(diagnostics.get("evaluation"), dict):
+        diagnostics["evaluation"] |= positive
+    headers = {
+        "preprocessor": {"columns": columns | positive, "transforms": _dates(columns)},
+        "provenance": {"dataset": metadata["dataset"], "recipe": recipe | positive},
     }
+    return {name: {"header": header, "arrays": []} for name, header in headers.items()}
 
 
 def _dates(columns: dict[str, Any]) -> list[dict[str, Any]]:
