@@ -124,7 +124,8 @@ class Schema(BaseModel, frozen=True):
         """The true values or class indices of labelled rows, with NaN where a row has none."""
         name = self.target_column(table)
         if self.classes is None:
-            return TableEncoder([self.target_feature], table, False).encode(table)[:, 0]
+            target = self.target_feature.changed(name=name)
+            return TableEncoder([target], table, False).encode(table)[:, 0]
         cells = table.cells[name]
         y = Distinct(cells).read(LevelReader(self.classes).read)
         errors = [

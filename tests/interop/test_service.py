@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import lightgbm
 import numpy as np
@@ -174,12 +175,15 @@ def test_an_onnx_export_through_an_alias_gives_the_services_answers(api, client,
 
 
 def test_learned_columns_are_inside_the_graph_and_text_is_refused(api, client):
-    table = TABLE.assign(town=[f"town {at % 90}" for at in range(900)], calls=np.arange(900) % 4)
+    towns = np.arange(900) % 60
+    table = TABLE.assign(town=[f"town {at}" for at in towns], calls=np.arange(900) // 7 % 4)
+    table["churn"] = table["churn"].mask(towns % 5 == 0, "yes")
     formulas = ["0 / 4", "0 - 1", "1 * 4", "0 + 4", "2 & 3"]
     params = {"n_estimators": 20, "target_statistics": True, "derived_features": formulas}
     model = train(api, rows=table[:500].to_dict("records"), params=params)
     rules = json.dumps([ok(api.get(f"/models/{model['id']}/rounds/{n}")) for n in range(1, 21)])
-    assert "(months / calls)" in rules and "town.share" in rules and "(plan & town)" in rules
+    used = set(re.findall(r'"feature": "(.*?)"', rules))
+    assert used >= {"(months / calls)", "town.share(yes)", "(plan & town).share(yes)"}, used
     table.loc[::7, "town"], table.loc[::9, "town"], table.loc[::11, "months"] = "new", None, None
     found = run_onnx(api.get(f"/models/{model['id']}/export?format=onnx").content, table)
     answer = client.predict(model["id"], table)
