@@ -9,7 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from benchmarks.harness import parser
 
 TOPICS = (
-    *("fitting", "scoring", "memory", "combining", "explaining"),
+    *("fitting", "scoring", "memory", "combining", "explaining", "importing"),
     *("quality", "breiman", "auto"),
     *("reading", "serving", "commands", "inspecting", "operations", "overload", "cluster"),
 )

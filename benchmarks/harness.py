@@ -23,18 +23,21 @@ class Timed(NamedTuple):
     result: Any
 
 
-def timed(work: Callable[[], Any], repeats: int = 5, budget: float = 3.0) -> Timed:
+def timed(
+    work: Callable[[], Any], repeats: int = 5, budget: float = 3.0, clock: str = "perf_counter"
+) -> Timed:
     """The median time of up to `repeats` warm calls.
 
     Calls stop once they have taken `budget` seconds. A first call of over a second counts, since
     warming up is then a small part of it; warm a side on a small input if it compiles.
     """
     time.sleep(_SETTLE_SECONDS)
+    now = getattr(time, clock)
     seconds: list[float] = []
     while len(seconds) <= repeats and (sum(seconds) < budget or not seconds):
-        start = time.perf_counter()
+        start = now()
         result = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(now() - start)
     return Timed(statistics.median(seconds if seconds[0] > 1 else seconds[1:] or seconds), result)
 
 
