@@ -4,7 +4,7 @@ Scores are whole log-odds, so a discrete member's vote is twice the papers' alph
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -34,7 +34,6 @@ from ensembles.run import Run
 _PERFECT_ERROR = 1e-10  # stands in for an error of 0, whose alpha would be infinite
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AdaBoostClassification(AdaBoost, ClassificationTreeMethod):
     variant: Annotated[
         Literal["discrete", "real", "logit"],

@@ -1,7 +1,6 @@
 """AdaBoost.R2 (Drucker 1997): reweight rows by their loss, and predict a weighted median."""
 
 import math
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -27,7 +26,6 @@ _MAX_ERROR_VALUES = 400_000
 _MAX_ROUNDS = 10_000
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AdaBoostRegression(AdaBoost):
     loss: Annotated[
         Literal["linear", "square", "exponential"],

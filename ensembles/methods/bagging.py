@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -35,7 +35,6 @@ _ROWS_PER_BATCH = 3_000_000
 _MIN_BATCHES = 10
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BaseBagging(TreeMethod):
     """What bagging and the random forest have in common."""
 
@@ -153,7 +152,6 @@ def _fit_batch(shared: _Shared, seeds: Sequence[int], run: Run) -> list[_MemberR
     return fitted
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BaggedClassification(ClassificationTreeMethod, BaseBagging):
     voting: Annotated[
         Literal["soft", "hard"],
@@ -164,11 +162,9 @@ class BaggedClassification(ClassificationTreeMethod, BaseBagging):
         return self.voting
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BaggingClassification(BaggedClassification, TreeOrEstimatorMethod):
     pass
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BaggingRegression(BaseBagging, TreeOrEstimatorMethod):
     pass

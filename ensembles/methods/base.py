@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, dataclass_transform
 
 import numpy as np
 from pydantic import Field
@@ -21,9 +21,18 @@ NEstimators = Annotated[
 DerivedFeature = Annotated[str, Field(pattern=r"^[0-9]{1,5} [-+*/&] [0-9]{1,5}$")]
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class Method(ABC):
-    """Each field is a parameter, declared once for the estimator, the service and the docs."""
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class _Dataclass:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        dataclass(kw_only=True, repr=False, eq=False)(cls)
+
+
+class Method(_Dataclass, ABC):
+    """Every subclass is a dataclass, with no decorator.
+
+    Each field is a parameter, declared once for the estimator, the service and the docs.
+    """
 
     random_state: Annotated[
         int | None, Field(ge=0, lt=2**63, description="The seed of every random draw.")
@@ -101,7 +110,6 @@ class Method(ABC):
         return seeds
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class Classification(Method):
     class_weight: Annotated[
         Literal["balanced"] | dict[int, float] | None,

@@ -1,6 +1,5 @@
 """Logistic and ridge regression on standardised numbers, one-hot levels and missing indicators."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from ensembles.model.additive import SLOPE, Additive, TermLayout
 MAX_DENSE_INDICATORS = 32
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class LinearClassification(AdditiveMethod, Classification):
     C: Annotated[float, Field(ge=1e-12, le=1e12, description="The inverse of the L2 penalty.")] = (
         1.0
@@ -53,7 +51,6 @@ class LinearClassification(AdditiveMethod, Classification):
         model.terms[np.ix_(terms, scored)] = fit.coef_.T
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class LinearRegression(AdditiveMethod):
     alpha: Annotated[float, Field(ge=0, le=1e12, description="The L2 penalty.")] = 1.0
 

@@ -3,7 +3,6 @@
 Whether a value is missing is evidence too, in the columns that have missing values in training.
 """
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -22,7 +21,6 @@ from ensembles.methods.shared.additive import (
 from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class NaiveBayes(AdditiveMethod, Classification):
     alpha: Annotated[
         float, Field(ge=1e-10, le=1e12, description="The count added to each level in each class.")

@@ -1,7 +1,7 @@
 """Error-correcting output codes (Dietterich and Bakiri 1995)."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -27,7 +27,6 @@ MAX_COLUMNS = 5_000
 Bits = list[list[Annotated[int, Field(ge=0, le=1)]]]
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class OutputCodes(Classification):
     estimator: Annotated[
         Method | None, Field(description="The binary learner of each column; AdaBoost by default.")

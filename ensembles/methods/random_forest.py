@@ -1,6 +1,6 @@
 """Random forests (Breiman 2001): bagged trees whose split candidates are random."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -21,7 +21,6 @@ _SPLITTERS = {
 _MAX_COMBINATIONS = 10_000
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class RandomForest(BaseBagging):
     splitter: Annotated[
         Literal["inputs", "combinations", "top_k", "extra"],
@@ -79,11 +78,9 @@ class RandomForest(BaseBagging):
         return asked  # there may be more combinations than columns
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class RandomForestClassification(RandomForest, BaggedClassification):
     max_features: MaxFeatures = "sqrt"
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class RandomForestRegression(RandomForest):
     max_features: MaxFeatures = 1 / 3

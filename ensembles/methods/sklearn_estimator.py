@@ -61,7 +61,6 @@ class SklearnModel(Model):
         raise ModelFileError(NO_FILE)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class SklearnMethod(Method):
     """`present` turns the matrix into the table that the estimator expects.
 

@@ -5,7 +5,7 @@ folds keep groups whole and test on later times, so neither can leak into it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -33,7 +33,6 @@ class _StackMember(NamedTuple):
     out_of_fold: Floats
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class Stacking(HeterogeneousEnsemble):
     final_estimator: Annotated[
         Method | None,
@@ -111,12 +110,10 @@ class Stacking(HeterogeneousEnsemble):
         return np.flatnonzero(np.bincount(np.concatenate([fold.test for fold in cv_folds])))
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class StackingRegression(Stacking):
     pass
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class StackingClassification(Stacking, Classification):
     pass
 

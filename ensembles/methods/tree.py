@@ -1,7 +1,5 @@
 """One decision tree (Breiman et al. 1984), mostly as a member of other methods."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ensembles.data import Data
@@ -12,7 +10,6 @@ from ensembles.model.base import Model
 from ensembles.run import Run
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTree(SingleTree):
     def train(self, data: Data, run: Run) -> Model:
         data = self.with_class_weights(data)
@@ -34,11 +31,9 @@ class DecisionTree(SingleTree):
         )
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class TreeRegression(DecisionTree):
     pass
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class TreeClassification(ClassificationTreeMethod, DecisionTree):
     pass

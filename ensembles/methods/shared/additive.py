@@ -1,7 +1,7 @@
 """What the linear and naive Bayes learners share: filling the terms of an additive model."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ensembles.model.additive import MAX_Z, Additive, TermLayout
 from ensembles.run import Run
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AdditiveMethod(Method):
     """A learner that scikit-learn fits, and whose result is kept as plain arrays."""
 

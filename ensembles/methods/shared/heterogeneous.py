@@ -1,6 +1,6 @@
 """What voting and stacking share: a list of different learners, each trained on the same table."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Self
 
 from pydantic import Field
@@ -29,7 +29,6 @@ DEFAULT_MEMBERS: dict[str, dict[str, type[Method]]] = {
 }
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class HeterogeneousEnsemble(Method):
     estimators: Annotated[
         list[tuple[str, Method]] | None,

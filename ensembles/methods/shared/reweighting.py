@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -24,7 +24,6 @@ _MAX_ATTEMPTS = 25
 ROUNDING = 1e-10
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AdaBoost(Boosting, TreeOrEstimatorMethod):
     n_estimators: NEstimators = 200
     learning_rate: LearningRate = 1.0

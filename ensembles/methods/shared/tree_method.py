@@ -1,7 +1,7 @@
 """Base classes that give a method the parameters of its trees."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from itertools import compress
 from typing import Annotated, Literal, Self
 
@@ -31,7 +31,6 @@ MaxFeatures = Annotated[
 ]
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class TreeMethod(Method):
     max_depth: MaxDepth = None
     max_leaf_nodes: MaxLeafNodes = None
@@ -106,7 +105,6 @@ class TreeMethod(Method):
         return self.tree_params(data)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class ClassificationTreeMethod(Classification, TreeMethod):
     criterion: Annotated[
         Literal["gini", "entropy"], Field(description="The impurity that splits reduce.")
@@ -126,7 +124,6 @@ class SingleTree(TreeMethod):
     """Marks the method that is one tree and nothing more."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class TreeOrEstimatorMethod(TreeMethod):
     """For methods that take another learner in place of their trees."""
 
