@@ -60,6 +60,7 @@ def fit_conformal(
         return None
     sample = sample_rows(len(estimate.rows), _MAX_ROWS)
     unseen, predictions = data.take(estimate.rows[sample]), estimate.predictions[sample]
+    unseen = unseen.with_weights(unseen.weight)  # near 1 again, if these rows are all light
     if data.n_classes:
         return _fit_sets(unseen, predictions)
     intervals = _fit_intervals(unseen, predictions[:, 0], bool(data.y.min() >= 0), run)

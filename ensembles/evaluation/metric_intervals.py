@@ -20,6 +20,7 @@ MetricIntervals: TypeAlias = dict[str, list[float] | None]
 _Z = 1.959964
 _T_SERIES = (_Z, 2.3723, 2.8225, 2.5558, 1.5895)  # Student's 97.5% point, in powers of 1 / df
 _MAX_LOG_WIDTH = 10.0
+_MAX_RATIO = 1e12  # at which Wilson's interval is all of 0 to 1
 _N_PERIODS = 8
 # Folds share training rows, so their errors correlate (Bates et al. 2021).
 _CROSS_VALIDATION_WIDENING = 1.2
@@ -137,17 +138,17 @@ class _Rows:
         terms = self._share * (by_row - (self._share * by_row).sum())
         squares = np.square(self._by_unit(terms))
         variance, degrees = squares.sum() * self.n_units / (self.n_units - 1), self.n_units - 1
-        if allow_for_tails and (unevenness := self.n_units * squares.var()):
+        if allow_for_tails and variance:
             # Satterthwaite: a variance that a few rows decide is itself uncertain.
-            degrees = min(degrees, 2 * squares.sum() ** 2 / unevenness)
+            degrees = 2 / max(self.n_units * (squares / squares.sum()).var(), 2 / degrees)
         if self._period is not None and (n_periods := self._period.max() + 1) > 1:
             shares = np.bincount(self._period, self._share)
             between = (np.bincount(self._period, terms) ** 2 / shares).sum() / (n_periods - 1)
             # The next period differs from the mean as these do, however many rows they have.
             drift = max(between - variance, 0) * (n_periods + 1)
             if drift:
-                parts = variance**2 / degrees + drift**2 / (n_periods - 1)
-                variance, degrees = variance + drift, (variance + drift) ** 2 / parts
+                variance, share = variance + drift, drift / (variance + drift)
+                degrees = 1 / ((1 - share) ** 2 / degrees + share**2 / (n_periods - 1))
         return float(variance * self._sampling.widening**2), float(degrees)
 
     def _count(self, rows: Bools | bool = True) -> float:
@@ -165,6 +166,7 @@ def _student(degrees: float) -> float:
 
 def _wilson(share: float, ratio: float) -> list[float]:
     """`ratio` is z squared over the number of rows."""
+    ratio = min(ratio, _MAX_RATIO)
     middle = (share + ratio / 2) / (1 + ratio)
     half = math.sqrt(max(ratio * share * (1 - share) + ratio**2 / 4, 0)) / (1 + ratio)
     return [min(max(middle - half, 0.0), share), max(min(middle + half, 1.0), share)]

@@ -12,6 +12,7 @@ from ensembles.arrays import Array, Floats
 from ensembles.objective import MEAN, Objective, TweedieDeviance
 
 _MIN_MEAN = 1e-130  # an exposure of 0 predicts 0
+_MAX_ERROR_RATIO = 1e100  # keeps r2 finite
 MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
@@ -137,4 +138,4 @@ def _r2(scored: Scored) -> float:
     if scored.y.min() == scored.y.max():
         return float(np.allclose(scored.predictions, scored.y[0], rtol=1e-6, atol=0))
     spread = root_mean_square(scored.y - scored.mean(scored.y), scored.weight)
-    return 1 - (error(scored) / spread) ** 2
+    return 1 - min(error(scored) / spread, _MAX_ERROR_RATIO) ** 2
