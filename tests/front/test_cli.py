@@ -74,6 +74,22 @@ def test_predict_gives_a_pipe_every_row(run, client, stumps):
     assert json.loads(as_json) == expected
 
 
+def test_constraints_intervals_and_reasons(run, client, tmp_path):
+    options = "-t monthly_bill --ignore churned --monotone months=-1 --name front-bill"
+    assert "95% intervals" in run("train", CHURN, *options.split()).stdout
+    assert client.model("front-bill")["monotone"] == {"months": -1}
+    client.export_model("front-bill", path := tmp_path / "bill.stumpery")
+    expected = client.predict("front-bill", NEW_CUSTOMERS, coverage=0.8)["intervals"]
+    for model in ("front-bill", path):
+        done = run("predict", model, NEW_CUSTOMERS, "--coverage", 0.8, "--json")
+        assert json.loads(done.stdout)["intervals"] == expected
+    reasons = client.explain("front-bill", NEW_CUSTOMERS, top=2)["reasons"]
+    lines = run("explain", "front-bill", NEW_CUSTOMERS, "--top", 2).stdout.splitlines()
+    assert [line.split()[2] for line in lines[2:]] == [
+        one["feature"] for row in reasons for one in row
+    ]
+
+
 def test_a_terminal_gets_a_progress_bar_and_a_short_table(server):
     url = ["--url", server.url]
     trained = on_a_terminal("train", CHURN, "-t", "churned", "--name", "front-terminal", *url)
