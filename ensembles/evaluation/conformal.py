@@ -115,8 +115,8 @@ def _fit_intervals(unseen: Data, predictions: Floats, is_non_negative: bool, run
 
     def offsets_of(rows: Array) -> Floats:
         weight = unseen.weight[rows]
-        distributions = (_Distribution.of(one[rows], weight) for one in (errors, low_errors))
-        return _offsets(*distributions, 1 - coverages)
+        plain, low = (_Distribution.of(one[rows], weight) for one in (errors, low_errors))
+        return _offsets(plain, low, 1 - coverages)
 
     n_knots = int(np.clip(n_effective // _ROWS_PER_KNOT, 1, _MAX_KNOTS))
     order = np.lexsort((np.random.default_rng(0).random(len(logs)), logs))

@@ -22,8 +22,9 @@ _T_SERIES = (_Z, 2.3723, 2.8225, 2.5558, 1.5895)  # Student's 97.5% point, in po
 _MAX_LOG_WIDTH = 10.0
 _MAX_RATIO = 1e12  # at which Wilson's interval is all of 0 to 1
 _N_PERIODS = 8
-# Folds share training rows, so their errors correlate (Bates et al. 2021).
-_CROSS_VALIDATION_WIDENING = 1.2
+# Folds share training rows, so their errors correlate, and the served model is another fit than
+# those tested. The factor was chosen on the tables of `benchmarks.intervals`.
+_REFIT_WIDENING = 1.4
 
 
 class Sampling(NamedTuple):
@@ -45,9 +46,10 @@ def estimate_intervals(
     """None for metrics of training rows, which say nothing of new ones."""
     if estimate.source == "training":
         return None
-    group, time = (None if by is None else by[estimate.rows] for by in (data.group, data.time))
-    widening = _CROSS_VALIDATION_WIDENING if estimate.source == "cross_validation" else 1.0
-    sampling = Sampling(group, time, widening, refit_gain)
+    tested = data.take(estimate.rows)
+    is_refitted = estimate.source == "cross_validation" or refit_gain > 0
+    widening = _REFIT_WIDENING if is_refitted and estimate.source != "out_of_bag" else 1.0
+    sampling = Sampling(tested.group, tested.time, widening, refit_gain)
     return metric_intervals(estimate.scored(data, objective), metrics, sampling)
 
 
@@ -137,7 +139,8 @@ class _Rows:
         """Of the weighted mean of these values, with its degrees of freedom."""
         terms = self._share * (by_row - (self._share * by_row).sum())
         squares = np.square(self._by_unit(terms))
-        variance, degrees = squares.sum() * self.n_units / (self.n_units - 1), self.n_units - 1
+        degrees = self.n_units - 1.0
+        variance = squares.sum() * self.n_units / degrees
         if allow_for_tails and variance:
             # Satterthwaite: a variance that a few rows decide is itself uncertain.
             degrees = 2 / max(self.n_units * (squares / squares.sum()).var(), 2 / degrees)

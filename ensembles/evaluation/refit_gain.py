@@ -14,15 +14,15 @@ _OUT_OF_BAG_GAIN = 0.1  # from nearly three times as many members
 def most_refit_gain(estimate: Estimate, data: Data) -> float:
     """The share by which its errors may be lower.
 
-    At best, errors fall with the square root of the number of rows. They fall far less where most
-    of the loss is noise.
+    At best, a log loss or a squared error is inversely proportional to the number of rows. It
+    falls far less where most of it is noise.
     """
     if estimate.source == "training":
         return 0.0
     gain = _OUT_OF_BAG_GAIN
     if estimate.source != "out_of_bag":
         tested_share = len(estimate.rows) / max(len(estimate.fold_models), 1) / data.n_rows
-        gain = 1 - math.sqrt(1 - tested_share)
+        gain = tested_share if data.n_classes else 1 - math.sqrt(1 - tested_share)
     return gain * _explained_share(estimate.scored(data)) ** 2
 
 
