@@ -80,7 +80,7 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         strict_content_type=False,  # the middleware refuses cross-site requests
-        # Its checks would tax every prediction, and its logs may quote rows.
+        # Its checks would slow every prediction, and its logs may quote rows.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers=HANDLERS,
         generate_unique_id_function=lambda route: route.name,

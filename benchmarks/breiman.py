@@ -59,16 +59,20 @@ def error(fit: Fit, table: Table, n_splits: int) -> float:
 
 
 def rows(tables: list[Table], n_splits: int) -> Iterator[list[str]]:
-    gaps = []
+    differences = []
     for name, (fit, paper) in METHODS.items():
         ours = {one.name: error(fit, one, n_splits) for one in tables if one.name in paper}
         if not ours:
             continue
-        gaps += [ours[key] - paper[key] for key in ours]
+        differences += [ours[key] - paper[key] for key in ours]
         for side, errors in (("Stumpery", ours), ("paper", {key: paper[key] for key in ours})):
             cells = [f"{errors[one.name]:.1f}" if one.name in errors else "" for one in tables]
             yield [f"{name}, {side}", *cells, f"{statistics.mean(errors.values()):.2f}"]
-    yield ["All, ours less the paper's", *[""] * len(tables), f"{statistics.mean(gaps):+.2f}"]
+    yield [
+        "All, ours less the paper's",
+        *[""] * len(tables),
+        f"{statistics.mean(differences):+.2f}",
+    ]
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ _MOST_CLASSES = 20  # distinct numbers in a target
 
 
 class Table(NamedTuple):
-    """Categories are codes from 0, gaps are NaN, and classes are indices."""
+    """Categories are codes from 0, missing values are NaN, and classes are indices."""
 
     name: str
     X: Floats
@@ -63,7 +63,7 @@ def generated(
 ) -> tuple[Table, Table]:
     """`n_rows` to train on and 20,000 to test on, labelled by a random network with noise.
 
-    A mixed table has a quarter of its columns as categories, and gaps in a twentieth of its cells.
+    In a mixed table, a quarter of the columns are categories and 5% of the values are missing.
     """
     random = np.random.default_rng(seed)
     X = random.normal(size=(n_rows + 20_000, n_columns))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_SETTLE_SECONDS = 0.05  # a peer's idle threads spin for a while, and would slow the next side
+_PAUSE_SECONDS = 0.05  # a peer's idle threads spin for a while, and would slow the next side
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -31,7 +31,7 @@ def timed(
     Calls stop once they have taken `budget` seconds. A first call of over a second counts, since
     warming up is then a small part of it; warm a side on a small input if it compiles.
     """
-    time.sleep(_SETTLE_SECONDS)
+    time.sleep(_PAUSE_SECONDS)
     now = getattr(time, clock)
     seconds: list[float] = []
     while len(seconds) <= repeats and (sum(seconds) < budget or not seconds):

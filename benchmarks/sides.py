@@ -1,7 +1,7 @@
 """Each library set up for the same job, with the same number and size of trees.
 
 A side turns a table into its own favourite input before the clock starts. Peers that take no
-gaps get the column's median in their place, and those that take no categories get the codes.
+missing values get the column's median, and those that take no categories get the codes.
 """
 
 import logging

@@ -1,4 +1,4 @@
-"""Write churn.csv and new_customers.csv: made-up customers, with an id column and some gaps."""
+"""Write churn.csv and new_customers.csv: made-up customers, with ids and some missing values."""
 
 from pathlib import Path
 

@@ -66,7 +66,7 @@ def _digests(keys: list[SecretStr]) -> list[bytes]:
 
 def _check_local(scope: Scope, headers: Headers, follows_link: bool) -> None:
     client, host = scope.get("client"), headers.get(b"host", b"")
-    # A foreign Host is a page that has pointed its own name at this machine.
+    # Checking the Host header stops DNS rebinding.
     is_local = client and _is_loopback(client[0]) and _names_loopback(host)
     if not is_local or not headers.keys().isdisjoint(_FORWARDED):
         raise ForbiddenError(

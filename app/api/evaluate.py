@@ -35,7 +35,7 @@ from ensembles.folds import sample_rows
 router = APIRouter(tags=["Explain and evaluate"])
 
 PERMUTED_ROWS = 100, 5000
-PERMUTED_CELLS = 200_000_000
+PERMUTED_VALUES = 200_000_000
 EXAMPLE = {
     "rows": [
         {"months": 4, "plan": "basic", "churn": "yes"},
@@ -209,7 +209,9 @@ def _figures(
 def _coverage(X: Floats, scored: Scored, call: Call) -> Coverage | None:
     if (coverage := call.options.coverage) is None:
         return None
-    covering = call.loaded.pipeline.cover(X, scored.predictions, coverage, call.threshold)
+    covering = call.loaded.pipeline.intervals_or_sets(
+        X, scored.predictions, coverage, call.threshold
+    )
     if scored.is_regression:
         low, high = covering.T
         is_covered, sizes = (low <= scored.y) & (scored.y <= high), high - low
@@ -256,7 +258,7 @@ def given_weights(table: Table, requested: str | None, loaded: LoadedModel) -> F
 def _importances(
     loaded: LoadedModel, X: Floats, scored: Scored, rounds: int | None
 ) -> dict[str, float] | None:
-    rows = sample_rows(len(X), int(np.clip(PERMUTED_CELLS // X.shape[1] ** 2, *PERMUTED_ROWS)))
+    rows = sample_rows(len(X), int(np.clip(PERMUTED_VALUES // X.shape[1] ** 2, *PERMUTED_ROWS)))
     n_columns = X.shape[1]
     n_scored = min(
         len(rows) * (n_columns + 1), max(len(rows), importance.VALUES_PER_BATCH // n_columns)

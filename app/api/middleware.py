@@ -23,7 +23,7 @@ from app.settings import Settings
 log = logging.getLogger("stumpery")
 
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
-# A line costs much of a prediction's time. Successes here get one only when the caller sent an id.
+# Logging is slow beside a prediction. These routes log a success only if the caller sent an id.
 _QUIET = ("/predict", "/infer", "/health", "/live", "/ready", "/metrics")
 
 

@@ -1,4 +1,4 @@
-"""POST /predict. Small JSON requests arrive through `fast_path`."""
+"""POST /predict. JSON requests arrive through `fast_path`."""
 
 from collections.abc import Iterator
 from typing import Annotated

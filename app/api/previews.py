@@ -36,7 +36,7 @@ class TrainingPreview(BaseModel):
     features: list[Feature]
     n_rows: int
     warnings: list[str]
-    recipe: Recipe = Field(description="The fields as they were asked, with those of `from`.")
+    recipe: Recipe = Field(description="The fields of the request, with those of `from`.")
 
 
 @router.post("/datasets/preview", openapi_extra=body_schema(TableFields, TABLE_EXAMPLE))

@@ -87,7 +87,7 @@ def invalid_fields(errors: Sequence[Any]) -> InputError:
 
 
 def _translated(error: Exception | CancelledError) -> ServiceError:
-    if isinstance(error, CancelledError):  # uvicorn's patience at shutdown has run out
+    if isinstance(error, CancelledError):  # uvicorn's graceful shutdown timed out
         return UnavailableError(
             "The server stopped before it could answer; try again, though a training that it "
             "accepted goes on by itself and will show in GET /models."

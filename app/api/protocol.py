@@ -67,7 +67,7 @@ class Protocol(HttpToolsProtocol):
         HttpToolsProtocol.on_message_complete(self)
 
     def on_response_complete(self) -> None:
-        """uvicorn starts a keep-alive timer for each request. `_check_progress` saves that."""
+        """uvicorn starts a keep-alive timer for each request. `_check_progress` replaces it."""
         if self.pipeline or self.flow.read_paused:
             super().on_response_complete()
         else:

@@ -101,7 +101,7 @@ def _export(
 def _open_export(
     loaded: LoadedModel, threshold: float | None, file_format: str, services: Services
 ) -> IO[bytes]:
-    """Once a file is open, deleting it or the model cannot cut the answer short."""
+    """Once a file is open, deleting it or the model cannot truncate the answer."""
     pipeline, files = loaded.pipeline, services.registry.files
     pipeline = pipeline if threshold is None else replace(pipeline, threshold=threshold)
     if file_format == "onnx":

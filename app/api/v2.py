@@ -220,7 +220,7 @@ def _answer(
 def _values(prediction: Prediction, name: str) -> list[Any] | Array:
     if name == "predict":
         return prediction.labels()
-    covering = None if name == "predict_proba" else prediction.cover()
+    covering = None if name == "predict_proba" else prediction.intervals_or_sets()
     return (prediction.outputs if covering is None else covering).ravel()
 
 

@@ -25,7 +25,7 @@ _STEP_BYTES = 8 * MEGABYTE  # the least that a reservation grows by, so that che
 _TRIM_BYTES = 32 * MEGABYTE
 # Measuring costs a tenth of a small request. With this much to spare, they skip it for a moment.
 _PLENTY_BYTES, _PLENTY_SECONDS = 512 * MEGABYTE, 0.1
-_SETTLE_SECONDS = 1  # allocators take this long to give freed memory back
+_RELEASE_SECONDS = 1  # allocators take this long to give freed memory back
 _POLL_SECONDS = 0.05
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it, or needs it
 
@@ -97,7 +97,7 @@ class MemoryBudget:
             # Others count twice: what they have allocated is both reserved and measured.
             lasting = shortfall - 2 * reserved_by_others - self._memory.held_by_training()
             if needed > self._memory.total - headroom or (
-                lasting > 0 and waited > min(_SETTLE_SECONDS, self._wait_seconds)
+                lasting > 0 and waited > min(_RELEASE_SECONDS, self._wait_seconds)
             ):
                 raise TooLargeError(
                     f"This needs about {needed // MEGABYTE:,} MB of memory, and the server can "

@@ -6,7 +6,7 @@ from app.errors import BusyError
 
 
 class Lane:
-    """For use on the event loop only. `work` names the kind in the 429's message."""
+    """For use on the event loop only. `work` describes its requests in the 429's message."""
 
     def __init__(self, work: str, n_places: int, max_waiting: int, wait_seconds: float) -> None:
         self._work = work

@@ -85,18 +85,20 @@ class Prediction(NamedTuple):
         values: list[float] = self.outputs[:, 0].tolist()
         return values
 
-    def cover(self) -> Array | None:
+    def intervals_or_sets(self) -> Array | None:
         """If the call asks for a coverage: intervals [row, 2], or sets as a mask [row, class]."""
         call = self.call
         if (coverage := call.options.coverage) is None:
             return None
-        return call.loaded.pipeline.cover(self.X, self.outputs, coverage, call.threshold)
+        return call.loaded.pipeline.intervals_or_sets(
+            self.X, self.outputs, coverage, call.threshold
+        )
 
     def fields(self) -> dict[str, Any]:
         """The fields of a JSON answer that have an item for each row, or else are None."""
         classes = self.call.loaded.schema.classes
         fields = {"predictions": self.labels(), "probabilities": self.outputs if classes else None}
-        if (covering := self.cover()) is None:
+        if (covering := self.intervals_or_sets()) is None:
             return fields
         if classes:
             return fields | {"sets": list_sets(covering, self.outputs, classes)}

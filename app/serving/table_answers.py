@@ -26,7 +26,7 @@ def answer_frames(predictions: Iterable[Prediction], keep: list[str]) -> Iterato
 
 
 def _answer_columns(prediction: Prediction) -> dict[str, pl.Series]:
-    covering = prediction.cover()
+    covering = prediction.intervals_or_sets()
     if not (classes := prediction.call.loaded.schema.classes):
         columns = {"prediction": pl.Series(prediction.outputs[:, 0])}
         if covering is not None:

@@ -175,7 +175,7 @@ class _Parser:
             raise InvalidJsonError(f"{error}, counted from byte {start:,}") from None
 
     def _pieces(self, start: int, end: int) -> Iterator[_Piece]:
-        """Cut the inside of an array or an object. A large item gets a piece to itself."""
+        """Divide the inside of an array or an object. A large item gets a piece to itself."""
         if start == end:
             return
         for commas in self._separators(start, end, ","):

@@ -9,23 +9,23 @@ from ensembles.transforms.preprocessor import Preprocessor
 
 
 def monotone_columns(
-    asked: Mapping[str, int], table_names: list[str], preprocessor: Preprocessor
+    requested: Mapping[str, int], table_names: list[str], preprocessor: Preprocessor
 ) -> dict[int, int]:
     """`Data.monotone`, or a `TableError` where a constraint could not hold."""
     schema = preprocessor.schema
-    if asked and len(schema.classes or ()) > 2:
+    if requested and len(schema.classes or ()) > 2:
         raise TableError(
             f"`monotone` needs a regression or two classes, and the target has "
             f"{len(schema.classes or ())}; set `task` to regression if it is a quantity, or leave "
             "`monotone` out."
         )
-    names = find_columns(list(asked), table_names, "monotone")
+    names = find_columns(list(requested), table_names, "monotone")
     if len(set(names)) < len(names):
         raise TableError("`monotone` names a column twice, in two spellings; name it once.")
     places = {feature.name: at for at, feature in enumerate(schema.features)}
     sign = -1 if schema.positive_index == 0 else 1
     columns = {}
-    for name, direction in zip(names, asked.values(), strict=True):
+    for name, direction in zip(names, requested.values(), strict=True):
         _check_column(name, places.get(name), direction, schema)
         columns[int(preprocessor.columns_of(places[name])[0])] = sign * direction
     return columns

@@ -49,7 +49,7 @@ class Limits(BaseModel):
 
 
 class ReadOptions(BaseModel):
-    """Each field settles something that is otherwise detected."""
+    """Each field overrides something that is otherwise detected."""
 
     columns: list[str] | None = Field(
         None, description="Column names: of rows sent as arrays, or in place of a file's header."

@@ -122,7 +122,7 @@ def read_batches(
 
 def _without_repeated_headers(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """Files that were joined end to end have the column names among their rows."""
-    if not reading.is_laid_out or frame.width < 2:
+    if not reading.is_spreadsheet or frame.width < 2:
         return frame
     named = [cells for position, cells in enumerate(frame) if cells.name != unnamed(position)]
     if {cells.dtype for cells in named} != {pl.String()}:

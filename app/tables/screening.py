@@ -1,4 +1,4 @@
-"""What a model should not learn from: ids, constants, giveaways and copied rows."""
+"""What a model should not learn from: ids, constants, target leaks and duplicate rows."""
 
 import re
 
@@ -17,7 +17,7 @@ _ID_NAME = re.compile(
     r"(?i)(^|[^a-z])(key|index|idx|no|nr|number|row)\.?$|^id[^a-z]|^unnamed|^(column_1|level_0)$"
     r"|(?<!pa)(?<!val)(?<!ac)(?<!lip)(?<!flu)(?<!liqu)(?<!sol)(?<!gr)(?<![^a-z]b)(?<!^b)id$"
 )
-_MEASURE_NAME = re.compile(r"(?i)time|date|year|month|week|day|hour|step|(^|[^a-z])age")
+_TIME_NAME = re.compile(r"(?i)time|date|year|month|week|day|hour|step|(^|[^a-z])age")
 _ENOUGH_ROWS = 20
 _MOSTLY_DIFFERENT = 0.9
 _LARGEST_ROW_NUMBER = 10**8  # Unix times lie above.
@@ -70,7 +70,7 @@ def _id_reason(name: str, values: Floats) -> str | None:
         n_rows >= _ENOUGH_ROWS * (1 if first in (0, 1) else 5)
         and n_rows - 1 <= last - first < 1.5 * n_rows
         and last < _LARGEST_ROW_NUMBER
-        and not _MEASURE_NAME.search(name)
+        and not _TIME_NAME.search(name)
         and (values == np.floor(values)).all()
         and (np.diff(values) > 0).all()
     )
@@ -78,14 +78,14 @@ def _id_reason(name: str, values: Floats) -> str | None:
 
 
 def leak_warnings(X: Floats, y: Floats, n_classes: int, preprocessor: Preprocessor) -> list[str]:
-    """Warn of columns from which the target can be read off, judging by a sample of rows."""
+    """Warn of columns from which the target can be read off, from a sample of rows."""
     if len(y) < 2 * _ENOUGH_ROWS:
         return []
     rows = np.random.default_rng(0).choice(len(y), min(len(y), _SAMPLE_ROWS), replace=False)
     sample, y = X.T[:, rows], y[rows]
     owners = [preprocessor.schema.features[one.sources[0]] for one in preprocessor.matrix_columns]
     is_category = preprocessor.categorical
-    names = [owners[index].name for index in _predictors(sample, y, n_classes, is_category)]
+    names = [owners[index].name for index in _leaking_columns(sample, y, n_classes, is_category)]
     advice = "if that is not known when you predict, use `ignore`."
     warnings = [
         f"{name} gives the target away almost exactly, which suggests a leak; {advice}"
@@ -122,7 +122,7 @@ def copy_warnings(X: Floats, y: Floats, is_category: Bools) -> list[str]:
     ]
 
 
-def _predictors(sample: Floats, y: Floats, n_classes: int, is_category: Bools) -> list[int]:
+def _leaking_columns(sample: Floats, y: Floats, n_classes: int, is_category: Bools) -> list[int]:
     """Columns [column, row] that, when sorted, put rows with the same target next to each other."""
     order = np.argsort(sample, axis=1)
     if n_classes:

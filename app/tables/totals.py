@@ -9,7 +9,7 @@ import polars as pl
 from app.tables.options import ReadOptions
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.cells.numbers import parse_number
-from ensembles.columns.cells.text import clean, fold
+from ensembles.columns.cells.text import clean, fold_case
 from ensembles.columns.errors import TableError, count_of
 from ensembles.columns.inference import read_numbers_or_dates
 from ensembles.columns.table import Table
@@ -27,7 +27,7 @@ _FEWEST_ROWS = 4
 
 
 def without_totals(table: Table, options: ReadOptions) -> Table:
-    if options.totals == "keep" or not table.reading.is_laid_out:
+    if options.totals == "keep" or not table.reading.is_spreadsheet:
         return table
     warnings = table.reading.warnings
     if options.skip_footer is None and ends_with_totals(table):
@@ -46,12 +46,12 @@ def without_totals(table: Table, options: ReadOptions) -> Table:
 
 def ends_with_totals(table: Table) -> bool:
     """Whether the last row is labelled as totals, or all its numbers sum the rows above."""
-    if table.n_rows <= _FEWEST_ROWS or not table.reading.is_laid_out:
+    if table.n_rows <= _FEWEST_ROWS or not table.reading.is_spreadsheet:
         return False
     last = dict(zip(table.names, table.frame.row(-1), strict=True))
     filled = {name: cell for name, cell in last.items() if cell is not None and clean(str(cell))}
     for name, cell in filled.items():
-        is_label = isinstance(cell, str) and _LABEL.fullmatch(fold(cell).removesuffix(":"))
+        is_label = isinstance(cell, str) and _LABEL.fullmatch(fold_case(cell).removesuffix(":"))
         if is_label and name == next(iter(filled)) and (table.cells[name] == cell).sum() == 1:
             return True
     numbers = [name for name, cell in filled.items() if parse_number(clean(str(cell)))]

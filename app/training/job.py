@@ -80,7 +80,7 @@ def run_job(job: Job, run: Run, send: Callable[[ProgressReport], None], path: Pa
         return Failure(str(explained), explained.status)
 
 
-def _train(job: Job, run: Run) -> tuple[file.Sealed, dict[str, Any]]:
+def _train(job: Job, run: Run) -> tuple[file.PackedFile, dict[str, Any]]:
     recipe, known = job.provenance.recipe, job.metadata["summary"]
     started = time.perf_counter()
     trained = train(

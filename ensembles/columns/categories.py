@@ -12,9 +12,9 @@ from ensembles.columns.free_text import rare_messages
 
 MAX_LEVELS = 65_534  # What a tree can tell apart.
 
-# A spelling joins one that is this many times as common; a lone stray needs less.
+# A spelling joins one that is this many times as common; one that occurs once needs less.
 _RARE_RATIO = 10
-_STRAY_RATIO = 3
+_SINGLE_RATIO = 3
 _COMMON_SHARE = 0.2
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-][0-9]+)?")
 _CODE = re.compile(r"(?!YES$|NO$|TRUE$)[A-Z]{2,5}")
@@ -81,8 +81,8 @@ def _spellings(cells: Iterable[object], keep_apart: bool) -> dict[object, str]:
 
 
 def _na_is_a_level(counts: Counter[str], n_rows: int, is_target: bool) -> bool:
-    """It is among codes such as EU and APAC, and where it is common and dropping it would lose
-    something: the rows of a target, or its difference from the column's other missing values.
+    """`NA` is a level among codes such as EU and APAC. It is also one where it is common, in a
+    target or in a column that marks its missing values in another way.
     """
     others = counts.keys() - {"NA"}
     if 2 * sum(bool(_CODE.fullmatch(name)) for name in others) > len(others):
@@ -99,7 +99,7 @@ def _join_spellings(counts: Counter[str], column: str, warnings: list[str]) -> d
     for common, *others in families.values():
         for other in others:
             if counts[common] >= counts[other] * (
-                _RARE_RATIO if counts[other] > 1 else _STRAY_RATIO
+                _RARE_RATIO if counts[other] > 1 else _SINGLE_RATIO
             ):
                 joined[other] = common
             else:

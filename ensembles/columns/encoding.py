@@ -21,7 +21,7 @@ from ensembles.columns.encoding_report import EncodingReport
 from ensembles.columns.feature import Feature
 from ensembles.columns.names import column_names, match_names
 from ensembles.columns.notation import as_written_in
-from ensembles.columns.rows import check_rows, columns_of, patchy_warning
+from ensembles.columns.rows import check_rows, columns_of, partly_absent_warning
 from ensembles.columns.table import Table
 
 _SPARE_KEYS = 200
@@ -161,13 +161,13 @@ class RowBatchEncoder:
         report = self._report
         lacking, report.absent = report.absent, {}
         report.match(list(map(clean, self._keys)), self._allow_missing)
-        if patchy := [name for name in lacking if name not in report.absent]:
-            report.notes.append(patchy_warning(patchy))
+        if partly_absent := [name for name in lacking if name not in report.absent]:
+            report.notes.append(partly_absent_warning(partly_absent))
         return list(dict.fromkeys(report.warnings))
 
 
 class TableEncoder:
-    """Encodes the batches of one table. The first one settles names and notation for all."""
+    """Encodes the batches of one table. The first one decides names and notation for all."""
 
     def __init__(self, features: Sequence[Feature], first: Table, allow_missing: bool) -> None:
         self._report = EncodingReport(features)
@@ -205,7 +205,7 @@ class TableEncoder:
             return table.cells[name]
         if found := match_names([name], set(table.names).difference(self._sources)):
             return table.cells[found[name]]
-        self._report.notes.append(patchy_warning([name]))
+        self._report.notes.append(partly_absent_warning([name]))
         return None
 
     @property

@@ -72,7 +72,7 @@ class EncodingReport:
             raise TableError(
                 f"In row {errors[0].row} of column {quote(errors[0].column)}, {errors[0].message}; "
                 "correct the cell or leave it empty"
-                f"{table.edge_remedy(faults[0][0]) if table else ''}.",
+                f"{table.skip_rows_advice(faults[0][0]) if table else ''}.",
                 errors,
             )
         for column in np.flatnonzero(unseen.any(axis=0)).tolist():

@@ -47,7 +47,7 @@ class Feature(BaseModel, frozen=True):
 
     # Dates
     date_order: DateOrder | None = None
-    # The first and last year, which settle a two-digit year and the unit of a Unix time.
+    # The first and last year, which decide the century of a two-digit year and a Unix time's unit.
     years: tuple[_Year, _Year] | None = None
     # A time with a zone is moved to this many seconds east of UTC. With None it keeps its clock.
     utc_offset: Annotated[int, Field(gt=-DAY, lt=DAY)] | None = 0

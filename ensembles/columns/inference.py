@@ -196,7 +196,7 @@ def _with_date_range(feature: Feature, seconds: Floats) -> Feature:
 
 
 def _is_mixed_category(feature: Feature, cells: pl.Series, values: Floats, rows: Ints) -> bool:
-    """Whether the unreadable cells are part of the column's design (2, 4, "more") and no slips."""
+    """Whether the unreadable cells are levels by design (2, 4, "more"), and not typos."""
     if cells.dtype != pl.String or (
         feature.type == "date" and orders_that_read(cells[int(rows[0])])
     ):
@@ -218,7 +218,7 @@ def _unreadable_error(table: Table, feature: Feature, rows: Ints) -> TableError:
         for row in rows[:MAX_CELL_ERRORS].tolist()
     ]
     remedy = "correct the column, or name it in `column_types` or `ignore`"
-    remedy += table.edge_remedy(int(rows[0]))
+    remedy += table.skip_rows_advice(int(rows[0]))
     return TableError(
         f"Column {quote(feature.name)} holds {feature.type}s, but in row {errors[0].row} "
         f"{errors[0].message} ({count_of(len(rows), 'such cell')}); {remedy}.",

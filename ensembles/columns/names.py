@@ -4,7 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from ensembles.columns.cells.text import clean, fold
+from ensembles.columns.cells.text import clean, fold_case
 from ensembles.columns.errors import TableError, listing, quote
 
 _LONGEST_COMPARED = 100
@@ -38,7 +38,7 @@ def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]
     """
     present = set(present)
     found = {name: name for name in wanted if name in present}
-    for key in (fold, _fold_spaces):
+    for key in (fold_case, _fold_spaces):
         if len(found) < len(wanted):
             spare = defaultdict(list)
             for name in present.difference(found.values()):
@@ -50,7 +50,7 @@ def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]
 
 
 def _fold_spaces(name: str) -> str:
-    return fold(name.replace("_", " "))
+    return fold_case(name.replace("_", " "))
 
 
 def find_column(name: str, present: Sequence[str], field: str) -> str:
@@ -72,6 +72,8 @@ def find_columns(names: Sequence[str], present: Sequence[str], field: str) -> li
 
 def with_nearest(name: str, present: Sequence[str]) -> str:
     """The name for a message, with the most similar one that was sent."""
-    by_key = {fold(other[:_LONGEST_COMPARED]): other for other in present[:_MOST_COMPARED]}
-    nearest = difflib.get_close_matches(fold(name[:_LONGEST_COMPARED]), by_key, n=1, cutoff=0.6)
+    by_key = {fold_case(other[:_LONGEST_COMPARED]): other for other in present[:_MOST_COMPARED]}
+    nearest = difflib.get_close_matches(
+        fold_case(name[:_LONGEST_COMPARED]), by_key, n=1, cutoff=0.6
+    )
     return f"{quote(name)} (nearest: {quote(by_key[nearest[0]])})" if nearest else quote(name)

@@ -7,7 +7,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from ensembles.columns.cells.text import fold
+from ensembles.columns.cells.text import fold_case
 from ensembles.columns.errors import TableError, count_of, listing
 from ensembles.columns.names import column_names
 
@@ -37,7 +37,7 @@ def check_rows(rows: Sequence[Any], names: Sequence[str] | None, first_number: i
 def columns_of(
     rows: Sequence[Any], names: Sequence[str] | None, watched: Sequence[str] | None = None
 ) -> tuple[LazyColumns, list[str]]:
-    """The columns by name, and a warning if only some objects have a key (that is `watched`)."""
+    """The columns by name, and a warning if only some objects have a key, of those `watched`."""
     check_rows(rows, names)
     if not rows or type(rows[0]) is list:
         return {name: partial(_pick, rows, at) for at, name in enumerate(names or [])}, []
@@ -45,17 +45,17 @@ def columns_of(
     columns: LazyColumns = {name: partial(_gather, rows, keys) for name, keys in spellings.items()}
     if min(map(len, rows)) == len(columns):
         return columns, []
-    wanted = None if watched is None else set(map(fold, watched))
-    patchy = [
+    wanted = None if watched is None else set(map(fold_case, watched))
+    partly_absent = [
         name
         for name, keys in spellings.items()
-        if (wanted is None or fold(name) in wanted)
+        if (wanted is None or fold_case(name) in wanted)
         and any(row.keys().isdisjoint(keys) for row in rows)
     ]
-    return columns, [patchy_warning(patchy)] if patchy else []
+    return columns, [partly_absent_warning(partly_absent)] if partly_absent else []
 
 
-def patchy_warning(names: list[str]) -> str:
+def partly_absent_warning(names: list[str]) -> str:
     return f"Some rows lack {listing(names)}, which was treated as missing there."
 
 
@@ -63,7 +63,7 @@ def _spellings(rows: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
     """Each column's keys. Keys that differ only in case are one, unless a row has several."""
     families = defaultdict(list)
     for key in dict.fromkeys(chain.from_iterable(rows)):
-        families[fold(key)].append(key)
+        families[fold_case(key)].append(key)
     family_of = {key: name for name, keys in families.items() if len(keys) > 1 for key in keys}
     apart: set[str] = set()
     for row in rows if family_of else []:

@@ -16,7 +16,7 @@ from ensembles.columns.cells.numbers import AMBIGUOUS, parse_number
 from ensembles.columns.cells.text import clean
 from ensembles.columns.types import DateOrder
 
-_GLANCED_CELLS = 8
+_FIRST_CELLS = 8
 _EVIDENCE_CELLS = 100
 
 
@@ -37,8 +37,8 @@ class Reading(BaseModel):
     bare_na_is_missing: bool = Field(False, exclude=True)
 
     @property
-    def is_laid_out(self) -> bool:
-        """Whether the format lets people add titles, units and totals."""
+    def is_spreadsheet(self) -> bool:
+        """Whether it is a workbook or CSV, where people may add titles, units and totals."""
         return self.format in ("csv", "xlsx", "xlsb", "xls", "ods")
 
 
@@ -67,11 +67,11 @@ class Table:
         """What an error calls the row at this index."""
         return 1 + int(index if self.positions is None else self.positions[index])
 
-    def edge_remedy(self, index: int) -> str:
+    def skip_rows_advice(self, index: int) -> str:
         """A further remedy for a bad row, if it stands where people put units or totals."""
-        if self.reading.is_laid_out and self.row_number(index) == 1:
+        if self.reading.is_spreadsheet and self.row_number(index) == 1:
             return ", or drop a row of units with `skip_rows`"
-        if self.reading.is_laid_out and index >= self.n_rows - 5:
+        if self.reading.is_spreadsheet and index >= self.n_rows - 5:
             return ", or drop totals or notes at the end with `skip_footer`"
         return ""
 
@@ -133,7 +133,7 @@ class Table:
 
 def proven_marks(cells: pl.Series) -> set[str]:
     """The decimal marks of the numbers in a text column that read only one way."""
-    if marks := _marks_of(cells.head(_GLANCED_CELLS).to_list()):  # Usually these tell.
+    if marks := _marks_of(cells.head(_FIRST_CELLS).to_list()):  # Usually these tell.
         return marks
     telling = cells.filter(cells.str.contains("[0-9][.,][0-9]"))
     if not len(telling):

@@ -77,8 +77,10 @@ def prediction_drift(reference: Reference, counts: Counts) -> tuple[bool, float]
         deviations += list(spreads)
     if reference.is_held_out or reference.n_outputs == 1:
         shares, centres = reference.score_counts / n_known, np.arange(N_SCORE_BINS) / N_SCORE_BINS
-        gaps = np.cumsum(counts.scores / n_rows - shares) / N_SCORE_BINS
-        shifts.append(np.abs(gaps).sum() if reference.is_held_out else abs(gaps.sum()))
+        differences = np.cumsum(counts.scores / n_rows - shares) / N_SCORE_BINS
+        shifts.append(
+            np.abs(differences).sum() if reference.is_held_out else abs(differences.sum())
+        )
         deviations.append(np.sqrt(shares @ (centres - shares @ centres) ** 2))
     scales = np.maximum(deviations, _MIN_DEVIATION)
     distances = np.array(shifts) / scales
@@ -133,8 +135,8 @@ def _ranks_differ(bins: Floats, known_bins: Floats, limit: float) -> Bools:
     with np.errstate(divide="ignore", invalid="ignore"):
         pooled = (bins + known_bins) / (n_rows + n_known)
         ranks = np.cumsum(pooled, axis=1) - pooled / 2 - 0.5
-        gap = _total(ranks * (bins / n_rows - known_bins / n_known))
-        effect = np.abs(gap) / np.sqrt(_total(ranks**2 * pooled))
+        difference = _total(ranks * (bins / n_rows - known_bins / n_known))
+        effect = np.abs(difference) / np.sqrt(_total(ranks**2 * pooled))
         evidence = effect**2 / 2 / (1 / n_rows + 1 / n_known)
     applies = (np.minimum(n_rows, n_known) >= _MIN_RANKED_ROWS) & (
         pooled.max(axis=1, keepdims=True) <= 0.6

@@ -43,7 +43,7 @@ from ensembles.transforms.preprocessor import Preprocessor
 Kind = TypeVar("Kind")
 
 _REFERENCE_SOURCE_ROWS = 256
-_MAX_DENSE_CELLS = 50_000_000
+_MAX_DENSE_VALUES = 50_000_000
 _allowed_cores = cache(joblib.cpu_count)
 
 
@@ -135,7 +135,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(matrix, y)
         weight, rows = _weights(sample_weight, len(y)), np.arange(len(y))
         if issparse(matrix):
-            rows = sample_rows(len(y), _MAX_DENSE_CELLS // matrix.shape[1] + 2)
+            rows = sample_rows(len(y), _MAX_DENSE_VALUES // matrix.shape[1] + 2)
             matrix = np.concatenate(list(dense_blocks(matrix.tocsr()[rows])))
         weight = None if weight is None else weight[rows]
         pipeline = conformalize(self._pipeline, matrix, self._known_targets(y[rows]), weight)
@@ -292,7 +292,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         pipeline.check_coverage(coverage)
         for block in _dense(self._matrix(X)):
             outputs = pipeline.predict(block, None, self._n_threads())
-            in_set = pipeline.cover(block, outputs, coverage, pipeline.threshold)
+            in_set = pipeline.intervals_or_sets(block, outputs, coverage, pipeline.threshold)
             sets += list_sets(in_set, outputs, self.classes_.tolist())
         return sets
 
@@ -342,7 +342,10 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         pipeline, n_threads = self._pipeline, self._n_threads()
         pipeline.check_coverage(coverage)
         return self._apply(
-            lambda rows: pipeline.cover(rows, pipeline.predict(rows, None, n_threads), coverage), X
+            lambda rows: pipeline.intervals_or_sets(
+                rows, pipeline.predict(rows, None, n_threads), coverage
+            ),
+            X,
         )
 
     def _encode_target(self, y: Array) -> tuple[Array, Array]:

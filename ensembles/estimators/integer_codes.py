@@ -59,27 +59,27 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
 
 
 @helper
-def _is_index(cell: float, length: int) -> Any:
-    return (cell >= 0) & (cell < length) & (cell == np.floor(cell))
+def _is_index(value: float, length: int) -> Any:
+    return (value >= 0) & (value < length) & (value == np.floor(value))
 
 
 @kernel
-def _mark_small(cells: Floats, is_seen: Array) -> bool:
-    """Mark the cells in `is_seen`, unless some are neither missing nor its indices."""
-    for cell in cells:
-        if _is_index(cell, len(is_seen)):
-            is_seen[unsigned(cell)] = True
-        elif cell == cell:
+def _mark_small(values: Floats, is_seen: Array) -> bool:
+    """Mark the values in `is_seen`, unless some are neither missing nor its indices."""
+    for value in values:
+        if _is_index(value, len(is_seen)):
+            is_seen[unsigned(value)] = True
+        elif value == value:
             return False
     return True
 
 
 @kernel
-def _look_up(cells: Floats, table: Floats) -> bool:
-    """Replace each cell by its entry, or by the last if it has none. Say whether any changed."""
+def _look_up(values: Floats, table: Floats) -> bool:
+    """Replace each value by its entry, or by the last if it has none. Say whether any changed."""
     has_changed, unknown = False, len(table) - 1
-    for row in range(len(cells)):
-        cell = cells[row]
-        cells[row] = table[unsigned(cell if _is_index(cell, unknown) else unknown)]
-        has_changed |= (cells[row] != cell) & (cell == cell)
+    for row in range(len(values)):
+        value = values[row]
+        values[row] = table[unsigned(value if _is_index(value, unknown) else unknown)]
+        has_changed |= (values[row] != value) & (value == value)
     return has_changed

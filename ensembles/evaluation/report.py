@@ -80,20 +80,20 @@ def with_decision(
     points = [*tables["thresholds"], *tables["frontier"], report["best_threshold"]]
     if costs is not None:
 
-        def priced(cut: dict[str, Any]) -> dict[str, Any]:
-            return cut | {"cost": costs.of(cut["false_positives"], cut["false_negatives"])}
+        def with_cost(point: dict[str, Any]) -> dict[str, Any]:
+            return point | {"cost": costs.of(point["false_positives"], point["false_negatives"])}
 
-        best = min(map(priced, points), key=lambda cut: cut["cost"]) | {"criterion": "cost"}
-        report = report | {name: list(map(priced, table)) for name, table in tables.items()}
+        best = min(map(with_cost, points), key=lambda point: point["cost"]) | {"criterion": "cost"}
+        report = report | {name: list(map(with_cost, table)) for name, table in tables.items()}
         report["best_threshold"] = best
     if threshold is None:
         return report | {"threshold": None}
-    cut = min(points, key=lambda cut: abs(cut["threshold"] - threshold))
+    point = min(points, key=lambda point: abs(point["threshold"] - threshold))
     counts = ["true_negatives", "false_positives", "false_negatives", "true_positives"]
-    confusion = np.reshape([cut[name] for name in counts[:: 1 if positive_class else -1]], (2, 2))
+    confusion = np.reshape([point[name] for name in counts[:: 1 if positive_class else -1]], (2, 2))
     return report | {
-        "threshold": cut["threshold"],
-        "metrics": report["metrics"] | {"accuracy": cut["accuracy"]},
+        "threshold": point["threshold"],
+        "metrics": report["metrics"] | {"accuracy": point["accuracy"]},
         "confusion": confusion.tolist(),
         "per_class": _per_class(confusion, report["classes"]),
     }
@@ -121,8 +121,8 @@ def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
 def _confusion(scored: Scored, threshold: float | None, positive_class: int) -> Floats:
     """The weight of rows by [true class, predicted class]."""
     n_classes = scored.predictions.shape[1]
-    cells = scored.y * n_classes + predicted_classes(scored, threshold, positive_class)
-    return np.bincount(cells, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
+    pairs = scored.y * n_classes + predicted_classes(scored, threshold, positive_class)
+    return np.bincount(pairs, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 
 def _rates(tp: Floats, predicted: Floats, actual: Floats | float) -> dict[str, Floats]:

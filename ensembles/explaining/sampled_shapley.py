@@ -12,15 +12,15 @@ from ensembles.arrays import Floats, Ints
 from ensembles.model.base import Model
 
 MAX_REFERENCE_ROWS = 32
-CELLS_PER_EXPLAINED_ROW = 20_000_000
-CELLS_AT_ONCE = 2_000_000
+VALUES_PER_EXPLAINED_ROW = 20_000_000
+VALUES_PER_BATCH = 2_000_000
 SOURCE_ROWS = 1024
 
 
 def reference_rows(X: Floats) -> Floats:
     """A few made-up rows with the spread of each column of `X`, and none of its rows."""
     random = np.random.default_rng(0)
-    n_rows = np.clip(CELLS_PER_EXPLAINED_ROW // X.shape[1] ** 2, 1, MAX_REFERENCE_ROWS)
+    n_rows = np.clip(VALUES_PER_EXPLAINED_ROW // X.shape[1] ** 2, 1, MAX_REFERENCE_ROWS)
     ordered = np.sort(X[random.choice(len(X), min(len(X), SOURCE_ROWS), replace=False)], axis=0)
     quantiles = ordered[((np.arange(n_rows) + 0.5) * len(ordered) / n_rows).astype(np.int64)]
     return random.permuted(quantiles, axis=0)
@@ -33,7 +33,7 @@ def sampled_shapley(
     n_players = int(players.max()) + 1
     random = np.random.default_rng(0)
     contributions = np.zeros((len(X), n_players, model.n_outputs))
-    n_rows = max(1, CELLS_AT_ONCE // ((n_players + 1) * max(X.shape[1], model.n_outputs)))
+    n_rows = max(1, VALUES_PER_BATCH // ((n_players + 1) * max(X.shape[1], model.n_outputs)))
     for start_row in reference:
         forwards = random.permutation(n_players)
         for turns in (forwards, n_players - 1 - forwards):

@@ -25,7 +25,7 @@ from ensembles.model.trees import Trees, detail_of, threshold_bin
 from ensembles.run import Run
 
 BLOCK_ROWS = 256
-PATH_CELLS = 2**22
+PATH_VALUES = 2**22
 MIN_COVER = 1e-300  # gives a share to branches whose weight rounded to nothing
 
 # A node, as the end of the branch that leads to it. Positions count from its tree's root.
@@ -68,7 +68,7 @@ def tree_shap(
     max_nodes = int(np.diff(explained.trees.roots).max())
     depth = _depth(explained.trees, explained.n_trees, np.empty(max_nodes, np.int64))
     rules = _quadrature((min(depth, int(explained.players.max()) + 1) + 1) // 2)
-    n_rows = int(np.clip(PATH_CELLS // ((depth + 1) * len(rules)), 1, BLOCK_ROWS))
+    n_rows = int(np.clip(PATH_VALUES // ((depth + 1) * len(rules)), 1, BLOCK_ROWS))
     blocks = np.array_split(X, max(1, -(-len(X) // n_rows)))
     shared = explained, binner, rules, depth, max_nodes
     means, contributions = zip(*Run(n_threads).map(_explain_block, shared, blocks), strict=True)
@@ -210,16 +210,16 @@ def _test_rows(
     branch = branches[at]
     split = root + branch.parent
     node, detail = trees.nodes[split], detail_of(trees, split)
-    is_right, cells = root + at != node.child, codes[node.column]
+    is_right, own = root + at != node.child, codes[node.column]
     before, now = passes[branches[branch.earlier].depth], passes[branch.depth]
     if node.kind == CATEGORY:
         for row in range(len(now)):
-            goes_right = level_goes_right(trees.level_sets, detail, node.operand, cells[row])
+            goes_right = level_goes_right(trees.level_sets, detail, node.operand, own[row])
             now[row] = before[row] * (goes_right == is_right)
     else:
         last_left, kind = threshold_bin(trees, split), node.kind
         for row in range(len(now)):
-            now[row] = before[row] * (number_goes_right(cells[row], last_left, kind) == is_right)
+            now[row] = before[row] * (number_goes_right(own[row], last_left, kind) == is_right)
 
 
 @helper
@@ -277,6 +277,6 @@ def _ascend(
 
 
 @helper
-def _fill(cells: Floats, value: float) -> None:
-    for row in range(len(cells)):
-        cells[row] = value
+def _fill(out: Floats, value: float) -> None:
+    for row in range(len(out)):
+        out[row] = value

@@ -70,12 +70,12 @@ class RandomForest(BaseBagging):
         return tree_params
 
     def _count_candidates(self, n_columns: int) -> int:
-        asked = self.max_features
-        if self.splitter != "combinations" or not isinstance(asked, int):
+        requested = self.max_features
+        if self.splitter != "combinations" or not isinstance(requested, int):
             return super()._count_candidates(n_columns)
-        if asked > _MAX_COMBINATIONS:
+        if requested > _MAX_COMBINATIONS:
             raise ParameterError(f"max_features can be at most {_MAX_COMBINATIONS:,}; lower it.")
-        return asked  # there may be more combinations than columns
+        return requested  # there may be more combinations than columns
 
 
 class RandomForestClassification(RandomForest, BaggedClassification):

@@ -1,4 +1,4 @@
-"""Cells to bin codes, in the same way for training and for scoring."""
+"""Values to bin codes, in the same way for training and for scoring."""
 
 from typing import Any
 
@@ -11,30 +11,30 @@ from ensembles.jit.simd import VECTOR_WIDTH, Vector, as_bits, load, load_strided
 from ensembles.model.nodes import MISSING_CODE, Binning
 
 BINNED_ROWS = 256  # at a time, so that their cache lines serve several columns in turn
-_CELLS_AHEAD = 16
+_PREFETCH_DISTANCE = 16
 
 
 def bin_matrix(X: Floats, binning: Binning) -> Array:
     """The codes of a matrix as uint16 [column, row]."""
     codes = np.empty(X.shape[::-1], np.uint16)
-    bin_columns(*flat_cells(X), np.arange(len(codes)), *binning, codes)
+    bin_columns(*flat_values(X), np.arange(len(codes)), *binning, codes)
     return codes
 
 
-def flat_cells(X: Floats) -> tuple[Floats, int, int]:
-    """The cells, and the steps to the next row and the next column.
+def flat_values(X: Floats) -> tuple[Floats, int, int]:
+    """The values, and the steps to the next row and the next column.
 
     One flat, read-only form of every layout keeps a kernel to one compiled version.
     """
     is_by_row = X.flags.c_contiguous
-    cells = X.ravel() if is_by_row else X.T.ravel()
-    cells.setflags(write=False)
-    return (cells, X.shape[1], 1) if is_by_row else (cells, 1, len(X))
+    values = X.ravel() if is_by_row else X.T.ravel()
+    values.setflags(write=False)
+    return (values, X.shape[1], 1) if is_by_row else (values, 1, len(X))
 
 
 @kernel
 def bin_columns(
-    cells: Floats,
+    values: Floats,
     step: int,
     column_step: int,
     columns: Ints,
@@ -49,26 +49,26 @@ def bin_columns(
             own_edges = edges[at]
             if n_levels[at]:
                 for row in range(len(own)):
-                    level = _cell(cells, first + row * step)
+                    level = _value_at(values, first + row * step)
                     known = 0 <= level < n_levels[at] and level == np.floor(level)
                     own[row] = int(level) + 1 if known else MISSING_CODE
             elif own_edges[VECTOR_WIDTH] == np.inf:
                 # A model splits most columns of a wide table at only a few thresholds.
-                few = load(own_edges, 0)
+                first_edges = load(own_edges, 0)
                 for row in range(len(own)):
-                    value = _cell(cells, first + row * step)
-                    own[row] = (count_bits(as_bits(few < value)) + 1) * (value == value)
+                    value = _value_at(values, first + row * step)
+                    own[row] = (count_bits(as_bits(first_edges < value)) + 1) * (value == value)
             else:
                 pivots = _pivots(own_edges)
                 for row in range(len(own)):
-                    value = _cell(cells, first + row * step)
+                    value = _value_at(values, first + row * step)
                     own[row] = (_search(own_edges, pivots, value) + 1) * (value == value)
 
 
 @helper
-def _cell(cells: Floats, at: int) -> Any:
-    prefetch(cells, at + _CELLS_AHEAD)
-    return cells[unsigned(at)]
+def _value_at(values: Floats, at: int) -> Any:
+    prefetch(values, at + _PREFETCH_DISTANCE)
+    return values[unsigned(at)]
 
 
 @helper

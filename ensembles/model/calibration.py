@@ -1,4 +1,4 @@
-"""A map from a model's raw class probabilities to ones that held-out rows have borne out.
+"""A map from a model's raw class probabilities to calibrated ones, fitted to held-out rows.
 
 It is temperature scaling with an intercept for each class (Guo et al. 2017), after additive
 smoothing, since a share of votes can be exactly 0:

@@ -12,7 +12,7 @@ from ensembles.model.committee import Committee
 from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
-from ensembles.model.tree_text import Names, TreeReader, listing
+from ensembles.model.tree_text import Names, TreeReader, set_text
 from ensembles.model.vote import Vote
 
 __all__ = ["Names", "describe_round", "describe_tree"]
@@ -72,7 +72,7 @@ def _rule(model: Model, index: int, names: Names) -> str:
         rule = _rule(member, 0, _member_names(model, names))
     if isinstance(model, OutputCodeModel):
         ones, zeros = (_pick(names.classes, model.code[:, index] == bit) for bit in (1, 0))
-        return f"{listing(ones)} (1) against {listing(zeros)} (0): {rule}"
+        return f"{set_text(ones)} (1) against {set_text(zeros)} (0): {rule}"
     return f"{model.names[index]}: {rule}" if isinstance(model, Vote | Stack) else rule
 
 

@@ -22,7 +22,7 @@ Aggregation: TypeAlias = Literal["vote", "sum", "median"]
 # A block of rows should fit the cache, yet be worth reading every tree for. Were its rows a power
 # of two, all of its columns would compete for the same few cache lines.
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 1000, 5000
-_BLOCK_CELLS = 500_000
+_BLOCK_VALUES = 500_000
 _MIN_ROWS_PER_THREAD = 1000
 
 
@@ -127,7 +127,7 @@ class Ensemble(Model):
 
     def _blocks(self, X: Floats, n_threads: int = 1) -> list[slice]:
         """Blocks of like size, in a number that the threads share evenly."""
-        n_rows = min(max(_BLOCK_CELLS // self.n_features, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
+        n_rows = min(max(_BLOCK_VALUES // self.n_features, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
         count = max(1, -(-len(X) // (n_rows * n_threads)) * n_threads)
         return [slice(len(X) * i // count, len(X) * (i + 1) // count) for i in range(count)]
 

@@ -70,7 +70,7 @@ class Contents(NamedTuple):
     sections: dict[str, Parts]
 
 
-class Sealed:
+class PackedFile:
     """A document and its arrays with their checksum, ready to be written as safetensors."""
 
     def __init__(self, text: str, tensors: Mapping[str, Array]) -> None:
@@ -117,7 +117,7 @@ def pack(
     model: Model,
     metadata: Mapping[str, Any] | None = None,
     sections: Mapping[str, Parts] | None = None,
-) -> Sealed:
+) -> PackedFile:
     tensors: dict[str, Array] = {}
     document = {
         "format_version": FORMAT_VERSION,
@@ -132,12 +132,12 @@ def pack(
             for name, parts in (sections or {}).items()
         },
     }
-    return Sealed(json.dumps(document), tensors)
+    return PackedFile(json.dumps(document), tensors)
 
 
 def unpack(content: bytes) -> Contents:
     """The inverse of `pack`. The model is checked here, and a section by whoever reads it."""
-    text, tensors = unseal(content)
+    text, tensors = read_verified(content)
     try:
         document = _Document.model_validate_json(text)
     except ValidationError as error:
@@ -157,8 +157,8 @@ def unpack(content: bytes) -> Contents:
     return Contents(model, document.metadata, sections)
 
 
-def unseal(content: bytes) -> tuple[str, dict[str, Array]]:
-    """The inverse of `Sealed`, for a file that is whole and of a known format."""
+def read_verified(content: bytes) -> tuple[str, dict[str, Array]]:
+    """The document and the arrays of a file whose version and checksum are valid."""
     try:
         tensors = safetensors.numpy.load(content)
         # safetensors gives the metadata of files on disk only.

@@ -29,7 +29,7 @@ MAX_COLUMNS = 65_535
 
 
 class Binning(NamedTuple):
-    """How the cells of a matrix become bin codes."""
+    """How the values of a matrix become bin codes."""
 
     edges: Floats  # [column, MAX_BINS], ascending and padded with at least one infinity
     n_levels: Array  # int64 [column], 0 for a number; other levels count as missing

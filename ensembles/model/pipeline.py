@@ -25,7 +25,7 @@ from ensembles.transforms.preprocessor import Preprocessor
 
 
 class Calibration(NamedTuple):
-    """What held-out rows taught about the model's answers."""
+    """The corrections and error bounds that were fitted to held-out rows."""
 
     probability_map: ProbabilityMap | None = None
     conformal: Conformal | None = None  # intervals or sets, around the calibrated answers
@@ -124,7 +124,7 @@ class Pipeline:
         conformal.check(coverage)
         return conformal
 
-    def cover(
+    def intervals_or_sets(
         self, X: Floats, outputs: Floats, coverage: float, threshold: float | None = None
     ) -> Array:
         """Around `predict`'s outputs: intervals [row, 2], or sets as a mask [row, class].
@@ -136,7 +136,7 @@ class Pipeline:
             covering[np.arange(len(X)), choose_classes(outputs, self.schema, threshold)] = True
         return covering
 
-    def pack(self) -> file.Sealed:
+    def pack(self) -> file.PackedFile:
         sections = {
             "preprocessor": self.preprocessor.parts(),
             **self.calibration.sections(),

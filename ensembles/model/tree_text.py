@@ -36,7 +36,7 @@ class _Split(NamedTuple):
     missing_goes_left: bool
 
 
-def listing(items: Sequence[Any]) -> str:
+def set_text(items: Sequence[Any]) -> str:
     shown = ", ".join(map(str, items[:_RULE_ITEMS]))
     rest = len(items) - _RULE_ITEMS
     return f"{{{shown} and {rest} more}}" if rest > 0 else f"{{{shown}}}"
@@ -148,7 +148,7 @@ class TreeReader:
         labels = self._names.levels[column] or range(n_levels)
         codes = np.flatnonzero(bits[1 : 1 + len(labels)] == side)
         levels = [labels[code] for code in codes.tolist()]
-        condition = f"{name} in {listing(levels)}" if levels else f"{name} is missing"
+        condition = f"{name} in {set_text(levels)}" if levels else f"{name} is missing"
         fields = {"feature": name, "threshold": None, "levels": levels}
         return _Split(fields, condition, left + side, left + 1 - side, bits[0] == side)
 

@@ -1,4 +1,4 @@
-"""A model's trees as plain arrays, in a form that owes nothing to how they were trained.
+"""A model's trees as plain arrays, independent of how they were trained.
 
 All nodes of all trees lie in one array. Children are adjacent and come after their parent, so a
 step is `child + goes_right`. A stump on column 3 and its two leaves:

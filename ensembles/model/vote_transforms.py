@@ -1,4 +1,4 @@
-"""What a member's class probabilities count as in its ensemble."""
+"""From a member's predictions to the terms that its ensemble adds up."""
 
 from typing import Literal, TypeAlias
 

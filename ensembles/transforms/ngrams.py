@@ -12,7 +12,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Ints
 from ensembles.columns.cells.free_text_reader import text_of
-from ensembles.columns.cells.text import fold
+from ensembles.columns.cells.text import fold_case
 from ensembles.jit.decorators import helper, kernel, signed, unsigned
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
@@ -37,7 +37,7 @@ class Corpus(NamedTuple):
 
     @classmethod
     def of(cls, cells: Iterable[object]) -> Self:
-        documents = [f"{fold(text_of(cell))} ".encode(errors="replace") for cell in cells]
+        documents = [f"{fold_case(text_of(cell))} ".encode(errors="replace") for cell in cells]
         bounds = np.array([0, *map(len, documents)]).cumsum()
         return cls(np.frombuffer(bytearray().join(documents), np.uint8), bounds[:-1], bounds[1:])
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from ensembles.data import Data
 from ensembles.run import Run
 
-NUMBERS = ("smooth", "ties", "gaps", "constant", "empty")
-KINDS = (*NUMBERS, "levels", "gappy_levels")
+NUMBERS = ("smooth", "ties", "missing", "constant", "empty")
+KINDS = (*NUMBERS, "levels", "missing_levels")
 seeds = st.integers(0, 2**32)
 
 
@@ -22,14 +22,14 @@ def column(kind, n_rows, random):
     values = {
         "smooth": random.choice(random.normal(size=200), n_rows),
         "ties": random.integers(4, size=n_rows),
-        "gaps": random.integers(-6, 6, size=n_rows) / 4,
+        "missing": random.integers(-6, 6, size=n_rows) / 4,
         "constant": np.full(n_rows, 7),
         "empty": np.full(n_rows, np.nan),
         "levels": random.integers(5, size=n_rows),
-        "gappy_levels": random.choice([0, 63, 64, 254], n_rows),
+        "missing_levels": random.choice([0, 63, 64, 254], n_rows),
         "wide_levels": random.choice([0, 254, 255, 256, 700], n_rows),
     }[kind].astype(float)
-    if kind in ("gaps", "gappy_levels", "wide_levels"):
+    if kind in ("missing", "missing_levels", "wide_levels"):
         values[random.random(n_rows) < 0.2] = np.nan
     return values
 

@@ -100,10 +100,10 @@ def test_weights_that_underflow_replay_as_they_were_used(rate):
 def test_logitboost_stops_by_the_loss_of_the_probabilities_that_it_serves():
     X = np.arange(100.0)[:, None]
     data = Data.of(X, X[:, 0] >= 50, 2)
-    own, watch = data.take(np.arange(0, 100, 2)), data.take(np.arange(5, 100, 10))
+    own, validation = data.take(np.arange(0, 100, 2)), data.take(np.arange(5, 100, 10))
     method = AdaBoostClassification(variant="logit", n_estimators=30).resolve(own)
-    model = method.train_with_validation(own, watch, Run())
-    served = -np.log(model.predict(watch.X)[np.arange(10), watch.y]).mean()
+    model = method.train_with_validation(own, validation, Run())
+    served = -np.log(model.predict(validation.X)[np.arange(10), validation.y]).mean()
     assert model.history["validation_loss"][-1] == pytest.approx(served)
 
 

@@ -36,7 +36,7 @@ LOSSES = {
 
 @pytest.mark.parametrize("name", LOSSES)
 @for_all(5, seed=seeds, n_rows=st.integers(1, 70))
-def test_pulls_and_hessians_are_the_derivatives_of_the_loss(name, seed, n_rows):
+def test_gradients_and_hessians_are_the_derivatives_of_the_loss(name, seed, n_rows):
     kind, n_classes, of, divisor = LOSSES[name]
     data = table(seed, n_rows, n_classes)
     loss = kind(data, ALPHA)
@@ -137,7 +137,7 @@ def test_a_robust_leaf_steps_to_the_quantile_of_its_residuals(params, share, see
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_rows_left_out_of_a_subsample_are_scored_like_any_other(n_classes):
-    data = table(0, 300, n_classes, ("smooth", "gaps", "levels", "wide_levels"))
+    data = table(0, 300, n_classes, ("smooth", "missing", "levels", "wide_levels"))
     kind = GradientBoostingClassification if n_classes else GradientBoostingRegression
     model = train(kind(n_estimators=4, subsample=0.4), data)
     assert_close(model.fitted, twins.predict(model, data.X, 4))

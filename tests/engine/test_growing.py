@@ -1,6 +1,6 @@
 """Every node of a grown tree against a search of all splits.
 
-Ties depend on rounding in the twin, so it judges the tree that was grown instead of growing one.
+Ties depend on rounding in the twin, so it checks the tree that was grown instead of growing one.
 Large nodes cache their histograms and small ones do not, so tables come in both sizes.
 """
 
@@ -141,7 +141,7 @@ def test_classes_side_by_side_are_halved_and_not_peeled_off_one_by_one(is_catego
 
 
 @for_all(10, seed=seeds)
-def test_a_threshold_is_the_edge_nearest_the_middle_of_the_gap(seed):
+def test_a_threshold_is_the_edge_nearest_the_midpoint(seed):
     data = table(seed, 80, 0, ("smooth", "smooth", "ties"))
     model = grow(data)
     for index, _, rows, right in twins.visits(model, data.X):

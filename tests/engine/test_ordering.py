@@ -43,17 +43,20 @@ def _partition(tree, codes, raw, rows, buffers):
 @lengths
 @pytest.mark.parametrize("kind", [NUMBER, NUMBER_MISSING_RIGHT])
 def test_a_partition_keeps_the_order_of_each_side_and_the_rows_around_it(length, kind):
-    data = table(length, 700, 0, ["gaps"])
+    data = table(length, 700, 0, ["missing"])
     bins, values = data.matrix.bins(), data.X[:, 0]
     sets, mixes = np.empty(0, np.uint64), (np.empty((0, 0), np.uint16), np.empty((0, 1)))
-    for cut in (1, 6, 255):
-        nodes, detail = np.array([(1, 0, cut, kind)], NODE), np.zeros(1, np.uint32)
+    for threshold_bin in (1, 6, 255):
+        nodes, detail = np.array([(1, 0, threshold_bin, kind)], NODE), np.zeros(1, np.uint32)
         unused = np.empty(0)
         tree = BinnedTrees(unused, unused, nodes, unused, detail, sets, *mixes, unused, unused)
-        before = np.random.default_rng(cut).permutation(700).astype(np.uint32)
+        before = np.random.default_rng(threshold_bin).permutation(700).astype(np.uint32)
         rows, buffers = before.copy(), allocation.new_partition_buffers(length)
         n_left = _partition(tree, bins.codes, raw_values(None), rows[3 : 3 + length], buffers)
         head, own, tail = np.split(before, [3, 3 + length])
-        right = np.where(np.isnan(values), kind, values > bins.binning.edges[0, cut - 1])[own] == 1
+        right = (
+            np.where(np.isnan(values), kind, values > bins.binning.edges[0, threshold_bin - 1])[own]
+            == 1
+        )
         assert n_left == (~right).sum()
         assert np.array_equal(rows, np.r_[head, own[~right], own[right], tail])

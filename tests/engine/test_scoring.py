@@ -98,7 +98,7 @@ def test_the_error_tallied_in_training_is_that_of_the_stored_model(case):
 
 
 def random_forest(seed, n_levels, n_splits, width):
-    """Trees of any shape, cover, cuts and sets that a file may hold, on a number and a category."""
+    """Any trees that a file may hold, on a number and a category."""
     random, trees = np.random.default_rng(seed), []
     for size in (0, n_splits, n_splits // 2):
         nodes, detail = np.zeros(2 * size + 1, NODE), np.zeros(2 * size + 1, np.uint32)
@@ -110,8 +110,8 @@ def random_forest(seed, n_levels, n_splits, width):
             kind, detail[index] = random.integers(3 if n_levels else 2), len(sets)
             if kind != CATEGORY:
                 nodes[index] = child, 0, random.integers(1, 256), kind
-            elif cut := random.choice([0, 0, 1, 2, 3, 40, 41]):
-                nodes[index] = child, 1, cut, kind
+            elif operand := random.choice([0, 0, 1, 2, 3, 40, 41]):
+                nodes[index] = child, 1, operand, kind
                 sets += [*random.integers(n_levels + 99, size=20, dtype=np.uint64)]
             else:
                 nodes[index] = child, 1, 0, kind

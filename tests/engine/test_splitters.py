@@ -80,7 +80,7 @@ def test_extra_can_part_levels_in_every_way():
 
 
 def test_combinations_mix_distinct_standardised_numbers_with_even_coefficients():
-    data = table(0, 100, 0, ("smooth", "smooth", "gaps", "ties"))
+    data = table(0, 100, 0, ("smooth", "smooth", "missing", "ties"))
     data = Data.of(data.X * [1e-6, 1, 1e3, 1e9], data.y, 0)
     trees = stumps(data, 300, splitter="combinations", n_combined=3, max_features=1).trees
     assert (trees.nodes["kind"][trees.roots[:-1]] == OBLIQUE).all()

@@ -31,8 +31,8 @@ def goes_right(model, index, X):
     if node["kind"] == CATEGORY:
         words, n_levels = trees.level_sets[trees.detail[index] :], trees.n_levels
         codes = [code_of(value, None, n_levels[node["column"]]) for value in values]
-        if cut := int(node["operand"]):
-            return np.isin(codes, words[: cut // 2].tolist()) != cut % 2
+        if operand := int(node["operand"]):
+            return np.isin(codes, words[: operand // 2].tolist()) != operand % 2
         return np.array([int(words[code // 64]) >> code % 64 & 1 for code in codes], bool)
     gap_side = node["kind"] == NUMBER_MISSING_RIGHT
     return np.where(np.isnan(values), gap_side, values > threshold(model, index))
@@ -117,14 +117,14 @@ def gain(cost, rows, right):
 
 def sides(values, is_category):
     """Every way to part a column's rows in two, a number's by rising threshold."""
-    gaps = np.isnan(values)
-    known = np.unique(values[~gaps])
+    missing = np.isnan(values)
+    known = np.unique(values[~missing])
     if is_category:
         subsets = (s for size in range(len(known)) for s in combinations(known, size + 1))
         ways = [np.isin(values, subset) for subset in subsets]
     else:
         ways = [values > value for value in known[:-1]]
-        ways += [(values > value) | gaps for value in known] if gaps.any() else []
+        ways += [(values > value) | missing for value in known] if missing.any() else []
     return [right for right in ways if 0 < right.sum() < len(values)]
 
 

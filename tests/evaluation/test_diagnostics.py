@@ -113,7 +113,7 @@ def test_the_grid_of_a_column_that_is_nearly_all_zeros_spans_the_other_values():
     assert (len(grid), grid[0], grid[-1]) == (25, 0, 50)
 
 
-def test_bagging_cuts_variance_and_depth_cuts_bias():
+def test_bagging_lowers_variance_and_depth_lowers_bias():
     def parts(algorithm, **params):
         return bias_variance(build(algorithm, "regression", params), FRIEDMAN, 10, run=Run(2))
 

@@ -1,4 +1,4 @@
-"""Weighted metrics and curves, against scikit-learn's and against trying every cut."""
+"""Weighted metrics and curves, against scikit-learn's and against trying every threshold."""
 
 import numpy as np
 import pytest
@@ -49,9 +49,9 @@ def test_regression_metrics_equal_scikit_learns_on_any_scale(scale):
     assert found["r2"] == pytest.approx(metrics.r2_score(*arguments, **by))
 
 
-def test_the_best_threshold_is_the_best_of_all_cuts():
+def test_the_best_threshold_is_the_best_of_all():
     y, said, weight, _ = scored = calibrated(2)
-    calls = [said[:, 1] >= cut for cut in np.unique(said[:, 1])]
+    calls = [said[:, 1] >= threshold for threshold in np.unique(said[:, 1])]
     best_f1 = max(metrics.f1_score(y, called, sample_weight=weight) for called in calls)
     assert evaluate(scored)["best_threshold"]["f1"] == pytest.approx(best_f1)
     least = min(weight @ np.where(y, 7 * ~called, 2 * called) for called in calls)

@@ -28,7 +28,7 @@ def test_every_kind_of_table_gets_the_same_answer(client, stumps):
         frame.to_dicts(),
         pd.read_csv(CHURN),
         pd.read_csv(CHURN).convert_dtypes(),
-        pd.read_csv(CHURN).to_dict("records"),  # with NaN for gaps
+        pd.read_csv(CHURN).to_dict("records"),  # with NaN for missing values
         client.upload(CHURN),
     ]
     expected = client.predict(stumps["id"], CHURN)
@@ -63,7 +63,7 @@ def test_a_frame_keeps_its_clock_and_may_hold_periods_and_intervals(client):
     assert client.predict(model["id"], zoned)["predictions"] == frame["y"].tolist()
 
 
-def test_numpy_values_are_sent_and_an_infinity_is_not_taken_for_a_gap(client, stumps):
+def test_numpy_values_are_sent_and_an_infinity_is_not_taken_for_missing(client, stumps):
     plain = client.predict(stumps["id"], [ROW])
     assert client.predict(stumps["id"], [ROW | {"months": np.int32(4)}]) == plain
     with pytest.raises(RefusedError) as refusal:

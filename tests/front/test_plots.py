@@ -85,7 +85,7 @@ def test_markup_and_dollars_stay_text(api, client, kind):
     assert MARKUP_COLUMN in shown or kind in ("confusion", "roc")
 
 
-def test_regression_with_dates_gaps_and_control_characters(api, client):
+def test_regression_with_dates_missing_values_and_control_characters(api, client):
     random = np.random.default_rng(0)
     days = random.integers(0, 900, 120)
     frame = pl.DataFrame(

@@ -17,15 +17,15 @@ def make_table(rng, n_rows=400):
     X = pd.DataFrame(
         {
             "plain": rng.normal(size=n_rows),
-            "with gaps": rng.normal(size=n_rows) * 1e3,
+            "with missing": rng.normal(size=n_rows) * 1e3,
             "zeros": rng.integers(-3, 4, n_rows) / 10,
             "colour": rng.integers(0, len(COLOURS), n_rows).astype(float),
             "shop": rng.choice([0, 2, 5, 33, 64, 700], n_rows).astype(float),
         }
     )
-    score = X["plain"] + (X["with gaps"] > 300) + 2 * (X["zeros"] == 0) + X["zeros"] * 3
+    score = X["plain"] + (X["with missing"] > 300) + 2 * (X["zeros"] == 0) + X["zeros"] * 3
     score += X["colour"] % 3 + X["shop"] % 4 / 2 + rng.normal(size=n_rows) / 3
-    for name in ("with gaps", "zeros", "colour"):
+    for name in ("with missing", "zeros", "colour"):
         gone = rng.random(n_rows) < 0.15
         X.loc[gone, name] = np.nan
         score += gone * rng.normal()

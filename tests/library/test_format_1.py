@@ -34,7 +34,7 @@ def assert_same(found, expected):
 
 
 def test_the_files_are_of_format_1_and_of_every_kind():
-    documents = [json.loads(file.unseal(content(name))[0]) for name in THEN["models"]]
+    documents = [json.loads(file.read_verified(content(name))[0]) for name in THEN["models"]]
     assert {document["format_version"] for document in documents} == {1}
     kinds = {"trees", "additive", "committee", "vote", "output_codes", "stack"}
     assert {document["model"]["kind"] for document in documents} == kinds

@@ -75,7 +75,7 @@ def outputs(estimator, X):
 
 
 def mixed_table(estimator, n_rows):
-    """Numbers with gaps and a category, and three classes or a number to predict."""
+    """Numbers with missing values and a category, and three classes or a number to predict."""
     if hasattr(estimator, "predict_proba"):
         X, y = make_classification(n_rows, 6, n_informative=4, n_classes=3, random_state=0)
     else:

@@ -84,7 +84,7 @@ def refused_or_usable(crafted):
 
 def crafted_array(content, random):
     """The file with one array changed, under a valid checksum."""
-    text, tensors = file.unseal(content)
+    text, tensors = file.read_verified(content)
     name = random.choice([name for name in sorted(tensors) if "/arrays/" in name])
     array = tensors[name].copy()
     if array.size and random.random() < 0.7:
@@ -93,7 +93,7 @@ def crafted_array(content, random):
     else:
         reshaped = [array[1:], array[:0], array[..., :-1], array[None], array.T, array.ravel()]
         array = random.choice([*reshaped, array != 0, np.r_[array, array]])
-    return bytes(file.Sealed(text, tensors | {name: array}))
+    return bytes(file.PackedFile(text, tensors | {name: array}))
 
 
 def places(node):
@@ -146,12 +146,12 @@ def test_other_files_are_refused(other):
 
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(ModelFileError, match=r"version 3.*upgrade"):
-        file.loads(bytes(file.Sealed('{"format_version": 3}', {})))
+        file.loads(bytes(file.PackedFile('{"format_version": 3}', {})))
 
 
 @fuzz(300)
 @given(recipes, st.floats(0, 1, exclude_max=True), st.integers(0, 7))
-def test_any_cut_or_flipped_bit_is_noticed(index, share, bit):
+def test_any_truncation_or_flipped_bit_is_noticed(index, share, bit):
     damaged = bytearray(content(index))
     position = int(share * len(damaged))
     damaged[position] ^= 1 << bit
@@ -162,17 +162,17 @@ def test_any_cut_or_flipped_bit_is_noticed(index, share, bit):
 
 def test_a_file_has_the_same_bytes_on_disk_and_no_more_than_foretold(tmp_path):
     arrays = {f"a{at}": RANDOM.integers(9, size=(at, 5)).astype("f4", "F") for at in range(30)}
-    sealed = file.Sealed(json.dumps({"format_version": 1, "name": 'ö "\n' * 999}), arrays)
-    sealed.save(tmp_path / "model")
+    packed = file.PackedFile(json.dumps({"format_version": 1, "name": 'ö "\n' * 999}), arrays)
+    packed.save(tmp_path / "model")
     written = (tmp_path / "model").read_bytes()
-    assert written == bytes(sealed)
-    assert len(written) <= sealed.nbytes
-    np.testing.assert_equal(file.unseal(written)[1], arrays)
+    assert written == bytes(packed)
+    assert len(written) <= packed.nbytes
+    np.testing.assert_equal(file.read_verified(written)[1], arrays)
 
 
 def test_a_file_that_cannot_be_written_is_an_os_error(tmp_path):
     with pytest.raises(OSError, match="No such file"):
-        file.Sealed("{}", {}).save(tmp_path / "absent" / "model")
+        file.PackedFile("{}", {}).save(tmp_path / "absent" / "model")
 
 
 @fuzz(700)
@@ -184,11 +184,11 @@ def test_crafted_arrays_under_a_valid_checksum_do_no_harm(index, random):
 @fuzz(300)
 @given(recipes, st.randoms(use_true_random=True), json_values)
 def test_a_crafted_description_under_a_valid_checksum_does_no_harm(index, random, value):
-    text, tensors = file.unseal(content(index))
+    text, tensors = file.read_verified(content(index))
     document = json.loads(text)
     container, key = random.choice([one for one in places(document) if one[1] not in range(2, 99)])
     if random.random() < 0.2:
         del container[key]
     else:
         container[key] = value
-    refused_or_usable(bytes(file.Sealed(json.dumps(document), tensors)))
+    refused_or_usable(bytes(file.PackedFile(json.dumps(document), tensors)))

@@ -19,7 +19,7 @@ def nested(depth):
 
 
 @pytest.mark.parametrize(("algorithm", "task"), PAIRS)
-def test_settled_parameters_are_json_that_builds_the_same_method(algorithm, task):
+def test_resolved_parameters_are_json_that_builds_the_same_method(algorithm, task):
     data = Data.of(np.eye(12), np.arange(12) % 3, 3 if task == "classification" else 0)
     dumped = params.dump(params.build(algorithm, task, {}).resolve(data))
     again = params.build(algorithm, task, json.loads(json.dumps(dumped))).resolve(data)

@@ -113,7 +113,7 @@ def test_a_pipeline_comes_back_whole(pipeline):
 @fuzz(400)
 @given(st.randoms(use_true_random=True), json_values)
 def test_crafted_sections_under_a_valid_checksum_do_no_harm(pipeline, random, value):
-    text, tensors = file.unseal(bytes(pipeline.pack()))
+    text, tensors = file.read_verified(bytes(pipeline.pack()))
     document = json.loads(text)
     container, key = random.choice(list(places(document["sections"])))
     if random.random() < 0.2:
@@ -121,7 +121,7 @@ def test_crafted_sections_under_a_valid_checksum_do_no_harm(pipeline, random, va
     else:
         container[key] = value
     try:
-        crafted = Pipeline.from_bytes(bytes(file.Sealed(json.dumps(document), tensors)))
+        crafted = Pipeline.from_bytes(bytes(file.PackedFile(json.dumps(document), tensors)))
     except ModelFileError:
         return
     blank = [None] * len(crafted.schema.features)

@@ -54,7 +54,7 @@ def local_forest(api):
 
 
 def arrays(api, model_id):
-    _, tensors = file.unseal(api.get(f"/models/{model_id}/export").content)
+    _, tensors = file.read_verified(api.get(f"/models/{model_id}/export").content)
     return {name: array.tobytes() for name, array in tensors.items()}
 
 

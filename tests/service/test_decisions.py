@@ -31,26 +31,26 @@ FOREST = {"algorithm": "random_forest", "params": {"n_estimators": 30, "min_samp
 
 
 @pytest.fixture(scope="module")
-def cut(server):
+def promoted(server):
     """The recipe of docs/client.md."""
     client = Client(server.url)
     model = client.train(payments(3000, 0), "label", name="payments")
-    cut = client.diagnostics(model["id"])["evaluation"]["best_threshold"]["threshold"]
-    client.promote("payments", model["version"], threshold=cut)
-    return cut
+    promoted = client.diagnostics(model["id"])["evaluation"]["best_threshold"]["threshold"]
+    client.promote("payments", model["version"], threshold=promoted)
+    return promoted
 
 
 def evaluate(api, model, **fields):
     return ok(api.post(f"/models/{model}/evaluate", json=fields))
 
 
-def test_the_promoted_threshold_catches_fraud_in_every_protocol(api, cut):
+def test_the_promoted_threshold_catches_fraud_in_every_protocol(api, promoted):
     body = {"model": "payments@production", "rows": FRESH}
     answer = ok(api.post("/predict", json=body))
-    assert (answer["threshold"], answer["positive_class"]) == (cut, "fraud")
+    assert (answer["threshold"], answer["positive_class"]) == (promoted, "fraud")
     assert answer["classes"] == ["fraud", "ok"]
     called = np.array(answer["predictions"]) == "fraud"
-    assert called.tolist() == [fraud >= cut for fraud, _ in answer["probabilities"]]
+    assert called.tolist() == [fraud >= promoted for fraud, _ in answer["probabilities"]]
     assert called[IS_FRAUD].mean() > 0.6 and IS_FRAUD[called].mean() > 0.6
 
     others = [
@@ -63,7 +63,7 @@ def test_the_promoted_threshold_catches_fraud_in_every_protocol(api, cut):
     for kind, read in {"text/csv": pl.read_csv, "application/parquet": pl.read_parquet}.items():
         table = api.post("/predict", json=body, headers={"Accept": kind})
         assert read(table.content)["prediction"].to_list() == answer["predictions"]
-        assert json.loads(table.headers["stumpery-threshold"]) == cut
+        assert json.loads(table.headers["stumpery-threshold"]) == promoted
         assert json.loads(table.headers["stumpery-positive-class"]) == "fraud"
     data = [[row["amount"], row["hour"]] for row in FRESH]
     tensor = {"name": "x", "shape": [len(data), 2], "datatype": "FP64", "data": data}
@@ -71,17 +71,19 @@ def test_the_promoted_threshold_catches_fraud_in_every_protocol(api, cut):
         api.post("/v2/models/payments/versions/production/infer", json={"inputs": [tensor]})
     )
     assert inferred["outputs"][0]["data"] == answer["predictions"]
-    assert inferred["parameters"].items() >= {"threshold": cut, "positive_class": "fraud"}.items()
+    assert (
+        inferred["parameters"].items() >= {"threshold": promoted, "positive_class": "fraud"}.items()
+    )
     assert "threshold" not in predict(api, "payments@1", FRESH[:1])
 
 
-def test_costs_rates_and_plots_are_about_the_positive_class(api, cut):
+def test_costs_rates_and_plots_are_about_the_positive_class(api, promoted):
     costs = {"false_positive": 1, "false_negative": 50}
     report = evaluate(api, "payments@production", rows=FRESH, costs=costs)
     best = report["best_threshold"]
     assert (report["positive_class"], report["roc"][0]["label"]) == ("fraud", "fraud")
     assert best["true_positives"] + best["false_negatives"] == IS_FRAUD.sum()
-    assert best["threshold"] < cut and best["recall"] > 0.85
+    assert best["threshold"] < promoted and best["recall"] > 0.85
     called = np.array(predict(api, "payments@production", FRESH)["predictions"]) == "fraud"
     assert report["confusion"][0] == [(called & IS_FRAUD).sum(), (~called & IS_FRAUD).sum()]
     assert ok(api.get("/models/payments/dependence?feature=amount"))["positive_class"] == "fraud"
@@ -132,11 +134,11 @@ def test_with_no_unbiased_figure_the_caller_must_ask_for_those_on_training_rows(
     )
 
 
-def test_the_validation_figures_follow_the_callers_costs_and_threshold(api, cut):
+def test_the_validation_figures_follow_the_callers_costs_and_threshold(api, promoted):
     rows, costs = payments(3000, 0), {"false_positive": 1, "false_negative": 50}
     report = evaluate(api, "payments@production", rows=rows, costs=costs)
     stored = ok(api.get("/models/payments/diagnostics"))["evaluation"]["best_threshold"]
-    assert (report["n_seen"], report["threshold"]) == (3000, cut)
+    assert (report["n_seen"], report["threshold"]) == (3000, promoted)
     assert report["confusion"][0] == [stored["true_positives"], stored["false_negatives"]]
     best = report["best_threshold"]
     assert best["cost"] == best["false_positives"] + 50 * best["false_negatives"]

@@ -77,7 +77,7 @@ def test_a_large_body_gets_the_answers_of_small_ones(api, model):
     assert pl.read_parquet(table.content)["prediction"].to_list() == expected["predictions"] * TIMES
 
 
-def test_a_large_body_is_judged_as_a_whole(api, model):
+def test_a_large_body_is_checked_as_a_whole(api, model):
     def post(rows):
         return api.post("/predict", json={"model": model, "rows": rows})
 

@@ -65,7 +65,7 @@ def test_health_and_metadata(client):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_a_matrix_with_gaps_gets_the_answer_of_predict(api, client, binary):
+def test_a_matrix_with_missing_values_gets_the_answer_of_predict(api, client, binary):
     matrix, rows = MATRIX.copy(), MATRIX.tolist()
     matrix[0, 0], rows[0][0] = np.nan, None
     outputs = [triton.InferRequestedOutput(name, binary) for name in ("predict", "predict_proba")]

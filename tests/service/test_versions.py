@@ -86,7 +86,7 @@ def places(value, path=()):
 
 def test_crafted_metadata_is_refused_or_harmless(api, exported):
     """Every value of the service's part of the file is replaced, under a valid checksum."""
-    text, tensors = file.unseal(exported[1])
+    text, tensors = file.read_verified(exported[1])
     document = json.loads(text)
     document["metadata"]["diagnostics"] = {}
     document["metadata"]["summary"] |= {"params": {}, "metrics": {}}
@@ -97,7 +97,7 @@ def test_crafted_metadata_is_refused_or_harmless(api, exported):
         for key in path[:-1]:
             parent = parent[key]
         parent[path[-1]] = strange[at % len(strange)]
-        content = bytes(file.Sealed(json.dumps(crafted), tensors))
+        content = bytes(file.PackedFile(json.dumps(crafted), tensors))
         response = api.post("/models/import", files={"file": content})
         assert response.status_code in (201, 422), (path, response.text)
         statuses.add(response.status_code)

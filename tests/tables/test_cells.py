@@ -13,7 +13,7 @@ import xlsxwriter
 
 from app.tables import Feature, Schema, TableError
 from ensembles import DecisionTreeRegressor
-from ensembles.columns.cells.text import clean, fold
+from ensembles.columns.cells.text import clean, fold_case
 from ensembles.columns.encoding import TableEncoder
 from tests.tables.helpers import batches, prepared, read, table_of, to_csv
 
@@ -366,7 +366,7 @@ def test_a_stored_feature_keeps_reading_a_typed_duration_as_seconds():
 @pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\u0301\uff9e"])
 def test_a_long_run_of_combining_marks_is_not_sorted_and_a_long_cell_is_refused(marks):
     text = "a" + marks * 40_000
-    assert clean(text) == fold(text) == text
+    assert clean(text) == fold_case(text) == text
     for cells in (["a", "b"], [1.5, 2.5], days("2020", "2021")):
         with pytest.raises(TableError, match="limit of 10,000 characters"):
             value(trained(cells), text)

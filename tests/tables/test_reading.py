@@ -126,7 +126,7 @@ def test_a_variant_gives_the_data_of_the_clean_file(variant):
     ],
     ids=["no header", "duplicate names", "units", "dashes", "subtotal", "two headers", "notes"],
 )
-def test_a_doubtful_layout_names_the_field_that_settles_it(content, field, value):
+def test_a_doubtful_layout_names_the_field_to_set(content, field, value):
     with pytest.raises(TableError, match=f"`{field}`"):
         prepared(read(content))
     assert_same(prepared(read(content, **{field: value})), prepared(read(CLEAN)))
@@ -151,11 +151,11 @@ def test_dates_that_read_both_ways_need_an_order():
         ('x,z\n"1,234",2\n"2,500",1\n', {}, 1234),
     ],
 )
-def test_the_table_or_the_caller_settles_numbers_that_read_both_ways(content, options, expected):
+def test_the_table_or_the_caller_decides_numbers_that_read_both_ways(content, options, expected):
     assert profile(read(content, **options)).columns[0].min == expected
 
 
-def test_numbers_that_nothing_settles_need_a_decimal_mark():
+def test_numbers_that_nothing_decides_need_a_decimal_mark():
     with pytest.raises(TableError, match="`decimal`"):
         prepared(read("x;churn\n1,234;yes\n2,500;no\n"))
 

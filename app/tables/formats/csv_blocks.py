@@ -55,7 +55,7 @@ class BlockParser:
         return frame
 
     def _lacks_separators(self, block: bytes, frame: pl.DataFrame) -> bool:
-        """polars fills up a short row without a word, so only their count shows one."""
+        """polars pads a short row silently, so only the count of separators shows one."""
         if not frame.to_series(-1).has_nulls():
             return False
         texts = frame.select(pl.col(pl.String) if b'"' in block else [])

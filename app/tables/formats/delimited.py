@@ -27,7 +27,7 @@ from ensembles.columns.table import Reading
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"-?[0-9.]+(e[-+]?[0-9]+)?|NA")
 # Escapes and other quote characters would only multiply the dialects that the sniffer tries.
-_DISTRACTIONS = re.compile(r"""\\"|['~\\\0]""")
+_IGNORED_BY_SNIFFER = re.compile(r"""\\"|['~\\\0]""")
 _HEAD_CELLS = 20_000
 _SNIFFED_CHARACTERS = 6_000
 
@@ -121,7 +121,7 @@ def _sniff(block: bytes, source: Source) -> str:
         return " "
     candidates = [separator for separator in _SEPARATORS if separator in sample]
     if len(candidates) > 1:
-        dialect = Sniffer().sniff(_DISTRACTIONS.sub("", sample), delimiters=candidates)
+        dialect = Sniffer().sniff(_IGNORED_BY_SNIFFER.sub("", sample), delimiters=candidates)
         if dialect and dialect.delimiter:
             return str(dialect.delimiter)
     return max(candidates, key=sample.count, default=",")

@@ -27,7 +27,7 @@ _ROW_KEYS = ("rows", "data", "records")
 _ROW_KEY = re.compile(rb'"(rows|data|records)"\s*:\s*\[\s*[\[{]')
 _ROW_LABEL = re.compile(r"(?!(19|20)\d\d$)-?\d+(\.\d+)?|\d{4}-\d\d-\d\d.*|[(\[].*,.*[)\]]")
 _BATCH_ROWS = 2_000
-_JUDGED = 50  # Rows, and columns, that tell a document's orientation.
+_SAMPLE_KEYS = 50  # Of each level, to detect a document's orientation.
 
 
 def read_json(source: Source, reading: Reading) -> Batches:
@@ -101,8 +101,8 @@ def _unwrap(
 
 def _orientation(document: dict[str, dict[str, Any]], reading: Reading) -> str:
     """Whether the outer keys name columns or rows, by their spelling or else the cells' types."""
-    outer = list(islice(document, _JUDGED))
-    inner = list(islice(document[outer[0]], _JUDGED))
+    outer = list(islice(document, _SAMPLE_KEYS))
+    inner = list(islice(document[outer[0]], _SAMPLE_KEYS))
     grid = [[document[name].get(key) for key in inner] for name in outer]
     clues = [
         [all(map(_ROW_LABEL.fullmatch, keys)) for keys in (inner, outer)],

@@ -9,13 +9,13 @@ from statistics import median_high
 from app.tables.options import ReadOptions
 from ensembles.columns.cells.dates import parse_date
 from ensembles.columns.cells.numbers import parse_number
-from ensembles.columns.cells.text import clean, fold, is_missing_marker
+from ensembles.columns.cells.text import clean, fold_case, is_missing_marker
 from ensembles.columns.errors import TableError, count_of, listing
 from ensembles.columns.names import column_names, unnamed
 
 _DASHES = re.compile(r"[-=:+ \u2013\u2014]*|[(\[][-\u2013\u2014][)\]]")
-_COLUMNS_JUDGED = 30
-_ROWS_JUDGED = 12
+_SAMPLE_COLUMNS = 30
+_SAMPLE_ROWS = 12
 
 Row = Sequence[str]
 
@@ -32,10 +32,10 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     filled = [index for index, row in enumerate(head) if any(map(clean, row))]
     if not filled:
         raise TableError("The file is empty; send a table with a header and at least one row.")
-    measures = _measure_columns([head[index] for index in filled[-_ROWS_JUDGED:]])
+    numeric = _numeric_columns([head[index] for index in filled[-_SAMPLE_ROWS:]])
     header_row, warnings = options.header_row, []
     if header_row is None:
-        header_row = _find_header(head, filled, measures, options.columns)
+        header_row = _find_header(head, filled, numeric, options.columns)
         if above := [index for index in filled if index < header_row - 1]:
             warnings.append(
                 f"Row {header_row} was taken as the header, and {count_of(len(above), 'row')} "
@@ -46,7 +46,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     first_data = header_row + (options.skip_rows or 0)
     data = [head[index] for index in filled if index >= first_data]
     if header_row and options.skip_rows is None and len(data) > 2:
-        _refuse_second_header(data[0], measures, header_row)
+        _refuse_second_header(data[0], numeric, header_row)
         if all(_DASHES.fullmatch(clean(cell)) for cell in data[0]):
             first_data, data = filled[filled.index(header_row - 1) + 1] + 1, data[1:]
             warnings.append("A row of dashes below the header was skipped; `skip_rows` 0 keeps it.")
@@ -54,7 +54,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions) -> Layout:
     return Layout(names, header_row, first_data, warnings)
 
 
-def _is_measure(cell: str) -> bool:
+def _is_number_or_date(cell: str) -> bool:
     text = clean(cell)
     return bool(
         parse_number(text) or parse_date(text, "day_first") or parse_date(text, "month_first")
@@ -66,41 +66,47 @@ def _cells_at(row: Row, columns: Sequence[int]) -> list[str]:
     return [row[at] for at in columns if at < len(row) and not is_missing_marker(clean(row[at]))]
 
 
-def _measure_columns(rows: Sequence[Row]) -> list[int]:
+def _numeric_columns(rows: Sequence[Row]) -> list[int]:
     """The columns that mostly hold numbers or dates."""
     rows = rows[1:] or rows
-    measures = []
-    for column in range(min(max(map(len, rows)), _COLUMNS_JUDGED)):
+    numeric = []
+    for column in range(min(max(map(len, rows)), _SAMPLE_COLUMNS)):
         cells = [cell for row in rows for cell in _cells_at(row, [column])]
-        if 2 * sum(map(_is_measure, cells)) > len(cells):
-            measures.append(column)
-    return measures
+        if 2 * sum(map(_is_number_or_date, cells)) > len(cells):
+            numeric.append(column)
+    return numeric
 
 
-def _is_data(row: Row, measures: Sequence[int]) -> bool:
-    cells = _cells_at(row, measures)
-    return 2 * sum(map(_is_measure, cells)) > len(cells)
+def _is_data(row: Row, numeric: Sequence[int]) -> bool:
+    cells = _cells_at(row, numeric)
+    return 2 * sum(map(_is_number_or_date, cells)) > len(cells)
 
 
-def _breadth(row: Row) -> int:
-    """Filled cells but for the first, where a title has one and an index has no name."""
+def _n_filled(row: Row) -> int:
+    """The filled cells after the first, which a title fills and an index leaves unnamed."""
     return len(row[1:]) - row[1:].count("")
 
 
 def _find_header(
-    head: Sequence[Row], filled: list[int], measures: list[int], given: list[str] | None
+    head: Sequence[Row], filled: list[int], numeric: list[int], given: list[str] | None
 ) -> int:
     """The first of the fullest rows above the data."""
-    usual = median_high(_breadth(head[index]) for index in filled[-_ROWS_JUDGED:])
-    broad = [index for index in filled if 2 * _breadth(head[index]) > usual] or filled
-    start = next((index for index in broad if _is_data(head[index], measures)), len(head))
+    usual = median_high(_n_filled(head[index]) for index in filled[-_SAMPLE_ROWS:])
+    wide = [index for index in filled if 2 * _n_filled(head[index]) > usual] or filled
+    start = next((index for index in wide if _is_data(head[index], numeric)), len(head))
     above = [index for index in filled if index < start]
-    if any(index in broad for index in above):
-        header = max(above, key=lambda index: _breadth(head[index]))
-        if given and not measures and not set(map(fold, given)) & set(map(fold, head[header])):
+    if any(index in wide for index in above):
+        header = max(above, key=lambda index: _n_filled(head[index]))
+        if (
+            given
+            and not numeric
+            and not set(map(fold_case, given)) & set(map(fold_case, head[header]))
+        ):
             return 0  # All is text, so only the given names can tell a header from data.
         return header + 1
-    has_names = _counts_upward(_cells_at(head[start], measures)) or _stands_out(head[start:])
+    has_names = _counts_upward(_cells_at(head[start], numeric)) or _differs_from_levels(
+        head[start:]
+    )
     if has_names and not given:
         return start + 1
     if above:
@@ -122,24 +128,24 @@ def _counts_upward(cells: Sequence[str]) -> bool:
     return min(steps, default=0) > 0 and len(values) >= (3 if len(steps) == 1 else 10)
 
 
-def _stands_out(rows: Sequence[Row]) -> bool:
-    """Whether the first row is foreign to every column of a few repeated words."""
-    is_foreign = []
+def _differs_from_levels(rows: Sequence[Row]) -> bool:
+    """Whether the first row has a new word in every column that repeats a few words."""
+    is_new = []
     for column, name in enumerate(rows[0]):
-        if not is_missing_marker(clean(name)) and not _is_measure(name):
+        if not is_missing_marker(clean(name)) and not _is_number_or_date(name):
             cells = [row[column] for row in rows[1:] if column < len(row)]
             if 0 < 10 * len(set(cells)) <= len(cells):
-                is_foreign.append(name not in cells)
-    return bool(is_foreign) and all(is_foreign)
+                is_new.append(name not in cells)
+    return bool(is_new) and all(is_new)
 
 
-def _refuse_second_header(row: Row, measures: list[int], header_row: int) -> None:
-    cells = _cells_at(row, measures)
+def _refuse_second_header(row: Row, numeric: list[int], header_row: int) -> None:
+    cells = _cells_at(row, numeric)
     cells = [cell for cell in cells if not _DASHES.fullmatch(clean(cell))]
-    # One word may be a slip in the data, but not where every other cell is a dash.
+    # One word may be a typo in the data, but not where every other cell is a dash.
     others = [clean(cell) for cell in row if cell not in cells]
     among_dashes = any(others) and all(map(_DASHES.fullmatch, others))
-    if len(cells) > (0 if among_dashes else 1) and not any(map(_is_measure, cells)):
+    if len(cells) > (0 if among_dashes else 1) and not any(map(_is_number_or_date, cells)):
         raise TableError(
             f"The row below the header ({listing(cells, 3)}) has words where the others have "
             "numbers; set `skip_rows` to 1 if it holds units, or `header_row` to "

@@ -9,7 +9,7 @@ import polars as pl
 from app.tables.formats.stacking import memory_of, stack
 from app.tables.options import Limits
 from ensembles.columns.names import column_names, frame_name, match_names
-from ensembles.columns.rows import check_rows, columns_of, patchy_warning
+from ensembles.columns.rows import check_rows, columns_of, partly_absent_warning
 from ensembles.columns.series import series_of
 from ensembles.columns.table import Reading
 
@@ -59,8 +59,8 @@ def frames_of(
                 limits.enforce("max_nesting", _depth(cells), "levels of nesting in a cell")
             series[name] = series_of(cells, found)
             kinds.setdefault(name, set()).update(found)
-        if n_rows and (patchy := sorted(kinds.keys() - earlier.values())):
-            warnings.append(patchy_warning(patchy))
+        if n_rows and (partly_absent := sorted(kinds.keys() - earlier.values())):
+            warnings.append(partly_absent_warning(partly_absent))
         if warnings and not warning:
             reading.warnings.append(warning := warnings[0])
         reading.text_columns = [name for name, found in kinds.items() if found == {str}]

@@ -62,7 +62,9 @@ def plot_roc(plot: PlotRequest) -> Drawing:
     if chosen is not None and len(classes) > 2:
         curves = [curve for curve in curves if curve.label == classes[chosen]]
     if not curves:
-        raise InputError("The judged rows lack the class or all others; train on more rows.")
+        raise InputError(
+            "The validation rows have no row of the class, or only such rows; train on more rows."
+        )
     name = (
         "ROC" if len(curves) <= _MOST_CURVES else f"ROC, the {_MOST_CURVES} hardest classes named"
     )

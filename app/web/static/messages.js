@@ -94,7 +94,7 @@ export const answersOf = (field) =>
     ANSWERS[field]?.[value] ?? sentenceCase(String(value)),
   ]);
 
-/** The question that settles a message, if one of a reading option's few values does. */
+/** The question that resolves an error, if one of a reading option's few values does. */
 export function questionIn(message) {
   const field = namedFields(message).find((one) => answersOf(one).length);
   if (!field) return null;

@@ -1,7 +1,7 @@
 """Dates as people write them, read as seconds since 1970.
 
 The formats are listed for `strptime`. dateutil's parser would take `12` or `May` for a date, fill
-absent fields from today's date, and swap day and month without a word.
+absent fields from today's date, and swap day and month silently.
 """
 
 import re

@@ -60,7 +60,7 @@ class NumberReader:
         return number.value if number.unit == self.unit else self._convert(*number[:2])
 
     def read_column(self, cells: pl.Series) -> Floats:
-        """What `read` gives for each cell, except that the others can settle a doubtful scale."""
+        """What `read` gives for each cell, except that the others can decide an unclear scale."""
         if cells.dtype.is_numeric():
             return self.rescale(cells.to_numpy().astype(np.float64, copy=False), one_scale=True)
         if cells.dtype != pl.String:

@@ -44,14 +44,14 @@ def clean(text: str) -> str:
     return text if text.isascii() else normalize("NFC", text)
 
 
-def fold(text: str) -> str:
+def fold_case(text: str) -> str:
     """The same for spellings that differ only in case, character width or spacing."""
     return " ".join(normalize("NFKC", clean(text)).casefold().split())
 
 
 def fold_level(level: str) -> str:
-    """Like `fold`, and without a closing full stop."""
-    return fold(level).removesuffix(".")
+    """Like `fold_case`, and without a closing full stop."""
+    return fold_case(level).removesuffix(".")
 
 
 def is_missing_marker(text: str) -> bool:

@@ -86,18 +86,18 @@ class TreeMethod(Method):
         return directions + (0,) * data.n_added
 
     def _count_candidates(self, n_columns: int) -> int:
-        asked = self.max_features
-        if isinstance(asked, int):
-            if asked > n_columns:
+        requested = self.max_features
+        if isinstance(requested, int):
+            if requested > n_columns:
                 raise ParameterError(
-                    f"max_features is {asked}, but the table has {n_columns} columns; lower it."
+                    f"max_features is {requested}, but the table has {n_columns} columns; lower it."
                 )
-            return asked
-        if isinstance(asked, str):
+            return requested
+        if isinstance(requested, str):
             log = math.log2(n_columns)
-            count = {"sqrt": math.sqrt(n_columns), "log2": log, "log2+1": log + 1}[asked]
+            count = {"sqrt": math.sqrt(n_columns), "log2": log, "log2+1": log + 1}[requested]
         else:
-            count = (asked or 1) * n_columns + 1e-9  # a third of 9 is 3, whatever the rounding
+            count = (requested or 1) * n_columns + 1e-9  # a third of 9 is 3, whatever the rounding
         return max(1, int(count))
 
     def learner(self, data: Data) -> TreeParams | Method:

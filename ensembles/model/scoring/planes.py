@@ -99,15 +99,15 @@ def _fill_tiles(
     for plane, column in enumerate(columns):
         variant, first_rank = variants[plane], first_ranks[plane]
         for tile in range(len(tiles)):
-            own, cells = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
+            own, out = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
             if is_category[plane]:
                 for row in range(len(own)):
-                    cells[row] = (own[row] >> 3 == variant) << (own[row] & 7)
+                    out[row] = (own[row] >> 3 == variant) << (own[row] & 7)
             elif first_rank == _NO_WINDOW:
                 for row in range(len(own)):
-                    cells[row] = own[row] - variant
+                    out[row] = own[row] - variant
             else:
                 own_ranks = ranks[first_thresholds[plane] :]
                 for row in range(len(own)):
                     rank = own_ranks[unsigned(max(signed(own[row]) - 1, 0))] - first_rank
-                    cells[row] = (min(max(rank, 0), _WINDOW) + 1) * (own[row] != 0) - variant
+                    out[row] = (min(max(rank, 0), _WINDOW) + 1) * (own[row] != 0) - variant

@@ -12,7 +12,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.jit.decorators import kernel, signed, unsigned
-from ensembles.model.binning import BINNED_ROWS, bin_columns, flat_cells, refine
+from ensembles.model.binning import BINNED_ROWS, bin_columns, flat_values, refine
 from ensembles.model.nodes import CATEGORY, MAX_BINS
 from ensembles.model.trees import ZERO, Trees
 
@@ -54,12 +54,12 @@ class ThresholdBinner:
 
     def codes(self, X: Floats) -> Array:
         """The codes as [column, row], left at 0 for columns that no tree splits."""
-        codes, cells = np.zeros(X.shape[::-1], self._code_type), flat_cells(X)
-        bin_columns(*cells, self._columns, self._edges, self._n_levels, codes)
+        codes, values = np.zeros(X.shape[::-1], self._code_type), flat_values(X)
+        bin_columns(*values, self._columns, self._edges, self._n_levels, codes)
         if len(self._refinements):
-            _refine_codes(*cells, self._refinements, self._finer_edges, codes)
+            _refine_codes(*values, self._refinements, self._finer_edges, codes)
         if len(columns := self._zero_as_missing):
-            _clear_zeros(*cells, columns, codes)
+            _clear_zeros(*values, columns, codes)
         return codes
 
 
@@ -81,23 +81,23 @@ def _copy_edges(thresholds: Floats, starts: Ints, columns: Ints, edges: Floats) 
 
 @kernel
 def _refine_codes(
-    cells: Floats, step: int, column_step: int, refinements: Ints, edges: Floats, codes: Array
+    values: Floats, step: int, column_step: int, refinements: Ints, edges: Floats, codes: Array
 ) -> None:
     for start in range(0, codes.shape[1], BINNED_ROWS):
         for at in range(len(refinements)):
             column, layer = refinements[at, 0], edges[refinements[at, 1] :]
             first, own = start * step + column * column_step, codes[column, start:][:BINNED_ROWS]
             for row in range(len(own)):
-                value = cells[unsigned(first + row * step)]
+                value = values[unsigned(first + row * step)]
                 own[row] = (refine(layer, max(signed(own[row]) - 1, 0), value) + 1) * (
                     value == value
                 )
 
 
 @kernel
-def _clear_zeros(cells: Floats, step: int, column_step: int, columns: Ints, codes: Array) -> None:
+def _clear_zeros(values: Floats, step: int, column_step: int, columns: Ints, codes: Array) -> None:
     for start in range(0, codes.shape[1], BINNED_ROWS):
         for column in columns:
             first, own = start * step + column * column_step, codes[column, start:][:BINNED_ROWS]
             for row in range(len(own)):
-                own[row] *= abs(cells[unsigned(first + row * step)]) > ZERO
+                own[row] *= abs(values[unsigned(first + row * step)]) > ZERO

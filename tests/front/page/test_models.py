@@ -34,7 +34,9 @@ def aliases(server, name):
     }
 
 
-def test_costs_find_the_cheapest_cut_and_a_file_is_judged_at_the_live_one(page, server, client):
+def test_costs_find_the_cheapest_threshold_and_a_file_is_evaluated_at_the_live_one(
+    page, server, client
+):
     model = client.train(fraud(3000, 0), "kind", name="front-fraud", algorithm="linear")
     open_model(page, server, model, "evaluate")
     expect(page.get_by_text("Predicted honest, but it was fraud")).to_be_visible()
@@ -44,12 +46,12 @@ def test_costs_find_the_cheapest_cut_and_a_file_is_judged_at_the_live_one(page, 
     expect(button(page, "This threshold is live")).to_be_visible()
     _, live = aliases(server, "front-fraud")["production"]
     stored = client.diagnostics(model["id"])["evaluation"]
-    cut = min(
+    point = min(
         stored["frontier"], key=lambda one: one["false_positives"] + 100 * one["false_negatives"]
     )
-    assert live == cut["threshold"] < 0.05
-    expect(page.locator(".figures")).to_contain_text(f"{cut['accuracy']:.1%}")
-    expect(page.locator(".cell strong").first).to_have_text(f"{cut['true_positives']:,.0f}")
+    assert live == point["threshold"] < 0.05
+    expect(page.locator(".figures")).to_contain_text(f"{point['accuracy']:.1%}")
+    expect(page.locator(".cell strong").first).to_have_text(f"{point['true_positives']:,.0f}")
 
     later = fraud(900, 1)
     replace_slow_request(

@@ -42,7 +42,7 @@ def test_questions_are_asked_beside_their_columns_and_the_choices_stay(page, ser
     control(page, "Model name").fill("front-orders")
     page.get_by_label("Use shop as").select_option("category")
     expect(button(page, "Train")).to_be_disabled()
-    expect(page.get_by_text("First settle the column day")).to_be_visible()
+    expect(page.get_by_text("First fix the column day")).to_be_visible()
     day, price = (page.get_by_role("row").filter(has_text=name) for name in ("day", "price"))
     expect(day).to_contain_text("Which comes first in the date 0")
     expect(price).to_contain_text("Which is the decimal mark in 1,101?")
@@ -107,7 +107,7 @@ def test_the_last_file_wins_and_a_dropped_file_is_not_kept_for_good(page, server
     assert "front-dropped.csv" not in [one["filename"] for one in stored]
 
 
-def test_a_refusal_opens_the_options_that_settle_it(page, server):
+def test_a_refusal_opens_the_options_that_resolve_it(page, server):
     page.refusals.append("422")
     page.goto(server.url)
     drop(page, ZONE, "table.csv", "a,a\nx,y\n1,2\n3,4\n")

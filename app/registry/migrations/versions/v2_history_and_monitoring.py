@@ -11,7 +11,7 @@ down_revision = "1"
 
 
 def upgrade() -> None:
-    _settle_queued_jobs()
+    _pin_queued_jobs()
     _add_alias_history()
     _add_monitoring()
     op.create_table(
@@ -93,7 +93,7 @@ def _add_monitoring() -> None:
     )
 
 
-def _settle_queued_jobs() -> None:
+def _pin_queued_jobs() -> None:
     """A job keeps the task and the positive class that it was accepted with."""
     documents = sa.column("recipe", sa.JSON), sa.column("summary", sa.JSON)
     models = sa.table("models", sa.column("id"), sa.column("status"), *documents)

@@ -41,12 +41,12 @@ function control(name, value, onChange) {
   `;
 }
 
-/** They open for an `error` that one of them settles. `switches` are further, boolean fields. */
+/** They open for an `error` that one of them can resolve. `switches` are further, boolean fields. */
 export function ReadingOptions({ options, onChange, error, switches = [] }) {
   const names = Object.keys(readingFields());
-  const settles = (name) => names.includes(name) || switches.includes(name);
+  const isOffered = (name) => names.includes(name) || switches.includes(name);
   const opens =
-    Boolean(error) && !questionIn(error.message) && namedFields(error.message).some(settles);
+    Boolean(error) && !questionIn(error.message) && namedFields(error.message).some(isOffered);
   const chosen = Object.keys(given(options)).map(labelOf).join(", ");
   const field = (name) => html`
     <${Field} label=${labelOf(name)}>

@@ -8,24 +8,24 @@ import { useKept } from "../state.js";
 import { AliasField, usePromotion } from "./aliases.js";
 import { RATE_COLUMNS } from "./report.js";
 
-/** The `frontier` holds the cheapest cut for any costs. A model of file format 1 has none. */
-const cutsOf = (report) => [
+/** The `frontier` holds the cheapest point for any costs. A stored report may lack it. */
+const pointsOf = (report) => [
   ...(report.frontier ?? []),
   report.best_threshold,
   ...report.thresholds,
 ];
 
-/** The cut that a report's own figures were taken at. */
+/** The point that a report's own figures were taken at. */
 function ownCut({ confusion, threshold, per_class: rates }, model) {
   const positive = model.classes.indexOf(format.binaryClasses(model)[0]);
   const [alarms, misses] = [confusion[1 - positive][positive], confusion[positive][1 - positive]];
   return { ...rates[positive], threshold, false_positives: alarms, false_negatives: misses };
 }
 
-/** [name, cut] for the cuts that are worth comparing, with the recommended one last. */
+/** [name, point] for the points that are worth comparing, with the recommended one last. */
 function candidates(report, model, liveThreshold, costOf) {
-  const cuts = cutsOf(report);
-  const at = (threshold) => cuts.find((one) => one.threshold === threshold);
+  const points = pointsOf(report);
+  const at = (threshold) => points.find((one) => one.threshold === threshold);
   const live =
     liveThreshold != null &&
     (at(liveThreshold) ?? (report.threshold === liveThreshold && ownCut(report, model)));
@@ -35,10 +35,10 @@ function candidates(report, model, liveThreshold, costOf) {
     ["Best F1", report.best_threshold],
     [
       report.frontier ? "Cheapest" : "Cheapest in steps of 0.05",
-      costOf && cuts.reduce((best, one) => (costOf(one) < costOf(best) ? one : best)),
+      costOf && points.reduce((best, one) => (costOf(one) < costOf(best) ? one : best)),
     ],
   ];
-  return named.filter(([, cut]) => cut);
+  return named.filter(([, point]) => point);
 }
 
 /** `report` is absent while it loads. */
@@ -46,35 +46,35 @@ export function ThresholdCard({ model, report, aliases, alias, onAlias }) {
   const mayWrite = useMayWrite();
   const [positive, negative] = format.binaryClasses(model);
   const [costs, setCosts] = useKept(`costs ${model.name}`, { alarm: "", miss: "" });
-  const [chosen, setChosen] = useState(null); // a cut's exact threshold, or typed text
+  const [chosen, setChosen] = useState(null); // a point's exact threshold, or typed text
   const hasCosts = [costs.alarm, costs.miss].every((cost) => cost !== "" && cost >= 0);
   const costOf =
-    hasCosts && ((cut) => costs.alarm * cut.false_positives + costs.miss * cut.false_negatives);
+    hasCosts && ((point) => costs.alarm * point.false_positives + costs.miss * point.false_negatives);
   const current = aliases.find((one) => one.alias === alias);
   const liveThreshold = current?.model_id === model.id ? current.threshold : null;
   const rows = report ? candidates(report, model, liveThreshold, costOf) : [];
   // A live threshold is never replaced by a recommendation unless the user picks that.
   const threshold = chosen ?? liveThreshold ?? rows.at(-1)?.[1].threshold ?? "";
 
-  const use = ([name, cut]) => html`
-    <${Button} class="small" aria-label="Use ${name}" onClick=${() => setChosen(cut.threshold)}>
+  const use = ([name, point]) => html`
+    <${Button} class="small" aria-label="Use ${name}" onClick=${() => setChosen(point.threshold)}>
       Use
     <//>
   `;
   const columns = [
-    ["Threshold", (cut) => format.number(cut.threshold)],
+    ["Threshold", (point) => format.number(point.threshold)],
     ...RATE_COLUMNS,
-    ["False alarms", (cut) => format.number(cut.false_positives)],
-    ["Misses", (cut) => format.number(cut.false_negatives)],
-    costOf && ["Cost", (cut) => format.number(costOf(cut))],
+    ["False alarms", (point) => format.number(point.false_positives)],
+    ["Misses", (point) => format.number(point.false_negatives)],
+    costOf && ["Cost", (point) => format.number(costOf(point))],
   ].filter(Boolean);
   const namedColumns = [
     [
       "Choice",
-      ([name, cut]) =>
-        cut.threshold === threshold ? html`<strong class="best">${name}</strong>` : name,
+      ([name, point]) =>
+        point.threshold === threshold ? html`<strong class="best">${name}</strong>` : name,
     ],
-    ...columns.map(([heading, cell]) => [heading, ([, cut]) => cell(cut)]),
+    ...columns.map(([heading, cell]) => [heading, ([, point]) => cell(point)]),
     mayWrite && ["", use],
   ];
   const cost = (name, label, help) => html`

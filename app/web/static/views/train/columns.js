@@ -35,8 +35,8 @@ export function ColumnsCard({ table, preview, draft, fields, onAnswer }) {
 
   function values(column) {
     const question = column.error && questionIn(column.error);
-    const isSettled = [LEAVE_OUT, "category", "text"].includes(chosen(column));
-    if (column.error && isSettled) return null;
+    const isResolved = [LEAVE_OUT, "category", "text"].includes(chosen(column));
+    if (column.error && isResolved) return null;
     if (question && !onAnswer)
       return html`<p class="notice">${question.text} Drop the file again to answer.</p>`;
     if (question) return html`<${Question} question=${question} onAnswer=${onAnswer} />`;

@@ -138,7 +138,7 @@ function Training({ draft, request, onAnswer }) {
         <${Params} algorithm=${algorithm} typed=${draft.params[algorithm]} outcome=${preview.latest}
           onChange=${(typed) => draft.setParams(algorithm, typed)} />
       <//>
-      ${blocking && html`<p class="notice">First settle the column ${blocking.name}, below.</p>`}
+      ${blocking && html`<p class="notice">First fix the column ${blocking.name}, below.</p>`}
       ${!blocking && html`<${RequestFailure} request=${preview} onAnswer=${onAnswer} />`}
       ${!preview.error && html`<${Outcome} action=${action} onAnswer=${onAnswer} />`}
       <div class="row">
