@@ -29,10 +29,6 @@ class InputError(ServiceError):
     status = 422
 
 
-class QueueFullError(ServiceError):
-    status = 429
-
-
 class BusyError(ServiceError):
     status = 429
 
@@ -60,7 +56,7 @@ class DiskFullError(ServiceError):
 
 
 class RecordedError(ServiceError):
-    """A failure that was kept, or that came from another process."""
+    """An error with any status, such as one from the catalog or from another process."""
 
     def __init__(self, detail: str, status: int) -> None:
         super().__init__(detail)

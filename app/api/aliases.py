@@ -7,8 +7,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Body, Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import Limit, Offset, ServicesDep
-from app.api.idempotency import IdempotencyKey
+from app.api.deps import IdempotencyKey, Limit, Offset, ServicesDep
 from app.errors import InputError
 from app.registry.aliases import Alias, HistoryEntry, Move
 from app.registry.records import ALIAS_PATTERN, LogSettings, Name, Text, Threshold, Version

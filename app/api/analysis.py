@@ -10,13 +10,13 @@ from app.api.answers import json_response
 from app.api.deps import LoadedModelDep, ServicesDep
 from app.api.reports import DAMAGED, DiagnosticParts, StoredDiagnostics, TrainingReport
 from app.errors import ConflictError, InputError
-from app.registry.records import Label
 from app.resources.scheduler import checkpoint, reserve
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import check_options
 from app.serving.reference_rows import load_reference
 from ensembles.columns.names import find_column
+from ensembles.columns.types import Label
 from ensembles.evaluation.bias_variance import bias_variance
 from ensembles.evaluation.dependence import GRID_POINTS, partial_dependence
 from ensembles.evaluation.report import with_decision

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Query, Request, params
+from fastapi import Depends, Header, Path, Query, Request, params
 from fastapi.dependencies.utils import get_flat_params
 
 from app.errors import InputError
@@ -26,6 +26,10 @@ Ref = Annotated[
 ]
 Offset = Annotated[int, Query(ge=0, lt=2**31)]
 Limit = Annotated[int, Query(ge=0, le=10_000)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(max_length=255, description="A retry with the same key gives the first call's result."),
+]
 
 
 async def _loaded_model(ref: Ref, services: ServicesDep) -> LoadedModel:

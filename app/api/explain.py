@@ -16,7 +16,6 @@ from app.api.deps import ServicesDep
 from app.api.predict import EXAMPLE, Predictions, PredictRequest, looks_small, rows_of
 from app.api.reports import DAMAGED
 from app.errors import ConflictError, TooLargeError
-from app.registry.records import Label
 from app.resources.scheduler import reserve
 from app.services import Services
 from app.serving.inputs import JsonRows
@@ -24,6 +23,7 @@ from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction
 from app.serving.reasons import cells_by_row, list_reasons
 from ensembles.arrays import Floats
+from ensembles.columns.types import Label
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
 from ensembles.explaining.sampled_shapley import MAX_REFERENCE_ROWS
 

@@ -19,13 +19,13 @@ from app.api.deps import ServicesDep
 from app.api.file_answers import CSV, FILE_ANSWERS, PARQUET, accepted_type, file_answer
 from app.api.receiving import SMALL_BODY_BYTES, TINY_BODY_BYTES
 from app.errors import InputError
-from app.registry.records import Label
 from app.services import Services
 from app.serving.inputs import JsonRows, Rows, TableRows
 from app.serving.predictor import Call, Prediction, PredictOptions
 from app.serving.table_answers import answer_frames
 from app.tables import read_batches
 from app.tables.json_stream import row_batches
+from ensembles.columns.types import Label
 
 router = APIRouter(tags=["Train and predict"])
 

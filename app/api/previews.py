@@ -16,12 +16,12 @@ from app.api.bodies import (
 from app.api.datasets import EXAMPLE as TABLE_EXAMPLE
 from app.api.deps import ServicesDep
 from app.api.train_request import TrainRequest, read_training, with_defaults
-from app.registry.records import Feature, Label, Recipe, column_summary
+from app.registry.records import Feature, Recipe, column_summary
 from app.services import Services
 from app.tables import Profile, prepare, profile
 from app.tables.reading import read_head
 from app.training.planning import with_implied_task
-from ensembles.columns.types import Task
+from ensembles.columns.types import Label, Task
 
 router = APIRouter(tags=["Datasets"])
 

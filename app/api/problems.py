@@ -92,8 +92,8 @@ def _translated(error: Exception | CancelledError) -> ServiceError:
             "The server stopped before it could answer; try again, though a training that it "
             "accepted goes on by itself and will show in GET /models."
         )
-    if isinstance(error, TableError):
-        return (TooLargeError if isinstance(error, LimitError) else InputError)(str(error))
+    if isinstance(error, LimitError):
+        return TooLargeError(str(error))
     if isinstance(error, RequestValidationError):
         return invalid_fields(error.errors())
     if isinstance(error, InvalidJsonError):

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from app.registry.records import Label
+from ensembles.columns.types import Label
 from ensembles.evaluation.validation import Source
 
 DAMAGED = "The diagnostics in the model's file are damaged; train or export the model again."

@@ -8,8 +8,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body
-from app.api.deps import ServicesDep
-from app.api.idempotency import IdempotencyKey
+from app.api.deps import IdempotencyKey, ServicesDep
 from app.api.train_request import TrainRequest, read_training, with_defaults
 from app.errors import RecordedError
 from app.registry.models import require_ready

@@ -12,16 +12,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.bodies import ParsedBody, body_schema, parsed_body
-from app.api.deps import Ref, ServicesDep
-from app.api.idempotency import IdempotencyKey
+from app.api.deps import IdempotencyKey, Ref, ServicesDep
 from app.errors import InputError, NotFoundError, TooLargeError
-from app.registry.records import Label, ModelRecord, Name, Text, Version
+from app.registry.records import ModelRecord, Name, Text, Version
 from app.resources.request import current_request
 from app.resources.scheduler import reserve
 from app.services import Services
 from app.serving.cache import LOADING_FACTOR
 from app.serving.loaded_model import LoadedModel, read_model
 from app.serving.reference_rows import with_reference
+from ensembles.columns.types import Label
 from ensembles.imports import import_lock
 from ensembles.interop.naming import Naming
 from ensembles.interop.reading import is_own_file, read_foreign

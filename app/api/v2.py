@@ -15,7 +15,6 @@ from app.api.openapi import json_body
 from app.api.predict import predict_within_limit
 from app.api.receiving import SMALL_BODY_BYTES, TINY_BODY_BYTES, Body, receive_whole
 from app.errors import InputError, UnavailableError
-from app.registry.records import Label
 from app.resources.spool import Spool
 from app.services import Services
 from app.serving.inputs import JsonRows
@@ -23,6 +22,7 @@ from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction, PredictOptions
 from app.serving.tensors import Datatype, Tensor, TensorRows, datatype_of, to_binary
 from ensembles.arrays import Array
+from ensembles.columns.types import Label
 
 router = APIRouter(tags=["Open Inference Protocol"])
 

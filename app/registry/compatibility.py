@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from app.registry.records import Label, Summary
+from app.registry.records import Summary
 from ensembles.columns.errors import listing, quote
 from ensembles.columns.schema import UNNAMED_TARGET
+from ensembles.columns.types import Label
 
 
 def breaking_changes(current: Summary, new: Summary) -> Iterator[str]:

@@ -14,8 +14,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.errors import (
+    BusyError,
     ConflictError,
-    QueueFullError,
     ServiceError,
     UnavailableError,
 )
@@ -170,7 +170,7 @@ class Jobs:
     def _check_capacity(self, db: sa.Connection) -> None:
         queued = sa.select(sa.func.count()).where(models.c.status == "queued")
         if db.execute(queued).scalar_one() >= self.settings.max_queued_jobs:
-            raise QueueFullError(
+            raise BusyError(
                 f"The queue is full, at {self.settings.max_queued_jobs} waiting; "
                 "try again shortly, or raise STUMPERY_MAX_QUEUED_JOBS."
             )

@@ -8,10 +8,10 @@ import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from app.tables import ReadOptions, Roles, Schema
+from ensembles.columns.types import Label, Task
 from ensembles.methods import ALGORITHMS
 
 Status: TypeAlias = Literal["queued", "training", "ready", "failed", "cancelled"]
-Label: TypeAlias = bool | int | float | str
 
 UNFINISHED = ("queued", "training")
 ID_PATTERN = "[0-9a-f]{32}"
@@ -94,7 +94,7 @@ class Summary(BaseModel):
     """What a model is. It is stored in the catalog and in the model's file."""
 
     algorithm: str
-    task: Literal["classification", "regression"]
+    task: Task
     params: dict[str, Any] = Field(description="Every value used, so the run can be repeated.")
     target: str
     classes: list[Label] | None

@@ -109,10 +109,8 @@ class LoadedModel:
         """A figure for each matrix column as one for each of the user's, largest first."""
         if by_column is None:
             return None
-        schema = self.schema
-        by_group = np.bincount(self.preprocessor.column_groups, np.array(by_column, np.float64))
-        totals = self.preprocessor.by_feature(by_group.astype(np.float64))
-        return {schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
+        totals = self.preprocessor.sum_by_feature(np.array(by_column, np.float64))
+        return {self.schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
 
     def scoring_seconds(self, n_rows: int) -> float:
         """An upper estimate, since a row costs less in a batch than alone."""

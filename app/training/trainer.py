@@ -23,7 +23,7 @@ from app.registry.registry import Registry
 from app.resources.budget import MemoryBudget
 from app.resources.scheduler import background_task, reserve
 from app.settings import Settings
-from app.tables import Table, TableError
+from app.tables import Table
 from app.tables.preparing import matrix_bytes
 from app.training.executor import Executor, WorkerLostError
 from app.training.heartbeat import TICK_SECONDS, Heartbeat
@@ -176,11 +176,7 @@ class Trainer:
             jobs.requeue(lease)
             return "queued again"
         except Exception as error:
-            # A table that was within the limits when it was queued may not be after a restart.
-            jobs.fail(
-                lease,
-                InputError(error) if isinstance(error, TableError) else to_service_error(error),
-            )
+            jobs.fail(lease, to_service_error(error))
             return "failed"
 
     def _load_job(self, lease: Lease) -> Job:

@@ -21,10 +21,8 @@ class Importances(Estimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits. Only our own trees have it."""
-        by_matrix_column = self._model_as(TreeEnsemble).importances
-        preprocessor = self._preprocessor
-        by_group = np.bincount(preprocessor.column_groups, by_matrix_column)
-        return preprocessor.by_feature(by_group.astype(np.float64))
+        by_column = self._model_as(TreeEnsemble).importances
+        return self._preprocessor.sum_by_feature(by_column)
 
 
 class Boosted(Importances):

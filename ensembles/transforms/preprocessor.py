@@ -203,6 +203,9 @@ class Preprocessor:
             credit[..., sources] += by_group[..., group, None] / len(sources)
         return credit
 
+    def sum_by_feature(self, by_column: Floats) -> Floats:
+        return self.by_feature(np.bincount(self.column_groups, by_column).astype(np.float64))
+
     def parts(self) -> Parts:
         stored = []
         arrays: dict[str, Array] = {}

@@ -14,7 +14,7 @@ from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from app.errors import ConflictError, InputError, NotFoundError, QueueFullError, UnavailableError
+from app.errors import BusyError, ConflictError, InputError, NotFoundError, UnavailableError
 from app.registry import sql
 from app.registry.aliases import Move
 from app.registry.catalog import NEWEST_MIGRATION, Catalog
@@ -218,7 +218,7 @@ def test_concurrent_processes_share_versions_and_claim_each_job_once(open_regist
     registries = [open_registry() for _ in range(4)] * 5
     with ThreadPoolExecutor(20) as pool:
         ids = list(pool.map(submit, registries))
-        with pytest.raises(QueueFullError):
+        with pytest.raises(BusyError):
             submit(registries[0])
         leases = list(pool.map(lambda registry: registry.jobs.claim(), registries * 2))
     assert sorted(lease.model_id for lease in leases if lease) == sorted(ids)

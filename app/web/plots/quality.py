@@ -6,10 +6,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from app.errors import ConflictError, InputError
-from app.registry.records import Label
 from app.web.plots import canvas
 from app.web.plots.canvas import FAINT, GREEN, INK, ORANGE, Drawing, number, percents, text
 from app.web.plots.request import NOT_VALIDATED, PlotRequest
+from ensembles.columns.types import Label
 
 _MOST_CLASSES = 40
 _MOST_CURVES = 6
