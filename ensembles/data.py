@@ -22,7 +22,7 @@ _MIN_VALUES_FOR_THREADS = 8000
 class Matrix:
     """Feature values and their bins. A subset of rows takes both from its parent on first use.
 
-    The exposure column is binned as a constant, so that no tree splits on it.
+    The exposure column and the `unsplit` ones are binned as constants, so that no tree uses them.
     """
 
     def __init__(
@@ -31,7 +31,9 @@ class Matrix:
         categorical: Bools,
         exposure_column: int | None = None,
         rows: Array | None = None,
+        unsplit: Sequence[int] = (),
     ):
+        self._unsplit = unsplit
         self.categorical, self.exposure_column = categorical, exposure_column
         self._source, self._rows = source, rows
         self._bins: Bins | None = None
@@ -55,13 +57,19 @@ class Matrix:
         if isinstance(self._source, Matrix) and self._rows is not None:
             return self._source.bins(n_threads).take(self._rows)
         values = self.values
-        if self.exposure_column is not None:
+        if constant := [at for at in (self.exposure_column, *self._unsplit) if at is not None]:
             values = values.copy("K")
-            values[:, self.exposure_column] = 0
+            values[:, constant] = 0
         return make_bins(values, self.categorical, n_threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix, (self._source, self.categorical, self.exposure_column, self._rows)
+        return Matrix, (
+            self._source,
+            self.categorical,
+            self.exposure_column,
+            self._rows,
+            self._unsplit,
+        )
 
 
 class TextColumn(NamedTuple):

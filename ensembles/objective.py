@@ -46,3 +46,13 @@ class TweedieDeviance:
         observed, expected = y * np.exp((1 - power) * log_mean), np.exp((2 - power) * log_mean)
         rising = log_mean if power == 2 else expected / (2 - power)
         return rising + observed / (power - 1), observed, expected
+
+
+def exposure_weights(exposure: Floats, power: float) -> Floats:
+    """The row weights that make the deviance of totals that of rates, weighted by exposure.
+
+    A total is a sum over its exposure, so its variance grows in proportion. Without these weights
+    a claim in a short period would count too much, and the predicted total would be too high.
+    """
+    weights: Floats = exposure ** (power - 1)
+    return weights / weights.mean()

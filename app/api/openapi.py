@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from app.api.access import is_public
 from app.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_v2
 from app.api.swagger import arrange_examples
-from ensembles.evaluation.auto.search import AutoParams
+from ensembles.evaluation.auto.params import AutoParams
 from ensembles.methods import ALGORITHMS, params
 
 DESCRIPTION = """

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ensembles.arrays import Array
+from ensembles.estimators.auto import AutoClassifier as AutoClassifier
+from ensembles.estimators.auto import AutoRegressor as AutoRegressor
 from ensembles.estimators.base import Classifier, Regressor
 from ensembles.estimators.mixins import Bagged, Boosted, BoostedClasses, Importances, Panel
 from ensembles.methods import (

@@ -10,6 +10,7 @@ import numpy as np
 
 from ensembles import estimators
 from ensembles.errors import ParameterError
+from ensembles.estimators.auto import Auto
 from ensembles.estimators.base import Classifier, Estimator, Regressor
 from ensembles.estimators.mixins import Importances
 from ensembles.interop.conversion import convert
@@ -54,7 +55,7 @@ def save(estimator: Estimator, path: str | PathLike[str]) -> None:
         raise ParameterError(
             f"ensembles.save takes an estimator of this library, not {type(estimator).__name__}."
         )
-    is_loaded = isinstance(estimator._predictor, Pipeline)
+    is_loaded = isinstance(estimator._predictor, Pipeline) and not isinstance(estimator, Auto)
     pipeline = estimator._pipeline if is_loaded else _pipeline_of(estimator)
     pipeline.pack().save(Path(path))
 

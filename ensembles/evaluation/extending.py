@@ -4,9 +4,10 @@ They learn from targets, so each fold fits its own from its training rows. Those
 cross-fitted values, and all other rows get what a new row would.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from ensembles.data import Data, Matrix, TextColumn
 from ensembles.errors import ModelFileError, ParameterError
 from ensembles.methods.base import Method
 from ensembles.model.base import Model
+from ensembles.model.nodes import MAX_BINS
 from ensembles.run import Run
 from ensembles.transforms.base import AddedColumns
 from ensembles.transforms.category_statistics import CategoryStatistics
@@ -39,22 +41,23 @@ class ExtendedModel(Model):
     inner: Model
     added: tuple[AddedColumns, ...]
     texts: Mapping[int, TextColumn]
+    max_rounds: int  # the inner model's later rounds are left out
 
     @property
     def n_rounds(self) -> int:
-        return self.inner.n_rounds
+        return min(self.inner.n_rounds, self.max_rounds)
 
     def predict(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
-        return self.inner.predict(self.matrix(X), rounds, n_threads)
+        return self.inner.predict(self.matrix(X), self._count(rounds), n_threads)
 
     def predict_member(self, X: Floats, index: int) -> Floats:
         return self.inner.predict_member(self.matrix(X), index)
 
     def staged(self, X: Floats) -> Iterator[Floats]:
-        return self.inner.staged(self.matrix(X))
+        return islice(self.inner.staged(self.matrix(X)), self.n_rounds)
 
     def matrix(self, X: Floats) -> Floats:
-        return _matrix(X, self.added, self.texts)
+        return _matrix(X, self.added, self.texts) if self.added else X
 
     def parts(self) -> NoReturn:
         raise ModelFileError("A fold's model cannot be stored.")
@@ -73,13 +76,15 @@ class Extended(NamedTuple):
 
     def for_source(self, model: Model) -> Model:
         """A model of `data`, as one that takes the rows of `source`."""
-        if not self.added:
-            return model
+        return self.wrap(model) if self.added else model
+
+    def wrap(self, model: Model) -> ExtendedModel:
         return ExtendedModel(
             n_features=self.source.n_features,
             n_classes=model.n_classes,
             history=model.history,
             inner=model,
+            max_rounds=model.n_rounds,
             added=self.added,
             texts=self.source.texts,
         )
@@ -109,7 +114,11 @@ class Extender:
         if numbers:
             fitted.append((DerivedNumbers(numbers), DerivedNumbers(numbers).apply(data.X, {})))
         X = _joined(data.X, [values for _, values in fitted], data.texts)
-        return Extended(_with_matrix(data, X), tuple(transform for transform, _ in fitted), data)
+        # Trees learn thousands of levels as well from their statistics, and several times as fast.
+        unsplit = many_level_columns(data, MAX_BINS) if method.target_statistics else []
+        return Extended(
+            _with_matrix(data, X, unsplit), tuple(transform for transform, _ in fitted), data
+        )
 
     def _learned(
         self,
@@ -180,17 +189,19 @@ def _members(method: Method) -> Iterator[Method]:
         yield from _members(member)
 
 
-def many_level_columns(data: Data) -> list[int]:
+def many_level_columns(data: Data, more_than: int = MANY_LEVELS) -> list[int]:
     """The categories that get target statistics."""
     if data.n_classes > MAX_STATISTICS_CLASSES:
         return []
     categories = np.flatnonzero(data.categorical).tolist()
-    return [at for at in categories if np.fmax.reduce(data.X[:, at], initial=0) >= MANY_LEVELS]
+    return [at for at in categories if np.fmax.reduce(data.X[:, at], initial=0) >= more_than]
 
 
-def _with_matrix(data: Data, X: Floats) -> Data:
+def _with_matrix(data: Data, X: Floats, unsplit: Sequence[int] = ()) -> Data:
     n_added = X.shape[1] - data.n_features
-    matrix = Matrix(X, np.pad(data.categorical, (0, n_added)), data.exposure_column)
+    matrix = Matrix(
+        X, np.pad(data.categorical, (0, n_added)), data.exposure_column, unsplit=unsplit
+    )
     return replace(data, matrix=matrix, texts={}, n_added=n_added)
 
 

@@ -12,6 +12,8 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.drift import counts
 from ensembles.errors import ParameterError
+from ensembles.evaluation import tuning
+from ensembles.evaluation.auto import params as auto_params
 from ensembles.evaluation.auto import search
 from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
 from ensembles.evaluation.conformal import fit_conformal
@@ -47,7 +49,7 @@ from ensembles.methods.adaboost import AdaBoostClassification, with_confidence
 from ensembles.methods.bagging import BaseBagging
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
-from ensembles.methods.params import Labels, build, dump
+from ensembles.methods.params import NAMES, Labels, build, dump
 from ensembles.methods.shared.boosting import Boosting
 from ensembles.model import tree_ensemble
 from ensembles.model.additive import Additive
@@ -75,6 +77,7 @@ class Plan(NamedTuple):
     method: Method | None
     params: dict[str, Any]
     held_out: Fold | None
+    is_tuned: bool = False  # whether validation will replace the method's settings
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Trained:
 
     model: Model
     added: tuple[AddedColumns, ...]
+    method: Method
     algorithm: str
     params: dict[str, Any]
     metrics: dict[str, Any]
@@ -124,7 +128,7 @@ def prepare(
     if params.get("random_state", 0) is None:
         params = {**params, "random_state": secrets.randbits(31)}  # drawn here, so it is reported
     if algorithm == "auto":
-        checked = search.check(params, data, classes)
+        checked = auto_params.check(params, data, classes)
         return Plan(None, checked, _held_out(data, validation, checked))
     method = build(algorithm, data.task, params, classes)
     held_out = _held_out(data, validation, params)
@@ -134,7 +138,8 @@ def prepare(
     if validation == "auto" and isinstance(method, GradientBoosting):
         method = with_early_stopping(method, params, data)
     method = method.resolve(data.take(held_out.train) if held_out else data)
-    return Plan(method, dump(method, classes), held_out)
+    is_tuned = validation == "auto" and tuning.applies(method, params)
+    return Plan(method, dump(method, classes), held_out, is_tuned)
 
 
 def train(
@@ -152,18 +157,18 @@ def train(
     measures on the training rows. Of two classes, the diagnostics refer to the one at the index
     `positive_class`.
     """
-    run = run or Run()
+    run, started = run or Run(), time.monotonic()
     plan = prepare(algorithm, params, data, validation, classes)
     train_data = data.take(plan.held_out.train) if plan.held_out else data
     leaderboard, warnings = None, []
     if plan.method is None:
-        started = time.monotonic()
-        choice = search.choose(plan.params, train_data, run.stage(0, 1 - FINAL_FIT_SHARE), classes)
-        algorithm, leaderboard, warnings = choice.algorithm, choice.leaderboard, choice.warnings
-        fit = _fit_after(choice.validated, train_data, run)
-        warnings += search.overrun_warnings(plan.params, time.monotonic() - started)
+        choice = search.choose(plan.params, train_data, run, classes)
+        fit, leaderboard, warnings = _Fit(*choice[:4]), choice.leaderboard, choice.warnings
         if validation != "auto":
             fit = fit._replace(estimate=None)
+    elif plan.is_tuned and isinstance(plan.method, GradientBoosting):
+        tuned = tuning.tune(plan.method, params, Extender(data), run.stage(0, 1 - FINAL_FIT_SHARE))
+        fit = _fit_after(tuned, data, run)
     elif validation == "auto":
         fit = _fit_and_estimate(plan.method, data, run)
         fit = fit if "confidence" in params else _with_confidence(fit, data)
@@ -192,10 +197,11 @@ def train(
     )
     diagnostics["evaluation"]["metrics"] = metrics
     gain = most_refit_gain(calibrated, data) if validation == "auto" else 0.0
-    return Trained(
+    trained = Trained(
         model=model,
         added=extended.added,
-        algorithm=algorithm,
+        method=method,
+        algorithm=NAMES[type(method)],
         params=dump(method, classes),
         metrics={"source": estimate.source, **metrics},
         metric_intervals=estimate_intervals(calibrated, data, method.objective(), metrics, gain),
@@ -206,6 +212,9 @@ def train(
         predictions=calibrated.predictions,
         conformal=fit_conformal(calibrated, as_new_rows(data, ()), run, gain),
     )
+    if plan.method is None:
+        trained.warnings.extend(search.overrun_warnings(plan.params, time.monotonic() - started))
+    return trained
 
 
 def fitted_rows(data: Data, validation: Validation, params: Mapping[str, Any]) -> Ints:
@@ -298,7 +307,10 @@ def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
 
 def _record_validation_curves(fit: _Fit, data: Data, run: Run) -> None:
     method, model, estimate, extended = fit
-    if estimate and estimate.fold_models:
+    if estimate and estimate.curves:
+        for name, curve in estimate.curves.items():
+            model.history[name] = curve.take(np.arange(model.n_rounds), mode="clip")
+    elif estimate and estimate.fold_models:
         objective = method.objective()
         model.history |= curves_by_round(estimate.fold_models, data, objective, model.n_rounds, run)
     elif out_of_bag(model) and not rows_are_independent(extended.data):

@@ -55,6 +55,7 @@ class Estimate:
     predictions: Floats
     fold_models: Sequence[FoldModel] = ()
     warnings: list[str] = field(default_factory=list)
+    curves: Mapping[str, Floats] | None = None  # as `curves_by_round` gives, if they are known
 
     @classmethod
     def from_fold_models(
@@ -147,13 +148,13 @@ def plan_folds(data: Data, seed: int | None, max_folds: int = 10) -> list[Fold]:
     return [fold] if fold else []
 
 
-def plan_stopping_folds(data: Data, seed: int | None) -> list[Fold]:
+def plan_stopping_folds(data: Data, seed: int | None, max_folds: int = 10) -> list[Fold]:
     """`plan_folds`, but with several time windows on a large table too.
 
     In a single window, a shift in the target's level can stop boosting after a few rounds.
     """
     if data.time is None or data.n_rows <= MAX_CROSS_VALIDATED_ROWS:
-        return plan_folds(data, seed)
+        return plan_folds(data, seed, max_folds)
     return [
         Fold(train, test[sample_rows(len(test), MAX_HOLDOUT_ROWS // STOPPING_WINDOWS)])
         for train, test in folds(data, STOPPING_WINDOWS, seed)
@@ -179,14 +180,18 @@ def cross_validate(
     estimate = Estimate.from_fold_models(
         fold_models, "cross_validation" if len(plan) > 1 else "holdout", data, run
     )
-    if len(fold_models) < len(plan):
-        estimate.warnings.append(
-            f"{len(plan) - len(fold_models)} of {len(plan)} folds failed to train and are left "
-            "out, so the metrics may be too good."
-        )
     if isinstance(method, Boosting) and method.early_stopping:
         method = _with_fixed_rounds(method, fold_models, plan, data)
-    return Validated(method, estimate)
+    return Validated(method, with_failed_folds(estimate, len(plan)))
+
+
+def with_failed_folds(estimate: Estimate, n_planned: int) -> Estimate:
+    if n_failed := n_planned - len(estimate.fold_models):
+        estimate.warnings.append(
+            f"{n_failed} of {n_planned} folds failed to train and are left out, so the metrics "
+            "may be too good."
+        )
+    return estimate
 
 
 def _try_fold(shared: tuple[Method, Extender, float], fold: Fold, run: Run) -> Model | None:

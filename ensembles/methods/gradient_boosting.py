@@ -18,9 +18,11 @@ from ensembles.model.ensemble import Ensemble
 from ensembles.objective import Objective, TweedieDeviance
 from ensembles.run import Run
 from ensembles.trees.params import TreeParams
+from ensembles.trees.structures import BEST, COMBINATIONS, EXTRA
 
 _LEAF_ROWS = 20
 _MIN_HESSIAN = 1e-3
+_SPLITTERS = {"inputs": BEST, "extra": EXTRA, "combinations": COMBINATIONS}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -37,6 +39,13 @@ class GradientBoosting(Boosting, TreeMethod):
     l2_regularization: Annotated[
         float, Field(ge=0, le=1e12, description="The L2 penalty on leaf values.")
     ] = 0.25
+    splitter: Annotated[
+        Literal["inputs", "extra", "combinations"],
+        Field(
+            description="Split candidates: every threshold of a column, one random threshold "
+            "of it, or random combinations of two columns."
+        ),
+    ] = "inputs"
 
     @abstractmethod
     def loss_on(self, data: Data) -> losses.Loss: ...
@@ -45,15 +54,24 @@ class GradientBoosting(Boosting, TreeMethod):
         if self.min_samples_leaf == "auto":
             leaf_rows = min(_LEAF_ROWS, max(1, data.n_rows // _LEAF_ROWS))
             return replace(self, min_samples_leaf=leaf_rows).resolve(data)
+        is_constrained = any(self.monotonic_cst or ()) or data.exposure_column is not None
+        if self.splitter == "combinations" and is_constrained:
+            raise ParameterError("splitter 'combinations' cannot obey monotonic_cst or `exposure`.")
         return super().resolve(data)
 
+    def can_be_monotone(self) -> bool:
+        return self.splitter != "combinations"
+
     def tree_params(self, data: Data) -> TreeParams:
+        n_combined = min(2, int((~data.categorical).sum())) * (self.splitter == "combinations")
         unit = float(data.weight.mean())  # so that only the weights' ratios matter
         return replace(
             super().tree_params(data),
             l2=self.l2_regularization * unit,
             min_hessian=_MIN_HESSIAN * unit if data.n_classes else 0.0,
             level_smoothing=10.0,
+            splitter=_SPLITTERS[self.splitter],
+            n_combined=n_combined,
         )
 
     def booster(self, data: Data, run: Run) -> Booster:

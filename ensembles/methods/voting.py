@@ -1,12 +1,13 @@
 """Voting: different learners on the same rows, and the weighted mean of their predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
+from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import ParameterError
 from ensembles.methods.base import Classification, to_history
@@ -60,9 +61,15 @@ class Voting(HeterogeneousEnsemble):
     def train(self, data: Data, run: Run) -> Vote:
         data = self.with_class_weights(data)
         methods = [method for _, method in self.named_members(data)]
+        return self.assemble(run.map(fit_member, data, methods), data, run)
+
+    def assemble(
+        self, fitted_members: Iterable[tuple[Model, Floats]], data: Data, run: Run
+    ) -> Vote:
+        """The vote with its history, from each member and its predictions for `data`."""
         model = self.vote_of((), data)
         sums, rounds = np.zeros((len(model.base), data.n_rows)), []
-        for index, (member, predictions) in enumerate(run.map(fit_member, data, methods)):
+        for index, (member, predictions) in enumerate(fitted_members):
             model.members += (member,)
             vote = model.votes[index]
             sums += vote * transform_votes(predictions, self.vote_transform()).T
@@ -70,7 +77,7 @@ class Voting(HeterogeneousEnsemble):
                 sums, model.factors[index], model.link, data.n_classes
             )
             errors = {"error": error_of(predictions, data), "train_error": error_of(fitted, data)}
-            rounds.append(record_round(run, (index + 1) / len(methods), alpha=vote, **errors))
+            rounds.append(record_round(run, (index + 1) / len(model.names), alpha=vote, **errors))
         model.history = to_history(rounds)
         return model
 

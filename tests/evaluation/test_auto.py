@@ -1,15 +1,17 @@
 """`auto` blends where that helps, keeps to its time, and is not flattered by its own choice."""
 
+import pickle
 import sys
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import make_friedman1, make_moons
 
+import ensembles
 from ensembles.data import Data
-from ensembles.evaluation.auto import search
+from ensembles.evaluation.auto import candidates, search, trials
 from ensembles.evaluation.auto.blending import TrialPool, blend, blended, unbiased_predictions
 from ensembles.evaluation.auto.candidates import Candidate
 from ensembles.evaluation.extending import Extender
@@ -17,15 +19,24 @@ from ensembles.evaluation.metrics import Scored, loss
 from ensembles.evaluation.training import train
 from ensembles.evaluation.validation import OutOfTimeError, cross_validate, plan_folds
 from ensembles.methods.params import build
+from ensembles.objective import Objective
 from ensembles.run import Run
+from tests.evaluation.test_added_columns import shops
+from tests.evaluation.test_exposure import policies
 
 MOONS = Data.of(*make_moons(200, noise=0.2, random_state=0), 2)
 FRIEDMAN = Data.of(*make_friedman1(200, 5, noise=1, random_state=0), 0)
 
 
 def pool_of(y, predictions, refit_seconds=0.0):
-    trials = [Scored(y, np.reshape(said, (len(y), -1)), np.ones(len(y))) for said in predictions]
-    return TrialPool(trials, np.zeros(len(trials)) + refit_seconds, seconds_left=10)
+    scored = [Scored(y, np.reshape(said, (len(y), -1)), np.ones(len(y))) for said in predictions]
+    return TrialPool(scored, (np.zeros(len(scored)) + refit_seconds)[:, None], np.array([10]))
+
+
+def try_only(monkeypatch, listed, patience=0):
+    """After the first trial, which is always boosting."""
+    monkeypatch.setattr(trials, "portfolio", lambda *_: listed)
+    monkeypatch.setattr(trials, "PATIENCE", patience)
 
 
 def test_independent_errors_are_weighted_by_their_precision_if_there_is_time():
@@ -59,7 +70,8 @@ def test_the_best_of_many_guesses_is_not_reported_as_skill():
 
 
 @pytest.mark.parametrize("data", [MOONS, FRIEDMAN], ids=["classes", "values"])
-def test_auto_tries_every_kind_of_method_and_reports_a_winner_that_repeats(data):
+def test_auto_tries_every_kind_of_method_and_reports_a_winner_that_repeats(data, monkeypatch):
+    try_only(monkeypatch, [candidates.portfolio(data, 1e7)[at] for at in (1, 2, 5)])
     trained = train("auto", {"time_budget": 600}, data, run=Run(2))
     board, measure = trained.leaderboard, "log_loss" if data.n_classes else "rmse"
     assert {entry["algorithm"] for entry in board} >= {
@@ -84,16 +96,15 @@ def test_a_vote_predicts_what_the_blend_was_chosen_for():
 
 def test_a_trial_that_cannot_end_in_time_is_dropped(monkeypatch):
     endless = Candidate("random_forest", {"n_estimators": 1_000_000})
-    monkeypatch.setattr(search, "candidates", lambda _: [Candidate("tree", {}), endless])
-    trained = train("auto", {"time_budget": 0.5}, FRIEDMAN)
-    assert [entry["algorithm"] for entry in trained.leaderboard] == ["tree"]
+    try_only(monkeypatch, [endless])
+    trained = train("auto", {"time_budget": 2}, FRIEDMAN)
+    assert [entry["algorithm"] for entry in trained.leaderboard] == ["gradient_boosting"]
     assert "time_budget" in trained.warnings[0]
 
 
 def test_a_short_budget_is_not_spent_on_loading_a_solver(monkeypatch):
     monkeypatch.delitem(sys.modules, "sklearn.linear_model", raising=False)
-    listed = [Candidate("tree", {}), Candidate("linear", {})]
-    monkeypatch.setattr(search, "candidates", lambda _: listed)
+    try_only(monkeypatch, [Candidate("linear", {})])
     assert len(train("auto", {"time_budget": 2}, FRIEDMAN).leaderboard) == 1
 
 
@@ -115,15 +126,78 @@ def test_auto_follows_the_validation_asked_for(validation, source):
     assert train("auto", {"time_budget": 0.3}, MOONS, validation).metrics["source"] == source
 
 
-def test_the_leader_wins_even_if_an_unstoppable_trial_used_up_the_time(monkeypatch):
-    spent = []
+def test_a_member_that_cannot_be_refitted_in_time_leaves_the_blend(monkeypatch):
+    X, noise = FRIEDMAN.X, np.random.default_rng(0).normal(0, 0.3, 200)
+    data = FRIEDMAN.relabel(3 * X.sum(axis=1) + (X[:, 0] > 0.5) + noise, 0)
+    try_only(monkeypatch, [Candidate("linear", {})])
+    assert train("auto", {"time_budget": 600}, data).algorithm == "voting"
+    monkeypatch.setattr(search, "REFIT_SHARE", 0)
+    trained = train("auto", {"time_budget": 600}, data)
+    assert np.count_nonzero([entry["weight"] for entry in trained.leaderboard]) == 1
+    again = train(trained.algorithm, trained.params, data, validation=0).model
+    assert (again.predict(data.X) == trained.model.predict(data.X)).all()
 
-    def overrunning(method, data, plan, run, deadline):
-        spent.append(0.5 if deadline < np.inf else 0.01)
-        return cross_validate(method, data, plan, run)
 
-    listed = [Candidate("tree", {"max_depth": 1}), Candidate("bagging", {})]
-    monkeypatch.setattr(search, "candidates", lambda _: listed)
-    monkeypatch.setattr(search, "time", SimpleNamespace(time=lambda: sum(spent)))
-    monkeypatch.setattr(search, "cross_validate", overrunning)
-    assert train("auto", {"time_budget": 0.5}, FRIEDMAN).algorithm == "bagging"
+def test_the_search_goes_on_while_the_blend_improves(monkeypatch):
+    try_only(monkeypatch, [], patience=1)
+    board = train("auto", {"time_budget": 600}, MOONS.take(np.arange(60))).leaderboard
+    assert 3 <= len(board) < trials.MAX_TRIALS
+
+
+def test_the_model_keeps_to_its_size(monkeypatch):
+    try_only(monkeypatch, [Candidate("random_forest", {}), Candidate("linear", {})])
+    trained = train("auto", {"time_budget": 600, "max_model_bytes": 10_000}, FRIEDMAN)
+    assert (trained.model.nbytes < 10_000, trained.warnings) == (True, [])
+    slow = train("auto", {"time_budget": 600, "max_row_seconds": 1e-12}, FRIEDMAN)
+    assert "max_row_seconds" in slow.warnings[0]
+
+
+def test_a_large_table_with_time_is_judged_on_several_windows(monkeypatch):
+    try_only(monkeypatch, [])
+    X, y = make_friedman1(10_100, 5, noise=10, random_state=0)
+    trained = train("auto", {"time_budget": 600}, Data.of(X, y, 0, time=np.arange(10_100.0)))
+    assert trained.metrics["source"] == "cross_validation"
+
+
+@pytest.mark.parametrize("objective", [Objective(power=1.5), Objective(quantile=0.8)])
+def test_a_blend_minimises_the_loss_that_was_asked_for(objective):
+    random = np.random.default_rng(0)
+    y = random.exponential(size=20_000)
+    best = 1 if objective.power else -np.log(0.2)
+    pool = pool_of(y, np.outer([0.5 * best, 2 * best], np.ones(len(y))))
+    weights = blend(
+        pool._replace(trials=[one._replace(objective=objective) for one in pool.trials])
+    )
+    assert weights == pytest.approx([2 / 3, 1 / 3], abs=0.03)
+
+
+def test_the_estimator_obeys_a_loss_an_exposure_and_a_constraint(monkeypatch, tmp_path):
+    listed = candidates.portfolio
+    monkeypatch.setattr(trials, "portfolio", lambda *given: listed(*given)[:2])
+    monkeypatch.setattr(trials, "PATIENCE", 0)
+    X, y, _ = policies(600, 0)
+    model = ensembles.AutoRegressor(
+        time_budget=600, loss="poisson", exposure=2, monotonic_cst=[-1, 0, 0]
+    )
+    by_age = model.fit(X, y).predict(np.column_stack([np.linspace(0, 1, 50), np.ones((50, 2))]))
+    assert (np.diff(by_age) <= 0).all()
+    assert by_age[0] > 2 * by_age[-1]
+    np.testing.assert_allclose(model.predict(X * [1, 1, 2]), 2 * model.predict(X))
+    assert {entry["params"]["loss"] for entry in model.leaderboard_} == {"poisson"}
+    assert model.metrics_["deviance"] > 0
+    ensembles.save(model, tmp_path / "model")
+    np.testing.assert_array_equal(ensembles.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+def test_the_estimator_is_calibrated_and_can_be_cloned_and_saved(monkeypatch, tmp_path):
+    try_only(monkeypatch, [Candidate("random_forest", {"n_estimators": 20})])
+    frame, y = shops(300)
+    labels = np.where(y > 1.5, "high", "low")
+    model = clone(ensembles.AutoClassifier(time_budget=600, class_weight={"low": 2})).fit(
+        frame, labels
+    )
+    assert model.score(frame, labels) > 0.8
+    ensembles.save(pickle.loads(pickle.dumps(model)), tmp_path / "model")
+    loaded = ensembles.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    assert loaded.predict_set(frame) == model.predict_set(frame)

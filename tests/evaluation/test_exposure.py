@@ -37,10 +37,11 @@ def test_the_loss_is_scikit_learns_deviance_with_its_derivatives(power):
     X, y, _ = policies(50, 0, power)
     data = Data.of(X, y, 0, weight=X[:, 1], exposure_column=2)
     loss, scores = Deviance(data, power), X[None, :, 0] - 1
-    expected = mean_tweedie_deviance(
-        y, np.exp(scores[0]) * X[:, 2], sample_weight=X[:, 1], power=power
+    weight, rates = X[:, 1] * X[:, 2], y / X[:, 2]
+    expected = mean_tweedie_deviance(rates, np.exp(scores[0]), sample_weight=weight, power=power)
+    assert loss.evaluate(scores) == pytest.approx(
+        expected * weight.sum() / (X[:, 1] * X[:, 2] ** (power - 1)).sum()
     )
-    assert loss.evaluate(scores) == pytest.approx(expected)
     gradient, hessian, step = -loss.negative_gradient[0], loss.hessian[0].copy(), 1e-5 * np.eye(50)
     slopes = np.array([loss.evaluate(scores + one) - loss.evaluate(scores - one) for one in step])
     np.testing.assert_allclose(
@@ -66,6 +67,15 @@ def test_each_loss_comes_near_the_true_means_in_any_unit(params, power):
     in_cents = Data.of(X, y * 2.0**20, 0, exposure_column=2)
     again = train("gradient_boosting", trained.params, in_cents, 0).predict(fresh)[:, 0]
     assert again.mean() == pytest.approx(predicted.mean() * 2**20, rel=1e-3)
+
+
+def test_claims_in_short_periods_do_not_inflate_the_predicted_total():
+    random = np.random.default_rng(0)
+    X = random.uniform([0, 0.01], [1, 1], (6000, 2))
+    y = random.gamma(2, 500, 6000) * (random.random(6000) < 0.3 * X[:, 0] * np.sqrt(X[:, 1]))
+    trained = train("gradient_boosting", {"loss": "tweedie"}, Data.of(X, y, 0, exposure_column=1))
+    assert trained.model.n_rounds > 5
+    assert trained.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
 
 
 POISSON = {"algorithm": "gradient_boosting", "params": {"loss": "poisson", "n_estimators": 5}}

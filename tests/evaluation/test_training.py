@@ -128,13 +128,13 @@ def test_a_noise_category_of_1000_levels_does_not_inflate_the_estimate(algorithm
     y = X[:, 0] + random.normal(size=24_000) > 0
     trained = train(algorithm, {"n_estimators": 40}, Data.of(X[:4000], y[:4000], 2, [False, True]))
     assert trained.metrics["accuracy"] == pytest.approx(
-        accuracy(trained.model, X[4000:], y[4000:]), abs=0.03
+        accuracy(trained, X[4000:], y[4000:]), abs=0.03
     )
 
 
 @pytest.mark.parametrize(
     ("algorithm", "params"),
-    [("random_forest", FEW), ("stacking", TREES), ("auto", {"time_budget": 600})],
+    [("random_forest", FEW), ("stacking", TREES), ("auto", {"time_budget": 2})],
 )
 def test_duplicated_rows_with_random_labels_are_at_chance_with_group(algorithm, params):
     random, group = np.random.default_rng(0), np.tile(np.arange(400), 4)

@@ -13,26 +13,34 @@ from ensembles.arrays import Floats, Ints
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.folds import sample_rows
 from ensembles.imports import import_lock
+from ensembles.methods.shared.blas import one_blas_thread
 from ensembles.model.links import apply_link, log_odds_link
 from ensembles.model.vote_transforms import transform_votes
+from ensembles.objective import MEAN
 
 # From weights to a loss that is summed over the rows, and its gradient.
 LossAndGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
-MAX_MEMBERS = 5
+MAX_MEMBERS = 8
 MIN_WEIGHT = 0.02
-MIN_GAIN = 0.002  # of the loss; for less, one model is simpler and quicker to serve
+MIN_GAIN = 0.001  # of the loss; for less, one model is simpler and quicker to serve
 L2_PENALTY = 4.0  # spreads the weight over like members, where rows are too few to tell them apart
 MAX_FITTED_VALUES = 60_000
 BLOCKS = 5
 
 
 class TrialPool(NamedTuple):
-    """The trials' predictions for the same rows, and the time left to refit at least one."""
+    """The trials' predictions for the same rows, and what they cost, such as time and bytes."""
 
     trials: Sequence[Scored]
-    refit_seconds: Floats
-    seconds_left: float
+    costs: Floats  # [trial, kind]
+    limits: Floats  # [kind]: on the sum over a blend's members
+
+    def only(self, trained: list[int]) -> "TrialPool":
+        """A pool in which these trials are free, and the others out of reach."""
+        costs = np.full((len(self.trials), 1), np.inf)
+        costs[trained] = 0
+        return TrialPool(self.trials, costs, np.ones(1))
 
     def take(self, rows: Ints) -> "TrialPool":
         return self._replace(trials=[trial.take(rows) for trial in self.trials])
@@ -43,21 +51,26 @@ def blend(pool: TrialPool) -> Floats:
     n_rows, n_outputs = pool.trials[0].predictions.shape
     pool = pool.take(sample_rows(n_rows, max(MAX_FITTED_VALUES // (n_outputs - 1 or 1), 500)))
     losses = np.array([loss(trial) for trial in pool.trials])
-    losses[pool.refit_seconds > pool.seconds_left] = np.inf
+    shares = pool.costs / np.maximum(pool.limits, 1e-300)
+    losses[shares.max(axis=1) > max(1, shares.max(axis=1).min())] = np.inf
     single: Floats = (np.arange(len(losses)) == losses.argmin()).astype(np.float64)
     if not losses.min():
         return single
     weights = _fit(pool.trials, np.flatnonzero(np.isfinite(losses)))
-    heaviest = np.argsort(-weights, kind="stable")[:MAX_MEMBERS]
-    in_time = pool.refit_seconds[heaviest].cumsum() <= pool.seconds_left
-    members = heaviest[in_time & (weights[heaviest] > MIN_WEIGHT)]
-    if not len(members):
+    members: list[int] = []
+    for trial in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > MIN_WEIGHT)]:
+        if len(members) < MAX_MEMBERS and shares[[*members, trial]].sum(axis=0).max() <= 1:
+            members.append(trial)
+    if not members:
         return single
-    weights = _fit(pool.trials, members).round(3)
-    together = pool.trials[0]._replace(
-        predictions=blended([t.predictions for t in pool.trials], weights)
-    )
-    return weights if loss(together) < (1 - MIN_GAIN) * losses.min() else single
+    weights = _fit(pool.trials, np.array(members)).round(3)
+    is_better = weights.any() and blended_loss(pool, weights) < (1 - MIN_GAIN) * losses.min()
+    return weights if is_better else single
+
+
+def blended_loss(pool: TrialPool, weights: Floats) -> float:
+    predictions = blended([trial.predictions for trial in pool.trials], weights)
+    return loss(pool.trials[0]._replace(predictions=predictions))
 
 
 def is_single(weights: Floats) -> bool:
@@ -104,7 +117,10 @@ def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
         from scipy.optimize import minimize
 
     chosen = [trials[member] for member in members]
-    loss_and_gradient = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)
+    if chosen[0].objective != MEAN:
+        loss_and_gradient = _deviance_or_pinball(chosen)
+    else:
+        loss_and_gradient = (_squared_error if chosen[0].is_regression else _log_loss)(chosen)
     even = np.full(len(members), 1 / len(members))
 
     def penalised(point: Floats) -> tuple[float, Floats]:
@@ -112,7 +128,9 @@ def _fit(trials: Sequence[Scored], members: Ints) -> Floats:
         offset = point - even
         return value + L2_PENALTY * np.sum(offset**2), gradient + 2 * L2_PENALTY * offset
 
-    best = minimize(penalised, even, jac=True, bounds=[(0, None)] * len(even), tol=1e-5).x
+    with one_blas_thread():
+        best = minimize(penalised, even, jac=True, bounds=[(0, None)] * len(even), tol=1e-5).x
+    best = best if best.any() else even
     weights = np.zeros(len(trials))
     weights[members] = best / best.sum() if chosen[0].is_regression else best
     return weights
@@ -143,5 +161,24 @@ def _squared_error(trials: Sequence[Scored]) -> LossAndGradient:
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         slopes, excess = products @ weights, weights.sum() - 2
         return len(weight) * (weights @ slopes + excess**2), 2 * len(weight) * (slopes + excess)
+
+    return loss_and_gradient
+
+
+def _deviance_or_pinball(trials: Sequence[Scored]) -> LossAndGradient:
+    """Above the best trial's loss, and in units of it."""
+    y, _, weight, (quantile, power) = trials[0]
+    values, best = np.array([trial.predictions[:, 0] for trial in trials]), min(map(loss, trials))
+
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        weights = weights + 1e-12
+        mean = weights @ values / weights.sum()
+        value = loss(trials[0]._replace(predictions=mean[:, None]))
+        if quantile is None:
+            slopes = 2 * (mean - y) / np.maximum(mean, 1e-100) ** (power or 0)
+        else:
+            slopes = (mean > y) - quantile
+        gradient = (values - mean) @ (slopes * weight) / weights.sum() / weight.mean()
+        return len(y) * (value / best - 1), gradient / best
 
     return loss_and_gradient

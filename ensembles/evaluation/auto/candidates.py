@@ -5,10 +5,15 @@ They differ widely on purpose: a blend gains most from members that err in diffe
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ensembles.data import Data
 
 MAX_LINEAR_CELLS = 5_000_000  # its solver cannot be stopped when time is up
 SMALL_ROWS = 2000
+LARGE_ROWS = 20_000
+_FOREST_SHARE = 0.4  # of the limit on the model's size
+_BYTES_PER_LEAF = 40  # with its split, and beside its values
 
 
 class Candidate(NamedTuple):
@@ -16,43 +21,79 @@ class Candidate(NamedTuple):
     params: dict[str, Any]
 
 
-def candidates(data: Data) -> list[Candidate]:
-    """The first is quick, and is trained whatever the budget."""
-    has_numbers = (~data.categorical).sum() > 1
+def portfolio(data: Data, max_bytes: float) -> list[Candidate]:
+    has_numbers = (~data.categorical).sum() > 1 and data.exposure_column is None
     suits_linear = data.n_rows * data.n_features * max(data.n_classes, 1) <= MAX_LINEAR_CELLS
 
-    def boosting(rate: float, leaves: int, columns: float, **params: Any) -> Candidate:
-        # Separable classes never stop improving, and three or more take a tree each.
-        rounds = round((25 if data.n_classes > 2 else 100) / rate)
-        stopping = {"n_estimators": rounds, "n_iter_no_change": round(2.5 / rate)}
-        shape = {"learning_rate": rate, "max_leaf_nodes": leaves, "max_features": columns}
-        return Candidate("gradient_boosting", shape | stopping | params)
+    def boosting(rate: float, leaves: int, columns: float, rows: int, **params: Any) -> Candidate:
+        return _boosting(data, rate, leaves, columns, rows, **params)
 
-    def forest(splitter: str, **params: Any) -> Candidate:
-        n_trees = 300 if data.n_classes and data.n_rows < SMALL_ROWS else 100
-        return Candidate("random_forest", {"splitter": splitter, "n_estimators": n_trees, **params})
+    def forest(splitter: str, min_rows: int = 1, **params: Any) -> Candidate:
+        n_trees = 300 if data.n_rows < SMALL_ROWS else 100
+        n_leaves = _FOREST_SHARE * max_bytes / n_trees / (_BYTES_PER_LEAF + 8 * data.n_classes)
+        # Most of a classifier's leaves are pure, and take less room than is reckoned here.
+        min_rows = max(min_rows, int(data.n_rows / n_leaves / (3 if data.n_classes else 1.2)))
+        shape = {"splitter": splitter, "n_estimators": n_trees, "min_samples_leaf": min_rows}
+        return Candidate("random_forest", shape | params)
 
     listed = [
-        Candidate(
-            "gradient_boosting",
-            {"n_estimators": 25, "learning_rate": 0.25, "early_stopping": False},
-        ),
-        boosting(0.1, 24, 0.4),
+        boosting(0.05, 50, 0.4, 20 if data.n_classes else 3, subsample=0.75),
         forest("extra", max_features=0.5, bootstrap=False),
-        boosting(0.08, 6, 0.3, subsample=0.8, min_samples_leaf=5),
-        has_numbers and forest("combinations"),
-        boosting(0.04, 40, 0.6, subsample=0.7, l2_regularization=10),
+        has_numbers and boosting(0.06, 12, 0.7, 5, splitter="combinations", subsample=0.8),
+        boosting(0.05, 16, 0.5, 3, splitter="extra"),
+        boosting(0.06, 5, 0.3, 5, subsample=0.7),
         suits_linear and Candidate("linear", {}),
-        boosting(
-            0.06, 64, 0.25, max_depth=6, subsample=0.8, min_samples_leaf=3, l2_regularization=3
-        ),
-        boosting(0.03, 16, 0.15, subsample=0.6, min_samples_leaf=2),
+        has_numbers and forest("combinations"),
+        boosting(0.05, 64, 0.6, 2, splitter="extra", l2_regularization=3),
+        boosting(0.06, 4, 1.0, 3, splitter="extra", subsample=0.7),
+        boosting(0.04, 128, 0.4, 5, subsample=0.7, l2_regularization=10),
+        has_numbers and boosting(0.04, 48, 0.5, 3, splitter="combinations", subsample=0.6),
+        boosting(0.03, 16, 0.15, 2, subsample=0.6),
         has_numbers and forest("combinations", n_combined=2, max_features=0.7),
-        boosting(0.1, 2, 1.0, subsample=0.6, min_samples_leaf=3),
+        boosting(0.12, 2, 1.0, 3, subsample=0.6),
+        suits_linear and Candidate("linear", {"C": 0.05} if data.n_classes else {"alpha": 100}),
         forest("inputs"),
         data.n_classes and Candidate("adaboost", {"max_depth": 12 if data.n_classes > 2 else 5}),
-        boosting(0.04, 128, 0.4, subsample=0.8, min_samples_leaf=5),
-        suits_linear and Candidate("linear", {"C": 0.05} if data.n_classes else {"alpha": 100}),
-        forest("extra", max_features=0.8, min_samples_leaf=4),
+        forest("extra", 4, max_features=0.8),
     ]
     return [candidate for candidate in listed if isinstance(candidate, Candidate)]
+
+
+class Variations(NamedTuple):
+    """Boosting at a lower rate, near settings that did well."""
+
+    data: Data
+    random: np.random.Generator
+
+    def near(self, params: dict[str, Any]) -> Candidate:
+        leaves, columns, rows, l2, rate = np.exp(
+            self.random.normal(size=5) * [0.5, 0.4, 0.8, 1, 0.2]
+        )
+        return _boosting(
+            self.data,
+            round(0.03 * rate, 3),
+            int(np.clip(round(params["max_leaf_nodes"] * leaves), 2, 256)),
+            round(float(np.clip((params["max_features"] or 1) * columns, 0.1, 1)), 2),
+            int(np.clip(round(params["min_samples_leaf"] * rows), 1, self.data.n_rows // 20 + 1)),
+            splitter=params["splitter"],
+            subsample=float(self.random.choice([0.5, 0.7, 0.85, 1.0])),
+            l2_regularization=round(float(params["l2_regularization"] * l2), 2),
+        )
+
+
+def _boosting(
+    data: Data, rate: float, leaves: int, columns: float, rows: int, **params: Any
+) -> Candidate:
+    is_costly = data.n_classes > 2 or data.n_rows > LARGE_ROWS
+    rate = float(rate) * (1.5 if is_costly else 1)
+    shape = {
+        "learning_rate": round(rate, 4),
+        "max_leaf_nodes": leaves,
+        "max_features": columns,
+        "min_samples_leaf": rows,
+        "l2_regularization": 1.0,
+        # Separable classes never stop improving, and three or more take a tree each.
+        "n_estimators": round((60 if data.n_classes > 2 else 150) / rate),
+        "n_iter_no_change": round(3.5 / rate),
+    }
+    return Candidate("gradient_boosting", shape | params)

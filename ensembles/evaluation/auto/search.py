@@ -1,198 +1,187 @@
-"""The algorithm `auto`: try the methods on the same folds until time is up, and blend the best."""
+"""The algorithm `auto`: try methods on the same folds, blend the best, and refit those."""
 
-import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
-from ensembles.errors import ParameterError
-from ensembles.evaluation.auto.blending import TrialPool, blend, is_single, unbiased_predictions
-from ensembles.evaluation.auto.candidates import Candidate, candidates
-from ensembles.evaluation.extending import Extender
-from ensembles.evaluation.metrics import Scored, loss, summarise
+from ensembles.evaluation import tuning
+from ensembles.evaluation.auto.blending import blend, is_single, unbiased_predictions
+from ensembles.evaluation.auto.candidates import Candidate
+from ensembles.evaluation.auto.params import ADDED_COLUMNS, method_of, plain_boosting
+from ensembles.evaluation.auto.trials import Trial, Trials
+from ensembles.evaluation.extending import Extended, Extender
+from ensembles.evaluation.metrics import loss, summarise
 from ensembles.evaluation.validation import (
     Estimate,
     FoldModel,
     OutOfTimeError,
-    Validated,
-    cross_validate,
-    plan_folds,
-    with_early_stopping,
+    plan_stopping_folds,
+    with_deadline,
 )
-from ensembles.folds import Fold
 from ensembles.imports import import_lock
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
-from ensembles.methods.params import Labels, build, dump
+from ensembles.methods.params import NAMES, Labels, build, dump
+from ensembles.methods.shared.members import drop_training_outputs, training_predictions
 from ensembles.methods.voting import Voting
+from ensembles.model.base import Model
 from ensembles.run import Run
 
-FOLDS = 5
-SPARE_SHARE = 0.1  # of the budget, for the diagnostics and for refits that take longer than guessed
-LIKELY_MEMBERS = 3
-SOLVER_LOAD_SECONDS = 3  # importing scikit-learn, which no deadline can interrupt
-
-
-class AutoParams(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
-
-    time_budget: Annotated[
-        float, Field(gt=0, le=86_400, description="Seconds for the trials and the final training.")
-    ] = 30
-    random_state: Annotated[int, Field(ge=0, lt=2**63, description="The seed of every draw.")] = 0
-    class_weight: Any = Field(None, description="As for the other algorithms.")
+SEARCH_SHARE = 0.85  # of the budget, for the trials and the refit as it was foreseen
+REFIT_SHARE = 0.95  # where a refit is cut short; the rest is for the diagnostics
+TOLERANCE = 0.1
+_TRIAL_PROGRESS = 0.85
 
 
 class Choice(NamedTuple):
-    algorithm: str
-    validated: Validated
+    method: Method
+    model: Model
+    estimate: Estimate | None
+    extended: Extended
     leaderboard: list[dict[str, Any]]
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class _Trial:
-    algorithm: str
+class _Member(NamedTuple):
     method: Method
-    estimate: Estimate
-    scored: Scored  # under any class weights
-    seconds: float
-    refit_seconds: float
-
-
-def check(params: Mapping[str, Any], data: Data, classes: Labels) -> dict[str, Any]:
-    """All of `auto`'s parameters, or a `ParameterError` that names the one at fault."""
-    try:
-        checked = AutoParams.model_validate(params).model_dump(exclude_none=True)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise ParameterError(
-            f"auto cannot take this {problem['loc'][0]!s:.60}: {problem['msg'].lower()}; "
-            f"its parameters are {', '.join(AutoParams.model_fields)}."
-        ) from None
-    _method(Candidate("random_forest", {}), checked, data, classes)
-    return checked
+    model: Model
+    predictions: Floats  # for the training rows
 
 
 def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> Choice:
-    """The best method or blend that can still be trained on all of `data` within the budget."""
-    end = time.time() + params["time_budget"] * (1 - SPARE_SHARE)
+    """The best method or blend that can be found and trained on all of `data` within the budget."""
+    started, budget = time.time(), params["time_budget"]
     with import_lock:
-        import_module("scipy.optimize")  # slow to load, and the blend would do so once time is up
-    plan = plan_folds(data, params["random_state"], FOLDS)
-    trials = _trials(params, data, plan, end, run, classes) if plan else []
-    if not trials:
-        forest = _method(Candidate("random_forest", {}), params, data, classes)
-        warning = "There are too few rows to compare methods, so auto trained a random forest."
-        return Choice("random_forest", Validated(forest, None), [], [warning])
-
-    refit_seconds = np.array([trial.refit_seconds for trial in trials])
-    # Time was reserved for the best trial, so it stays eligible even if a later one overran.
-    seconds_left = max(
-        end + params["time_budget"] * SPARE_SHARE / 2 - time.time(),
-        min(trials, key=lambda trial: loss(trial.scored)).refit_seconds,
+        import_module("scipy.optimize")  # slow to load, which would upset a trial's timing
+    plain, extender = plain_boosting(params, data, classes), Extender(data)
+    extender.extend(plain, run)  # now, so that the refit's time is that of its members alone
+    plan = plan_stopping_folds(data, plain.random_state, tuning.FOLDS)
+    trials = Trials(
+        params, extender, plan, started + SEARCH_SHARE * budget, run.stage(0, _TRIAL_PROGRESS)
     )
-    pool = TrialPool([trial.scored for trial in trials], refit_seconds, seconds_left)
-    weights = blend(pool)
-    algorithm, method, estimate = _winner(trials, weights, data, classes)
-    estimate = replace(estimate, predictions=unbiased_predictions(pool, estimate.units(data)))
-    warnings = [] if len(trials) > 1 else ["Only one method fitted into time_budget; raise it."]
-    leaderboard = _leaderboard(trials, weights, data, classes)
-    return Choice(algorithm, Validated(method.resolve(data), estimate), leaderboard, warnings)
+    if plan:
+        trials.search(plain)
+    if not trials.done:
+        method = method_of(Candidate("random_forest", {}), plain, data) or plain
+        extended = extender.extend(method, run)
+        warning = (
+            f"There are too few rows to compare methods, so auto trained {NAMES[type(method)]}."
+        )
+        return Choice(method, method.train(extended.data, run), None, extended, [], [warning])
+
+    pool, extended = trials.pool(), extender.extend(trials.done[0].method, run)
+    weights, first = trials.weights, trials.done[0].estimate
+    predictions = unbiased_predictions(pool, _blocks(first, data))
+    places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
+    shared = extended.data, started + REFIT_SHARE * budget
+    items = [(trials.done[at].method, at == places[0]) for at in places]
+    refitted = zip(places, run.map(_refit, shared, items), strict=True)
+    members = {at: member for at, member in refitted if member}
+    warnings = _limit_warnings(trials, members)
+    if len(members) < len(places):
+        pool = pool.only(list(members))
+        weights, predictions = blend(pool), unbiased_predictions(pool, _blocks(first, data))
+        members = {at: member for at, member in members.items() if weights[at]}
+    final = run.stage(_TRIAL_PROGRESS, 1, rounds=True)
+    method, model, estimate = _combine(members, trials.done, weights, extended, final)
+    leaderboard = _leaderboard(trials.done, weights, data, classes)
+    return Choice(
+        method, model, replace(estimate, predictions=predictions), extended, leaderboard, warnings
+    )
 
 
 def overrun_warnings(params: Mapping[str, Any], seconds: float) -> list[str]:
-    if seconds <= params["time_budget"] * (1 + SPARE_SHARE):
+    if seconds <= params["time_budget"] * (1 + TOLERANCE):
         return []
     return [
-        f"auto took {seconds:.3g} s, over its time_budget of {params['time_budget']:g} s, as its "
-        "first trial and the final training are never cut short; raise it."
+        f"auto took {seconds:.3g} s, over its time_budget of {params['time_budget']:g} s, as "
+        "preparing the table and checking a model cannot be cut short; raise it."
     ]
 
 
-def _method(candidate: Candidate, params: Mapping[str, Any], data: Data, classes: Labels) -> Method:
-    shared = {name: value for name, value in params.items() if name != "time_budget"}
-    method = build(candidate.algorithm, data.task, candidate.params | shared, classes)
-    if isinstance(method, GradientBoosting):
-        method = with_early_stopping(method, candidate.params, data)
-    return method.resolve(data)
+def _blocks(estimate: Estimate, data: Data) -> Ints:
+    """What a check of the blend keeps whole. With `time` it is a window, as periods differ."""
+    if data.time is None or len(estimate.fold_models) < 2:
+        return estimate.units(data)
+    sizes = [len(rows) for _, rows in estimate.fold_models]
+    return np.repeat(np.arange(len(sizes)), sizes)
 
 
-def _trials(
-    params: Mapping[str, Any], data: Data, plan: list[Fold], end: float, run: Run, classes: Labels
-) -> list[_Trial]:
-    """The trials that end in time to train both them and the best so far on every row."""
-    # A refit has more rows than a fold and so more rounds, and it parallelises less well.
-    refit_share = 2 / len(plan) if len(plan) > 1 else 1.6
-    done: list[_Trial] = []
-    extender = Extender(data)
-    listed = [
-        one
-        for one in candidates(data)
-        if not data.monotone or build(one.algorithm, data.task, one.params).can_be_monotone()
-    ]
-    for index, candidate in enumerate(listed):
-        started = time.time()
-        best_trials = sorted(done, key=lambda trial: loss(trial.scored))[:LIKELY_MEMBERS]
-        seconds_left = end - started - sum(trial.refit_seconds for trial in best_trials)
-        if done and seconds_left <= 0:
-            break
-        needs_solver = candidate.algorithm == "linear" and "sklearn.linear_model" not in sys.modules
-        if needs_solver and seconds_left < SOLVER_LOAD_SECONDS:
-            continue
-        deadline = started + seconds_left / max(1 + refit_share, 2) if done else np.inf
-        method = _method(candidate, params, data, classes)
-        stage = run.stage(index / len(listed), (index + 1) / len(listed))
-        try:
-            method, estimate = cross_validate(method, extender, plan, stage, deadline)
-        except OutOfTimeError:
-            continue
-        if estimate is not None and len(estimate.fold_models) == len(plan):
-            seconds, scored = (
-                time.time() - started,
-                estimate.scored(method.with_class_weights(data)),
-            )
-            done.append(
-                _Trial(
-                    candidate.algorithm, method, estimate, scored, seconds, seconds * refit_share
-                )
-            )
-    return done
+def _refit(shared: tuple[Data, float], item: tuple[Method, bool], run: Run) -> _Member | None:
+    """None if time runs out, but the heaviest member is kept, with the rounds that it has."""
+    (data, deadline), (method, is_needed) = shared, item
+    try:
+        if is_needed and isinstance(method, GradientBoosting):
+            model = method.train_rounds(data, None, run, deadline - time.time())
+            method = replace(method, n_estimators=model.n_rounds)
+        else:
+            model = method.train(data, run if is_needed else with_deadline(deadline, run))
+    except OutOfTimeError:
+        return None
+    return _Member(method, model, training_predictions(model, data, run))
 
 
-def _winner(
-    trials: Sequence[_Trial], weights: Floats, data: Data, classes: Labels
-) -> tuple[str, Method, Estimate]:
-    """One trial as it is, or a vote of all that have any weight, the heaviest first."""
-    places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    members = [trials[place] for place in places]
-    best = members[0]
+def _combine(
+    members: Mapping[int, _Member],
+    trials: Sequence[Trial],
+    weights: Floats,
+    extended: Extended,
+    run: Run,
+) -> tuple[Method, Model, Estimate]:
+    """One member as it is, or a vote of them all."""
+    best, estimates = next(iter(members.values())), [trials[at].estimate for at in members]
     if is_single(weights):
-        return best.algorithm, best.method, best.estimate
-    voting = {
-        "estimators": [
-            {"algorithm": m.algorithm, "params": dump(m.method, classes)} for m in members
+        for entries in zip(*best.model.history.values(), strict=True):
+            run.on_round(dict(zip(best.model.history, entries, strict=True)))
+        return best.method, best.model, estimates[0]
+    data = extended.source
+    method = replace(
+        cast(Voting, build("voting", data.task, {"voting": "log_odds"} if data.n_classes else {})),
+        estimators=[
+            (
+                trials[at].algorithm,
+                replace(one.method, target_statistics=False, derived_features=None),
+            )
+            for at, one in members.items()
         ],
-        "weights": weights[places].tolist(),
-        "random_state": best.method.random_state,
-    } | ({"voting": "log_odds"} if data.n_classes else {})
-    method = cast(Voting, build("voting", data.task, voting, classes))
+        weights=weights[list(members)].tolist(),
+        **{name: getattr(best.method, name) for name in (*ADDED_COLUMNS, "random_state")},
+    )
+    fitted = ((drop_training_outputs(one.model), one.predictions) for one in members.values())
     fold_models = [
         FoldModel(method.vote_of([fold_model.model for fold_model in fold], data), fold[0].rows)
-        for fold in zip(*(member.estimate.fold_models for member in members), strict=True)
+        for fold in zip(*(estimate.fold_models for estimate in estimates), strict=True)
     ]
-    return "voting", method, replace(best.estimate, fold_models=fold_models)
+    estimate = replace(estimates[0], fold_models=fold_models, curves=None)
+    return method, method.assemble(fitted, extended.data, run), estimate
+
+
+def _limit_warnings(trials: Trials, members: Mapping[int, _Member]) -> list[str]:
+    warnings = (
+        [] if len(trials.done) > 1 else ["Only one method fitted into time_budget; raise it."]
+    )
+    at, heaviest = next(iter(members.items()))
+    if heaviest.model.n_rounds < 0.8 * getattr(
+        trials.done[at].method, "n_estimators", 0
+    ) and isinstance(heaviest.method, GradientBoosting):
+        warnings.append(
+            "The final training was cut short, so the metrics may be too good; raise time_budget."
+        )
+    _, n_bytes, row_seconds = np.sum([trials.done[at].costs for at in members], axis=0)
+    for name, cost in (("max_model_bytes", n_bytes), ("max_row_seconds", row_seconds)):
+        if cost > trials.params[name]:
+            warnings.append(f"No method was within {name}, so auto took the one nearest to it.")
+    return warnings
 
 
 def _leaderboard(
-    trials: Sequence[_Trial], weights: Floats, data: Data, classes: Labels
+    trials: Sequence[Trial], weights: Floats, data: Data, classes: Labels
 ) -> list[dict[str, Any]]:
     ranked = sorted(zip(trials, weights.tolist(), strict=True), key=lambda one: loss(one[0].scored))
     return [
@@ -200,7 +189,10 @@ def _leaderboard(
             "rank": rank,
             "algorithm": trial.algorithm,
             "params": dump(trial.method, classes),
-            "metrics": {"source": trial.estimate.source, **summarise(trial.estimate.scored(data))},
+            "metrics": {
+                "source": trial.estimate.source,
+                **summarise(trial.estimate.scored(data, trial.method.objective())),
+            },
             "weight": weight,
             "seconds": round(trial.seconds, 3),
         }

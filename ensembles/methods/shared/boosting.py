@@ -1,5 +1,6 @@
 """The loop that all boosting methods share: rounds, their history, and early stopping."""
 
+import time
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -82,6 +83,11 @@ class Boosting(Method):
         """Stop by the loss on `validation`, which must be taken from the same table as `data`."""
         return self._boost(self.with_class_weights(data), self.with_class_weights(validation), run)
 
+    def train_rounds(self, data: Data, validation: Data | None, run: Run, seconds: float) -> Model:
+        """Keep every round until the loss on `validation` stalls, or they have taken `seconds`."""
+        weighted = validation and self.with_class_weights(validation)
+        return self._boost(self.with_class_weights(data), weighted, run, seconds)
+
     def row_weights(self, model: Model, data: Data, rounds: int, rows: Rows = ALL) -> Floats | None:
         if not isinstance(model, Ensemble):
             return None
@@ -95,7 +101,10 @@ class Boosting(Method):
         )
         return shares[rows]
 
-    def _boost(self, data: Data, validation: Data | None, run: Run) -> Model:
+    def _boost(
+        self, data: Data, validation: Data | None, run: Run, seconds: float | None = None
+    ) -> Model:
+        end = time.monotonic() + (np.inf if seconds is None else seconds)
         booster = self.booster(data, run)
         rounds: list[dict[str, float]] = []
         n_best, best_loss = 0, np.inf
@@ -113,6 +122,9 @@ class Boosting(Method):
                 run.finish_round(entries, len(rounds) / self.n_estimators)
                 if booster.is_finished or len(rounds) - n_best >= self.n_iter_no_change:
                     break
-        model = booster.model(n_best)
-        model.history = to_history(rounds[:n_best])
+                if time.monotonic() > end:
+                    break
+        n_kept = n_best if seconds is None else len(rounds)
+        model = booster.model(n_kept)
+        model.history = to_history(rounds[:n_kept])
         return model

@@ -11,7 +11,7 @@ from ensembles.errors import TrainingError
 from ensembles.jit.decorators import kernel, reordered
 from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.links import Link, log_odds_link, score_width
-from ensembles.objective import TweedieDeviance
+from ensembles.objective import TweedieDeviance, exposure_weights
 
 _MIN_PROBABILITY = 1e-15
 _FACTORS_PER_LOG = 16
@@ -131,7 +131,11 @@ class Deviance(Loss):
 
     def __init__(self, data: Data, alpha: float = 1.0) -> None:
         super().__init__(data, alpha)
-        self._offset = np.zeros(data.n_rows) if data.exposure is None else np.log(data.exposure)
+        self._offset = np.zeros(data.n_rows)
+        if data.exposure is not None:
+            self._offset = np.log(data.exposure)
+            self.weight = self.weight * exposure_weights(data.exposure, alpha)
+            self.total, self.has_weights = float(self.weight.sum()), True
         self._deviance = TweedieDeviance(self.y, alpha)
         _, observed, expected = self._deviance.evaluate(self._offset)
         self._rate = self._mean(observed) / self._mean(expected)

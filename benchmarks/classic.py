@@ -1,0 +1,77 @@
+"""Default models beside the peers' defaults on unseen rows: log loss, RMSE and accuracy."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks import datasets, sides
+from benchmarks.datasets import Table
+from benchmarks.harness import parser, print_table
+from benchmarks.sides import Side
+
+Make = Callable[[Table], Side]
+
+_LEAST_TEST_ROWS = 2000  # small tables are split again and again to reach this
+
+
+def _loss(model: Any, side: Side, test: Table) -> float:
+    said = side.outputs(model, test)
+    if not test.n_classes:
+        return test.quality(said)
+    return -float(np.log(said[np.arange(len(test.y)), test.y].clip(1e-15)).mean())
+
+
+def _judge(make: Make, table: Table) -> tuple[float, float]:
+    """The mean loss and the mean quality over the splits."""
+    results = []
+    for seed in range(min(8, -(-4 * _LEAST_TEST_ROWS // len(table.y)))):
+        train, test = table.split(seed=seed)
+        side = make(train)
+        model = side.fit(side.view(train), train)
+        results.append((_loss(model, side, test), test.quality(model.predict(side.view(test)))))
+    loss, quality = np.mean(results, axis=0)
+    return loss, quality
+
+
+def compare(title: str, tables: list[Table], ours: Make, peer: Make) -> None:
+    ratios = []
+
+    def rows() -> Iterator[list[str]]:
+        for table in tables:
+            (loss, quality), (peer_loss, peer_quality) = _judge(ours, table), _judge(peer, table)
+            ratios.append(loss / peer_loss)
+            losses = [f"{loss:.5g}", f"{peer_loss:.5g}", f"{ratios[-1]:.3f}"]
+            yield [table.name, *losses, table.show(quality), table.show(peer_quality)]
+
+    print_table(title, ["Table", "Our loss", "Peer's", "Ratio", "Our quality", "Peer's"], rows())
+    print(f"\nGeometric mean ratio of losses {statistics.geometric_mean(ratios):.3f}.")
+
+
+def main() -> None:
+    options = parser(__doc__).parse_args()
+    tables = list(datasets.real(options.tables, ["sonar", "ames"] if options.quick else None))
+    tables = tables or [datasets.generated(4000, 16, k, mixed=True)[0] for k in (0, 2, 5)]
+    compare(
+        "Gradient boosting against LightGBM",
+        tables,
+        lambda table: sides.ours("GradientBoosting", table),
+        sides.lightgbm_boosting,
+    )
+    compare(
+        "AdaBoost against scikit-learn's",
+        tables,
+        lambda table: sides.ours("AdaBoost", table),
+        lambda table: sides.scikit_learn_adaboost(table, 50),
+    )
+    compare(
+        "Forest against scikit-learn's",
+        tables,
+        lambda table: sides.ours("RandomForest", table),
+        lambda table: sides.scikit_learn_forest(table, sides.candidates(table)),
+    )
+
+
+if __name__ == "__main__":
+    main()
