@@ -275,7 +275,7 @@ def _fit_after(validated: Validated, data: Data, run: Run) -> _Fit:
 def _with_confidence(fit: _Fit, data: Data) -> _Fit:
     if not isinstance(fit.method, AdaBoostClassification) or fit.estimate is None:
         return fit
-    factor, estimate = fit_confidence(fit.estimate, data)
+    factor, estimate = fit_confidence(fit.estimate, fit.method.with_class_weights(data))
     method, model = replace(fit.method, confidence=factor), with_confidence(fit.model, factor)
     return _Fit(method, model, estimate, fit.extended)
 

@@ -92,6 +92,15 @@ def test_calibration_does_not_undo_class_weights():
         assert train(**request, data=data).predict(X)[:, 1].mean() > 0.25
 
 
+def test_the_confidence_of_adaboost_does_not_undo_class_weights():
+    X = np.random.default_rng(0).random((1200, 2))
+    data = Data.of(X[:1000], np.arange(1000) % 2, 2)
+    trained = train("adaboost", {"n_estimators": 10, "class_weight": {"0": 99, "1": 1}}, data)
+    by_rows = train("adaboost", {"n_estimators": 10}, data.with_weights(np.where(data.y, 1.0, 99)))
+    np.testing.assert_allclose(trained.predict(X[1000:]), by_rows.predict(X[1000:]))
+    assert trained.predict(X[1000:])[:, 1].mean() < 0.05
+
+
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_rescaled_contributions_add_up_to_the_calibrated_probabilities(n_classes):
     random = np.random.default_rng(0)
