@@ -20,6 +20,7 @@ COPY --from=build /opt/stumpery /opt/stumpery
 COPY deploy/entrypoint.sh deploy/healthcheck.py /usr/local/bin/
 # Any user id can read the kernels and write a new volume. What it stores there is private to it.
 RUN python -c "from ensembles.evaluation.training import warm_up; warm_up()" \
+    && python -c "from ensembles.model.tree_ensemble import warm_up; warm_up(70_000)" \
     && chmod -R a+rX "$NUMBA_CACHE_DIR" /usr/local/bin \
     && install -d -m 1777 /data
 USER 10001:10001

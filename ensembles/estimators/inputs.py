@@ -47,9 +47,11 @@ from ensembles.estimators.containers import (
     is_records,
     split_columns,
 )
-from ensembles.estimators.integer_codes import NumericLevels, distinct_numbers
+from ensembles.estimators.integer_codes import LevelTables, NumericLevels, distinct_numbers
 from ensembles.transforms.base import AddedColumns
 from ensembles.transforms.preprocessor import Preprocessor
+
+_COPIED_VALUES = 500_000
 
 
 @dataclass(eq=False)
@@ -207,6 +209,8 @@ class Inputs:
             )
             if issparse(X) and self._takes_numbers and is_plain:
                 return checked(X)
+        elif X.dtype == np.float64 and X.ndim == 2 and X.size and self._takes_numbers:
+            return self._encode_numbers(X, n_threads)
         X = as_table(X)
         is_in_order = not (self.by_name and is_frame(X)) or list(X.columns) == self.names
         if is_in_order and self._takes_numbers and (numbers := as_numbers(X)) is not None:
@@ -241,6 +245,11 @@ class Inputs:
         return {index: NumericLevels(one) for index, one in known if one.type == "category"}
 
     @cached_property
+    def _level_tables(self) -> LevelTables | None:
+        have_tables = [levels.table is not None for levels in self._categories.values()]
+        return LevelTables(self._categories) if have_tables and all(have_tables) else None
+
+    @cached_property
     def _takes_numbers(self) -> bool:
         """Whether every column can be read from a float64 as it is."""
         return all(levels.fit_in_floats for levels in self._categories.values()) and not any(
@@ -272,12 +281,15 @@ class Inputs:
         )
 
     def _encode_numbers(self, X: Floats, n_threads: int) -> Floats:
-        """The matrix is copied only if some category's values are not their own codes."""
+        """A large matrix is copied only if some category's values are not their own codes."""
         matrix = X
-        for index, levels in self._categories.items():
-            if (codes := levels.encode(X[:, index])) is not None:
-                matrix = X.copy(order="K") if matrix is X else matrix
-                matrix[:, index] = codes
+        if X.size <= _COPIED_VALUES and X.flags.c_contiguous and (tables := self._level_tables):
+            tables.encode(matrix := X.copy())
+        else:
+            for index, levels in self._categories.items():
+                if (codes := levels.encode(X[:, index])) is not None:
+                    matrix = X.copy(order="K") if matrix is X else matrix
+                    matrix[:, index] = codes
         # scikit-learn's checks take longer than a small prediction, so they only word the error.
         return checked(matrix) if has_infinity(matrix, n_threads) else matrix
 

@@ -1,16 +1,20 @@
 """Categories and classes that come as numbers. Small whole ones are looked up in an array."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Array, Floats, Ints
+from ensembles.columns.cells.levels import OTHER_CODES
 from ensembles.columns.feature import Feature
 from ensembles.jit.decorators import helper, kernel, unsigned
 
 _SMALL = 2**16
 _EXACT_DIGITS = 15
+_EXACT, _TRUNCATE, _FLOOR_FLOAT32 = range(3)
+_ROUNDINGS = {None: _EXACT, "lightgbm": _TRUNCATE, "xgboost": _FLOOR_FLOAT32}  # as `CodeReader`
 
 
 class NumericLevels:
@@ -21,20 +25,41 @@ class NumericLevels:
         self.fit_in_floats = not any(
             one.lstrip("-")[_EXACT_DIGITS:].isdigit() and "." not in one for one in levels
         )
-        self._table: Floats | None = None
-        are_small = all(one.isdecimal() and one == str(int(one[:5]) % _SMALL) for one in levels)
-        if are_small and not feature.code_rule:
-            numbers = list(map(int, levels))
-            self._table = np.full(max(numbers, default=0) + 2, np.nan)
-            self._table[numbers] = range(len(numbers))
+        self.table: Floats | None = None  # the code of each small number, and then of any other
+        self.rounding = _ROUNDINGS[feature.code_rule]
+        has_other = feature.code_rule and levels[-1:] == [OTHER_CODES]
+        codes = levels[:-1] if has_other else levels
+        if all(one.isdecimal() and one == str(int(one[:5]) % _SMALL) for one in codes):
+            numbers = list(map(int, codes))
+            self.table = np.full(
+                max(numbers, default=0) + 2, len(codes) if has_other else np.nan, float
+            )
+            self.table[numbers] = range(len(numbers))
 
     def encode(self, values: Floats) -> Floats | None:
         """None if the values are their own codes."""
-        if self._table is None:
+        if self.table is None:
             codes = self._feature.read_column(pl.Series(values))
             return np.where(np.isinf(codes), np.nan, codes)
         codes = values.copy()
-        return codes if _look_up(codes, self._table) else None
+        return codes if LevelTables({0: self}).encode(codes.reshape(-1, 1)) else None
+
+
+class LevelTables:
+    """Several columns' `NumericLevels`, which all have a table, for one call to look up."""
+
+    def __init__(self, by_column: Mapping[int, NumericLevels]) -> None:
+        tables = [one.table for one in by_column.values() if one.table is not None]
+        ends, roundings = (
+            np.cumsum(list(map(len, tables))),
+            [one.rounding for one in by_column.values()],
+        )
+        self._columns = np.column_stack([list(by_column), ends, roundings])
+        self._tables = np.concatenate(tables)
+
+    def encode(self, X: Floats) -> bool:
+        """Encode a matrix of C order in place, and say whether that changed it."""
+        return _look_up(X, self._columns, self._tables)
 
 
 def distinct_numbers(values: Floats) -> Floats:
@@ -75,11 +100,18 @@ def _mark_small(values: Floats, is_seen: Array) -> bool:
 
 
 @kernel
-def _look_up(values: Floats, table: Floats) -> bool:
-    """Replace each value by its entry, or by the last if it has none. Say whether any changed."""
-    has_changed, unknown = False, len(table) - 1
-    for row in range(len(values)):
-        value = values[row]
-        values[row] = table[unsigned(value if _is_index(value, unknown) else unknown)]
-        has_changed |= (values[row] != value) & (value == value)
+def _look_up(X: Floats, columns: Ints, tables: Floats) -> bool:
+    """`columns` has rows of a column, the end of its table, and its rounding."""
+    has_changed = False
+    for row in range(len(X)):
+        start = 0
+        for at in range(len(columns)):
+            column, end, rounding = unsigned(columns[at, 0]), columns[at, 1], columns[at, 2]
+            value = number = X[row, column]
+            if rounding:
+                number = np.trunc(value) if rounding == _TRUNCATE else np.floor(np.float32(value))
+            place = start + int(number) if _is_index(number, end - start - 1) else end - 1
+            X[row, column] = tables[unsigned(place)] if value == value else value
+            has_changed |= (X[row, column] != value) & (value == value)
+            start = end
     return has_changed

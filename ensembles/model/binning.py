@@ -49,9 +49,7 @@ def bin_columns(
             own_edges = edges[at]
             if n_levels[at]:
                 for row in range(len(own)):
-                    level = _value_at(values, first + row * step)
-                    known = 0 <= level < n_levels[at] and level == np.floor(level)
-                    own[row] = int(level) + 1 if known else MISSING_CODE
+                    own[row] = level_code(_value_at(values, first + row * step), n_levels[at])
             elif own_edges[VECTOR_WIDTH] == np.inf:
                 # A model splits most columns of a wide table at only a few thresholds.
                 first_edges = load(own_edges, 0)
@@ -63,6 +61,12 @@ def bin_columns(
                 for row in range(len(own)):
                     value = _value_at(values, first + row * step)
                     own[row] = (_search(own_edges, pivots, value) + 1) * (value == value)
+
+
+@helper
+def level_code(level: float, n_levels: int) -> int:
+    is_known = 0 <= level < n_levels and level == np.floor(level)
+    return int(level) + 1 if is_known else MISSING_CODE
 
 
 @helper

@@ -31,7 +31,11 @@ def apply_link(sums: Floats, factor: float, link: Link, n_classes: int) -> Float
     """Predictions [row, output] from `sums` [width, row] times `factor`."""
     predictions = np.empty((sums.shape[1], max(n_classes, 1)))
     _link(sums, factor, link in ("logit", "softmax"), predictions)
-    return np.exp(predictions.clip(max=MAX_EXPONENT)) if link == "log" else predictions
+    return log_link(predictions) if link == "log" else predictions
+
+
+def log_link(scores: Floats) -> Floats:
+    return np.exp(np.minimum(scores, MAX_EXPONENT))
 
 
 def softmax(scores: Floats) -> Floats:
@@ -43,6 +47,12 @@ def softmax(scores: Floats) -> Floats:
 
 @kernel
 def _link(sums: Floats, factor: float, is_log_odds: bool, predictions: Floats) -> None:
+    link_rows(sums, factor, is_log_odds, predictions)
+
+
+@helper
+def link_rows(sums: Floats, factor: float, is_log_odds: bool, predictions: Floats) -> None:
+    """`apply_link` for compiled code, but for the log link."""
     for row in range(len(predictions)):
         own, score = predictions[row], sums[0, row] * factor
         if len(own) == 1:

@@ -1,6 +1,6 @@
 """An ensemble of trees: the model of AdaBoost, bagging, forests and gradient boosting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from ensembles.arrays import Floats
 from ensembles.model.ensemble import Ensemble
+from ensembles.model.links import log_link
 from ensembles.model.nodes import CATEGORY, LEAF, NUMBER
 from ensembles.model.scoring.planes import TILE_ROWS
 from ensembles.model.scoring.scorer import Block, Scorer
+from ensembles.model.scoring.single_row import RowScorer
 from ensembles.model.tree_checks import read_trees
 from ensembles.model.trees import TREE_NODE, Trees
 from ensembles.parts import Parts, require, take
@@ -43,12 +45,25 @@ class TreeEnsemble(Ensemble):
         return super().nbytes + self.scorer.nbytes
 
     def __getstate__(self) -> dict[str, Any]:
-        """The scorer is quicker to make again than to store or send."""
-        return {name: value for name, value in vars(self).items() if name != "scorer"}
+        """The scorers are quicker to make again than to store or send."""
+        return {name: value for name, value in vars(self).items() if not name.endswith("scorer")}
 
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(self.trees, self.zero_as_missing)
+
+    @cached_property
+    def _row_scorer(self) -> RowScorer | None:
+        if len(self.trees.oblique_columns) or self.zero_as_missing or self.aggregation == "median":
+            return None
+        return RowScorer(self.trees, self.base, self.n_outputs)
+
+    def _predict_block(self, X: Floats, count: int) -> Floats:
+        if len(X) != 1 or (scorer := self._row_scorer) is None:
+            return super()._predict_block(X, count)
+        n_trees, is_log_odds = count * self.trees_per_round, self.link in ("logit", "softmax")
+        outputs = scorer.predict(X, n_trees, self.factors.item(count - 1), is_log_odds)
+        return self._times_exposure(log_link(outputs), X) if self.link == "log" else outputs
 
     def _prepare(self, X: Floats) -> Block:
         return self.scorer.block(X)
@@ -90,8 +105,12 @@ class TreeEnsemble(Ensemble):
         return cls(**fields, trees=trees, importances=importances)
 
 
-def warm_up() -> None:
-    """Compile or load the scoring kernels, with stumps on a category and on a wide column."""
+def warm_up(n_thresholds: int = 300) -> None:
+    """Compile or load the scoring kernels, with stumps on a category and on a wide column.
+
+    Over 65,534 thresholds in a column, which only imported forests have, codes take four bytes and
+    have kernels of their own. The image has them, and elsewhere loading such a model compiles them.
+    """
     leaves = (0, 0, 0, LEAF), (1, 0, 0, LEAF)
     stumps = Trees(
         roots=np.array([0, 3, 6]),
@@ -99,8 +118,8 @@ def warm_up() -> None:
         nodes=np.array([(1, 0, 0, CATEGORY), *leaves, (4, 1, 0, NUMBER), *leaves], TREE_NODE),
         cover=np.ones(6, np.float32),
         detail=np.zeros(6, np.uint32),
-        thresholds=np.arange(300.0),
-        threshold_starts=np.array([0, 0, 300]),
+        thresholds=np.arange(float(n_thresholds)),
+        threshold_starts=np.array([0, 0, n_thresholds]),
         n_levels=np.array([1, 0]),
         level_sets=np.ones(1, np.uint64),
         oblique_columns=np.empty((0, 0), np.uint16),
@@ -120,3 +139,4 @@ def warm_up() -> None:
     )
     for n_rows in (1, TILE_ROWS):
         model.predict(np.zeros((n_rows, 2)))
+    replace(model, zero_as_missing=()).predict(np.zeros((1, 2)))

@@ -12,6 +12,7 @@ from sklearn import ensemble, linear_model, tree
 
 import ensembles
 from ensembles.errors import EnsembleError
+from ensembles.estimators.inputs import Inputs
 from ensembles.interop.naming import Naming
 from ensembles.interop.reading import read_foreign
 from tests.interop.tables import (
@@ -70,6 +71,12 @@ def assert_same(pipeline, rows, expected, tolerance):
     assert_allclose(found[:, -expected.shape[1] :], expected, rtol=tolerance, atol=tolerance)
     alone = pipeline.preprocessor.encode_rows(rows[:3].astype(object).to_dict("records"))[0]
     assert np.array_equal(pipeline.predict(alone), found[:3])
+    X = matrix(pipeline, rows)
+    assert np.array_equal([pipeline.predict(row[None])[0] for row in X], found)
+    if rows.dtypes.eq(float).all():  # arrays of numbers have a way of their own
+        for order in "CF":
+            array = np.array(rows, order=order)
+            assert np.array_equal(Inputs.of(pipeline.preprocessor).encode(array), X, equal_nan=True)
 
 
 def as_our_scores(theirs, n_rows, kind, objective):

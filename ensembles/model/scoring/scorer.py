@@ -59,6 +59,9 @@ class Scorer:
         first = trees.values[: trees.values.shape[1]]
         is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
         self._n_one_hot = len(first) if is_one_hot else 0
+        if self.binner.code_type == np.uint32:  # rare, so no warm-up has compiled its kernels
+            block = self.block(np.zeros((self._min_swept_rows, len(trees.n_levels))))
+            self.add(block, 0, 0, trees.votes, np.empty((1, 1)))
 
     @property
     def nbytes(self) -> int:

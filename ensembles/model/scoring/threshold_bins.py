@@ -30,7 +30,7 @@ class ThresholdBinner:
         self._n_levels = trees.n_levels[self._columns]
         self._edges = np.full((len(self._columns), MAX_BINS), np.inf)
         _copy_edges(trees.thresholds, starts, self._columns, self._edges)
-        self._code_type = np.uint16 if counts.max() < np.iinfo(np.uint16).max else np.uint32
+        self.code_type = np.uint16 if counts.max() < np.iinfo(np.uint16).max else np.uint32
 
         has_no_padding = self._edges[:, -1] < np.inf
         self.is_wide = np.zeros(len(counts), np.bool_)  # [column]
@@ -54,7 +54,7 @@ class ThresholdBinner:
 
     def codes(self, X: Floats) -> Array:
         """The codes as [column, row], left at 0 for columns that no tree splits."""
-        codes, values = np.zeros(X.shape[::-1], self._code_type), flat_values(X)
+        codes, values = np.zeros(X.shape[::-1], self.code_type), flat_values(X)
         bin_columns(*values, self._columns, self._edges, self._n_levels, codes)
         if len(self._refinements):
             _refine_codes(*values, self._refinements, self._finer_edges, codes)
