@@ -13,8 +13,11 @@ import xgboost
 from numpy.testing import assert_allclose
 from sklearn.ensemble import AdaBoostRegressor, RandomForestClassifier
 
+from app.api.transfer import ImportRequest
 from stumpery import Client
+from stumpery.schemas import ImportOptions
 from tests.interop.tables import run_onnx
+from tests.servers import eventually
 from tests.service.helpers import churn_rows, ok, problem, train
 
 TABLE = pd.DataFrame(churn_rows(900)).rename(columns={"charge": "monthly charge"})
@@ -80,6 +83,12 @@ def test_it_is_a_version_like_any_other(api, client, imported):
     assert (evaluation["source"], evaluation["n_seen"]) == ("given_rows", None)
     assert evaluation["metrics"]["accuracy"] > 0.8
     assert set(ok(api.get(f"{at}/dependence?feature=plan"))["values"]) == set(NEW["plan"])
+    native = train(api, rows=TABLE[:500].to_dict("records"))
+    compared = {"models": [native["id"], imported["id"]], "dataset": imported["dataset"]}
+    assert ok(api.post("/compare", json=compared))["n_rows"] == 400
+    client.predict(imported["id"], NEW.assign(months=NEW["months"] + 40))
+    drift = eventually(lambda: (one := ok(api.get(f"{at}/monitor")))["drifted"] and one, 30)
+    assert [one["name"] for one in drift["features"] if one["drifted"]] == ["months"]
     for plot in ("tree", "importance", "boundary", "dependence"):
         assert api.get(f"{at}/plots/{plot}").status_code == 200
 
@@ -102,6 +111,10 @@ def test_names_come_from_the_request_where_the_file_has_none(api):
     assert "`target`" in problem(
         api.post(f"/models/{named['id']}/evaluate", json={"rows": two_spare}), 422
     )
+
+
+def test_the_client_has_every_field_of_an_import():
+    assert ImportRequest.model_fields.keys() == {"name", *ImportOptions.__annotations__}
 
 
 def test_wrong_names_are_refused(api, booster, imported):
