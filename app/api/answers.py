@@ -34,11 +34,11 @@ class SmallJsonResponse(Response):
 
     def __init__(self, document: Any) -> None:
         self.body = _dumps(document)
-        length = b"%d" % len(self.body)
-        self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", length)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        length = b"%d" % len(self.body)
+        headers = [(b"content-type", b"application/json"), (b"content-length", length)]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": self.body})
 
 

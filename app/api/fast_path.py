@@ -1,5 +1,6 @@
 """The fast path: JSON requests to POST /predict bypass FastAPI."""
 
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.answers import JSON
@@ -36,14 +37,12 @@ class FastPath:
                 return await middleware.handle(scope, receive, send, headers)
         await self._app(scope, receive, send)
 
-    async def _answer_tiny(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer_tiny(self, scope: Scope, receive: Receive, send: Send) -> Response:
         body, _ = await receive_some(receive)
         parsed = ParsedBody(validate(PredictRequest, loads(body)), None, len(body))
-        response = await answer(parsed, JSON, scope["state"]["services"])
-        await response(scope, receive, send)
+        return await answer(parsed, JSON, scope["state"]["services"])
 
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> Response:
         services = scope["state"]["services"]
         parsed = await read_fields(PredictRequest, scope, receive, services)
-        response = await answer(parsed, JSON, services)
-        await response(scope, receive, send)
+        return await answer(parsed, JSON, services)

@@ -6,14 +6,19 @@ It is one layer of plain ASGI because its overhead is added to every prediction.
 import logging
 import re
 from asyncio import CancelledError
+from collections.abc import Awaitable, Callable
 from random import getrandbits
 from time import perf_counter
+from typing import TypeAlias
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
 from app.api.access import Access
+from app.api.answers import SmallJsonResponse
 from app.api.metrics import count_request
 from app.api.problems import problem_response
+from app.api.protocol import CONNECTION
 from app.api.receiving import TINY_BODY_BYTES
 from app.errors import TooLargeError
 from app.logs import request_id
@@ -25,10 +30,17 @@ log = logging.getLogger("stumpery")
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 # Logging is slow beside a prediction. These routes log a success only if the caller sent an id.
 _QUIET = ("/predict", "/infer", "/health", "/live", "/ready", "/metrics")
+_SMALL_JSON_HEADERS = (
+    b"content-type: application/json\r\ncontent-length: %d\r\n"
+    b"x-request-id: %s\r\nx-content-type-options: nosniff\r\n"
+)
+
+# An ASGI application, or one that returns its response for the middleware to send.
+Handler: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[Response | None]]
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: Handler, settings: Settings) -> None:
         self._app = app
         self._access = Access(settings)
         self._max_body_bytes = settings.max_body_bytes
@@ -64,7 +76,13 @@ class RequestMiddleware:
 
         try:
             self._access.check(scope, path, headers)
-            await self._app(scope, self._limited(request, receive, headers), send_with_id)
+            response = await self._app(
+                scope, self._limited(request, receive, headers), send_with_id
+            )
+            if response and _answer_at_once(scope, response, own_id):
+                status = 200
+            elif response:
+                await response(scope, receive, send_with_id)
         except (Exception, CancelledError) as error:
             if status:
                 raise  # the answer has begun, and only a broken connection can take it back
@@ -108,3 +126,11 @@ class RequestMiddleware:
                 f"The request is over the limit of {self._max_body_bytes:,} bytes; "
                 "send less, or raise STUMPERY_MAX_BODY_BYTES."
             )
+
+
+def _answer_at_once(scope: Scope, response: Response, own_id: bytes) -> bool:
+    connection = scope["state"].get(CONNECTION)  # absent under another protocol than ours
+    if connection is None or type(response) is not SmallJsonResponse:
+        return False
+    headers = _SMALL_JSON_HEADERS % (len(response.body), own_id)
+    return bool(connection.answer_at_once(scope, headers, response.body))

@@ -7,12 +7,14 @@ import asyncio
 from functools import cache
 from typing import Any, cast
 
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from app.api.problems import problem_response
 from app.errors import RecordedError
 from app.settings import Settings
 
+CONNECTION = "connection"  # in a request's state, the `Protocol` that it came through
 MAX_HEADER_BYTES = 2**16
 _MIN_BYTES_A_SECOND = 500  # of a body: any less is a stall
 _CHECKS_PER_LIMIT = 4
@@ -36,12 +38,30 @@ class Protocol(HttpToolsProtocol):
     _idle_seconds = 0.0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
+        self._writer = _CoalescingTransport(transport, self.loop)
+        super().connection_made(cast(asyncio.Transport, self._writer))
+        self.app_state = self.app_state | {CONNECTION: self}
         self._schedule_check()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        del self.app_state[CONNECTION]
         super().connection_lost(exc)
+
+    def answer_at_once(self, scope: Scope, headers: bytes, body: bytes) -> bool:
+        """Send a 200 without ASGI's two messages and their checks. `headers` are whole lines.
+
+        False, with nothing sent, unless the connection is in its usual state.
+        """
+        cycle = self.cycle
+        is_usual = cycle.scope is scope and cycle.keep_alive and not cycle.disconnected
+        if not is_usual or self.flow.write_paused or self.access_log:
+            return False
+        cycle.response_started = cycle.response_complete = True
+        defaults = b"".join([b"%s: %s\r\n" % header for header in cycle.default_headers])
+        self._writer.write_now(b"HTTP/1.1 200 OK\r\n%s%s\r\n%s" % (defaults, headers, body))
+        self.on_response_complete()
+        return True
 
     def data_received(self, data: bytes) -> None:
         if self._is_refused:
@@ -145,6 +165,10 @@ class _CoalescingTransport:
         if not self._pieces:
             self._loop.call_soon(self._flush)
         self._pieces.append(data)
+
+    def write_now(self, data: bytes) -> None:
+        self._pieces.append(data)
+        self._flush()
 
     def write_eof(self) -> None:
         self._flush()

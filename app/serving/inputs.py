@@ -15,6 +15,7 @@ from app.tables.json_stream import JsonArray
 from app.tables.totals import ends_with_totals
 from ensembles.arrays import Floats
 from ensembles.columns.encoding import TableEncoder
+from ensembles.transforms.preprocessor import Preprocessor
 
 # A batch's bounds. They bound memory, the time between checkpoints, and each hold of the GIL.
 _BATCH_CELLS = 1_000_000
@@ -48,11 +49,11 @@ class JsonRows(NamedTuple):
     columns: list[str] | None
     options: ReadOptions = ReadOptions()
 
-    def encode(self, loaded: LoadedModel, allow_missing: bool) -> tuple[Encoded, list[str]]:
+    def encode(self, preprocessor: Preprocessor, allow_missing: bool) -> tuple[Encoded, list[str]]:
         assert isinstance(self.rows, list)
-        encode = loaded.schema.encode_rows
+        encode = preprocessor.schema.encode_rows
         values, warnings = encode(self.rows, self.columns, allow_missing, self.options)
-        return _transformed(loaded, values), warnings
+        return _transformed(preprocessor, values), warnings
 
     def batches(
         self, loaded: LoadedModel, allow_missing: bool, warnings: list[str]
@@ -63,7 +64,7 @@ class JsonRows(NamedTuple):
         _reserve_batch(loaded, min(step, len(rows)))
         if not len(rows) or (isinstance(rows, list) and len(rows) <= step):
             whole = self._replace(rows=list(chain.from_iterable(_parts(rows))))
-            encoded, warnings[:] = whole.encode(loaded, allow_missing)
+            encoded, warnings[:] = whole.encode(loaded.preprocessor, allow_missing)
             yield whole, encoded
             return
         encoder = schema.row_batch_encoder(self.columns, allow_missing, self.options)
@@ -72,7 +73,7 @@ class JsonRows(NamedTuple):
                 batch = part[start : start + step]
                 with taking_turns():
                     values = encoder.encode(batch)
-                yield self._replace(rows=batch), _transformed(loaded, values)
+                yield self._replace(rows=batch), _transformed(loaded.preprocessor, values)
         warnings += encoder.finish()
 
 
@@ -91,7 +92,7 @@ class TableRows(NamedTuple):
             n_rows += part.n_rows
             for batch in part.slices(_batch_rows(loaded)):
                 _reserve_batch(loaded, batch.n_rows)
-                yield batch, _transformed(loaded, encoder.encode(batch))
+                yield batch, _transformed(loaded.preprocessor, encoder.encode(batch))
         if not n_rows:
             raise InputError("The table has no rows; send at least one below the column names.")
         warnings += encoder.warnings
@@ -111,8 +112,8 @@ def predict_in_batches(loaded: LoadedModel, X: Floats, rounds: int | None) -> Fl
     return outputs
 
 
-def _transformed(loaded: LoadedModel, values: Floats) -> Encoded:
-    return Encoded(values, loaded.preprocessor.transform(values))
+def _transformed(preprocessor: Preprocessor, values: Floats) -> Encoded:
+    return Encoded(values, preprocessor.transform(values))
 
 
 def _parts(rows: list[Any] | LazyRows) -> Iterator[list[Any]]:

@@ -130,6 +130,7 @@ class LoadedModel:
 def load(model_id: str, version: int, content: bytes) -> LoadedModel:
     stored = read_model(content)
     model = stored.pipeline.model
+    _warm_up(stored.pipeline)
     seconds = min(_time_one_row(model) for _ in range(3))
     return LoadedModel(model_id, version, *stored, max(model.nbytes, len(content)), seconds)
 
@@ -151,8 +152,17 @@ def read_model(content: bytes) -> ModelFile:
     return ModelFile(pipeline, metadata, origin)
 
 
+def _warm_up(pipeline: Pipeline) -> None:
+    """Load the kernels and build the look-ups that would otherwise fall on the event loop."""
+    schema = pipeline.schema
+    row = {schema.exposure: 1} if schema.exposure else {}
+    X, _ = pipeline.preprocessor.encode_rows([row], allow_missing=True)
+    outputs = pipeline.predict(X)
+    if conformal := pipeline.calibration.conformal:
+        conformal.predict(X, outputs, float(conformal.coverages[0]))
+
+
 def _time_one_row(model: Model) -> float:
-    """The first call also does any set-up that would otherwise fall on the event loop."""
     started = time.thread_time()
     model.predict(np.zeros((1, model.n_features)))
     return time.thread_time() - started

@@ -61,8 +61,9 @@ class Call:
     def fields(self) -> dict[str, Any]:
         """The fields of a JSON answer that are not by row."""
         loaded = self.loaded
-        common = {"model_id": loaded.id, "classes": loaded.schema.classes}
-        return {**common, **self.decision(), "warnings": self.warnings}
+        fields = {"model_id": loaded.id, "classes": loaded.schema.classes, **self.decision()}
+        fields["warnings"] = self.warnings
+        return fields
 
 
 class Prediction(NamedTuple):
@@ -149,9 +150,10 @@ class Predictor:
 
     async def predict_small(self, call: Call, rows: JsonRows) -> Prediction:
         """On the event loop, in one model call with the other requests of the same iteration."""
-        loaded, options = call.loaded, call.options
-        (values, X), call.warnings = rows.encode(loaded, options.allow_missing)
-        outputs = await self._batcher.predict(loaded.pipeline, X, options.rounds)
+        options = call.options
+        values, X, outputs, call.warnings = await self._batcher.predict(
+            call.loaded.pipeline, rows, options.allow_missing, options.rounds
+        )
         prediction = Prediction(call, rows, values, X, outputs)
         call.n_rows = len(X)
         self._notify("on_batch", prediction)

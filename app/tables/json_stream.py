@@ -78,11 +78,20 @@ def loads(text: bytes, allow_nan: bool = False) -> Any:
     """Parse a small document in one call, keeping whole numbers of any size exact."""
     try:
         # orjson is the faster, but rounds whole numbers beyond 64 bits.
-        if allow_nan or b"0" * 19 in text.translate(_DIGITS_AS_ZEROS):
+        if allow_nan or _has_19_digits_in_a_row(text):
             return from_json(text, allow_inf_nan=allow_nan)
         return orjson.loads(text)
     except ValueError as error:
         raise InvalidJsonError(str(error)) from None
+
+
+def _has_19_digits_in_a_row(text: bytes) -> bool:
+    if len(text) < 8192:
+        return b"0" * 19 in text.translate(_DIGITS_AS_ZEROS)
+    starts_run = np.frombuffer(text, np.uint8) - ord("0") < 10
+    for step in (1, 2, 4, 8, 3):  # runs of 2, 4, 8, 16 and 19
+        starts_run = starts_run[step:] & starts_run[:-step]
+    return bool(starts_run.any())
 
 
 def read_document(

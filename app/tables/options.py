@@ -43,6 +43,9 @@ class Limits(BaseModel):
         self.enforce("max_rows", (n_lines - HEAD_ROWS) // 2, "rows")
 
     def enforce_shape(self, n_rows: int, n_columns: int) -> None:
+        is_within = n_rows <= self.max_rows and n_columns <= self.max_columns
+        if is_within and n_rows * n_columns <= self.max_cells:  # every prediction asks
+            return
         self.enforce("max_rows", n_rows, "rows")
         self.enforce("max_columns", n_columns, "columns")
         self.enforce("max_cells", n_rows * n_columns, "cells")

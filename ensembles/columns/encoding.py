@@ -70,19 +70,38 @@ class RowEncoder:
         if cells is None:
             report = report or EncodingReport(self._features)
             cells = self._cells_by_name(rows, columns, allow_missing, report)
+        values, width = self._values(cells), len(self._names)
+        if np.count_nonzero(np.isinf(values)):
+            report = report or EncodingReport(self._features)
+            report.resolve(values, lambda row, column: cells[row * width + column])
+        return self._with_texts(values, cells), report.warnings if report else []
+
+    def encode_together(
+        self, requests: Sequence[tuple[Sequence[Any], Sequence[str] | None]]
+    ) -> Floats | None:
+        """None if a column must be matched by name, or a cell is unreadable or unseen."""
+        cells = []
+        for rows, columns in requests:
+            if (own := self._cells_as_trained(rows, columns)) is None:
+                return None
+            cells += own
+        values = self._values(cells)
+        return None if np.count_nonzero(np.isinf(values)) else self._with_texts(values, cells)
+
+    def _values(self, cells: list[Any]) -> Floats:
         width = len(self._names)
-        values = self._read(cells).reshape(len(rows), width)
+        values = self._read(cells).reshape(-1, width)
         for index, reader in self._rescaled:
             if bare := [
                 row for row, c in enumerate(cells[index::width]) if type(c) in _NUMBER_TYPES
             ]:
                 values[bare, index] = reader.rescale(values[bare, index])
-        if np.count_nonzero(np.isinf(values)):
-            report = report or EncodingReport(self._features)
-            report.resolve(values, lambda row, column: cells[row * width + column])
-        if self._texts:
-            values = with_texts(values, {index: cells[index::width] for index in self._texts})
-        return values, report.warnings if report else []
+        return values
+
+    def _with_texts(self, values: Floats, cells: list[Any]) -> Floats:
+        if not self._texts:
+            return values
+        return with_texts(values, {at: cells[at :: len(self._names)] for at in self._texts})
 
     def _cells_as_trained(
         self, rows: Sequence[Any], columns: Sequence[str] | None

@@ -91,6 +91,12 @@ class Schema(BaseModel, frozen=True):
             encoder = RowEncoder(self._features_for(options))
         return encoder.encode(rows, columns, allow_missing)
 
+    def encode_together(
+        self, requests: Sequence[tuple[Sequence[Any], Sequence[str] | None]]
+    ) -> Floats | None:
+        """The values for several pairs of rows and columns. None unless all are as in training."""
+        return self._row_encoder.encode_together(requests)
+
     def row_batch_encoder(
         self, columns: Sequence[str] | None, allow_missing: bool, options: Notation
     ) -> RowBatchEncoder:

@@ -2,50 +2,75 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from app.serving.batching import MicroBatcher
-from ensembles.data import Data
+from app.serving.inputs import JsonRows
+from app.tables import ReadOptions, TableError
 from ensembles.errors import EnsembleError
-from ensembles.evaluation import training
+from ensembles.model.pipeline import Pipeline
 from tests.service.helpers import churn_rows, ok, train
 
-X = np.random.default_rng(0).random((60, 3))
+ROWS = [{k: v for k, v in row.items() if k != "churn"} for row in churn_rows(9, seed=1)]
+PLAIN = [
+    JsonRows(ROWS[:1], None),
+    JsonRows(ROWS[1:8], None),
+    JsonRows([list(ROWS[8].values())], list(ROWS[8])),
+]
+UNUSUAL = [
+    JsonRows([ROWS[0] | {"plan": "unseen"}], None),
+    JsonRows([ROWS[0] | {"months": "many"}], None),
+    JsonRows([ROWS[0] | {"months": "1,234"}], None, ReadOptions(decimal=",")),
+    JsonRows([{key.upper(): cell for key, cell in ROWS[0].items()}], None),
+    JsonRows([{"months": 3}], None),
+    JsonRows([[1]], None),
+    JsonRows([], None),
+]
 
 
 @pytest.fixture(scope="module")
-def models():
-    tables = Data.of(X, X[:, 0] > 0.5, 2), Data.of(X, X[:, 1], 0)
-    return [training.train("random_forest", {"n_estimators": 5}, one, 0).model for one in tables]
+def pipelines(api):
+    ids = [train(api)["id"], train(api, algorithm="gradient_boosting")["id"]]
+    return [Pipeline.from_bytes(api.get(f"/models/{one}/export").content) for one in ids]
 
 
-def test_models_rounds_and_rows_are_kept_apart_and_a_cancel_harms_no_other(models):
-    asked = [
-        (model, X[rows], rounds)
-        for rows in (slice(0, 1), slice(1, 1), slice(1, 8), slice(8, 9))
-        for model in models
-        for rounds in (None, 2)
-    ]
-
-    async def together():
-        batches = MicroBatcher()
-        batches.predict(models[0], X, None).cancel()
-        batches.predict(models[0], X, 3).cancel()
-        return await asyncio.gather(*(batches.predict(*one) for one in asked))
-
-    for (model, rows, rounds), answer in zip(asked, asyncio.run(together()), strict=True):
-        np.testing.assert_array_equal(answer, model.predict(rows, rounds))
-
-
-def test_a_failure_reaches_every_caller(models):
-    async def together():
-        batches = MicroBatcher()
-        calls = [batches.predict(models[0], X[:1, :2], None) for _ in range(2)]
+def together(requests):
+    async def ask():
+        batcher = MicroBatcher()
+        batcher.predict(requests[0][0], PLAIN[1], False, None).cancel()
+        batcher.predict(requests[0][0], PLAIN[1], False, 3).cancel()
+        calls = [batcher.predict(one, rows, False, rounds) for one, rows, rounds in requests]
         return await asyncio.gather(*calls, return_exceptions=True)
 
-    assert [type(answer) for answer in asyncio.run(together())] == [EnsembleError] * 2
+    return asyncio.run(ask())
+
+
+@pytest.mark.parametrize("unusual", [[], *([one] for one in UNUSUAL)])
+def test_models_rounds_rows_warnings_and_errors_are_kept_apart(pipelines, unusual):
+    requests = [
+        (pipeline, rows, rounds)
+        for rows in (PLAIN[0], *unusual, *PLAIN[1:])
+        for pipeline in pipelines
+        for rounds in (None, 1)
+    ]
+    for (pipeline, rows, rounds), result in zip(requests, together(requests), strict=True):
+        try:
+            (values, X), warnings = rows.encode(pipeline.preprocessor, False)
+        except TableError as error:
+            assert str(result) == str(error)
+        else:
+            np.testing.assert_equal(result, (values, X, pipeline.predict(X, rounds), warnings))
+
+
+def test_a_failure_reaches_every_caller(pipelines):
+    schema = pipelines[0].schema
+    narrow = type(schema)(**dict(schema) | {"features": schema.features[:1]})
+    broken = replace(pipelines[0], preprocessor=type(pipelines[0].preprocessor)(narrow))
+    results = together([(broken, PLAIN[0], None)] * 2)
+    assert [type(result) for result in results] == [EnsembleError] * 2
 
 
 def test_callers_at_once_each_get_their_own_answer_or_error(api):

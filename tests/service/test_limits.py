@@ -6,6 +6,7 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from http.client import parse_headers
 from pathlib import Path
 
 import numpy as np
@@ -145,6 +146,30 @@ def test_headers_have_a_limit_and_so_do_trailers(server):
     for start in (HEAD, chunked):
         status, detail = last_answer(connect(server, start, b"X: x\r\n" * 50_000, b"\r\n"))
         assert status == 431 and "65,536 bytes" in detail
+
+
+def test_small_answers_keep_their_order_and_headers_however_they_are_asked_for(server, model):
+    def request(row, header=b""):
+        body = json.dumps({"model": model, "rows": [row]}).encode()
+        headers = b"Content-Type: application/json\r\nX-Request-Id: a\r\nContent-Length: %d\r\n"
+        return HEAD + header + headers % len(body) + b"\r\n" + body
+
+    def read_answer(stream):
+        assert stream.readline() == b"HTTP/1.1 200 OK\r\n"
+        headers = dict(parse_headers(stream))
+        assert headers.pop("date")
+        return headers, json.loads(stream.read(int(headers["content-length"])))
+
+    with connect(server) as connection, connection.makefile("rb") as stream:
+        alone = []
+        for row in ROWS[:5]:
+            connection.sendall(request(row))
+            alone.append(read_answer(stream))
+        connection.sendall(b"".join(map(request, ROWS[:5])))  # pipelined
+        assert [read_answer(stream) for _ in alone] == alone
+        connection.sendall(request(ROWS[0], b"Connection: close\r\n"))
+        assert read_answer(stream) == (alone[0][0] | {"connection": "close"}, alone[0][1])
+        assert not stream.read()
 
 
 def test_stalled_callers_are_cut_off_and_a_waiting_one_is_not(tight):

@@ -68,3 +68,9 @@ def test_only_the_array_at_the_path_is_lazy():
 def test_long_whole_numbers_stay_exact():
     for number in (12345678901234567890123, -9999999999999999999, 2**64):
         assert loads(b"[%d]" % number) == [number]
+
+
+@pytest.mark.parametrize("number", [-(2**63) - 1, 2**64 + 1, 10**18 + 1])
+def test_a_long_whole_number_is_found_in_a_long_text(number):
+    for rows in ([number, *[0.5] * 5000], [*[0.5] * 5000, number]):
+        assert loads(json.dumps(rows).encode()) == rows
