@@ -97,8 +97,6 @@ def diagnostics(loaded: LoadedModel, threshold: float | None = None) -> Diagnost
         }
     except ValueError as error:
         raise ConflictError(DAMAGED) from error
-    if stored.evaluation:  # files of format 1 do not name it
-        stored.evaluation.positive_class = loaded.schema.positive_class
     positive = loaded.schema.positive_index
     if stored.evaluation and threshold is not None and positive is not None:
         decided = with_decision(stored.evaluation.model_dump(), None, threshold, positive)

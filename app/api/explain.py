@@ -141,10 +141,8 @@ def _explain_in_time(
     row_values = loaded.model.n_outputs * loaded.model.n_features
     n_done, n_next = 0, 4
     while True:
-        started, rows = (
-            time.thread_time(),
-            X[n_done : n_done + min(n_next, _BATCH_VALUES // row_values + 1)],
-        )
+        started = time.thread_time()
+        rows = X[n_done : n_done + min(n_next, _BATCH_VALUES // row_values + 1)]
         reserve("contributions", 32 * len(rows) * row_values)
         raw = explain(loaded.model, rows, features=sources, reference=reference, rounds=rounds)
         raw = raw._replace(contributions=loaded.preprocessor.by_feature(raw.contributions))

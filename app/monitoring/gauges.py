@@ -44,10 +44,8 @@ class ModelGauges(Collector):
         by_feature = _families("feature", _BY_FEATURE, [*_LABELS, "feature"])
         for window in self._windows(time.time() - HOUR):
             record, features = window.record, window.features()
-            labels, findings = (
-                [record.name, str(record.version), record.id],
-                window.findings(features),
-            )
+            labels = [record.name, str(record.version), record.id]
+            findings = window.findings(features)
             values = {
                 "rows": findings.n_rows,
                 "drifted": findings.drifted,

@@ -10,6 +10,7 @@ import polars as pl
 
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.categories import find_levels
+from ensembles.columns.cells.date_reader import numeric_date_form
 from ensembles.columns.cells.dates import (
     DAY,
     calendar_years,
@@ -174,11 +175,10 @@ def _date(table: Table, cells: pl.Series) -> tuple[Feature, list[str]]:
 
 
 def _may_be_dates(name: str, values: Floats) -> bool:
-    """Whether numbers under a date's name are in the range of a spreadsheet's days, or 20240131."""
-    if not _DATE_NAME.search(name):
-        return False
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    return bool(15_000 < low <= high < 60_000 or 19_000_000 < low <= high < 21_000_000)
+    return bool(
+        _DATE_NAME.search(name)
+        and numeric_date_form(np.fmin.reduce(values), np.fmax.reduce(values))
+    )
 
 
 def _with_number_range(feature: Feature, values: Floats) -> Feature:

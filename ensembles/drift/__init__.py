@@ -1,7 +1,5 @@
 """Drift from training, measured on counts alone.
 
-reference = fit_reference(schema, columns, outputs)      # once, from the training rows
-counts = Counts.empty(reference)
-counts.add_rows(reference, values, outputs, threshold)   # for each batch that is scored
-feature_drift(reference, counts), prediction_drift(reference, counts)
+`fitting` makes a `Reference` from the training rows, `counts` adds up each batch that is scored,
+and `statistics` compares the two.
 """

@@ -96,7 +96,7 @@ def _fit_sets(unseen: Data, probabilities: Floats) -> ClassSets:
     of_true_class = probabilities[np.arange(unseen.n_rows), unseen.y]
     scores = np.where(probabilities.argmax(axis=1) == unseen.y, 1.0, of_true_class)
     values, chances = _Distribution.of(scores, unseen.weight)
-    # Equal votes can differ in their last digits, and a gap between two scores is not evidence.
+    # Equal votes can differ in their last digits, and a difference in scores is not evidence.
     cutoffs = np.append(0.0, values)[np.searchsorted(chances, 1 - _COVERAGES + _ROUNDING)]
     return ClassSets(_COVERAGES, cutoffs * (1 - _ROUNDING))
 

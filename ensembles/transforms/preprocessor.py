@@ -18,7 +18,6 @@ from ensembles.columns.encoding import ValuesWithTexts
 from ensembles.columns.errors import TableError, quote
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
-from ensembles.columns.types import Notation
 from ensembles.parts import Parts, damaged, require
 from ensembles.transforms.base import AddedColumns, MatrixColumn, Transform
 from ensembles.transforms.category_statistics import CategoryStatistics
@@ -55,15 +54,9 @@ class Preprocessor:
         dates = [at for at, feature in enumerate(schema.features) if feature.type == "date"]
         return cls(schema, tuple(DateParts.fit(at, values[:, at]) for at in dates))
 
-    def encode_rows(
-        self,
-        rows: Sequence[Any],
-        columns: Sequence[str] | None = None,
-        allow_missing: bool = False,
-        options: Notation | None = None,
-    ) -> tuple[Floats, list[str]]:
-        """The matrix and warnings for rows: dicts, or lists in the order of `columns`."""
-        values, warnings = self.schema.encode_rows(rows, columns, allow_missing, options)
+    def encode_rows(self, rows: Sequence[Any]) -> tuple[Floats, list[str]]:
+        """The matrix and warnings for rows: dicts, or lists in the features' order."""
+        values, warnings = self.schema.encode_rows(rows)
         return self.transform(values), warnings
 
     def encode_table(self, table: Table, allow_missing: bool = False) -> tuple[Floats, list[str]]:

@@ -97,16 +97,12 @@ def _find_header(
     above = [index for index in filled if index < start]
     if any(index in wide for index in above):
         header = max(above, key=lambda index: _n_filled(head[index]))
-        if (
-            given
-            and not numeric
-            and not set(map(fold_case, given)) & set(map(fold_case, head[header]))
-        ):
+        names = set(map(fold_case, head[header]))
+        if given and not numeric and names.isdisjoint(map(fold_case, given)):
             return 0  # All is text, so only the given names can tell a header from data.
         return header + 1
-    has_names = _counts_upward(_cells_at(head[start], numeric)) or _differs_from_levels(
-        head[start:]
-    )
+    rows = head[start:]
+    has_names = _counts_upward(_cells_at(rows[0], numeric)) or _differs_from_levels(rows)
     if has_names and not given:
         return start + 1
     if above:

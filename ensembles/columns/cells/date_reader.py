@@ -128,15 +128,20 @@ class DateReader:
         return np.where(is_plain, seconds, MISSING)
 
 
+def numeric_date_form(smallest: float, largest: float) -> str | None:
+    """Whether numbers in this range may be a spreadsheet's days, or dates such as 20240131."""
+    if 15_000 < smallest <= largest < 60_000:
+        return "serial"
+    return "compact" if 19_000_000 < smallest <= largest < 21_000_000 else None
+
+
 def date_as_number(text: str, magnitudes: tuple[float, float] | None) -> float:
-    """A date for a number column that was trained on a spreadsheet's days, or on 20240131."""
-    smallest, largest = magnitudes or (0, 0)
-    is_serial = 15_000 < smallest <= largest < 60_000
-    is_compact = 19_000_000 < smallest <= largest < 21_000_000
-    if not (is_serial or is_compact) or (moment := parse_date(text, None)) is None:
+    """A date for a number column that was trained on dates in numeric form."""
+    form = magnitudes and numeric_date_form(*magnitudes)
+    if not form or (moment := parse_date(text, None)) is None:
         return UNREADABLE
     days = (moment.replace(tzinfo=None) - _EPOCH).total_seconds() / DAY
-    return days + _SPREADSHEET_DAY_OF_1970 if is_serial else float(f"{moment:%Y%m%d}")
+    return days + _SPREADSHEET_DAY_OF_1970 if form == "serial" else float(f"{moment:%Y%m%d}")
 
 
 def _hyphenated(digits: str) -> str:

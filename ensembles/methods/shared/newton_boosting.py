@@ -30,10 +30,8 @@ class NewtonBooster(Booster):
         subsample: float = 1,
     ) -> None:
         self.data, self.loss, self.rate = data, loss, float(rate)
-        self._subsample, tree_params = (
-            subsample,
-            replace(tree_params, largest_step=loss.largest_step),
-        )
+        self._subsample = subsample
+        tree_params = replace(tree_params, largest_step=loss.largest_step)
         # Many classes give each thread trees of its own; otherwise threads share each tree.
         n_learners = 1 if data.is_tiny else min(run.n_threads, loss.width)
         self._learners = [TreeLearner(data, "value", run, tree_params) for _ in range(n_learners)]

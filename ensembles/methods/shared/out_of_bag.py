@@ -20,9 +20,7 @@ _ALL, _OOB = range(2)
 class _Counts(NamedTuple):
     sums: Floats  # [2, width, row]: the outputs of all members, and of the out-of-bag ones
     n_oob: Floats  # [row]
-    top_classes: (
-        Array  # uint32 [2, row]: the class of each highest sum, if there are over two classes
-    )
+    top_classes: Array  # uint32 [2, row]: the class of each highest sum, with over two classes
     y: Floats
     weight: Floats
     sample: Array  # the rows whose votes are kept

@@ -18,7 +18,7 @@ from ensembles.arrays import Floats
 from ensembles.data import Data
 
 _OUTLIER_SHARE = 0.005  # of the rows; so few large weights do not raise the threshold
-_REACH = 1.5  # times the weighted mean weight, which is the top of evenly spread weights
+_MEAN_WEIGHT_FACTOR = 1.5  # evenly spread weights end at this times their weighted mean
 _MIN_KEPT_ROWS = 100
 _MIN_KEPT_SHARES = 0.02, 0.25  # of the rows, in a large table and in a small one
 
@@ -50,7 +50,7 @@ def thinning_threshold(data: Data) -> float | None:
         return None
     ascending = np.sort(data.weight)
     clipped = np.minimum(ascending, ascending[int((1 - _OUTLIER_SHARE) * (data.n_rows - 1))])
-    threshold = min(clipped[-1], _REACH * np.average(clipped, weights=clipped))
+    threshold = min(clipped[-1], _MEAN_WEIGHT_FACTOR * np.average(clipped, weights=clipped))
     if data.n_classes:
         class_means = np.bincount(data.y, data.weight) / np.bincount(data.y).clip(1)
         threshold = max(threshold, class_means.max())
