@@ -23,7 +23,7 @@ def _loss(model: Any, side: Side, test: Table) -> float:
     return -float(np.log(said[np.arange(len(test.y)), test.y].clip(1e-15)).mean())
 
 
-def _judge(make: Make, table: Table) -> tuple[float, float]:
+def _mean_scores(make: Make, table: Table) -> tuple[float, float]:
     """The mean loss and the mean quality over the splits."""
     results = []
     for seed in range(min(8, -(-4 * _LEAST_TEST_ROWS // len(table.y)))):
@@ -40,7 +40,10 @@ def compare(title: str, tables: list[Table], ours: Make, peer: Make) -> None:
 
     def rows() -> Iterator[list[str]]:
         for table in tables:
-            (loss, quality), (peer_loss, peer_quality) = _judge(ours, table), _judge(peer, table)
+            (loss, quality), (peer_loss, peer_quality) = (
+                _mean_scores(ours, table),
+                _mean_scores(peer, table),
+            )
             ratios.append(loss / peer_loss)
             losses = [f"{loss:.5g}", f"{peer_loss:.5g}", f"{ratios[-1]:.3f}"]
             yield [table.name, *losses, table.show(quality), table.show(peer_quality)]

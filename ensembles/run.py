@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Part: TypeAlias = Callable[[Shared, Item, "Run"], Result]
-Spread: TypeAlias = Callable[[Part[Any, Any, Any], Any, Sequence[Any]], Iterator[Any]]
+ClusterMap: TypeAlias = Callable[[Part[Any, Any, Any], Any, Sequence[Any]], Iterator[Any]]
 
 
 def _ignore(*_: object) -> None:
@@ -23,15 +23,15 @@ class Run:
     """The threads and the callbacks of one training. None of them changes the model.
 
     `on_round` gets each round's history entries, `on_progress` the share done, and `checkpoint`
-    is called often, from any thread, so that it can stop the training by raising. `spread` takes
-    the place of local threads: given the arguments of `map`, it yields the results in order.
+    is called often, from any thread, so that it can stop the training by raising. `cluster_map`
+    replaces local threads: given the arguments of `map`, it yields the results in order.
     """
 
     n_threads: int = 1
     on_round: Callable[[Mapping[str, float]], None] = _ignore
     on_progress: Callable[[float], None] = _ignore
     checkpoint: Callable[[], None] = _ignore
-    spread: Spread | None = None
+    cluster_map: ClusterMap | None = None
 
     def finish_round(self, entries: Mapping[str, float], progress: float) -> None:
         self.checkpoint()
@@ -54,8 +54,8 @@ class Run:
         `part` is a module-level function and `shared` holds the table, so that a cluster can
         send it to each worker once.
         """
-        if self.spread is not None:
-            return self.spread(part, shared, items)
+        if self.cluster_map is not None:
+            return self.cluster_map(part, shared, items)
         return self._map_in_threads(part, shared, items)
 
     def _map_in_threads(

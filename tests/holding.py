@@ -18,13 +18,13 @@ def dask_setup(worker):
 
     def run_held(job, run, *callbacks):
         if hold.exists():
-            run = replace(run, spread=partial(_spread_held, hold, run.spread))
+            run = replace(run, cluster_map=partial(_held_map, hold, run.cluster_map))
         return run_job(job, run, *callbacks)
 
     dask_tasks.run_job = run_held
 
 
-def _spread_held(hold, spread_out, part, shared, items):
+def _held_map(hold, spread_out, part, shared, items):
     time.sleep(REPORT_SECONDS)  # a report is then due with the first round
     yield from spread_out(part, shared, items[:1])
     yield from spread_out(partial(_wait_and_run, hold, part), shared, items[1:])

@@ -32,8 +32,8 @@ def run_on_cluster(job: Job, job_key: str, topic: str) -> tuple[Outcome, Array]:
     def send(report: ProgressReport) -> None:
         worker.log_event(topic, {"key": key, "report": vars(report)})
 
-    spread = partial(_map_on_cluster, job, job_key, checkpoint)
-    run = Run(worker.state.nthreads, checkpoint=checkpoint, spread=spread)
+    cluster_map = partial(_map_on_cluster, job, job_key, checkpoint)
+    run = Run(worker.state.nthreads, checkpoint=checkpoint, cluster_map=cluster_map)
     with TemporaryDirectory(dir=worker.local_directory) as folder:
         path = Path(folder) / "model"
         outcome = run_job(job, run, send, path)

@@ -1,13 +1,12 @@
 """The methods as scikit-learn estimators. Each takes its parameters from its method."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from ensembles.arrays import Array
 from ensembles.estimators.auto import AutoClassifier as AutoClassifier
 from ensembles.estimators.auto import AutoRegressor as AutoRegressor
 from ensembles.estimators.base import Classifier, Regressor
-from ensembles.estimators.mixins import Bagged, Boosted, BoostedClasses, Importances, Panel
+from ensembles.estimators.mixins import Bagged, Boosted, BoostedClasses, Importances, NamedMembers
 from ensembles.methods import (
     adaboost,
     adaboost_r2,
@@ -24,42 +23,34 @@ from ensembles.methods import (
 from ensembles.model.output_codes import OutputCodeModel
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AdaBoostClassifier(BoostedClasses, adaboost.AdaBoostClassification):
     """AdaBoost: discrete (SAMME), real (SAMME.R) or LogitBoost."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class AdaBoostRegressor(Regressor, Boosted, adaboost_r2.AdaBoostRegression):
     """AdaBoost.R2, which predicts the weighted median of its members."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BaggingClassifier(Classifier, Bagged, bagging.BaggingClassification):
     """The vote of learners fitted to bootstrap samples."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class BaggingRegressor(Regressor, Bagged, bagging.BaggingRegression):
     """The mean of learners fitted to bootstrap samples."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class RandomForestClassifier(Classifier, Bagged, random_forest.RandomForestClassification):
     """The vote of bagged trees whose splits are partly random."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class RandomForestRegressor(Regressor, Bagged, random_forest.RandomForestRegression):
     """The mean of bagged trees whose splits are partly random."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoostingClassifier(BoostedClasses, gradient_boosting.GradientBoostingClassification):
     """Gradient boosting on the log loss or the exponential loss."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoostingRegressor(Regressor, Boosted, gradient_boosting.GradientBoostingRegression):
     """Gradient boosting on the squared, absolute, Huber, quantile, Poisson, gamma or Tweedie loss.
 
@@ -75,7 +66,6 @@ class GradientBoostingRegressor(Regressor, Boosted, gradient_boosting.GradientBo
         return {name: value for name, value in super()._given().items() if name not in unused}
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class OutputCodeClassifier(Classifier, output_codes.OutputCodes):
     """A binary learner for each column of an error-correcting code."""
 
@@ -93,37 +83,30 @@ class OutputCodeClassifier(Classifier, output_codes.OutputCodes):
         return self._model_as(OutputCodeModel).corrects
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class VotingClassifier(Classifier, Panel, voting.VotingClassification):
+class VotingClassifier(Classifier, NamedMembers, voting.VotingClassification):
     """The weighted vote of different classifiers."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class VotingRegressor(Regressor, Panel, voting.VotingRegression):
+class VotingRegressor(Regressor, NamedMembers, voting.VotingRegression):
     """The weighted mean of different regressors."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class StackingClassifier(Classifier, Panel, stacking.StackingClassification):
+class StackingClassifier(Classifier, NamedMembers, stacking.StackingClassification):
     """A final classifier over the out-of-fold probabilities of others."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class StackingRegressor(Regressor, Panel, stacking.StackingRegression):
+class StackingRegressor(Regressor, NamedMembers, stacking.StackingRegression):
     """A final regressor over the out-of-fold predictions of others."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTreeClassifier(Classifier, Importances, tree.TreeClassification):
     """One classification tree."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class DecisionTreeRegressor(Regressor, Importances, tree.TreeRegression):
     """One regression tree."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class LinearClassifier(Classifier, linear.LinearClassification):
     """Logistic regression that takes missing values, categories and unscaled numbers."""
 
@@ -132,11 +115,9 @@ class LinearClassifier(Classifier, linear.LinearClassification):
         return int(self.history_.get("n_iter", [0])[0])
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class LinearRegressor(Regressor, linear.LinearRegression):
     """Ridge regression that takes missing values, categories and unscaled numbers."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class NaiveBayesClassifier(Classifier, naive_bayes.NaiveBayes):
     """Naive Bayes over numbers, categories and missing values."""

@@ -80,7 +80,7 @@ class Bagged(Importances):
             self.oob_score_ = _r2(error, data.y[is_out], data.weight[is_out])
 
 
-class Panel(Estimator):
+class NamedMembers(Estimator):
     """Members are read and set by name: `forest__max_depth=3`, or `forest="drop"`."""
 
     estimators: Any

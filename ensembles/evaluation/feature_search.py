@@ -1,8 +1,8 @@
 """Proposing derived features: those that explain a model's residuals better than their columns do.
 
-A candidate sorts the training rows into cells: the quantiles of a derived number, or the pairs of
-two categories' levels. With no signal, each cell's (sum of residuals)^2 / (sum of their squares) is
-near 1. The excess over that is the candidate's score. Validation then has the last word.
+A candidate sorts the training rows into bins: the quantiles of a derived number, or the pairs of
+two categories' levels. With no signal, each bin's (sum of residuals)^2 / (sum of their squares) is
+near 1. The excess over that is the candidate's score. Validation makes the final choice.
 """
 
 from itertools import combinations
@@ -39,7 +39,7 @@ def propose_features(
     `rounds` should be too few to overfit, since residuals would then be all noise.
     """
     data, model, train = extender.data, boosted.model, boosted.fold.train
-    categories = _many_celled_pairs(data)
+    categories = _many_level_pairs(data)
     is_number = free_numbers(method, data)
     if not isinstance(model.inner, TreeEnsemble) or not (categories or is_number.sum() > 1):
         return []
@@ -63,7 +63,7 @@ def propose_features(
     return [formulas for formulas in proposals if formulas]
 
 
-def _many_celled_pairs(data: Data) -> list[tuple[int, int]]:
+def _many_level_pairs(data: Data) -> list[tuple[int, int]]:
     """Trees find the interactions of categories with few levels by themselves."""
     if data.n_classes > MAX_STATISTICS_CLASSES:
         return []
@@ -103,12 +103,12 @@ def _best_numbers(columns: list[int], X: Floats, residuals: Floats) -> list[Form
     return _best(scores, MIN_NUMBER_SCORE)[:MAX_DERIVED_NUMBERS]
 
 
-def _excess(cells: Ints, residuals: Floats) -> tuple[float, float]:
+def _excess(bins: Ints, residuals: Floats) -> tuple[float, float]:
     """The chi-squared statistic less its degrees of freedom, and its deviation by chance."""
-    sizes = np.bincount(cells)
+    sizes = np.bincount(bins)
     excess = -float(len(residuals) * np.count_nonzero(sizes))
     for own in residuals:
-        excess += (np.bincount(cells, own) ** 2 / (np.bincount(cells, own**2) + 1e-300)).sum()
+        excess += (np.bincount(bins, own) ** 2 / (np.bincount(bins, own**2) + 1e-300)).sum()
     return excess, float(np.sqrt(2 * len(residuals) * (1 - 1 / sizes[sizes > 0]).sum() + 1))
 
 

@@ -1,7 +1,7 @@
 """Choosing boosting's number of rounds by the folds' mean validation loss, as `lightgbm.cv` does.
 
-Each fold trains until the loss on its test rows stalls. It is then judged at the round that is best
-for the other folds, so that its own rows do not flatter it. A lone holdout set has thousands of
+Each fold trains until the loss on its test rows stalls. It is then scored at the round that is best
+for the other folds, so that its own rows do not bias it. A single holdout set has thousands of
 rows, and the choice of one number cannot overfit those.
 """
 

@@ -128,7 +128,7 @@ def pilot_folds(plan: list[Fold], data: Data) -> list[Fold]:
 
 
 def first_settings(method: GradientBoosting, data: Data) -> dict[str, Any]:
-    """Random thresholds smooth a small table's noise away. A large one bears larger trees."""
+    """Random thresholds smooth a small table's noise away. A large one supports larger trees."""
     is_small = data.n_rows <= MAX_CROSS_VALIDATED_ROWS
     settings: dict[str, Any] = {
         "learning_rate": 0.15 if data.n_classes > 2 else 0.1,

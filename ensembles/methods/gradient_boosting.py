@@ -1,7 +1,7 @@
 """Gradient boosting (Friedman 2001), with Newton steps where the loss has a hessian."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -25,7 +25,6 @@ _MIN_HESSIAN = 1e-3
 _SPLITTERS = {"inputs": BEST, "extra": EXTRA, "combinations": COMBINATIONS}
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoosting(Boosting, TreeMethod):
     learning_rate: LearningRate = 0.1
     max_leaf_nodes: MaxLeafNodes = 31
@@ -83,7 +82,6 @@ class GradientBoosting(Boosting, TreeMethod):
         return weights[rows] / float(weights.sum())
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoostingClassification(Classification, GradientBoosting):
     loss: Annotated[
         Literal["log_loss", "exponential"],
@@ -112,7 +110,6 @@ _REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
 }
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class GradientBoostingRegression(GradientBoosting):
     loss: Annotated[
         RegressionLoss,

@@ -1,7 +1,6 @@
 """Voting: different learners on the same rows, and the weighted mean of their predictions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -20,7 +19,6 @@ from ensembles.model.vote_transforms import VoteTransform, transform_votes
 from ensembles.run import Run
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class Voting(HeterogeneousEnsemble):
     weights: Annotated[
         list[Annotated[float, Field(ge=1e-9, le=1e9)]] | None,
@@ -82,12 +80,10 @@ class Voting(HeterogeneousEnsemble):
         return model
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class VotingRegression(Voting):
     pass
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class VotingClassification(Voting, Classification):
     voting: Annotated[
         Literal["soft", "hard", "log_odds"],

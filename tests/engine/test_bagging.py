@@ -31,8 +31,11 @@ def test_out_of_bag_figures_count_only_the_members_that_never_saw_a_row(method, 
         out = model.out_of_bag.votes[index] >= 0
         assert not method.row_weights(model, data, index)[out].any()
         sums[out], counts[out] = sums[out] + said[out], counts[out] + 1
-        means, judged = sums / np.where(counts, counts, np.nan), counts[:, 0] > 0
-        for name, predictions, rows in [("error", said, out), ("validation_error", means, judged)]:
+        means, has_votes = sums / np.where(counts, counts, np.nan), counts[:, 0] > 0
+        for name, predictions, rows in [
+            ("error", said, out),
+            ("validation_error", means, has_votes),
+        ]:
             expected = twins.error(predictions[rows], data.y[rows], data.weight[rows])
             assert_close(model.history[name][index], expected)
         assert (model.out_of_bag.votes[index] == np.where(out, said.argmax(axis=1), -1)).all()

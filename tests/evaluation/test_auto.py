@@ -118,7 +118,9 @@ def test_the_deadline_reaches_folds_that_run_elsewhere():
 
     method, plan = build("tree", "regression", {}), plan_folds(FRIEDMAN, 0)
     with pytest.raises(OutOfTimeError):
-        cross_validate(method, Extender(FRIEDMAN), plan, Run(spread=elsewhere), time.time() - 1)
+        cross_validate(
+            method, Extender(FRIEDMAN), plan, Run(cluster_map=elsewhere), time.time() - 1
+        )
 
 
 @pytest.mark.parametrize(("validation", "source"), [(0.3, "holdout"), (0, "training")])

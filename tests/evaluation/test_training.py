@@ -88,7 +88,7 @@ def test_gradient_boosting_takes_the_rounds_that_the_table_bears():
     assert train("gradient_boosting", {"early_stopping": False}, noise).model.n_rounds == 100
 
 
-def test_the_rows_that_judge_a_fold_do_not_choose_where_it_stops():
+def test_the_test_rows_of_a_fold_do_not_choose_where_it_stops():
     data = values()
     method, plan = prepare("gradient_boosting", {}, data).method, plan_folds(data, 0)[:1]
     spoiled = data.y.copy()
@@ -163,7 +163,7 @@ def test_rows_that_cannot_be_parted_still_train_and_say_so(algorithm, data):
     assert "training rows" in trained.warnings[-1]
 
 
-def test_gradient_boosting_is_judged_with_only_two_groups():
+def test_gradient_boosting_is_validated_with_only_two_groups():
     trained = train("gradient_boosting", {}, classes(group=np.arange(300) % 2))
     assert trained.metrics["source"] == "cross_validation"
 

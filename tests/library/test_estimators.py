@@ -219,8 +219,10 @@ def test_out_of_bag_scores_are_those_of_the_out_of_bag_predictions():
     assert not hasattr(forest.set_params(bootstrap=False).fit(X, y), "oob_score_")
     X, y = load_diabetes(return_X_y=True)
     forest = e.RandomForestRegressor(n_estimators=4).fit(X, y)
-    judged = ~np.isnan(forest.oob_prediction_)
-    assert forest.oob_score_ == pytest.approx(r2_score(y[judged], forest.oob_prediction_[judged]))
+    has_votes = ~np.isnan(forest.oob_prediction_)
+    assert forest.oob_score_ == pytest.approx(
+        r2_score(y[has_votes], forest.oob_prediction_[has_votes])
+    )
     members = [member.predict(X) for member in forest.estimators_]
     np.testing.assert_allclose(np.mean(members, axis=0), forest.predict(X))
 

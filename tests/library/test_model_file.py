@@ -116,12 +116,12 @@ def test_a_model_comes_back_whole(index, tmp_path):
 
 @pytest.mark.parametrize("index", range(len(RECIPES)))
 def test_parts_that_travel_as_pickles_give_the_same_file(index):
-    def spread(*job):
+    def cluster_map(*job):
         part, shared, items = pickle.loads(pickle.dumps(job))
         return (pickle.loads(pickle.dumps(part(shared, item, Run()))) for item in items)
 
     rounds, progress = [], []
-    model = train(index, Run(1, rounds.append, progress.append, spread=spread))
+    model = train(index, Run(1, rounds.append, progress.append, cluster_map=cluster_map))
     assert file.dumps(model, METADATA) == content(index)
     assert [one["train_error"] for one in rounds] == model.history["train_error"].tolist()
     assert progress == sorted(progress)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ensembles.data import Data
 
-MAX_LINEAR_CELLS = 5_000_000  # its solver cannot be stopped when time is up
+MAX_LINEAR_VALUES = 5_000_000  # its solver cannot be stopped when time is up
 SMALL_ROWS = 2000
 LARGE_ROWS = 20_000
 _FOREST_SHARE = 0.4  # of the limit on the model's size
@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
 
 def portfolio(data: Data, max_bytes: float) -> list[Candidate]:
     has_numbers = (~data.categorical).sum() > 1 and data.exposure_column is None
-    suits_linear = data.n_rows * data.n_features * max(data.n_classes, 1) <= MAX_LINEAR_CELLS
+    suits_linear = data.n_rows * data.n_features * max(data.n_classes, 1) <= MAX_LINEAR_VALUES
 
     def boosting(rate: float, leaves: int, columns: float, rows: int, **params: Any) -> Candidate:
         return _boosting(data, rate, leaves, columns, rows, **params)
@@ -31,7 +31,7 @@ def portfolio(data: Data, max_bytes: float) -> list[Candidate]:
     def forest(splitter: str, min_rows: int = 1, **params: Any) -> Candidate:
         n_trees = 300 if data.n_rows < SMALL_ROWS else 100
         n_leaves = _FOREST_SHARE * max_bytes / n_trees / (_BYTES_PER_LEAF + 8 * data.n_classes)
-        # Most of a classifier's leaves are pure, and take less room than is reckoned here.
+        # Most of a classifier's leaves are pure, and take fewer bytes than is assumed here.
         min_rows = max(min_rows, int(data.n_rows / n_leaves / (3 if data.n_classes else 1.2)))
         shape = {"splitter": splitter, "n_estimators": n_trees, "min_samples_leaf": min_rows}
         return Candidate("random_forest", shape | params)

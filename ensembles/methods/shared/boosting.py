@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
@@ -43,7 +42,6 @@ class Booster(ABC):
         """The model of the first rounds."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
 class Boosting(Method):
     n_estimators: NEstimators = 100
     early_stopping: Annotated[
