@@ -45,9 +45,9 @@ CASES = [
     Case("XGBoost", "100 rounds", {}, (10_000, 16, 5, False), 4),
     Case(
         "LightGBM",
-        "300 trees, max_bin 8191",
-        {"n_estimators": 300, "max_bin": 8191, "num_leaves": 127},
-        (50_000, 8, 0, False),
+        "150 trees, max_bin 4095",
+        {"n_estimators": 150, "max_bin": 4095, "num_leaves": 63},
+        (30_000, 4, 0, False),
         2,
     ),
     Case("scikit-learn", "100 full trees", {}, (10_000, 28, 2, False), 2),

@@ -1,6 +1,7 @@
 """Another library's trees in the layout of `model/trees.py`, with all trees handled at once."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,8 @@ def join(trees: Sequence[SourceTree]) -> tuple[SourceTree, Ints]:
     check(((listed >= 0) & (listed < sizes[lister])).all(), "a set of categories has no node")
     listed = places[listed + starts[lister]]
     kept = (listed >= 0) & (left[listed] >= 0) & joined.is_category[order[listed]]
-    by_node = (array[order] for array in joined[2:-2])
-    ordered = SourceTree(left, left + 1, *by_node, listed[kept], joined.listed_codes[kept])  # type: ignore[call-arg]
+    by_node: list[Any] = [array[order] for array in joined[2:-2]]
+    ordered = SourceTree._make([left, left + 1, *by_node, listed[kept], joined.listed_codes[kept]])
     return ordered, np.append(places[starts], len(order))
 
 
@@ -185,7 +186,8 @@ def _level_sets(
 
 def _ranges(counts: Ints) -> Ints:
     """0 to each count in turn."""
-    return np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
+    starts: Ints = np.cumsum(counts) - counts
+    return np.arange(int(counts.sum())) - starts.repeat(counts)
 
 
 def _shares(cover: Floats, roots: Ints) -> Array:

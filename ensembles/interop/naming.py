@@ -65,7 +65,7 @@ class Naming:
         labels = list(self.classes or classes or ()) or None
         # With no rows to count, the second class is the positive one, as in the other libraries.
         positive = choose_positive_class(labels, np.empty(0), None, self.positive_class)
-        if self.target in (feature.name for feature in features):
+        if self.target in [feature.name for feature in features]:
             raise ParameterError(
                 f"The model takes {quote(self.target)} as a column; give another `target`."
             )

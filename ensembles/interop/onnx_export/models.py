@@ -107,7 +107,7 @@ def _votes(answer: Value, model: Committee) -> Value:
 
 def _link(sums: Value, model: Ensemble, X: Value) -> Value:
     """As `apply_link`."""
-    scores = (sums + model.base) * model.factors[-1]
+    scores: Value = (sums + model.base) * float(model.factors[-1])
     if model.link == "softmax":
         return _softmax(scores)
     if model.link == "log":
