@@ -17,7 +17,7 @@ _MOST_LINES_IN_A_CELL = 10_000
 _SUPERSETS = {"ascii": "utf-8", "iso-8859-1": "windows-1252"}
 # The few words of a table hardly tell code pages apart. Western files are the commonest, and Big5
 # and Thai would claim many of them.
-_PRIOR_ODDS = {"Windows-1252": 1.8, "Big5": 0.3, "big5hkscs": 0.3, "CP874": 0.3, "TIS-620": 0.3}
+_PRIOR_ODDS = {"Windows-1252": 1.7, "Big5": 0.3, "big5hkscs": 0.3, "CP874": 0.3, "TIS-620": 0.3}
 
 
 def detect_encoding(start: bytes, given: str | None) -> tuple[str, list[str]]:
