@@ -156,7 +156,8 @@ def _warm_up(pipeline: Pipeline) -> None:
     """Load the kernels and build the look-ups that would otherwise fall on the event loop."""
     schema = pipeline.schema
     row = {schema.exposure: 1} if schema.exposure else {}
-    X, _ = pipeline.preprocessor.encode_rows([row], allow_missing=True)
+    values, _ = pipeline.schema.encode_rows([row], allow_missing=True)
+    X = pipeline.preprocessor.transform(values)
     outputs = pipeline.predict(X)
     if conformal := pipeline.calibration.conformal:
         conformal.predict(X, outputs, float(conformal.coverages[0]))
