@@ -81,7 +81,8 @@ def _add_labels(
     labels = labels_of(table, loaded, log.id)
     services.monitor.flush()
     services.monitor.entries.expire(time.time(), name)
-    matched = services.monitor.entries.label(name, alias, by_id := dict(labels))
+    by_id = {one: label for one, label in labels}  # noqa: C416 (dict() would hold the GIL)
+    matched = services.monitor.entries.label(name, alias, by_id)
     unknown = [one for one, _ in labels if one not in matched]
     warnings = list(table.reading.warnings)
     if n_blank := table.n_rows - len(labels):

@@ -84,8 +84,9 @@ async def answer(
     call = await services.predictor.start(fields.model, fields)
     if media_type == JSON and fields.rows is not None and _is_tiny(parsed, call):
         rows = _json_rows(fields, call, services)
-        prediction = await services.predictor.predict_small(call, rows)
-        return SmallJsonResponse(call.fields() | prediction.fields())
+        if rows.are_quick_to_encode(call.loaded.schema, parsed.size):
+            prediction = await services.predictor.predict_small(call, rows)
+            return SmallJsonResponse(call.fields() | prediction.fields())
     return await services.offload(
         _answer_in_batches, parsed, call, media_type, services, small=looks_small(parsed, call)
     )

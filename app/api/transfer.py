@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Annotated, Literal
 
+from anyio import to_thread
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
@@ -77,16 +78,20 @@ async def export_model(
     Exported through an alias, it also holds the alias's threshold.
     """
     loaded, threshold = await services.cache.get(ref)
+    record = await to_thread.run_sync(services.registry.models.get, loaded.id)
     is_stored = threshold is None and file_format == "stumpery"
     return await services.offload(
-        _export, loaded, threshold, file_format, services, small=is_stored
+        _export, loaded, record, threshold, file_format, services, small=is_stored
     )
 
 
 def _export(
-    loaded: LoadedModel, threshold: float | None, file_format: str, services: Services
+    loaded: LoadedModel,
+    record: ModelRecord,
+    threshold: float | None,
+    file_format: str,
+    services: Services,
 ) -> StreamingResponse:
-    record = services.registry.models.get(loaded.id)
     file = _open_export(loaded, threshold, file_format, services)
     current_request.get().on_close(file.close)
     filename = f"{record.name}-{record.version}.{file_format}"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 from uuid import uuid4
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import BaseModel, Field
 
@@ -142,6 +143,10 @@ async def model_ready(ref: Ref, full_ref: FullRef, services: ServicesDep) -> dic
 async def model_metadata(ref: Ref, full_ref: FullRef, services: ServicesDep) -> ModelMetadata:
     """The inputs are the model's columns. One matrix of them, in this order, is taken too."""
     loaded, _ = await services.cache.get(full_ref)
+    return await to_thread.run_sync(_metadata, ref, loaded)  # a model may have 10,000 columns
+
+
+def _metadata(ref: str, loaded: LoadedModel) -> ModelMetadata:
     inputs = [
         TensorMetadata(
             name=one.name, datatype="FP64" if one.type == "number" else "BYTES", shape=[-1]
@@ -174,11 +179,12 @@ async def infer(ref: Ref, full_ref: FullRef, request: Request, services: Service
     features = [feature.name for feature in call.loaded.schema.features]
     tensors = TensorRows(parsed.inputs, body.stream, header.size, body.size, features)
     services.settings.enforce_shape(len(tensors), len(features))
+    rows = JsonRows(tensors, tensors.columns)
     if body.size <= TINY_BODY_BYTES and call.loaded.is_quick(len(tensors)):
-        rows = [row for batch in tensors.batches() for row in batch]
-        prediction = await services.predictor.predict_small(call, JsonRows(rows, tensors.columns))
-        return _answer(ref, parsed, call, [prediction])
-    predictions = predict_within_limit(call, JsonRows(tensors, tensors.columns), services)
+        rows = JsonRows([row for batch in tensors.batches() for row in batch], tensors.columns)
+        if rows.are_quick_to_encode(call.loaded.schema, body.size):
+            return _answer(ref, parsed, call, [await services.predictor.predict_small(call, rows)])
+    predictions = predict_within_limit(call, rows, services)
     is_small = is_small and call.loaded.is_small(len(tensors))
     return await services.offload(_answer, ref, parsed, call, predictions, small=is_small)
 

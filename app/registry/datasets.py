@@ -19,6 +19,7 @@ from app.registry.records import DATASET_PATTERN, UNFINISHED
 from app.registry.sql import datasets, models
 from app.resources.scheduler import reserve
 from app.tables import ReadOptions, Table
+from app.tables.formats.stacking import memory_of
 
 TEMPORARY_SECONDS = 3600
 
@@ -63,6 +64,7 @@ class Datasets:
             "filename": filename,
             "n_rows": table.n_rows,
             "n_columns": len(table.names),
+            "memory_bytes": memory_of(table.frame),  # its file may be compressed
             "read_options": (options or ReadOptions()).model_dump(
                 include=set(ReadOptions.model_fields), exclude_none=True
             ),
@@ -84,10 +86,12 @@ class Datasets:
 
     def load(self, dataset_id: str, memory_part: str = "table") -> Table:
         """`memory_part` names the table in the memory budget."""
-        record = self.get(dataset_id)
-        path = self.files.path("datasets", record.id)
+        with self.catalog.read() as db:
+            summary = find(db, dataset_id).summary
+        path = self.files.path("datasets", dataset_id)
         try:
-            reserve(memory_part, path.stat().st_size + 12 * record.n_rows * record.n_columns)
+            least = path.stat().st_size + 12 * summary["n_rows"] * summary["n_columns"]
+            reserve(memory_part, max(least, summary.get("memory_bytes", 0)))
         except FileNotFoundError:
             raise NotFoundError(
                 f"The file of dataset {dataset_id} is gone; upload it again."

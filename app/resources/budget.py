@@ -96,8 +96,11 @@ class MemoryBudget:
             waited = time.monotonic() - started
             # Others count twice: what they have allocated is both reserved and measured.
             lasting = shortfall - 2 * reserved_by_others - self._memory.held_by_training()
+            # What the headroom could hold is never too large: parsed bodies and unsent answers
+            # take memory that no reservation shows, and soon give it back.
+            is_lasting = lasting > 0 and needed > self._headroom // 2
             if needed > self._memory.total - headroom or (
-                lasting > 0 and waited > min(_RELEASE_SECONDS, self._wait_seconds)
+                is_lasting and waited > min(_RELEASE_SECONDS, self._wait_seconds)
             ):
                 raise TooLargeError(
                     f"This needs about {needed // MEGABYTE:,} MB of memory, and the server can "

@@ -10,7 +10,7 @@ from pydantic import WrapValidator
 from app.errors import InputError
 from app.resources.scheduler import reserve, taking_turns
 from app.serving.loaded_model import LoadedModel
-from app.tables import ReadOptions, Table
+from app.tables import ReadOptions, Schema, Table
 from app.tables.json_stream import JsonArray
 from app.tables.totals import ends_with_totals
 from ensembles.arrays import Floats
@@ -23,6 +23,7 @@ _BATCH_ROWS = 2**16
 _BATCH_SECONDS = 1
 _BATCH_JSON_CELLS = 50_000
 _BYTES_A_CELL = 32  # of a batch: its values, its matrix, its outputs and a copy
+_FEW_BYTES, _FEW_FEATURES = 2048, 100  # any request within both is quick to encode
 
 # A request's field that may be too large to have been parsed.
 JsonList: TypeAlias = Annotated[
@@ -48,6 +49,16 @@ class JsonRows(NamedTuple):
     rows: list[Any] | LazyRows
     columns: list[str] | None
     options: ReadOptions = ReadOptions()
+
+    def are_quick_to_encode(self, schema: Schema, body_bytes: int) -> bool:
+        """Matching names, a notation and splitting text take far longer than plain cells do."""
+        if body_bytes <= _FEW_BYTES and len(schema.features) <= _FEW_FEATURES:
+            return True
+        assert isinstance(self.rows, list)
+        if self.options.decimal or self.options.date_order:
+            return False
+        has_long_text = schema.text_features and body_bytes > 4 * _FEW_BYTES
+        return not has_long_text and schema.has_exact_names(self.rows, self.columns)
 
     def encode(self, preprocessor: Preprocessor, allow_missing: bool) -> tuple[Encoded, list[str]]:
         assert isinstance(self.rows, list)

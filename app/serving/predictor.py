@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from app.errors import InputError
 from app.failures import log_unexpected
 from app.registry.records import AliasOptions, Threshold
-from app.resources.scheduler import checkpoint
+from app.resources.scheduler import checkpoint, reserve
 from app.serving.batching import MicroBatcher
 from app.serving.inputs import JsonRows, Rows
 from app.serving.loaded_model import LoadedModel
@@ -22,6 +22,8 @@ from app.tables import Table
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.model.conformal import list_sets
 from ensembles.model.pipeline import choose_classes
+
+_LOGGED_CELL_BYTES = 80  # as Python objects and as JSON; an entry itself takes about six more
 
 
 class PredictOptions(BaseModel):
@@ -169,6 +171,8 @@ class Predictor:
             prediction = Prediction(call, cells, values, X, outputs)
             call.n_rows += len(X)
             if observed:
+                if call.alias and call.alias.log:  # an observer may not refuse the call
+                    reserve("log", _LOGGED_CELL_BYTES * (values.size + outputs.size + 6 * len(X)))
                 self._notify("on_batch", prediction)
             yield prediction
         if observed:

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from app.resources.scheduler import reserve
 from app.serving.predictor import Prediction
 from app.tables import Table
 from ensembles.columns.names import find_columns
 from ensembles.model.conformal import set_members
+
+_COPIES_OF_TEXT = 4  # while a frame is written as CSV
 
 
 def answer_frames(predictions: Iterable[Prediction], keep: list[str]) -> Iterator[pl.DataFrame]:
@@ -33,6 +36,8 @@ def _answer_columns(prediction: Prediction) -> dict[str, pl.Series]:
             columns["interval_low"], columns["interval_high"] = map(pl.Series, covering.T)
         return columns
     labels = pl.Series(classes if len(set(map(type, classes))) == 1 else list(map(str, classes)))
+    n_labels = len(prediction.outputs) + (0 if covering is None else int(covering.sum()))
+    reserve("labels", _COPIES_OF_TEXT * n_labels * int(labels.estimated_size()) // len(labels))
     columns = {"prediction": labels.gather(prediction.class_indices())}
     for index, label in enumerate(classes):
         columns[f"probability_{label}"] = pl.Series(prediction.outputs[:, index])

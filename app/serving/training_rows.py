@@ -99,7 +99,9 @@ def _missing_rows_as_conflict() -> Iterator[None]:
 
 
 def _prepare_again(loaded: LoadedModel, table: Table, settings: Settings) -> TrainingRows:
-    reserve("training matrix", matrix_bytes(table))
+    is_copied = bool(loaded.preprocessor.transforms or loaded.preprocessor.added)
+    copy_bytes = 16 * table.n_rows * loaded.model.n_features * is_copied
+    reserve("training matrix", matrix_bytes(table) + copy_bytes)
     origin = loaded.require_origin()
     try:
         prepared = prepare(table, origin.recipe, settings, trained=loaded.preprocessor)

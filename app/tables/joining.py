@@ -6,8 +6,9 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from app.tables.formats.stacking import stack
+from app.tables.formats.stacking import memory_of, stack
 from app.tables.options import Limits
+from app.tables.preparing import matrix_bytes
 from ensembles.columns.errors import TableError, listing, quote
 from ensembles.columns.inference import Column, read_numbers_or_dates
 from ensembles.columns.names import frame_name, match_names
@@ -18,12 +19,18 @@ def join_tables(tables: Sequence[Table], ignore: Sequence[str], limits: Limits) 
     """Each cell keeps the meaning that it has in its own table, except in `ignore`."""
     tables, names = _with_common_names(tables)
     ignored = set(match_names(ignore, names).values())
-    limits.enforce_shape(sum(table.n_rows for table in tables), len(names))
-    limits.reserve("joined", sum(int(table.frame.estimated_size()) for table in tables))
+    n_rows = sum(table.n_rows for table in tables)
+    limits.enforce_shape(n_rows, len(names))
+    n_absent = n_rows * len(names) - sum(table.n_rows * len(table.names) for table in tables)
+    limits.reserve("joined", sum(memory_of(table.frame) for table in tables) + 16 * n_absent)
     reading = _joined_reading(tables, names)
     joined = Table(stack([table.frame for table in tables], from_text=False), reading)
     text = [name for name in names if joined.cells[name].dtype == pl.String]
-    checked = [_same_meaning(tables, joined, name) for name in text if name not in ignored]
+    limits.reserve("matrix", matrix_bytes(joined))
+    checked = []
+    for name in (name for name in text if name not in ignored):
+        limits.checkpoint()
+        checked.append(_same_meaning(tables, joined, name))
     return Table(joined.frame.with_columns(checked), reading)
 
 

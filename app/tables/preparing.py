@@ -89,9 +89,9 @@ def prepare(
     weight = None if weight is None else weight[positions]
     if trained:
         preprocessor = replace(trained, added=())
-        X = preprocessor.transform(_read_as_trained(table, roles, trained.schema))
+        X = preprocessor.transform(_read_as_trained(table, roles, limits, trained.schema))
     else:
-        features, dates, X = _read_features(table, roles, warnings)
+        features, dates, X = _read_features(table, roles, limits, warnings)
         schema = Schema(
             target_feature=target.column.feature,
             classes=target.classes,
@@ -196,7 +196,7 @@ def screen_column(table: Table, name: str) -> tuple[Column | None, str | None]:
 
 
 def _read_features(
-    table: Table, roles: Roles, warnings: list[str]
+    table: Table, roles: Roles, limits: Limits, warnings: list[str]
 ) -> tuple[list[Feature], list[DateParts], Floats]:
     names = _feature_names(table, roles)
     # Filled a column at a time, so that no second copy is held. Unused room is never touched.
@@ -215,6 +215,7 @@ def _read_features(
         if column.feature.type == "date":
             is_time = column.feature.name == roles.time
             dates.append(DateParts.fit(len(features), column.values, orders_rows=is_time))
+            limits.reserve("date parts", 8 * table.n_rows * (width - len(features) + 2 * MAX_PARTS))
             outputs = dates[-1].expand(column.values)
         features.append(column.feature)
         warnings.extend(column.warnings)
@@ -223,6 +224,7 @@ def _read_features(
             width += 1
 
     for name in names:
+        limits.checkpoint()
         if declared := roles.column_types.get(name):
             keep(read_column(table, name, declared))
             continue
@@ -245,17 +247,18 @@ def _read_features(
     return features, dates, X[:, :width]
 
 
-def _read_as_trained(table: Table, roles: Roles, schema: Schema) -> Floats:
-    columns = []
-    for feature in schema.features:
+def _read_as_trained(table: Table, roles: Roles, limits: Limits, schema: Schema) -> Floats:
+    columns = np.empty((len(schema.features), table.n_rows))
+    for at, feature in enumerate(schema.features):
+        limits.checkpoint()
         cells = table.cells[find_column(feature.name, table.names, "dataset")]
         values = feature.read_column(cells)
         if feature.type == "category" and np.isinf(values).any():
             # Training joins some rare spellings that prediction does not.
             again = read_category(feature.name, Distinct(cells), feature.name in roles.column_types)
             values = again.values if again.feature.levels == feature.levels else values
-        columns.append(np.where(np.isinf(values), np.nan, values))
-    return np.array(columns).T
+        columns[at] = np.where(np.isinf(values), np.nan, values)
+    return columns.T
 
 
 def _feature_names(table: Table, roles: Roles) -> list[str]:

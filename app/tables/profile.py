@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
+from app.resources.scheduler import checkpoint
 from app.tables.preparing import screen_column
 from ensembles.columns.errors import TableError
 from ensembles.columns.inference import Column
@@ -64,6 +65,7 @@ def _shown(cells: pl.Series) -> pl.Series:
 
 
 def _profile_column(table: Table, name: str, warnings: list[str]) -> ColumnProfile:
+    checkpoint()
     cells = table.cells[name]
     try:
         column, reason = screen_column(table, name)

@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from app.errors import InputError, TooLargeError
+from app.errors import BusyError, InputError, TooLargeError
 from app.registry.records import Recipe, Summary, column_summary
 from app.settings import Settings
 from app.tables import Table, prepare
@@ -23,7 +23,7 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     plan = training.prepare(
         recipe.algorithm, recipe.params, prepared.data, recipe.validation, schema.classes
     )
-    _check_size(plan, prepared.data, settings.max_model_bytes)
+    _check_size(plan, prepared.data, settings)
     summary = Summary(
         algorithm=recipe.algorithm,
         params=plan.params,
@@ -45,9 +45,20 @@ def with_implied_task(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def _check_size(plan: training.Plan, data: Data, limit: int) -> None:
+def _check_size(plan: training.Plan, data: Data, settings: Settings) -> None:
+    """The trial tree grows in the server. Without memory for it, the worker finds the size out."""
+
+    def has_room(n_bytes: int) -> bool:
+        try:
+            settings.reserve("trial tree", n_bytes)
+        except (BusyError, TooLargeError):
+            settings.reserve("trial tree", 0)
+            return False
+        return True
+
+    limit = settings.max_model_bytes
     fitted = data.take(plan.held_out.train) if plan.held_out else data
-    if plan.method and (size := size_over_limit(plan.method, fitted, limit)):
+    if plan.method and (size := size_over_limit(plan.method, fitted, limit, has_room)):
         raise TooLargeError(
             f"The trees would take about {size:,} bytes, over the limit of {limit:,}; use "
             "gradient_boosting, raise min_samples_leaf, lower n_estimators or max_depth, or raise "

@@ -88,6 +88,9 @@ class RowEncoder:
         values = self._values(cells)
         return None if np.count_nonzero(np.isinf(values)) else self._with_texts(values, cells)
 
+    def has_exact_names(self, rows: Sequence[Any], columns: Sequence[str] | None) -> bool:
+        return self._cells_as_trained(rows, columns) is not None
+
     def _values(self, cells: list[Any]) -> Floats:
         width = len(self._names)
         values = self._read(cells).reshape(-1, width)

@@ -97,6 +97,10 @@ class Schema(BaseModel, frozen=True):
         """The values for several pairs of rows and columns. None unless all are as in training."""
         return self._row_encoder.encode_together(requests)
 
+    def has_exact_names(self, rows: Sequence[Any], columns: Sequence[str] | None) -> bool:
+        """Whether the rows name or order every feature as training did, which is quick to read."""
+        return self._row_encoder.has_exact_names(rows, columns)
+
     def row_batch_encoder(
         self, columns: Sequence[str] | None, allow_missing: bool, options: Notation
     ) -> RowBatchEncoder:

@@ -1,5 +1,6 @@
 """How large a model's file will be, found out before the model is trained."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
@@ -12,17 +13,23 @@ from ensembles.run import Run
 from ensembles.trees.params import TreeParams
 
 _BYTES_PER_LEAF = 64  # with its split, and beside its values; more than any tree takes
+_GROWER_ROW_BYTES = 100  # beside a row's bins
 _DISTINCT_SHARE = 0.64  # of the rows in a bootstrap sample
 
 
-def size_over_limit(method: Method, data: Data, limit: int) -> int | None:
+def size_over_limit(
+    method: Method, data: Data, limit: int, has_room: Callable[[int], bool] = lambda n_bytes: True
+) -> int | None:
     """The bytes that the method's bagged trees will take, if they clearly exceed `limit`.
 
     How deep a tree grows depends on the labels, so the first tree is grown to find out. That is
-    skipped where even the largest possible trees would fit.
+    skipped where even the largest possible trees would fit, or `has_room` denies the memory.
     """
     forests = _forests(method, data)
     if sum(_upper_bound(forest, tree_params, data) for forest, tree_params in forests) <= limit:
+        return None
+    tree_bytes = max(_upper_bound(*one, data) / one[0].n_estimators for one in forests)
+    if not has_room(int(tree_bytes) + data.n_rows * (2 * data.n_features + _GROWER_ROW_BYTES)):
         return None
     size = sum(forest.n_estimators * _first_tree_bytes(forest, data) for forest, _ in forests)
     return size if size > 1.05 * limit else None  # later trees may be a little smaller

@@ -223,5 +223,6 @@ def test_a_forest_is_known_to_be_too_large_from_its_first_tree():
         method = prepare(**request, data=data).method
         assert size_over_limit(method, data, size // 2) == pytest.approx(size, rel=0.05)
         assert size_over_limit(method, data, size) is None
+        assert size_over_limit(method, data, size // 2, lambda n: n < size / 40) is None
     easy = data.relabel(data.X[:, 0] > 0.5, 2)
     assert size_over_limit(prepare(**forest, data=easy).method, easy, size // 2) is None

@@ -13,6 +13,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from app.serving.inputs import JsonRows
+from ensembles.model.pipeline import Pipeline
 from tests.servers import eventually
 from tests.service.helpers import as_csv, churn_rows, ok, predict, problem, train
 
@@ -125,6 +127,17 @@ def test_long_whole_numbers_in_a_body_stay_apart(api):
     assert predict(api, model, rows[:2])["predictions"] == ["a", "b"]
     for fields in ({"params": {"min_samples_leaf": codes[0]}}, {"positive_class": codes[0]}):
         problem(api.post("/train", json={"rows": rows, "target": "churn"} | fields), 422)
+
+
+def test_rows_that_are_slow_to_match_get_the_same_answer_off_the_event_loop(api, model):
+    spare = dict.fromkeys(map(str, range(500)), 0)
+    upper = {name.upper(): cell for name, cell in ROWS[0].items()}
+    assert predict(api, model, [upper | spare]) == predict(api, model, ROWS[:1])
+    refused = api.post("/predict", json={"model": model, "rows": [spare]})
+    assert "lack the column" in problem(refused, 422)
+    schema = Pipeline.from_bytes(api.get(f"/models/{model}/export").content).schema
+    assert not JsonRows([upper | spare], None).are_quick_to_encode(schema, 5000)
+    assert JsonRows([ROWS[0] | spare], None).are_quick_to_encode(schema, 5000)
 
 
 def test_a_call_that_takes_no_table_takes_no_large_body(api, model):

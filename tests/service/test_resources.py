@@ -1,16 +1,30 @@
 """The memory budget and the lanes, against memory that the test controls."""
 
 import asyncio
+import json
+import logging
 import os
+import select
 import threading
+from contextlib import closing
 
 import pytest
 
 from app.errors import AbandonedError, BusyError, TooLargeError
+from app.logs import BackgroundHandler
+from app.registry.records import UNFINISHED, Recipe
+from app.registry.registry import Registry
 from app.resources.available import limiting_cgroups
 from app.resources.budget import MEGABYTE, MemoryBudget
 from app.resources.request import RequestContext, current_request
 from app.resources.scheduler import SMALL_BYTES, Scheduler, checkpoint, reserve
+from app.settings import Settings
+from app.tables import ReadOptions, from_rows
+from app.training import local, trainer
+from app.training.local import LocalExecutor
+from app.training.trainer import Trainer
+from tests.servers import START_SECONDS, eventually
+from tests.service.helpers import ENDLESS, endless_rows
 
 
 class Memory:
@@ -81,6 +95,56 @@ def test_what_can_never_fit_is_a_413_and_what_cannot_fit_now_is_a_429():
         secure(third, 400)
         memory.used += 400 * MEGABYTE  # what it has allocated does not count twice
         secure(third, 500)
+
+
+def test_a_small_request_is_never_called_too_large():
+    memory = Memory()
+    memory.used = 790 * MEGABYTE
+    with MemoryBudget(memory, wait_seconds=0).reservation() as small, pytest.raises(BusyError):
+        secure(small, 10, is_small=True)
+
+
+def test_a_log_that_nobody_reads_blocks_nothing_and_says_what_it_dropped():
+    def log(message):
+        handler.handle(logging.makeLogRecord({"msg": message, "levelname": "INFO"}))
+
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as lines, os.fdopen(writing, "w") as stream:
+        handler = BackgroundHandler(stream, max_waiting=10)
+        log("x" * 2**21)  # more than a pipe holds
+        select.select([lines], [], [])
+        for number in range(50):
+            log(str(number))
+        messages = [json.loads(lines.readline())["message"] for _ in range(11)]
+        assert messages[1:] == list(map(str, range(10)))
+        log("last")
+        assert json.loads(lines.readline())["count"] == 40
+        assert json.loads(lines.readline())["message"] == "last"
+
+
+def test_a_job_waits_in_the_queue_for_memory_and_is_stopped_when_it_runs_out(tmp_path, monkeypatch):
+    def ended(result):
+        return any(result in record.get("result", "") for record in records)
+
+    records, memory = [], Memory()
+    monkeypatch.setattr(trainer.log, "info", lambda _, extra: records.append(extra))
+    monkeypatch.setattr(local, "_LARGE_BYTES", 0)
+    settings, budget = Settings(data_dir=tmp_path), MemoryBudget(memory, wait_seconds=0.1)
+    registry = Registry(settings)
+    table = from_rows(endless_rows(), None, ReadOptions(), settings)
+    nothing = dict.fromkeys(["filename", "name", "source_id", "idempotency_key"])
+    recipe = Recipe(target="churn", **ENDLESS)
+    model_id = Trainer(registry, settings, [], budget).submit(recipe, table, tags={}, **nothing)
+    memory.training = 510 * MEGABYTE  # another job's
+    executor = LocalExecutor(1, settings.max_job_memory_bytes, budget.is_exhausted)
+    with closing(registry), closing(Trainer(registry, settings, [executor], budget)):
+        eventually(lambda: ended("queued again"), START_SECONDS)
+        memory.training = 0
+        eventually(lambda: registry.jobs.rounds(model_id, 0, 0)[0])
+        assert not ended("no memory left")
+        memory.training = 590 * MEGABYTE
+        eventually(lambda: ended("no memory left"))
+        assert registry.models.get(model_id).status in UNFINISHED
 
 
 def test_server_workers_share_one_budget(tmp_path, monkeypatch):

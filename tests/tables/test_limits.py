@@ -121,10 +121,21 @@ def zeros(n_rows):
     return pa.table({"x": np.zeros(n_rows, np.int64)})
 
 
+def understated(content):
+    """The Parquet file with a footer that gives its column's decoded size as 0."""
+    zigzag = 2 * pq.read_metadata(io.BytesIO(content)).row_group(0).total_byte_size
+    true = bytes([*(zigzag >> shift & 127 | 128 for shift in (0, 7, 14)), zigzag >> 21])
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    content = content[:start] + content[start:].replace(true, b"\x80\x80\x80\x00")
+    assert pq.read_metadata(io.BytesIO(content)).row_group(0).total_byte_size == 0
+    return content
+
+
 SWELLING_FILES = {
     "parquet runs": lambda: written(zeros(8_000_000)),
     "parquet dictionary": lambda: written(repeated("x" * 10**5, 10**4), store_schema=False),
     "parquet long string": lambda: written(pa.table({"x": ["x" * 6 * 10**7]}), compression="zstd"),
+    "parquet false footer": lambda: understated(SWELLING_FILES["parquet long string"]()),
     "parquet prefixes": lambda: written(
         pa.table({"x": ["x" * 10**5] * 1_000}),
         use_dictionary=False,

@@ -10,7 +10,12 @@ import pyarrow.parquet as pq
 
 from app.tables.formats import Batches, Source
 from app.tables.formats.arrow_types import is_supported, is_text, to_series, unsupported_series
-from app.tables.formats.decoded_sizes import ColumnChunk, arrow_messages, parquet_row_groups
+from app.tables.formats.decoded_sizes import (
+    ColumnChunk,
+    arrow_messages,
+    measured,
+    parquet_row_groups,
+)
 from app.tables.options import Limits
 from ensembles.columns.names import column_names, frame_name
 from ensembles.columns.table import Reading
@@ -31,7 +36,10 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
         limits.reserve("table", 8 * metadata.num_rows * len(schema))
     fields = {field.name: field for field in schema if is_supported(field.type)}
     groups = parquet_row_groups(content[-8 - footer_bytes : -8].to_pybytes())
-    groups = [[chunk for chunk in group if chunk.path in fields] for group in groups]
+    groups = [
+        [measured(chunk, content, limits.checkpoint) for chunk in group if chunk.path in fields]
+        for group in groups
+    ]
     _reserve_row_groups(file, groups, limits)
     # As dictionaries, repeated strings are counted before they are copied.
     chunks = list(chain.from_iterable(groups))

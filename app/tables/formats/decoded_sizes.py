@@ -1,4 +1,4 @@
-"""How large a Parquet or Arrow file is once decompressed, from its metadata alone.
+"""How large a Parquet or Arrow file is once decompressed, from its headers alone.
 
 pyarrow has no such figure for Arrow, and its `ColumnChunkMetaData` aborts the process on some
 damaged Parquet footers. So the few fields that tell the size are read here.
@@ -6,13 +6,15 @@ damaged Parquet footers. So the few fields that tell the size are read here.
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 _DICTIONARY_ENCODINGS = {2, 8}
 _DELTA_STRING_ENCODINGS = {6, 7}
+_DATA_PAGE, _DATA_PAGE_2 = 0, 3
+_MAX_HEADER_READS = 1000  # a page's header takes about fifty
 
 
 class ColumnChunk(NamedTuple):
@@ -20,6 +22,8 @@ class ColumnChunk(NamedTuple):
     n_bytes: int
     has_dictionary: bool
     has_deltas: bool
+    start: int
+    n_values: int
 
 
 def parquet_row_groups(footer: bytes) -> list[list[ColumnChunk]]:
@@ -40,13 +44,57 @@ def _column_chunk(metadata: dict[int, Any]) -> ColumnChunk:
         n_bytes=max(metadata[6], 0),
         has_dictionary=bool(encodings & _DICTIONARY_ENCODINGS),
         has_deltas=bool(encodings & _DELTA_STRING_ENCODINGS),
+        start=min(metadata[9], metadata.get(11) or metadata[9]),  # of data, or of the dictionary
+        n_values=metadata[5],
     )
+
+
+def measured(chunk: ColumnChunk, content: pa.Buffer, checkpoint: Callable[[], None]) -> ColumnChunk:
+    """With the sizes and encodings of its pages. The reader goes by those, not by the footer."""
+    stream, encodings = _PageHeaders(content), set()
+    position, n_bytes, n_values = chunk.start, 0, 0
+    try:
+        while n_values < chunk.n_values:
+            checkpoint()
+            page, position = stream.header_at(position)
+            version_1, version_2 = page.get(5, {}), page.get(8, {})
+            encodings |= {version_1.get(2), version_2.get(4)}
+            n_values += {_DATA_PAGE: version_1, _DATA_PAGE_2: version_2}.get(page[1], {}).get(1, 0)
+            n_bytes += max(page[2], 0)
+            position += max(page[3], 0)
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        raise EOFError("a page's header is invalid") from None
+    return chunk._replace(
+        n_bytes=max(chunk.n_bytes, n_bytes),
+        has_dictionary=chunk.has_dictionary or bool(encodings & _DICTIONARY_ENCODINGS),
+        has_deltas=chunk.has_deltas or bool(encodings & _DELTA_STRING_ENCODINGS),
+    )
+
+
+class _PageHeaders:
+    """Reads the file where it lies, and gives up on a header that does not end."""
+
+    def __init__(self, content: pa.Buffer) -> None:
+        self._content = memoryview(content).cast("B")
+        self._position = self._n_reads = 0
+
+    def header_at(self, position: int) -> tuple[dict[int, Any], int]:
+        """The header, and where it ends."""
+        self._position, self._n_reads = position, 0
+        return _thrift(self, _STRUCT), self._position
+
+    def read(self, size: int) -> memoryview:
+        self._n_reads += 1
+        if self._n_reads > _MAX_HEADER_READS:
+            raise ValueError
+        self._position += size
+        return self._content[self._position - size : self._position]
 
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
 
 
-def _thrift(stream: io.BytesIO, kind: int) -> Any:
+def _thrift(stream: io.BytesIO | _PageHeaders, kind: int) -> Any:
     """A value in Thrift's compact protocol. A struct is a dict by field id."""
     if _I16 <= kind <= _I64:
         zigzag = _varint(stream)
@@ -66,7 +114,7 @@ def _thrift(stream: io.BytesIO, kind: int) -> Any:
     return fields
 
 
-def _varint(stream: io.BytesIO) -> int:
+def _varint(stream: io.BytesIO | _PageHeaders) -> int:
     value = 0
     for shift in range(0, 70, 7):
         byte = stream.read(1)[0]
