@@ -25,7 +25,7 @@ PACKED_NODE = np.dtype(
 AT_LEAF = 1 << 31  # an end is the index of a split, or this plus a row of values
 
 # The kinds of split that a model has, each with a loop of its own.
-ALL_NUMBERS, ALL_SETS, VARIOUS = range(3)
+ALL_NUMBERS, ALL_SETS, MIXED_KINDS = range(3)
 
 _MAX_EXPANDED_WORDS = 8  # a list of levels stays one if its set would take more
 _N_CODES = MAX_BINS + 1
@@ -37,17 +37,17 @@ class PackedNodes(NamedTuple):
     oblique_columns: Array
     oblique_weights: Floats
     centers: Floats
-    variety: int
+    split_kinds: int
 
 
 @helper
 def packed_goes_right(
-    packed: PackedNodes, variety: int, split: Record, codes: Array, raw: Floats, row: Any
+    packed: PackedNodes, split_kinds: int, split: Record, codes: Array, raw: Floats, row: Any
 ) -> Any:
-    """A constant `variety` leaves no branch."""
-    if variety == ALL_SETS:
+    """A constant `split_kinds` leaves no branch."""
+    if split_kinds == ALL_SETS:
         return level_goes_right(packed.level_sets, split.detail, 0, codes[split.column, row])
-    if variety == ALL_NUMBERS or split.kind < CATEGORY:
+    if split_kinds == ALL_NUMBERS or split.kind < CATEGORY:
         return number_goes_right(codes[split.column, row], split.detail, split.kind)
     if split.kind == CATEGORY:
         return level_goes_right(
@@ -71,11 +71,11 @@ def pack_nodes(trees: Trees, is_wide: Bools) -> tuple[PackedNodes, Array]:
         _expand_to_sets(
             splits, n_words, is_wide, sets, len(trees.level_sets), len(sets) - n_expanded
         )
-    variety = ALL_SETS if len(sets) else ALL_NUMBERS
+    split_kinds = ALL_SETS if len(sets) else ALL_NUMBERS
     if len(trees.oblique_columns) or (len(sets) and (is_wide.any() or splits["listing"].any())):
-        variety = VARIOUS
+        split_kinds = MIXED_KINDS
     oblique = trees.oblique_columns, trees.oblique_weights, trees.centers
-    return PackedNodes(splits, sets, *oblique, variety), ends
+    return PackedNodes(splits, sets, *oblique, split_kinds), ends
 
 
 @cache

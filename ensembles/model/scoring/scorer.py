@@ -19,7 +19,7 @@ from ensembles.model.scoring.packed_nodes import (
     ALL_NUMBERS,
     ALL_SETS,
     AT_LEAF,
-    VARIOUS,
+    MIXED_KINDS,
     PackedNodes,
     pack_nodes,
     packed_goes_right,
@@ -114,7 +114,7 @@ def _add_trees(
     leaves = scratch[0].view(np.uint32)
     while tree < last:
         if len(tiles) and tops.trees[tree].is_whole and values.shape[1] == 1:
-            _add_whole(packed, tops, tree, tiles, values, votes[tree], sums[output], scratch)
+            _add_small_tree(packed, tops, tree, tiles, values, votes[tree], sums[output], scratch)
             tree, output = tree + 1, _next_output(output, sums)
             continue
         count = min(last - tree, scratch.shape[1] // n_rows)
@@ -134,7 +134,7 @@ def _next_output(output: int, sums: Floats) -> int:
 
 
 @helper
-def _add_whole(
+def _add_small_tree(
     packed: PackedNodes,
     tops: TopLevels,
     tree: int,
@@ -174,29 +174,29 @@ def _walk(
             sweep(tops, tree, tiles, exits, packed.splits)
             ends = tops.ends[tops.trees[tree].first_exit :]
             for row in range(n_rows):
-                n_walking = _arrive(place, ends[exits[row]], leaves, walkers, n_walking)
+                n_walking = _record_node(place, ends[exits[row]], leaves, walkers, n_walking)
                 place += _NEXT_ROW
         else:
             for _ in range(n_rows):
-                n_walking = _arrive(place, tops.trees[tree].root, leaves, walkers, n_walking)
+                n_walking = _record_node(place, tops.trees[tree].root, leaves, walkers, n_walking)
                 place += _NEXT_ROW
     _finish(packed, codes, raw, leaves, walkers[:n_walking])
 
 
 @routine
 def _finish(packed: PackedNodes, codes: Array, raw: Floats, leaves: Array, walkers: Array) -> None:
-    """Each variety gets a loop of its own, short enough to keep all it needs in registers."""
-    if packed.variety == ALL_NUMBERS:
-        _step_on(packed, ALL_NUMBERS, codes, raw, leaves, walkers)
-    elif packed.variety == ALL_SETS:
-        _step_on(packed, ALL_SETS, codes, raw, leaves, walkers)
+    """Each value of `split_kinds` gets its own loop, short enough to work in registers."""
+    if packed.split_kinds == ALL_NUMBERS:
+        _descend(packed, ALL_NUMBERS, codes, raw, leaves, walkers)
+    elif packed.split_kinds == ALL_SETS:
+        _descend(packed, ALL_SETS, codes, raw, leaves, walkers)
     else:
-        _step_on(packed, VARIOUS, codes, raw, leaves, walkers)
+        _descend(packed, MIXED_KINDS, codes, raw, leaves, walkers)
 
 
 @helper
-def _step_on(
-    packed: PackedNodes, variety: int, codes: Array, raw: Floats, leaves: Array, walkers: Array
+def _descend(
+    packed: PackedNodes, split_kinds: int, codes: Array, raw: Floats, leaves: Array, walkers: Array
 ) -> None:
     """Move every walker down a level, again and again. Those that reach a leaf drop out."""
     n_walking = unsigned(len(walkers))
@@ -205,12 +205,14 @@ def _step_on(
         for i in range(count):
             walker = walkers[i]
             split, row = packed.splits[np.uint32(walker)], np.uint16(walker >> _ROW_SHIFT)
-            end = split.ends[unsigned(packed_goes_right(packed, variety, split, codes, raw, row))]
-            n_walking = _arrive(walker & _PLACE, end, leaves, walkers, n_walking)
+            end = split.ends[
+                unsigned(packed_goes_right(packed, split_kinds, split, codes, raw, row))
+            ]
+            n_walking = _record_node(walker & _PLACE, end, leaves, walkers, n_walking)
 
 
 @helper
-def _arrive(place: Any, end: Any, leaves: Array, walkers: Array, n_walking: Any) -> Any:
+def _record_node(place: Any, end: Any, leaves: Array, walkers: Array, n_walking: Any) -> Any:
     """Note an end both as a leaf and as a walker, and count the walker unless it is a leaf."""
     leaves[place >> _SLOT_SHIFT] = end
     walkers[n_walking] = place | end

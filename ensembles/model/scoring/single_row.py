@@ -58,7 +58,7 @@ def _predict(
     walkers = scratch[len(base) :].view(np.uint64)
     leaves, n_walking = walkers[n_trees:], unsigned(0)
     for tree in range(n_trees):
-        n_walking = _arrive(
+        n_walking = _record_node(
             unsigned(tree), unsigned(roots[tree]), nodes, leaves, walkers, n_walking
         )
     while n_walking:
@@ -76,7 +76,7 @@ def _predict(
                     node.kind > 0
                 )
             child = unsigned(node.child) + unsigned(goes_right)
-            n_walking = _arrive(tree, child, nodes, leaves, walkers, n_walking)
+            n_walking = _record_node(tree, child, nodes, leaves, walkers, n_walking)
 
     for output in range(len(base)):
         sums[output] = base[output]
@@ -90,7 +90,9 @@ def _predict(
 
 
 @helper
-def _arrive(tree: Any, at: Any, nodes: Array, leaves: Array, walkers: Array, n_walking: Any) -> Any:
+def _record_node(
+    tree: Any, at: Any, nodes: Array, leaves: Array, walkers: Array, n_walking: Any
+) -> Any:
     """Note a node both as a leaf and as a walker, and count the walker unless it is a leaf."""
     leaves[tree], walkers[n_walking] = at, tree << _TREE_SHIFT | at
     return n_walking + unsigned(nodes[at].kind != LEAF)
