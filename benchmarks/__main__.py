@@ -10,7 +10,7 @@ from benchmarks.harness import parser
 
 TOPICS = (
     *("fitting", "scoring", "memory", "combining", "explaining", "importing"),
-    *("quality", "classic", "breiman", "auto"),
+    *("quality", "intervals", "classic", "breiman", "auto"),
     *("reading", "serving", "commands", "inspecting", "operations", "overload", "cluster"),
 )
 _HEADLINES = ("fitting", "scoring", "serving")
