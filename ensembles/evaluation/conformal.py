@@ -16,7 +16,7 @@ from ensembles.evaluation.validation import Estimate
 from ensembles.folds import sample_rows
 from ensembles.methods.gradient_boosting import GradientBoostingRegression
 from ensembles.model.base import Model
-from ensembles.model.conformal import ClassSets, Conformal, ErrorScale, Intervals
+from ensembles.model.conformal import MAX_SLOPE, ClassSets, Conformal, ErrorScale, Intervals
 from ensembles.model.pipeline import Pipeline
 from ensembles.run import Run
 
@@ -26,7 +26,7 @@ _MAX_ROWS = 20_000
 _MIN_ROWS_FOR_EXPONENT = 50
 _MIN_ROWS_FOR_TREES = 100  # in each half
 _MAX_COLUMNS = 100
-_ROWS_PER_KNOT, _MAX_KNOTS = 400, 7
+_ROWS_PER_KNOT, _MAX_KNOTS = 250, 7
 _MIN_SIZE = 0.05  # of the typical error. The logarithms of smaller ones are only noise.
 _ROUNDING = 1e-9  # widens the bounds, so that a target exactly on one is inside it
 
@@ -159,19 +159,26 @@ def _fit_scale(
     inputs = scale.inputs(unseen.X, predictions)
     categorical = np.append(unseen.categorical[scale.columns], False)
     both, models = Data.of(inputs, targets, 0, categorical, unseen.weight), []
+    learned = np.empty(unseen.n_rows)
     for half in (is_late, ~is_late):
         models.append(_train_trees(both.take(np.flatnonzero(half)), run))
-        logs[~half] += models[-1].predict(inputs[~half])[:, 0]
-    return replace(scale, models=tuple(models)), logs
+        learned[~half] = models[-1].predict(inputs[~half])[:, 0]
+    # Few trees understate a real pattern and overstate noise. The other half's rows tell which.
+    slope = _slope(learned, targets, unseen.weight, MAX_SLOPE)
+    return replace(scale, slope=slope, models=tuple(models)), logs + slope * learned
 
 
 def _fit_power(sizes: Floats, predictions: Floats, weight: Floats) -> ErrorScale:
     """Errors of counts and amounts grow as a power of the prediction, also past those seen."""
     lowest = float(np.quantile(predictions[predictions > 0], 0.01))
     logs = np.log(np.maximum(predictions, lowest))
-    covariance = np.cov(logs, _log_sizes(sizes), aweights=weight, ddof=0)
-    exponent = covariance[0, 1] / (covariance[0, 0] + _ROUNDING)
-    return ErrorScale(float(np.clip(exponent, 0, 1)), lowest, np.empty(0, np.int64))
+    return ErrorScale(_slope(logs, _log_sizes(sizes), weight, 1), lowest, np.empty(0, np.int64))
+
+
+def _slope(x: Floats, y: Floats, weight: Floats, most: float) -> float:
+    """Of the least-squares line, from 0 to `most`."""
+    covariance = np.cov(x, y, aweights=weight, ddof=0)
+    return float(np.clip(covariance[0, 1] / (covariance[0, 0] + _ROUNDING), 0, most))
 
 
 def _log_sizes(sizes: Floats) -> Floats:

@@ -17,6 +17,7 @@ from ensembles.model.checks import require_members
 from ensembles.parts import Parts, require, take
 
 MAX_LOG_SCALE = 300.0
+MAX_SLOPE = 2.0
 _MAX_OFFSET = 1e170  # with the largest scale, a bound stays finite
 
 
@@ -31,6 +32,7 @@ class ErrorScale:
     min_prediction: float  # lower predictions count as this one
     columns: Ints
     models: tuple[Model, ...] = ()
+    slope: float = 1.0  # a factor on the models' mean
 
     def inputs(self, X: Floats, predictions: Floats) -> Floats:
         return np.column_stack([X[:, self.columns], predictions])
@@ -39,7 +41,7 @@ class ErrorScale:
         logs: Floats = self.exponent * np.log(np.maximum(predictions, self.min_prediction))
         inputs = self.inputs(X, predictions)
         for model in self.models:
-            logs += model.predict(inputs)[:, 0] / len(self.models)
+            logs += model.predict(inputs)[:, 0] * (self.slope / len(self.models))
         return logs.clip(-MAX_LOG_SCALE, MAX_LOG_SCALE)
 
 
@@ -82,10 +84,10 @@ class Intervals:
     def parts(self) -> Parts:
         scale = self.scale
         arrays = {"coverages": self.coverages, "knots": self.knots, "offsets": self.offsets}
-        power = np.array([scale.exponent, scale.min_prediction])
+        terms = np.array([scale.exponent, scale.min_prediction, scale.slope])
         return Parts(
             {"is_non_negative": self.is_non_negative},
-            arrays | {"scale_power": power, "scale_columns": scale.columns},
+            arrays | {"scale_terms": terms, "scale_columns": scale.columns},
             scale.models,
         )
 
@@ -93,7 +95,7 @@ class Intervals:
     def from_parts(cls, parts: Parts, n_features: int) -> Self:
         coverages, knots = _take_coverages(parts), take(parts, "knots", np.float64, None)
         offsets = take(parts, "offsets", np.float64, 2, len(knots), len(coverages))
-        exponent, min_prediction = take(parts, "scale_power", np.float64, 2).tolist()
+        exponent, min_prediction, slope = take(parts, "scale_terms", np.float64, 3).tolist()
         columns = take(parts, "scale_columns", np.int64, None)
         require(
             len(knots)
@@ -101,13 +103,14 @@ class Intervals:
             and np.abs(offsets).max() <= _MAX_OFFSET
             and 0 <= exponent <= 1
             and min_prediction > 0
+            and 0 <= slope <= MAX_SLOPE
             and len(columns) <= n_features
             and ((columns >= 0) & (columns < n_features)).all(),
             "its intervals are out of range",
         )
         if parts.members:
             require_members(parts.members, len(columns) + 1, 0)
-        scale = ErrorScale(exponent, min_prediction, columns, parts.members)
+        scale = ErrorScale(exponent, min_prediction, columns, parts.members, slope)
         return cls(scale, coverages, knots, offsets, parts.header.get("is_non_negative") is True)
 
 

@@ -101,7 +101,7 @@ def test_a_set_has_every_class_where_rows_are_too_few():
     [
         {"scale_columns": np.array([0, 1, 3])},
         {"scale_columns": np.array([0])},
-        {"scale_power": np.array([1.0, 0.0])},
+        {"scale_terms": np.array([1.0, 0.0, 1.0])},
         {"coverages": np.empty(0)},
         {"knots": np.zeros(9)},
     ],

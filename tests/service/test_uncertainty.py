@@ -68,7 +68,7 @@ def exported(api, model, folder):
 
 
 def test_intervals_cover_easy_and_hard_rows(api, regression):
-    rows = prices(5000, 1)
+    rows = prices(20_000, 1)
     low, high = np.transpose(predict(api, regression["id"], rows, coverage=0.9)["intervals"])
     price, age = (np.array([row[name] for row in rows]) for name in ("price", "age"))
     is_covered, width = (low <= price) & (price <= high), high - low
