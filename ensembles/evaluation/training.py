@@ -29,6 +29,7 @@ from ensembles.evaluation.extending import (
 from ensembles.evaluation.metric_intervals import MetricIntervals, estimate_intervals
 from ensembles.evaluation.metrics import summarise
 from ensembles.evaluation.out_of_bag_loss import whole_model_factor
+from ensembles.evaluation.quantile_shift import shift_quantile
 from ensembles.evaluation.refit_gain import most_refit_gain
 from ensembles.evaluation.validation import (
     Estimate,
@@ -189,6 +190,8 @@ def train(
     if validation == "auto" and data.n_classes and method.needs_calibration():
         probability_map = _probability_map(method, estimate, data)
         calibrated = replace(estimate, predictions=probability_map.apply(estimate.predictions))
+    if validation == "auto" and (quantile := method.objective().quantile):
+        calibrated = shift_quantile(model, estimate, data, quantile)
     metrics = summarise(calibrated.scored(data, method.objective()))
     if estimate.source == "out_of_bag" and probability_map and metrics["log_loss"]:
         metrics["log_loss"] *= whole_model_factor(model, data, probability_map)

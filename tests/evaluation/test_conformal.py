@@ -139,3 +139,15 @@ def test_an_estimator_learns_sets_of_its_own_labels():
     assert np.mean(list(map(list.__contains__, sets, y[4000:]))) == pytest.approx(0.9, abs=0.025)
     with pytest.raises(EnsembleError, match="other"):
         model.conformalize(X[:2], ["few", "other"])
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.99])
+def test_a_quantile_of_a_strong_signal_covers_its_share_of_new_rows(alpha):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 5))
+    y = X @ [5, 4, 3, 2, 1] + random.normal(0, 0.3, 12_000)
+    params, data = {"loss": "quantile", "alpha": alpha}, Data.of(X[:2000], y[:2000], 0)
+    trained = train("gradient_boosting", params | {"n_estimators": 150}, data)
+    coverage = np.mean(y[2000:] <= trained.predict(X[2000:])[:, 0])
+    assert coverage == pytest.approx(alpha, abs=0.1 * (alpha * (1 - alpha)) ** 0.5)
+    assert trained.metrics["coverage"] == pytest.approx(alpha, abs=0.002)
