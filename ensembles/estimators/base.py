@@ -203,6 +203,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any, rounds: int | None) -> Floats:
         predict, n_threads = self._predictor.predict, self._n_threads()
+        if self._inputs.is_matrix(X):  # for one row, the steps below take as long as the trees
+            return predict(X, rounds, n_threads)
         return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
 
     def _apply(self, score: Callable[[Floats], Floats], X: Any) -> Floats:

@@ -192,6 +192,19 @@ class Inputs:
             return self.by_name or list(X.columns) == self.names
         return is_records(X)
 
+    def is_matrix(self, X: Any) -> bool:
+        """Whether `X` is one row that `encode` would give back as it is."""
+        is_row = type(X) is np.ndarray and X.shape == self._plain_row and X.dtype == np.float64
+        return is_row and not np.count_nonzero(np.isinf(X))
+
+    @cached_property
+    def _plain_row(self) -> tuple[int, int] | None:
+        """The shape of a row, if arrays are taken and need no reading or transform."""
+        own = self.fitted
+        is_transformed = own and (own.transforms or own.added or own.schema.exposure)
+        is_plain = self._takes_numbers and not self._categories and not is_transformed
+        return (1, self.n_columns) if is_plain and (self.names is None or self.by_name) else None
+
     def encode(self, X: Any, n_threads: int = 1) -> Any:
         """The matrix, with NaN for missing values and unseen levels. Sparse numbers stay sparse."""
         return self._transform(self._read(X, n_threads))

@@ -44,6 +44,7 @@ _LINKS: dict[str, Link] = {
     "binary:logitraw": "identity",
     **dict.fromkeys(["multi:softprob", "multi:softmax"], "softmax"),
 }
+_MIN_PROBABILITY = np.float32(1e-6)  # of the base score
 _REMEDY = "import one of trees, with one target and a built-in objective for classes or regression"
 # Before this version, names from pandas were measured in characters and stored as that many bytes.
 _WHOLE_NAMES_SINCE = [3, 4]
@@ -139,7 +140,7 @@ def _base(text: str, name: str, width: int) -> Floats:
     """`base_score` is one number or a list, on the scale of the prediction but for softmax."""
     score = np.broadcast_to(np.array(text.strip("[]").split(",", width), np.float32), width)
     if _LINKS[name] == "logit":
-        score = -np.log(1 / score - 1)
+        score = -np.log(1 / score.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY) - 1)
     elif _LINKS[name] == "log":
         score = np.log(score)
     return score.astype(np.float64)

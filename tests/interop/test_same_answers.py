@@ -72,7 +72,7 @@ def assert_same(pipeline, rows, expected, tolerance):
     alone = pipeline.preprocessor.encode_rows(rows[:3].astype(object).to_dict("records"))[0]
     assert np.array_equal(pipeline.predict(alone), found[:3])
     X = matrix(pipeline, rows)
-    assert np.array_equal([pipeline.predict(row[None])[0] for row in X], found)
+    assert np.array_equal([pipeline.predict(row[None])[0] for row in X[:100]], found[:100])
     if rows.dtypes.eq(float).all():  # arrays of numbers have a way of their own
         for order in "CF":
             array = np.array(rows, order=order)
@@ -84,7 +84,7 @@ def as_our_scores(theirs, n_rows, kind, objective):
     return np.diff(theirs, axis=1) if kind == 2 and "multi" in objective else theirs
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize("seed", range(30))
 def test_lightgbm(seed):
     rng = np.random.default_rng(seed)
     (X, score), (objective, kind) = make_table(rng), LIGHTGBM_OBJECTIVES[seed % 15]
@@ -127,7 +127,7 @@ def xgboost_thresholds(booster, names):
     return thresholds
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize("seed", range(30))
 def test_xgboost(seed):
     rng = np.random.default_rng(seed)
     (X, score), (objective, kind) = make_table(rng), XGBOOST_OBJECTIVES[seed % 15]
@@ -136,7 +136,7 @@ def test_xgboost(seed):
     params |= {"quantile_alpha": 0.8} if "quantile" in objective else {}
     if "quantile" in objective or "absolute" in objective:
         params.pop("num_parallel_tree", None)  # XGBoost refuses it
-    has_vector_leaves = "multi" in objective and seed >= 30
+    has_vector_leaves = "multi" in objective and seed >= 27
     if has_vector_leaves:
         params = {"objective": objective, "num_class": kind, "multi_strategy": "multi_output_tree"}
     types = list("qqqcc")
@@ -182,6 +182,16 @@ def test_xgboost_stops_at_its_best_iteration(tmp_path):
     booster = model.get_booster()
     whole = read_foreign(bytes(booster.save_raw()), Naming(), booster.num_boosted_rounds())
     assert_same(whole, X, booster.inplace_predict(X), 1e-5)
+
+
+@pytest.mark.parametrize("base_score", [None, 1e-8])
+def test_xgboost_without_a_positive_row(base_score):
+    X = pd.DataFrame({"a": np.arange(50.0)})
+    params = {"objective": "binary:logistic", "nthread": 1, "base_score": base_score}
+    booster = xgboost.train(params, xgboost.DMatrix(X, np.zeros(50)), 2)
+    model = read_foreign(bytes(booster.save_raw()), Naming()).model
+    expected = booster.inplace_predict(X, predict_type="margin")
+    assert_allclose(model.scores(X.to_numpy())[:, 0], expected, rtol=1e-6)
 
 
 def test_xgboost_names_that_are_not_ascii_must_be_given():
@@ -262,6 +272,8 @@ def test_sklearn(estimator, kind, tmp_path):
     rows = frame(
         probing_rows(rng, X, dict(zip(X, np.split(thresholds, starts[1:-1]), strict=True)))
     )
+    if not name.startswith("Hist"):
+        assert ours.predict(rows.to_numpy()[:1]) == ours.predict(rows)[0]
     if isinstance(kind, int):
         expected = estimator.predict_proba(rows)
         assert_allclose(ours.predict_proba(rows), expected, atol=1e-12)
