@@ -29,7 +29,7 @@ def join(trees: Sequence[SourceTree]) -> tuple[SourceTree, Ints]:
     starts, owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
     is_split = joined.left != -1
     children = np.column_stack([joined.left, joined.right])
-    is_inside = ((children > 0) & (children < sizes[owner, None])).all(axis=1)
+    is_inside = (children.min(axis=1) > 0) & (children.max(axis=1) < sizes[owner])
     children += starts[owner, None]
 
     order = _reachable(starts, children, is_split, is_inside)

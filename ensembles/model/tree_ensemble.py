@@ -12,7 +12,7 @@ from ensembles.model.links import log_link
 from ensembles.model.nodes import CATEGORY, LEAF, NUMBER
 from ensembles.model.scoring.planes import TILE_ROWS
 from ensembles.model.scoring.scorer import Block, Scorer
-from ensembles.model.scoring.single_row import RowScorer
+from ensembles.model.scoring.single_row import MAX_NODES, RowScorer
 from ensembles.model.tree_checks import read_trees
 from ensembles.model.trees import TREE_NODE, Trees
 from ensembles.parts import Parts, require, take
@@ -54,7 +54,8 @@ class TreeEnsemble(Ensemble):
 
     @cached_property
     def _row_scorer(self) -> RowScorer | None:
-        if len(self.trees.oblique_columns) or self.zero_as_missing or self.aggregation == "median":
+        is_special = self.zero_as_missing or self.aggregation == "median"
+        if is_special or len(self.trees.oblique_columns) or len(self.trees.nodes) > MAX_NODES:
             return None
         return RowScorer(self.trees, self.base, self.n_outputs)
 

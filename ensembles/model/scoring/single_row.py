@@ -17,6 +17,8 @@ from ensembles.model.nodes import CATEGORY, LEAF
 from ensembles.model.split_rules import level_goes_right
 from ensembles.model.trees import TREE_NODE, Trees
 
+# Measured: more leave the cache, and then the packed nodes' one fetch a step is quicker.
+MAX_NODES = 80_000
 _TREE_SHIFT = unsigned(32)  # a walker is one word: its tree, and the node where it stands
 
 
