@@ -45,7 +45,7 @@ class Services:
         self.settings = settings
         self.registry = Registry(settings)
         self.scratch = self.registry.files.scratch
-        self.monitor = Monitor(self.registry, budget)
+        self.monitor = Monitor(self.registry, budget, settings.monitoring)
         complete = self.monitor.references.complete
         self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget, complete)
         self.scheduler = Scheduler(

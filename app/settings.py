@@ -65,6 +65,7 @@ class Settings(BaseSettings, Limits):
     concurrent_jobs: PositiveInt | None = None
     training_threads: PositiveInt | None = None
 
+    monitoring: bool = True
     retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     shutdown_seconds: PositiveInt = 20
     log_level: Annotated[

@@ -98,6 +98,8 @@ def _report(loaded: LoadedModel, query: MonitorQuery, services: Services) -> Res
     names = [feature.name for feature in record.features]
     feature = None if query.feature is None else find_column(query.feature, names, "feature")
     warnings = _complete_reference(loaded, record.dataset, services)
+    if not services.settings.monitoring:
+        warnings.append("STUMPERY_MONITORING is off, so most rows are not counted.")
     monitor.flush_counts()
     with suppress(ServiceError):  # a report can be read while the disk is full
         monitor.entries.expire(time.time(), record.name)

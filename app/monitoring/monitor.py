@@ -47,7 +47,9 @@ class _Held:
 
 
 class Monitor:
-    def __init__(self, registry: Registry, budget: MemoryBudget) -> None:
+    def __init__(self, registry: Registry, budget: MemoryBudget, counts_rows: bool) -> None:
+        """Unless it `counts_rows`, it serves only the aliases that have a shadow or a log."""
+        self._counts_rows = counts_rows
         self.counts, self.entries = CountStore(registry.catalog), LogStore(registry.catalog)
         self.references = References(self.counts, registry.datasets, budget)
         self._scratch = registry.files.scratch
@@ -68,7 +70,7 @@ class Monitor:
 
     def on_batch(self, prediction: Prediction) -> None:
         call, values, outputs = prediction.call, prediction.values, prediction.outputs
-        if not len(values):
+        if not (len(values) and (self._counts_rows or call.alias)):
             return
         rounds, loaded = call.options.rounds, call.loaded
         is_whole_model = rounds is None or rounds == loaded.model.n_rounds

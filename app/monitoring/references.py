@@ -14,11 +14,10 @@ from app.serving.inputs import predict_in_batches
 from app.serving.loaded_model import LoadedModel
 from app.tables import Table, TableError
 from ensembles.drift.counts import even_sample
-from ensembles.drift.fitting import fit_features, score_errors, with_outputs
+from ensembles.drift.fitting import SCORED_ROWS, fit_features, score_errors, with_outputs
 from ensembles.drift.reference import Reference
 from ensembles.model.pipeline import Pipeline
 
-_SCORED_ROWS = 5000
 _BYTES_A_CELL = 32
 
 
@@ -49,18 +48,16 @@ class References:
         record = self._datasets.get(dataset)
         with self._budget.reservation() as memory:
             memory.secure("reference", _BYTES_A_CELL * record.n_rows * record.n_columns)
-            is_own = loaded.origin is not None and loaded.origin.dataset == dataset
-            return reference_from_table(loaded, self._datasets.load(dataset), is_own)
+            return _from_training_table(loaded, self._datasets.load(dataset))
 
 
-def reference_from_table(loaded: LoadedModel, table: Table, is_training_table: bool) -> Reference:
+def _from_training_table(loaded: LoadedModel, table: Table) -> Reference:
     schema = loaded.schema
-    if is_training_table:
-        with suppress(TableError):  # training reads some rare spellings that prediction does not
-            table = table.take(np.flatnonzero(~np.isnan(schema.encode_target(table))))
-    reference = fit_features(schema, table, is_training_table=is_training_table)
+    with suppress(TableError):  # training reads some rare spellings that prediction does not
+        table = table.take(np.flatnonzero(~np.isnan(schema.encode_target(table))))
+    reference = fit_features(schema, table)
     with suppress(TableError):
-        sample = table.take(even_sample(table.n_rows, _SCORED_ROWS))
+        sample = table.take(even_sample(table.n_rows, SCORED_ROWS))
         outputs = predict_in_batches(loaded, loaded.preprocessor.encode_table(sample)[0], None)
         errors = score_errors(schema, loaded.metadata.diagnostics.get("evaluation"))
         return with_outputs(reference, outputs, is_held_out=False, errors=errors)

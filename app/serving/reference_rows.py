@@ -14,6 +14,8 @@ from ensembles.arrays import Floats
 from ensembles.columns.errors import quote
 from ensembles.columns.schema import UNNAMED_TARGET
 from ensembles.data import Data
+from ensembles.drift.counts import even_sample
+from ensembles.drift.fitting import SCORED_ROWS, fit_features, with_outputs
 from ensembles.evaluation.conformal import conformalize
 from ensembles.explaining.explain import is_exact
 from ensembles.explaining.sampled_shapley import reference_rows
@@ -22,7 +24,7 @@ from ensembles.run import Run
 
 
 def with_reference(pipeline: Pipeline, table: Table) -> Pipeline:
-    """The pipeline with what the rows teach: its target's name, and intervals or sets."""
+    """The pipeline with what the rows teach: its target's name, intervals, and what drift is from."""
     X, warnings = _matrix(pipeline, table)
     metadata = dict(pipeline.metadata)
     if not is_exact(pipeline.model):
@@ -44,7 +46,9 @@ def with_reference(pipeline: Pipeline, table: Table) -> Pipeline:
         )
     summary = metadata.get("summary", {})
     metadata["summary"] = summary | {"warnings": [*summary.get("warnings", ()), *warnings]}
-    return replace(pipeline, metadata=metadata)
+    outputs = pipeline.predict(X[even_sample(len(X), SCORED_ROWS)])
+    features = fit_features(pipeline.schema, table, is_training_table=False)
+    return replace(pipeline, metadata=metadata, reference=with_outputs(features, outputs, False))
 
 
 def load_reference(

@@ -16,6 +16,7 @@ from ensembles.drift.reference import FIRST_BIN, MISSING, N_BINS, UNSEEN, Refere
 
 MAX_SORTED_ROWS = 20_000
 MAX_OUTPUT_ROWS = 20_000
+SCORED_ROWS = 5000  # enough for `with_outputs`, where rows must be scored just for it
 _QUANTILES = np.array([0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99])
 _ROUNDING = 2.0**-23  # a value that came as float32 must stay in its bin
 # Of many levels, only common ones get a bin of their own. A level that is merely lucky in the
