@@ -46,8 +46,8 @@ class Services:
         self.registry = Registry(settings)
         self.scratch = self.registry.files.scratch
         self.monitor = Monitor(self.registry, budget, settings.monitoring)
-        complete = self.monitor.references.complete
-        self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget, complete)
+        prepare = self.monitor.references.prepare
+        self.cache = ModelCache(self.registry, settings.model_cache_bytes, budget, prepare)
         self.scheduler = Scheduler(
             budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
         )

@@ -22,8 +22,10 @@ from benchmarks.harness import parser, print_table
 from benchmarks.raw_tables import RawTable
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.cells import UNSEEN_AS_MISSING
+from ensembles.columns.series import table_series
 from ensembles.columns.table import Reading, Table
-from ensembles.drift.counts import Counts, Total
+from ensembles.drift.accuracy import estimated_accuracy
+from ensembles.drift.counts import Counts
 from ensembles.drift.reference import Reference
 from ensembles.drift.statistics import feature_drift, prediction_drift
 from ensembles.model.pipeline import Pipeline
@@ -60,11 +62,8 @@ class Split(NamedTuple):
 
 
 def as_table(raw: RawTable) -> Table:
-    columns = {
-        name: cells.astype(object).where(cells.notna(), None) for name, cells in raw.frame.items()
-    }
-    series = [pl.Series(str(name), cells.tolist(), strict=False) for name, cells in columns.items()]
-    return Table(pl.DataFrame([*series, pl.Series("_y", raw.y)]), Reading(format="data_frame"))
+    frame = pl.from_pandas(raw.frame.assign(_y=raw.y))
+    return Table(pl.DataFrame(list(map(table_series, frame))), Reading(format="data_frame"))
 
 
 def split(table: Table, is_regression: bool, random: Random, algorithm: str) -> Split:
@@ -96,8 +95,9 @@ def drifted_features(reference: Reference, values: Floats) -> list[int]:
     return np.flatnonzero(feature_drift(reference, counts).drifted).tolist()
 
 
-def counted(reference: Reference, outputs: Floats) -> Counts:
+def counted(reference: Reference, values: Floats, outputs: Floats) -> Counts:
     counts = Counts.empty(reference)
+    counts.add_values(reference, values)
     counts.add_outputs(reference, outputs)
     return counts
 
@@ -114,15 +114,15 @@ def changed_columns(one: Split, random: Random) -> Iterator[tuple[str, bool]]:
 
 
 def accuracy_errors(one: Split, pipeline: Pipeline, outputs: Floats, random: Random) -> list[float]:
-    """Estimated less true accuracy, in points, on the upper or lower half of each of some columns."""
+    """Estimated less true accuracy, in points, on each half of each of some columns."""
     assert pipeline.reference is not None
     classes = np.array(pipeline.schema.classes)
     is_right = classes[outputs.argmax(axis=1)] == one.live.cells["_y"].to_numpy()
     errors = []
     for column in one.values.T[random.permutation(one.values.shape[1])[:_CHANGED_COLUMNS]]:
         for rows in np.array_split(np.lexsort([random.random(len(column)), column]), 2):
-            totals = counted(pipeline.reference, outputs[rows]).totals
-            estimated = totals[Total.EXPECTED_CORRECT] / len(rows)
+            counts = counted(pipeline.reference, one.values[rows], outputs[rows])
+            estimated = estimated_accuracy(pipeline.reference, counts) or 0
             errors.append(100 * (estimated - is_right[rows].mean()))
     return errors
 
@@ -142,10 +142,12 @@ def measure(raw: RawTable, n_splits: int, algorithm: str) -> dict[object, list[f
         if number:
             continue
         pipeline = trained(one.job)
-        assert (reference := pipeline.reference) is not None
+        reference = pipeline.reference
+        assert reference is not None
         outputs = pipeline.predict(pipeline.preprocessor.encode_table(one.live)[0])
-        for size in WINDOWS * 20:
-            counts = counted(reference, outputs[window(len(outputs), size, random)])
+        for size in WINDOWS * 5:
+            drawn = window(len(outputs), size, random)
+            counts = counted(reference, one.values[drawn], outputs[drawn])
             found["prediction", size].append(prediction_drift(reference, counts)[0])
         if raw.n_classes and len(outputs) >= _MIN_LABELLED_ROWS:
             found["accuracy"] = accuracy_errors(one, pipeline, outputs, random)

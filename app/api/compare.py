@@ -16,7 +16,7 @@ from app.services import Services
 from app.serving.inputs import predict_in_batches
 from app.serving.predictor import Call, PredictOptions
 from app.tables import Table
-from ensembles.arrays import Bools, Floats, Ints
+from ensembles.arrays import Array, Bools, Floats, Ints
 from ensembles.columns.cells.levels import LevelReader
 from ensembles.columns.errors import count_of, listing, quote
 from ensembles.columns.names import match_names
@@ -166,7 +166,7 @@ def _side(
     loaded, schema = call.loaded, call.loaded.schema
     X, call.warnings = loaded.preprocessor.encode_table(table, call.options.allow_missing)
     X, own_places = X[rows], np.argsort(order)
-    truth = y[rows].astype(np.int64) if schema.classes else y[rows]
+    truth: Array = y[rows].astype(np.int64) if schema.classes else y[rows]
     own_truth = own_places[truth].astype(np.float64) if schema.classes else truth
     seen = seen_rows(X, own_truth, table, call, services)
     outputs = predict_in_batches(loaded, X, None)

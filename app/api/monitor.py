@@ -86,7 +86,7 @@ async def monitor_route(
     """How the rows that the model scored compare with its training rows, by default in the last
     seven days. It includes every prediction that was answered more than two seconds ago.
     """
-    return await services.analyse(_report, loaded, query, services, small=True)
+    return await services.analyse(_report, loaded, query, services)
 
 
 def _report(loaded: LoadedModel, query: MonitorQuery, services: Services) -> Response:

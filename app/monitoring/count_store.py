@@ -139,7 +139,7 @@ def _vector(row: sa.Row[Any]) -> Floats:
 
 def _put_reference(db: sa.Connection, model_id: str, reference: Reference) -> None:
     content, parts = io.BytesIO(), reference.parts()
-    np.savez_compressed(content, **(parts.header | parts.arrays))
+    np.savez_compressed(content, allow_pickle=False, **(parts.header | parts.arrays))
     db.execute(sa.delete(monitor_references).filter_by(model_id=model_id))
     row = {"model_id": model_id, "n_rows": reference.n_rows, "content": content.getvalue()}
     db.execute(sa.insert(monitor_references), row)

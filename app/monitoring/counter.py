@@ -15,8 +15,10 @@ from app.monitoring.count_store import CountStore, Span
 from app.monitoring.references import References
 from app.serving.loaded_model import LoadedModel
 from ensembles.arrays import Floats
-from ensembles.drift.counts import MAX_BINNED_ROWS, Counts, Total, cutoff_of
+from ensembles.drift.counts import Counts, Total, cutoff_of
 from ensembles.drift.reference import Reference
+
+_CALLS_AT_ONCE = 512
 
 
 class ScoredRows(NamedTuple):
@@ -62,8 +64,8 @@ class Counter:
                 alike[rows.loaded.id, rows.threshold, rows.outputs is None].append(rows)
             for group in alike.values():
                 # In steps, so that the event loop soon gets the interpreter back.
-                for start in range(0, len(group), MAX_BINNED_ROWS // 4):
-                    self._count_together(group[start : start + MAX_BINNED_ROWS // 4])
+                for start in range(0, len(group), _CALLS_AT_ONCE):
+                    self._count_together(group[start : start + _CALLS_AT_ONCE])
 
     def store(self) -> None:
         """Counts that cannot be stored now are kept for the next time."""

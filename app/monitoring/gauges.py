@@ -52,7 +52,7 @@ class ModelGauges(Collector):
                 "drifted_features": sum(feature.drifted for feature in features),
                 "prediction_drifted": findings.prediction.drifted,
                 "prediction_distance": findings.prediction.distance,
-                "estimated_accuracy": findings.estimated and findings.estimated.accuracy,
+                "estimated_accuracy": findings.estimated.accuracy if findings.estimated else None,
             }
             for name, value in values.items():
                 if value is not None:

@@ -1,5 +1,6 @@
 """The log in the catalog. Each transaction is short, since writers take turns."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from app.registry.sql import prediction_log as log
 from app.resources.scheduler import checkpoint
 
 WRITTEN_AT_ONCE = 2000
+_MAX_PAUSE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,12 @@ class LogStore:
         """Of entries with the same id and time, the first stays."""
         dialect = sqlite if self.catalog.engine.dialect.name == "sqlite" else postgresql
         for start in range(0, len(entries), WRITTEN_AT_ONCE):
+            started = time.monotonic()
             with self.catalog.write() as db:
                 insert = dialect.insert(log).on_conflict_do_nothing()
                 db.execute(insert, entries[start : start + WRITTEN_AT_ONCE])
+            # SQLite's writers poll for the lock, and would seldom find it free.
+            time.sleep(min((time.monotonic() - started) / 3, _MAX_PAUSE_SECONDS))
 
     def label(self, name: str, alias: str, labels: dict[str, str]) -> set[str]:
         """Give each id's latest entry its label. Returns the ids that have an entry."""
@@ -45,9 +50,16 @@ class LogStore:
             matched.update(one for one, _ in found)
         return matched
 
+    def count(self, model_id: str, since: float, until: float, limit: int) -> int:
+        """The model's entries in that time, up to `limit`."""
+        own = sa.select(log.c.at).where(log.c.model_id == model_id, _between(since, until))
+        with self.catalog.read() as db:
+            counting = sa.select(sa.func.count()).select_from(own.limit(limit).subquery())
+            return db.execute(counting).scalar_one()
+
     def labelled_answers(
         self, model_id: str, since: float, until: float, limit: int
-    ) -> Sequence[sa.Row[Any]]:
+    ) -> Sequence[sa.Row[str, int | None, str]]:
         """The model's newest outputs, predicted classes and labels, live or as a shadow."""
         live = log.alias()
         same_row = (live.c[key] == log.c[key] for key in ("name", "alias", "row_id", "at"))
@@ -63,7 +75,7 @@ class LogStore:
 
     def labelled_rows(
         self, name: str, alias: str, since: float, until: float
-    ) -> Iterator[sa.Row[Any]]:
+    ) -> Iterator[sa.Row[float, str, str, str]]:
         """The cells and the label of each labelled entry, oldest first."""
         order = log.c.at, log.c.row_id
         labelled = sa.select(*order, log.c.cells, log.c.label).order_by(*order)

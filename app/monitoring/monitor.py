@@ -27,7 +27,7 @@ from ensembles.drift.counts import Counts
 
 log = logging.getLogger("stumpery")
 
-_QUEUED_CELLS = 4096  # a larger batch is counted at once, by the thread that scored it
+_QUEUED_CELLS = 2**15  # a larger batch is counted at once, by the thread that scored it
 _UNSPOOLED_BYTES = 2**20
 _RETRY_SECONDS = 1
 _CLOSING_SECONDS = 5

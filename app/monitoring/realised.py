@@ -24,12 +24,13 @@ def realised_metrics(
     """On the newest labelled rows that the model scored in that time, if there are any."""
     schema, n_outputs = loaded.schema, loaded.model.n_outputs
     limit = min(MAX_REALISED_ROWS, _MAX_REALISED_OUTPUTS // n_outputs + 1)
+    n_logged = entries.count(loaded.id, since, until, limit)
+    reserve("labelled answers", n_logged * (500 + 70 * n_outputs))
     rows = entries.labelled_answers(loaded.id, since, until, limit)
-    reserve("labelled answers", len(rows) * (500 + 70 * n_outputs))
     read = LevelReader(schema.classes).read if schema.classes else schema.target_feature.read
     y = np.array([read(_target_in(from_json(row.label), schema.target)) for row in rows])
     # A version that was forced on the alias may have another target, or other classes.
-    if not len(known := np.flatnonzero(np.isfinite(y))):
+    if not (known := np.flatnonzero(np.isfinite(y)).tolist()):
         return None
     outputs = np.array([orjson.loads(rows[at].outputs) for at in known], np.float64)
     y = y[known].astype(np.int64) if schema.classes else y[known]

@@ -1,5 +1,7 @@
 """Each loaded model's reference for drift: from its file, else from its dataset."""
 
+import threading
+import time
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -14,23 +16,39 @@ from app.serving.inputs import predict_in_batches
 from app.serving.loaded_model import LoadedModel
 from app.tables import Table, TableError
 from ensembles.drift.counts import even_sample
-from ensembles.drift.fitting import SCORED_ROWS, fit_features, score_errors, with_outputs
+from ensembles.drift.fitting import SCORED_ROWS, fit_features, with_outputs
 from ensembles.drift.reference import Reference
 from ensembles.model.pipeline import Pipeline
 
 _BYTES_A_CELL = 32
+_WAIT_SECONDS = 1.5
+_RETRY_SECONDS = 60
 
 
 class References:
     def __init__(self, store: CountStore, datasets: Datasets, budget: MemoryBudget) -> None:
         self._store, self._datasets, self._budget = store, datasets, budget
         self._made: WeakKeyDictionary[Pipeline, Reference] = WeakKeyDictionary()
+        self._tried_at: WeakKeyDictionary[Pipeline, float] = WeakKeyDictionary()
 
     def of(self, loaded: LoadedModel) -> Reference:
         """It is empty if the model has none."""
         pipeline = loaded.pipeline
         known = pipeline.reference or self._made.get(pipeline)
         return known or self._made.setdefault(pipeline, Reference.empty(loaded.schema))
+
+    def prepare(self, loaded: LoadedModel, dataset: str | None) -> None:
+        """`complete` in the background, before a model scores. Only its first call waits, briefly.
+
+        Until there is a reference, rows are counted but not put in bins.
+        """
+        tried_at, now = self._tried_at.get(loaded.pipeline), time.monotonic()
+        is_due = tried_at is None or now - tried_at > _RETRY_SECONDS
+        if dataset and is_due and not self.of(loaded).n_rows:
+            self._tried_at[loaded.pipeline] = now
+            making = threading.Thread(target=self.complete, args=(loaded, dataset), daemon=True)
+            making.start()
+            making.join(_WAIT_SECONDS if tried_at is None else 0)
 
     def complete(self, loaded: LoadedModel, dataset: str | None) -> ServiceError | None:
         """Find or make a reference that the model's file lacks. Returns why that failed."""
@@ -59,6 +77,6 @@ def _from_training_table(loaded: LoadedModel, table: Table) -> Reference:
     with suppress(TableError):
         sample = table.take(even_sample(table.n_rows, SCORED_ROWS))
         outputs = predict_in_batches(loaded, loaded.preprocessor.encode_table(sample)[0], None)
-        errors = score_errors(schema, loaded.metadata.diagnostics.get("evaluation"))
-        return with_outputs(reference, outputs, is_held_out=False, errors=errors)
+        evaluation = loaded.metadata.diagnostics.get("evaluation")
+        return with_outputs(reference, schema, outputs, evaluation)
     return reference

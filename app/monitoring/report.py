@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from app.monitoring.count_store import Span
 from app.registry.records import ModelRecord
+from app.resources.scheduler import checkpoint
 from ensembles.columns.names import match_names
+from ensembles.drift.accuracy import estimated_accuracy
 from ensembles.drift.counts import Counts, Total
 from ensembles.drift.reference import MISSING, OUT_OF_RANGE, UNSEEN, Reference
 from ensembles.drift.statistics import feature_drift, prediction_drift
@@ -112,9 +114,7 @@ class Window:
         reference, n_outputs = self.reference, self.total(Total.OUTPUT_ROWS)
         drifted, distance = prediction_drift(reference, self.counts)
         has_means = reference.score_counts.any()
-        estimated = None
-        if n_outputs and self.record.classes:
-            estimated = Estimated(accuracy=self.total(Total.EXPECTED_CORRECT) / n_outputs)
+        accuracy = estimated_accuracy(reference, self.counts)
         return Findings(
             n_rows=round(self.total(Total.ROWS)),
             drifted=drifted or any(feature.drifted for feature in features),
@@ -124,7 +124,7 @@ class Window:
                 mean=(self.counts.output_sums / n_outputs).tolist() if n_outputs else None,
                 training_mean=reference.output_moments[0].tolist() if has_means else None,
             ),
-            estimated=estimated,
+            estimated=None if accuracy is None else Estimated(accuracy=accuracy),
         )
 
     def shadow(self) -> ShadowTotals | None:
@@ -150,6 +150,7 @@ class Window:
     def periods(self, spans: Iterable[Span], seconds: int, feature: str | None) -> Iterator[Period]:
         """Each period that has rows. Going through them adds the spans to this window."""
         for number, own in groupby(spans, lambda span: span.first_at // seconds):
+            checkpoint()
             window = Window.of(self.record, self.reference, own)
             self.counts.add(window.counts.vector)
             if window.total(Total.ROWS):

@@ -107,4 +107,4 @@ def _difference(
     places = {label: at for at, label in enumerate(live.classes)}
     as_live = np.array([places.get(label, -1) for label in own.classes])
     chosen = as_live[choose_classes(outputs, own, batch.threshold)]
-    return np.count_nonzero(chosen != choose_classes(live_outputs, live, batch.threshold))
+    return float(np.sum(chosen != choose_classes(live_outputs, live, batch.threshold)))

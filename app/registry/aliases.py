@@ -97,7 +97,7 @@ class Aliases:
             defaults = {"model_id": model_id, "threshold": earlier.threshold if earlier else None}
             defaults["log"] = current.log if current else None
             shadow = _shadow(db, move, model, current, settings, force)
-            new = AliasState.model_validate(defaults | dict(settings) | shadow)
+            new = AliasState.model_validate({**defaults, **settings, **shadow})
             if new != current or move.note:
                 _apply(db, move, "promote", new, model.version)
             return Alias(**move.where, version=model.version, **dict(new))

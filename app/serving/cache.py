@@ -68,7 +68,7 @@ class ModelCache:
         if cached := self._cached(model_id):
             return cached.loaded
         size = self._registry.files.path("models", model_id).stat().st_size
-        if LOADING_FACTOR * size + live.nbytes > self._max_bytes:
+        if model_id not in self._models and LOADING_FACTOR * size + live.nbytes > self._max_bytes:
             return None
         return self._resolve(model_id).loaded
 

@@ -24,7 +24,7 @@ from ensembles.run import Run
 
 
 def with_reference(pipeline: Pipeline, table: Table) -> Pipeline:
-    """The pipeline with what the rows teach: its target's name, intervals, and what drift is from."""
+    """With what the rows teach: its target's name, intervals, and the drift reference."""
     X, warnings = _matrix(pipeline, table)
     metadata = dict(pipeline.metadata)
     if not is_exact(pipeline.model):
@@ -48,7 +48,8 @@ def with_reference(pipeline: Pipeline, table: Table) -> Pipeline:
     metadata["summary"] = summary | {"warnings": [*summary.get("warnings", ()), *warnings]}
     outputs = pipeline.predict(X[even_sample(len(X), SCORED_ROWS)])
     features = fit_features(pipeline.schema, table, is_training_table=False)
-    return replace(pipeline, metadata=metadata, reference=with_outputs(features, outputs, False))
+    reference = with_outputs(features, pipeline.schema, outputs)
+    return replace(pipeline, metadata=metadata, reference=reference)
 
 
 def load_reference(

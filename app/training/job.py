@@ -12,15 +12,18 @@ from typing import Any, TypeAlias
 from app.errors import TooLargeError
 from app.failures import to_service_error
 from ensembles.data import Data
-from ensembles.drift.fitting import score_errors, with_outputs
+from ensembles.drift.accuracy import with_bin_errors
+from ensembles.drift.counts import even_sample
+from ensembles.drift.fitting import plain_columns, with_outputs
 from ensembles.drift.reference import Reference
-from ensembles.evaluation.training import train
+from ensembles.evaluation.training import Trained, train
 from ensembles.model import file
 from ensembles.model.pipeline import Pipeline, Provenance
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
 
 REPORT_SECONDS = 0.1
+_CORRECTED_ROWS, _CORRECTED_CELLS = 10_000, 500_000  # the most for `with_bin_errors`
 
 
 @dataclass(frozen=True)
@@ -102,15 +105,13 @@ def _train(job: Job, run: Run) -> tuple[file.PackedFile, dict[str, Any]]:
         "train_seconds": round(time.perf_counter() - started, 4),
     }
     metadata = job.metadata | {"summary": summary, "diagnostics": trained.diagnostics}
-    errors = score_errors(job.preprocessor.schema, trained.diagnostics["evaluation"])
-    is_held_out = trained.metrics["source"] != "training"
     pipeline = Pipeline(
         replace(job.preprocessor, added=trained.added),
         trained.model,
         trained.calibration,
         provenance=job.provenance,
         metadata=metadata,
-        reference=with_outputs(job.reference, trained.predictions, is_held_out, errors),
+        reference=_reference(job, trained),
     )
     content = pipeline.pack()
     if content.nbytes > job.max_model_bytes:
@@ -120,6 +121,22 @@ def _train(job: Job, run: Run) -> tuple[file.PackedFile, dict[str, Any]]:
             "STUMPERY_MAX_MODEL_BYTES."
         )
     return content, summary
+
+
+def _reference(job: Job, trained: Trained) -> Reference:
+    """The features' reference, with what validation found of the model's outputs."""
+    schema, is_held_out = job.preprocessor.schema, trained.metrics["source"] != "training"
+    evaluation = trained.diagnostics["evaluation"]
+    reference = with_outputs(
+        job.reference, schema, trained.predictions, evaluation, is_held_out=is_held_out
+    )
+    if not (is_held_out and schema.classes):
+        return reference
+    n_rows = min(_CORRECTED_ROWS, _CORRECTED_CELLS // len(schema.features))
+    sample = even_sample(len(trained.rows), n_rows)
+    rows, outputs = trained.rows[sample], trained.predictions[sample]
+    columns = {at: job.data.X[rows, own] for at, own in plain_columns(job.preprocessor).items()}
+    return with_bin_errors(reference, columns, outputs, outputs.argmax(axis=1) == job.data.y[rows])
 
 
 class _Reporter:

@@ -8,7 +8,7 @@ from app.settings import Settings
 from app.tables import Table, prepare
 from app.training.job import Job
 from ensembles.data import Data
-from ensembles.drift.fitting import fit_features
+from ensembles.drift.fitting import fit_training_features
 from ensembles.evaluation import training
 from ensembles.evaluation.model_size import size_over_limit
 from ensembles.methods import params
@@ -33,8 +33,9 @@ def plan_job(recipe: Recipe, table: Table, settings: Settings) -> Job:
     )
     provenance = Provenance(table.digest, recipe.model_dump(mode="json"))
     metadata = {"summary": summary.model_dump()}
-    reference, limit = fit_features(schema, table, prepared.positions), settings.max_model_bytes
-    return Job(prepared.data, prepared.preprocessor, provenance, metadata, limit, reference)
+    data, preprocessor = prepared.data, prepared.preprocessor
+    reference = fit_training_features(preprocessor, data.X, table, prepared.positions)
+    return Job(data, preprocessor, provenance, metadata, settings.max_model_bytes, reference)
 
 
 def with_implied_task(recipe: Recipe) -> Recipe:

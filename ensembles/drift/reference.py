@@ -2,20 +2,27 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import BaseModel, Field, ValidationError
 
 from ensembles.arrays import Array, Floats, Ints
 from ensembles.columns.schema import Schema
-from ensembles.parts import Parts, require, take
+from ensembles.parts import Parts, damaged, require, take
 
 N_BINS = 32
 N_SCORE_BINS = 20
 # A feature's counts are these three, and then its bins, which hold the values that are present.
 MISSING, UNSEEN, OUT_OF_RANGE, FIRST_BIN = range(4)
 N_SLOTS = FIRST_BIN + N_BINS
-_MAX_COUNT = 1e15
+_MAX_COUNT = 10**15
+
+
+class _Header(BaseModel, strict=True):
+    n_rows: Annotated[int, Field(ge=0, lt=_MAX_COUNT)]
+    is_held_out: bool
+    repeat_rate: Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +31,18 @@ class Reference:
 
     n_rows: int  # 0 where the training rows are unknown
     is_held_out: bool  # whether the model had not seen the rows whose outputs are counted
+    repeat_rate: float  # the chance that two of the rows are equal
     n_levels: Ints  # [feature], 0 unless it is a category
     edges: Floats  # [feature, N_BINS]: a number is in the first bin whose edge it does not pass
     ranges: Floats  # [feature, 2]
     level_bins: Array  # uint8: the bin of each level, for one category after another
     counts: Floats  # [feature, N_SLOTS]
+    singletons: Floats  # [feature, N_BINS]: the rows whose level no other row had
     score_range: Floats  # [2], which the scores' bins divide evenly
     score_counts: Floats  # [N_SCORE_BINS]
     output_moments: Floats  # [2, output]: means and standard deviations
     score_errors: Floats  # [2, point]: scores, and what to add to each to get the observed rate
+    bin_errors: Floats  # [feature, N_SLOTS]: what a row there adds to its chance of being right
 
     @classmethod
     def empty(cls, schema: Schema) -> Self:
@@ -41,15 +51,18 @@ class Reference:
         return cls(
             n_rows=0,
             is_held_out=False,
+            repeat_rate=0.0,
             n_levels=n_levels,
             edges=np.full((n_features, N_BINS), np.inf),
             ranges=np.tile([-np.inf, np.inf], (n_features, 1)),
             level_bins=np.zeros(n_levels.sum(), np.uint8),
             counts=np.zeros((n_features, N_SLOTS)),
+            singletons=np.zeros((n_features, N_BINS)),
             score_range=np.array([0.0, 1.0]),
             score_counts=np.zeros(N_SCORE_BINS),
             output_moments=np.zeros((2, len(schema.classes or [0]))),
             score_errors=np.zeros((2, 1)),
+            bin_errors=np.zeros((n_features, N_SLOTS)),
         )
 
     @property
@@ -68,35 +81,34 @@ class Reference:
 
     def parts(self) -> Parts:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        header = {name: values.pop(name) for name in ("n_rows", "is_held_out")}
+        header = {name: values.pop(name) for name in _Header.model_fields}
         return Parts(header, values)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         """Rebuild a reference from untrusted parts, or raise `ModelFileError`."""
-        n_rows, is_held_out = parts.header.get("n_rows"), parts.header.get("is_held_out")
+        try:
+            header = _Header.model_validate(parts.header)
+        except ValidationError as error:
+            raise damaged("its reference for drift is malformed") from error
         n_levels = take(parts, "n_levels", np.int64, None)
+        require(((n_levels >= 0) & (n_levels < 2**32)).all(), "its reference has wrong levels")
         n_features = len(n_levels)
-        require(
-            type(n_rows) is int
-            and 0 <= n_rows < _MAX_COUNT
-            and type(is_held_out) is bool
-            and ((n_levels >= 0) & (n_levels < 2**32)).all(),
-            "its reference for drift is malformed",
-        )
-        assert isinstance(n_rows, int)
         reference = cls(
-            n_rows,
-            bool(is_held_out),
+            header.n_rows,
+            header.is_held_out,
+            header.repeat_rate,
             n_levels.copy(),
             take(parts, "edges", np.float64, n_features, N_BINS, finite=False).copy(),
             take(parts, "ranges", np.float64, n_features, 2, finite=False).copy(),
             take(parts, "level_bins", np.uint8, int(n_levels.sum())).copy(),
             take(parts, "counts", np.float64, n_features, N_SLOTS),
+            take(parts, "singletons", np.float64, n_features, N_BINS),
             take(parts, "score_range", np.float64, 2),
             take(parts, "score_counts", np.float64, N_SCORE_BINS),
             take(parts, "output_moments", np.float64, 2, None),
             take(parts, "score_errors", np.float64, 2, None),
+            take(parts, "bin_errors", np.float64, n_features, N_SLOTS),
         )
         require(reference._is_in_range(), "its reference for drift is out of range")
         return reference
@@ -106,10 +118,12 @@ class Reference:
         return bool(
             (self.level_bins < N_BINS).all()
             and ((self.counts >= 0) & (self.counts <= self.n_rows)).all()
+            and ((self.singletons >= 0) & (self.singletons <= self.counts[:, FIRST_BIN:])).all()
             and ((self.score_counts >= 0) & (self.score_counts < _MAX_COUNT)).all()
             and 0 < high - low < np.inf
             and self.score_errors.size
             and (np.abs(self.score_errors) <= 1).all()
+            and (np.abs(self.bin_errors) <= 1).all()
         )
 
     def fits(self, schema: Schema) -> bool:

@@ -62,7 +62,7 @@ class _Pair(NamedTuple):
     weight: Floats
     group: Ints | None
 
-    def difference(self, first: Floats, second: Floats, min_variance: float = 0) -> Difference:
+    def difference(self, first: Floats, second: Floats, *, min_variance: float = 0) -> Difference:
         """Of the means of two models' values for each row."""
         with import_lock:
             from scipy.special import stdtrit
@@ -91,7 +91,7 @@ def _log_loss(pair: _Pair, first: Scored, second: Scored) -> Difference:
     variances = (chances * gaps**2).sum(axis=1) - (chances * gaps).sum(axis=1) ** 2
     true_class = np.arange(len(first.y)), first.y
     expected = float(variances @ (pair.weight / pair.weight.sum()) ** 2)
-    return pair.difference(losses[0][true_class], losses[1][true_class], expected)
+    return pair.difference(losses[0][true_class], losses[1][true_class], min_variance=expected)
 
 
 def _rmse(pair: _Pair, errors: list[Floats]) -> Difference:

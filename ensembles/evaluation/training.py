@@ -97,7 +97,8 @@ class Trained:
     leaderboard: list[dict[str, Any]] | None
     probability_map: ProbabilityMap | None
     conformal: Conformal | None
-    predictions: Floats  # those that `metrics` measure
+    rows: Ints  # those that `metrics` measure
+    predictions: Floats  # for those rows
 
     @property
     def calibration(self) -> Calibration:
@@ -212,6 +213,7 @@ def train(
         diagnostics=diagnostics,
         leaderboard=leaderboard,
         probability_map=probability_map,
+        rows=calibrated.rows,
         predictions=calibrated.predictions,
         conformal=fit_conformal(calibrated, as_new_rows(data, ()), run, gain),
     )

@@ -71,3 +71,15 @@ def test_the_clients_examples(run):
 def test_the_rounds_examples(run):
     assert "next_weights" in run("sh", "set -e\n" + "".join(blocks("docs/rounds.md", "sh")))
     assert (run.folder / "boundary.png").read_bytes().startswith(b"\x89PNG")
+
+
+@needs_curl
+def test_the_monitoring_examples(run):
+    alias = 'stumpery() { python -m app.cli "$@"; }; set -e\n'
+    printed = run("sh", alias + "".join(blocks("docs/monitoring.md", "sh")))
+    for part in ('"n_matched":2', "Version 2 is its shadow", "Matched 600 of 600", "cannot tell"):
+        assert part in printed
+    assert re.search(r"drifted +nothing", printed) and re.search(r"realised +n_rows 602", printed)
+    metrics = run("sh", "curl -fsS localhost:8000/metrics")
+    [name] = re.findall(r"stumpery_\w+", blocks("docs/monitoring.md", "yaml")[0])
+    assert f'{name}{{feature="plan",model="watched"' in metrics

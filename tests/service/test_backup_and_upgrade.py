@@ -7,14 +7,24 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import time
 from contextlib import closing
 from functools import partial
 
 import numpy as np
 import pytest
 
+from app.tables import Table
 from tests.servers import ROOT
-from tests.service.helpers import QUICK, VERSION_1, finished, ok, predict, start_endless, train
+from tests.service.helpers import (
+    QUICK,
+    VERSION_1,
+    finished,
+    ok,
+    predict,
+    start_endless,
+    train,
+)
 
 
 def run_docs(page, addresses, folder):
@@ -65,6 +75,17 @@ def test_a_version_1_folder_answers_as_it_did(old, frozen):
     assert finished(old.api, "queued@1")["status"] == "ready"
 
 
+def test_a_version_1_model_gets_its_reference_for_drift_from_its_dataset(old, frozen):
+    dataset = ok(old.api.get("/models/forest"))["dataset"]
+    rows = Table.load(frozen / "data" / "datasets" / f"{dataset}.table").frame.to_dicts()
+    rows = [row | {"charge": row["charge"] * 100} for row in rows]
+    since = {"since": time.time()}
+    predict(old.api, "forest", rows)
+    report = ok(old.api.get("/models/forest/monitor", params=since))
+    assert [one["name"] for one in report["features"] if one["drifted"]] == ["charge"]
+    assert report["n_rows"] >= 60 and report["warnings"] == []
+
+
 def test_a_retry_across_the_upgrade_gets_its_job_as_it_was_accepted(old, frozen):
     dataset = ok(old.api.get("/models/forest"))["dataset"]
     fields = {"name": "queued", "dataset": dataset, "target": "churn", **QUICK}
@@ -102,6 +123,7 @@ def test_a_backup_of_a_running_server_can_be_served(new, start_server, tmp_path)
     ok(new.api.put("/aliases/saved/live", json={"version": 1, "threshold": 0.2}))
     answer, first_round = predict(new.api, "saved@live"), ok(new.api.get("/models/saved/rounds/1"))
     ok(new.api.put("/aliases/saved/live", json={"version": 1, "threshold": 0.7}))
+    assert ok(new.api.get("/models/saved/monitor"))["n_rows"] == 5
     ok(new.api.patch("/models/saved", json={"tags": {"kept": "yes"}}))
     running = start_endless(new.api)
     stumpery = [sys.executable, "-c", "from app.cli import main; main()"]
@@ -112,6 +134,7 @@ def test_a_backup_of_a_running_server_can_be_served(new, start_server, tmp_path)
 
     restored = start_server(tmp_path / "backup").api
     assert ok(restored.get("/models/saved"))["tags"] == {"kept": "yes"}
+    assert ok(restored.get("/models/saved/monitor"))["n_rows"] == 5
     ok(restored.post("/aliases/saved/live/rollback"))
     assert predict(restored, "saved@live") == answer
     assert ok(restored.get("/models/saved/rounds/1")) == first_round

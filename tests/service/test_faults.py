@@ -140,6 +140,8 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing(start_server, tmp_path)
         pytest.skip("this system does not allow a private mount")
     server = start_server(data_dir, prefix=prefix)
     api = server.api
+    train(api, name="watched")
+    ok(api.put("/aliases/watched/live", json={"version": 1, "log": {"id": "months"}}))
     kept = train(api, name="kept")
     answer = predict(api, "kept")
 
@@ -170,7 +172,12 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing(start_server, tmp_path)
     row = {"model": "kept@1", "rows": churn_rows(1)}
     assert api.post("/predict", json=row, headers={"Accept": "application/parquet"}).is_success
     assert ok(api.get("/models/kept@1")) == kept
+    predict(api, "watched@live", churn_rows(500))  # which its log cannot take yet
+    predict(api, "watched@live", churn_rows(5000))  # nor can its temporary file
     for model_id in copies:
         assert api.delete(f"/models/{model_id}").status_code == 204
     ok(api.get("/ready"))
     train(api)
+    logged = {"n_rows": 500, "n_without_id": 0, "n_lost": 5000}
+    eventually(lambda: ok(api.get("/models/watched/monitor"))["log"] == logged)
+    assert ok(api.get("/models/watched/monitor"))["n_rows"] == 5500
