@@ -55,4 +55,4 @@ def exposure_weights(exposure: Floats, power: float) -> Floats:
     a claim in a short period would count too much, and the predicted total would be too high.
     """
     weights: Floats = exposure ** (power - 1)
-    return weights / weights.mean()
+    return weights / float(weights.mean())

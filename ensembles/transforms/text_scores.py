@@ -28,9 +28,9 @@ MIN_BUCKETS, MAX_BUCKETS = 2**10, 2**18
 MAX_WEIGHTS = 2**22
 MAX_FITTED_BYTES = 2**24  # of a larger corpus, a sample is learned from
 MIN_DOCUMENTS = 2  # of a bucket: rarer n-grams teach nothing, and would single a document out
-WORD_WEIGHT = 1.5  # against runs of letters, which outnumber words
-L2_PENALTY = 2.0
-EPOCHS = 6
+WORD_WEIGHT = 2.5  # against runs of letters, which outnumber words
+L2_PENALTY = 1.0
+EPOCHS = 5
 _SCORED_DOCUMENTS = 2048
 
 
