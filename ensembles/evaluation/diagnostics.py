@@ -85,14 +85,18 @@ def _is_discrete_adaboost(method: Method) -> bool:
     return isinstance(method, AdaBoostClassification) and method.variant == "discrete"
 
 
+def n_permuted_rows(data: Data) -> int:
+    """Each of them is predicted once for every column."""
+    n_rows = PERMUTED_PREDICTIONS // data.n_features // max(data.n_classes, 1)
+    return int(np.clip(n_rows, *PERMUTED_ROWS)) * (data.n_features <= MAX_PERMUTED_COLUMNS)
+
+
 def _permutation_importances(
     model: Model, estimate: Estimate, data: Data, objective: Objective, n_threads: int
 ) -> Any:
-    if estimate.source == "training" or data.n_features > MAX_PERMUTED_COLUMNS:
+    if estimate.source == "training" or not n_permuted_rows(data):
         return None
-    n_rows = int(
-        np.clip(PERMUTED_PREDICTIONS // data.n_features // model.n_outputs, *PERMUTED_ROWS)
-    )
+    n_rows = n_permuted_rows(data)
     if isinstance(model, Ensemble) and model.out_of_bag and not estimate.fold_models:
         is_out = model.out_of_bag.votes[:PERMUTED_MEMBERS] >= 0
         usable = np.flatnonzero(is_out.any(axis=0))

@@ -22,7 +22,7 @@ from ensembles.methods.base import Method
 from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.run import Run
 from ensembles.transforms.category_statistics import keys_of
-from ensembles.transforms.derived_numbers import OPERATIONS, PAIR, DerivedNumbers, Formula
+from ensembles.transforms.derived_numbers import OPERATORS, PAIR, DerivedNumbers, Formula
 
 MAX_NUMBERS, MAX_CATEGORIES = 7, 9  # the columns that are combined
 MAX_DERIVED_NUMBERS, MAX_PAIRS = 6, 8
@@ -97,7 +97,7 @@ def _best_numbers(columns: list[int], X: Floats, residuals: Floats) -> list[Form
     alone = {at: max(score(X[:, at]), 0) for at in columns}
     scores = {}
     for left, right in combinations(sorted(columns), 2):
-        formulas = tuple(Formula(left, operator, right) for operator in OPERATIONS)
+        formulas = tuple(Formula(left, operator, right) for operator in OPERATORS)
         own = list(map(score, DerivedNumbers(formulas).apply(X, {}).T))
         scores[formulas[int(np.argmax(own))]] = max(own) - max(alone[left], alone[right])
     return _best(scores, MIN_NUMBER_SCORE)[:MAX_DERIVED_NUMBERS]

@@ -59,7 +59,6 @@ from ensembles.model.calibration import ProbabilityMap
 from ensembles.model.conformal import Conformal
 from ensembles.model.pipeline import Calibration
 from ensembles.run import Run
-from ensembles.transforms import text_scores
 from ensembles.transforms.base import AddedColumns
 
 Validation: TypeAlias = Literal["auto"] | float
@@ -241,7 +240,9 @@ def warm_up() -> None:
     params = {"n_estimators": 1, "early_stopping": True, "monotonic_cst": [1, 0, 0, 0]}
     model = train("gradient_boosting", params, Data.of(large, large[:, 0], 0), 0, Run(2)).model
     explain(model, large[:1])
-    text_scores.warm_up()
+    mixed = Data.of(X.round().repeat(2, axis=1), X[:, 0], 0, [True, True, False, False])
+    params = {"derived_features": ["0 & 1", "2 + 2"], "max_depth": 1}
+    train("tree", params, mixed.with_texts({3: ["a"] * len(X)}), validation=0)
 
 
 def _held_out(data: Data, validation: Validation, params: Mapping[str, Any]) -> Fold | None:

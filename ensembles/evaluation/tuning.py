@@ -42,7 +42,7 @@ TASK_PARAMETERS = frozenset(
 FOLDS = 5
 PILOT_TEST_ROWS = 600
 MIN_FEATURE_SEARCH_ROWS = 1000  # fewer cannot tell a useful feature from a lucky one
-MAX_TUNED_VALUES = 4_000_000  # rows times columns times trees in a round
+MAX_TUNED_VALUES = 4_000_000
 MANY_ROUNDS, FEW_ROUNDS = 300, 150
 MAX_RANDOMISED_ROWS = 30_000  # beyond them, random thresholds are slow and gain little
 _COMPARED_PARTS = 20
@@ -110,7 +110,7 @@ def tune(
     search = PilotSearch(extender, pilot_folds(plan, data), run)
     search.attempt(replace(method, **first_settings(method, data)))
     run.on_progress(0.3)
-    if search.best and _n_values(data) <= MAX_TUNED_VALUES:
+    if search.best and n_values(data) <= MAX_TUNED_VALUES:
         _try_shapes(search, search.best, data)
         run.on_progress(0.6)
         if "derived_features" not in params:
@@ -170,7 +170,8 @@ def _try_shapes(search: PilotSearch, first: Pilot, data: Data) -> None:
         search.change(RANDOM_THRESHOLDS)
 
 
-def _n_values(data: Data) -> int:
+def n_values(data: Data) -> int:
+    """The cells of the table, counted once for each tree of a round."""
     return data.n_rows * data.n_features * (data.n_classes if data.n_classes > 2 else 1)
 
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from ensembles.arrays import Floats
 from ensembles.columns.feature import Feature
 from ensembles.columns.schema import Schema
@@ -78,3 +80,8 @@ def stored_indices(parts: Parts, name: str, limit: int) -> tuple[int, ...]:
 
 def sources_of(columns: Iterable[MatrixColumn]) -> tuple[int, ...]:
     return tuple(sorted({source for column in columns for source in column.sources}))
+
+
+def row_major(X: Floats) -> Floats:
+    """The one layout that the transforms' kernels are compiled for."""
+    return X if X.flags.carray else np.array(X, order="C")

@@ -12,8 +12,15 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.schema import Schema
+from ensembles.jit.decorators import kernel
 from ensembles.parts import Parts, require, take
-from ensembles.transforms.base import AddedColumns, MatrixColumn, sources_of, stored_indices
+from ensembles.transforms.base import (
+    AddedColumns,
+    MatrixColumn,
+    row_major,
+    sources_of,
+    stored_indices,
+)
 from ensembles.transforms.cross_fitting import FULL_FIT, N_BLOCKS, CrossFit, Targets
 from ensembles.transforms.ngrams import Corpus
 
@@ -49,7 +56,7 @@ class CategoryStatistics(AddedColumns):
             prior_rows = _prior_rows(offsets, targets.weight, level)
             by_fit.append(mean + totals(offsets * targets.weight) / (weights + prior_rows))
         by_fit.append(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300))
-        table = np.column_stack([one[FULL_FIT] for one in by_fit])
+        table = row_major(np.column_stack([one[FULL_FIT] for one in by_fit]))
         crossed = np.column_stack([one[plan.fit_of, level] for one in by_fit])
         return cls(columns, targets.classes, keys, table), crossed
 
@@ -60,10 +67,10 @@ class CategoryStatistics(AddedColumns):
         return [MatrixColumn(f"{name}.{one}", sources_of(read)) for one in [*means, "frequency"]]
 
     def apply(self, X: Floats, texts: Mapping[int, Corpus]) -> Floats:
-        keys = keys_of(X, self.columns)
-        places = self.keys.searchsorted(keys)
-        places[self.keys.take(places, mode="clip") != keys] = -1
-        return self.table.take(places, axis=0)
+        second = self.columns[1] if len(self.columns) == 2 else -1
+        values = np.empty((len(X), self.table.shape[1]))
+        _look_up(row_major(X), self.columns[0], second, self.keys, self.table, values)
+        return values
 
     def parts(self) -> Parts:
         header = {"columns": list(self.columns), "classes": list(self.classes)}
@@ -76,7 +83,7 @@ class CategoryStatistics(AddedColumns):
         keys = take(parts, "keys", np.float64, None)
         require(len(read) in (1, 2) and len(keys), "a category's statistics are wrong")
         table = take(parts, "table", np.float64, len(keys) + 1, max(len(classes), 1) + 1)
-        return cls(read, classes, keys, table)
+        return cls(read, classes, row_major(keys), row_major(table))
 
 
 def keys_of(X: Floats, columns: Sequence[int]) -> Floats:
@@ -96,3 +103,19 @@ def _prior_rows(offsets: Floats, weight: Floats, level: Ints) -> float:
     within = max((offsets**2 * weight).sum() - explained, 0) / max(n_rows - n_levels, 1)
     between = (explained - (n_levels - 1) * within) / max(n_rows - (sizes**2).sum() / n_rows, 1e-9)
     return float(np.clip(within / between, *PRIOR_ROWS)) if between > 0 else PRIOR_ROWS[1]
+
+
+@kernel
+def _look_up(X: Floats, first: int, second: int, keys: Floats, table: Floats, out: Floats) -> None:
+    """A kernel, since numpy's calls would take longer than scoring one row. `second` may be -1."""
+    for row in range(len(X)):
+        key = X[row, first] if X[row, first] >= 0 else -1.0
+        if second >= 0:
+            key += (X[row, second] if X[row, second] >= 0 else -1.0) * SECOND_CODE_FACTOR
+        place, n_left = 0, len(keys)
+        while n_left > 1:
+            half = n_left // 2
+            place, n_left = place + half * (keys[place + half] <= key), n_left - half
+        place = place if keys[place] == key else len(keys)
+        for output in range(table.shape[1]):
+            out[row, output] = table[place, output]

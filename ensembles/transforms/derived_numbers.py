@@ -2,17 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Floats, Ints
 from ensembles.columns.schema import Schema
+from ensembles.jit.decorators import kernel
 from ensembles.parts import Parts, require
-from ensembles.transforms.base import AddedColumns, MatrixColumn, sources_of, stored_indices
+from ensembles.transforms.base import (
+    AddedColumns,
+    MatrixColumn,
+    row_major,
+    sources_of,
+    stored_indices,
+)
 from ensembles.transforms.ngrams import Corpus
 
-OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+OPERATORS = ("+", "-", "*", "/")
 PAIR = "&"  # of two categories; see `CategoryStatistics`
 
 
@@ -50,21 +58,31 @@ class DerivedNumbers(AddedColumns):
         ]
 
     def apply(self, X: Floats, texts: Mapping[int, Corpus]) -> Floats:
-        results = np.empty((len(self.formulas), len(X)))
-        with np.errstate(all="ignore"):
-            for (left, operator, right), result in zip(self.formulas, results, strict=True):
-                OPERATIONS[operator](X[:, left], X[:, right], result)
-        results[np.isinf(results)] = np.nan
-        return results.T
+        results = np.empty((len(X), len(self.formulas)))
+        _calculate(row_major(X), self._numbered, results)
+        return results
+
+    @cached_property
+    def _numbered(self) -> Ints:
+        """[formula, left and operator and right]"""
+        return np.array([(left, OPERATORS.index(one), right) for left, one, right in self.formulas])
 
     def parts(self) -> Parts:
-        left, operators, right = map(list, zip(*self.formulas, strict=True))
-        numbered = list(map(list(OPERATIONS).index, operators))
-        return Parts({"left": left, "operators": numbered, "right": right}, {})
+        left, operators, right = self._numbered.T.tolist()
+        return Parts({"left": left, "operators": operators, "right": right}, {})
 
     @classmethod
     def from_parts(cls, parts: Parts, columns: Sequence[MatrixColumn], schema: Schema) -> Self:
         left, right = (stored_indices(parts, side, len(columns)) for side in ("left", "right"))
-        names = [list(OPERATIONS)[at] for at in stored_indices(parts, "operators", len(OPERATIONS))]
+        names = [OPERATORS[at] for at in stored_indices(parts, "operators", len(OPERATORS))]
         require(0 < len(left) == len(names) == len(right), "a derived number is wrong")
         return cls(tuple(map(Formula, left, names, right)))
+
+
+@kernel
+def _calculate(X: Floats, formulas: Ints, results: Floats) -> None:
+    for row in range(len(X)):
+        for at in range(len(formulas)):
+            left, right = X[row, formulas[at, 0]], X[row, formulas[at, 2]]
+            result = (left + right, left - right, left * right, left / right)[formulas[at, 1]]
+            results[row, at] = result if np.isfinite(result) else np.nan

@@ -6,19 +6,21 @@ models depend on these exact hashes.
 """
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ensembles.arrays import Array, Ints
 from ensembles.columns.cells.free_text_reader import text_of
-from ensembles.columns.cells.text import fold_case
-from ensembles.jit.decorators import helper, kernel, signed, unsigned
+from ensembles.columns.cells.text import MAX_CELL_LENGTH, fold_case
+from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _SPACE = 32
 _FIRST_SYMBOL_BYTE = 0xE2  # in UTF-8, of the characters from U+2000 on
-_MAX_NGRAMS_PER_BYTE = 3
+MAX_NGRAMS_PER_BYTE = 3
+MAX_DOCUMENT_BYTES = 4 * MAX_CELL_LENGTH + 1
 
 
 class Ngrams(NamedTuple):
@@ -37,8 +39,11 @@ class Corpus(NamedTuple):
 
     @classmethod
     def of(cls, cells: Iterable[object]) -> Self:
-        documents = [f"{fold_case(text_of(cell))} ".encode(errors="replace") for cell in cells]
-        bounds = np.array([0, *map(len, documents)]).cumsum()
+        documents = [
+            f"{fold_case(text_of(cell))[:MAX_CELL_LENGTH]} ".encode(errors="replace")
+            for cell in cells
+        ]
+        bounds = np.array([0, *accumulate(map(len, documents))])
         return cls(np.frombuffer(bytearray().join(documents), np.uint8), bounds[:-1], bounds[1:])
 
     def take(self, documents: Ints | slice) -> "Corpus":
@@ -50,7 +55,7 @@ class Corpus(NamedTuple):
 
     def ngrams(self, n_buckets: int) -> Ngrams:
         """`n_buckets` is a power of two."""
-        most = _MAX_NGRAMS_PER_BYTE * self.sizes
+        most = MAX_NGRAMS_PER_BYTE * self.sizes
         buckets, starts = np.empty(most.sum(), np.int32), np.zeros(len(most) + 1, np.int64)
         _hash_documents(*self, n_buckets // 2, np.zeros(n_buckets // 64, np.int64), buckets, starts)
         return Ngrams(buckets[: starts[-1]], starts)
@@ -60,19 +65,26 @@ class Corpus(NamedTuple):
 def _hash_documents(
     text: Array, starts: Ints, stops: Ints, half: int, seen: Ints, buckets: Array, ends: Ints
 ) -> None:
-    """`seen` has a bit for each bucket, all 0 before and after."""
     for document in range(len(starts)):
-        first = ends[document]
-        last = _hash_document(text[starts[document] : stops[document]], half, buckets, first)
-        end = first
-        for bucket in buckets[first:last]:
-            word, bit = unsigned(bucket >> 6), 1 << (bucket & 63)
-            buckets[unsigned(end)] = bucket
-            end += not seen[word] & bit
-            seen[word] |= bit
-        for bucket in buckets[first:end]:
-            seen[unsigned(bucket >> 6)] = 0
-        ends[document + 1] = end
+        own = text[starts[document] : stops[document]]
+        ends[document + 1] = hash_distinct(own, half, seen, buckets, ends[document])
+
+
+@routine
+def hash_distinct(text: Array, half: int, seen: Ints, buckets: Array, first: int) -> int:
+    """Write a document's distinct buckets from `first` on, and give their end.
+
+    `seen` has a bit for each bucket, all 0 before and after.
+    """
+    end = first
+    for bucket in buckets[first : _hash_document(text, half, buckets, first)]:
+        word, bit = unsigned(bucket >> 6), 1 << (bucket & 63)
+        buckets[unsigned(end)] = bucket
+        end += not seen[word] & bit
+        seen[word] |= bit
+    for bucket in buckets[first:end]:
+        seen[unsigned(bucket >> 6)] = 0
+    return end
 
 
 @helper

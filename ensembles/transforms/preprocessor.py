@@ -19,7 +19,7 @@ from ensembles.columns.errors import TableError, quote
 from ensembles.columns.schema import Schema
 from ensembles.columns.table import Table
 from ensembles.parts import Parts, damaged, require
-from ensembles.transforms.base import AddedColumns, MatrixColumn, Transform
+from ensembles.transforms.base import AddedColumns, MatrixColumn, Transform, row_major
 from ensembles.transforms.category_statistics import CategoryStatistics
 from ensembles.transforms.date_parts import DateParts
 from ensembles.transforms.derived_numbers import DerivedNumbers
@@ -74,6 +74,7 @@ class Preprocessor:
         X = self._transformed(values) if self.transforms else values
         if not self.added:
             return X
+        X = row_major(X)
         return np.concatenate([X, *[one.apply(X, texts) for one in self.added]], axis=1)
 
     def refresh(self, X: Floats) -> Floats:

@@ -20,9 +20,15 @@ from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.jit.simd import load, store
 from ensembles.parts import Parts, require, take
 from ensembles.run import Run
-from ensembles.transforms.base import AddedColumns, MatrixColumn, stored_indices
+from ensembles.transforms.base import AddedColumns, MatrixColumn, row_major, stored_indices
 from ensembles.transforms.cross_fitting import FULL_FIT, N_FITS, CrossFit, Targets
-from ensembles.transforms.ngrams import Corpus, Ngrams
+from ensembles.transforms.ngrams import (
+    MAX_DOCUMENT_BYTES,
+    MAX_NGRAMS_PER_BYTE,
+    Corpus,
+    Ngrams,
+    hash_distinct,
+)
 
 MIN_BUCKETS, MAX_BUCKETS = 2**10, 2**18
 MAX_WEIGHTS = 2**22
@@ -87,9 +93,9 @@ class TextScores(AddedColumns):
 
     def scores(self, corpus: Corpus) -> Floats:
         sums = np.zeros((len(corpus.starts), self.table.shape[1]))
-        for start in range(0, len(sums), _SCORED_DOCUMENTS):
-            some = slice(start, start + _SCORED_DOCUMENTS)
-            _score(*corpus.take(some).ngrams(len(self.table)), self.table, sums[some])
+        room = MAX_NGRAMS_PER_BYTE * min(len(corpus.text), MAX_DOCUMENT_BYTES)
+        scratch = np.zeros(len(self.table) // 64, np.int64), np.empty(room, np.int32)
+        _score(*corpus, self.table, *scratch, sums)
         return sums[:, 1:]
 
     def parts(self) -> Parts:
@@ -105,13 +111,7 @@ class TextScores(AddedColumns):
         table = take(parts, "table", np.float32, None, 1 + max(len(classes), 1))
         is_sound = len(table) >= MIN_BUCKETS and len(table).bit_count() == 1
         require(is_sound and table[:, 0].min() >= 0, "the weights of a text column are wrong")
-        return cls(read[0], classes, np.require(table, requirements="CWA"))
-
-
-def warm_up() -> None:
-    corpus, plan = Corpus.of(["a", "a"]), CrossFit.plan(2, None, None, 0)
-    fitted, _ = TextScores.fit(0, corpus, Targets(np.eye(2), np.ones(2), ()), plan, Run())
-    fitted.scores(corpus)
+        return cls(read[0], classes, row_major(table))
 
 
 def _in_batches(corpus: Corpus, rows: Ints, n_buckets: int) -> Iterator[tuple[Ints, Ngrams]]:
@@ -189,9 +189,12 @@ def _score_document(
 
 
 @kernel
-def _score(buckets: Array, starts: Ints, table: Array, sums: Floats) -> None:
+def _score(
+    text: Array, starts: Ints, stops: Ints, table: Array, seen: Ints, buckets: Array, sums: Floats
+) -> None:
     for document, own in enumerate(sums):
-        for bucket in buckets[starts[document] : starts[document + 1]]:
+        letters = text[starts[document] : stops[document]]
+        for bucket in buckets[: hash_distinct(letters, len(table) // 2, seen, buckets, 0)]:
             for column in range(len(own)):
                 own[column] += table[unsigned(bucket), column]
         scale = 1 / math.sqrt(own[0]) if own[0] else 0.0

@@ -33,7 +33,7 @@ from ensembles.methods.voting import Voting
 from ensembles.model.base import Model
 from ensembles.run import Run
 
-SEARCH_SHARE = 0.85  # of the budget, for the trials and the refit as it was foreseen
+SEARCH_SHARE = 0.92  # of the budget, for the trials and all later work, as it was foreseen
 REFIT_SHARE = 0.95  # where a refit is cut short; the rest is for the diagnostics
 TOLERANCE = 0.1
 _TRIAL_PROGRESS = 0.85

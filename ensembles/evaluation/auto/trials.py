@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,9 +13,15 @@ from ensembles.evaluation import tuning
 from ensembles.evaluation.auto.blending import TrialPool, blend, blended_loss
 from ensembles.evaluation.auto.candidates import Candidate, Variations, portfolio
 from ensembles.evaluation.auto.params import method_of
+from ensembles.evaluation.diagnostics import n_permuted_rows
 from ensembles.evaluation.extending import ExtendedModel, Extender
 from ensembles.evaluation.metrics import Scored, loss
-from ensembles.evaluation.round_selection import as_trained, boost_folds, with_best_rounds
+from ensembles.evaluation.round_selection import (
+    BoostedFold,
+    as_trained,
+    boost_folds,
+    with_best_rounds,
+)
 from ensembles.evaluation.validation import Estimate, OutOfTimeError, Validated, cross_validate
 from ensembles.folds import Fold
 from ensembles.methods.base import Method
@@ -29,10 +34,11 @@ FIRST_TRIAL_SHARE = 0.4  # of the time
 TRIAL_SHARE = 0.25  # of the time, for each later trial
 FEATURE_SEARCH_SHARE = 0.1  # it is skipped if the first trial took more of the time than this
 MIN_TRIAL_SHARE = 0.02  # of the budget; with less than this left, no trial is worth starting
-SOLVER_LOAD_SECONDS = 5  # importing scikit-learn, which no deadline can interrupt
+SOLVER_LOAD_SECONDS = 2
+SOLVER_SECONDS_A_VALUE = 1e-6
 PATIENCE = 12  # variations in a row that leave the blend as it was
 MIN_GAIN = 0.0005  # of the blend's loss
-MAX_TRIALS = 80
+MAX_TRIALS = 60
 VARIED_TRIALS = 4
 _TIMED_ROWS = 500
 
@@ -42,7 +48,7 @@ class Trial(NamedTuple):
     estimate: Estimate
     scored: Scored  # under the loss and the weights that training uses
     seconds: float
-    costs: tuple[float, float, float]  # seconds to refit, bytes, and seconds to score a row
+    costs: tuple[float, float, float]  # seconds to finish, bytes, and seconds to score a row
 
     @property
     def algorithm(self) -> str:
@@ -60,6 +66,7 @@ class Trials:
     run: Run
     done: list[Trial] = field(default_factory=list)
     weights: Floats = field(default_factory=lambda: np.empty(0))
+    too_slow: set[str] = field(default_factory=set)  # algorithms that ran out of time
 
     def pool(self) -> TrialPool:
         limits = (
@@ -76,6 +83,9 @@ class Trials:
         data = self.extender.data
         like = self._first_trials(replace(plain, **tuning.first_settings(plain, data)))
         for candidate in portfolio(data, self.params["max_model_bytes"]):
+            if candidate.algorithm == "gradient_boosting":
+                min_rows = candidate.params["min_samples_leaf"]
+                candidate.params.update(tuning.leaf_settings(like, data, min_rows))
             self._try_candidate(candidate, like)
         variations = Variations(data, np.random.default_rng(plain.random_state))
         n_idle, best = 0, np.inf
@@ -85,7 +95,7 @@ class Trials:
             if not leaders:
                 return
             leader = leaders[variations.random.integers(len(leaders))]
-            self._try_candidate(variations.near(dump(leader.method)), like, scale_leaves=False)
+            self._try_candidate(variations.near(dump(leader.method)), like)
             now = blended_loss(self.pool(), self.weights)
             n_idle, best = (0, now) if now < (1 - MIN_GAIN) * best else (n_idle + 1, best)
 
@@ -104,64 +114,82 @@ class Trials:
             return method
         method, boosted = pilots.best.method, pilots.best.boosted
         started = time.time() - pilot_seconds
-        boosted = (
-            boost_folds(method, self.extender, self.plan[: -len(folds)], self.run, seconds)
-            + boosted
-        )
-        self._record(with_best_rounds(method, boosted, len(self.plan), data, self.run), started)
+        others = boost_folds(method, self.extender, self.plan[: -len(folds)], self.run, seconds)
+        self._record_boosted(method, others + boosted, started)
         return method
 
-    def _try_candidate(
-        self, candidate: Candidate, like: GradientBoosting, *, scale_leaves: bool = True
-    ) -> None:
+    def _try_candidate(self, candidate: Candidate, like: GradientBoosting) -> None:
         data, started, spare = self.extender.data, time.time(), self._spare_seconds()
-        needs_solver = candidate.algorithm == "linear" and "sklearn.linear_model" not in sys.modules
-        if not self._has_time() or (needs_solver and spare < SOLVER_LOAD_SECONDS):
+        if not self._has_time() or candidate.algorithm in self.too_slow:
+            return
+        # A trial must leave time for its own refit.
+        seconds = min(spare / (1 + self._refit_share), TRIAL_SHARE * self.params["time_budget"])
+        if candidate.algorithm == "linear" and seconds < self._solver_seconds():
             return
         method = method_of(candidate, like, data)
-        # A trial that is worth its time must leave some for its own refit.
-        seconds = min(spare / (1 + self._refit_share), TRIAL_SHARE * self.params["time_budget"])
         if isinstance(method, GradientBoosting):
-            if scale_leaves:
-                rows = candidate.params["min_samples_leaf"]
-                method = replace(method, **tuning.leaf_settings(method, data, rows))
             each = self._seconds_a_fold(seconds)
-            if boosted := boost_folds(method, self.extender, self.plan, self.run, each):
-                self._record(
-                    with_best_rounds(method, boosted, len(self.plan), data, self.run), started
-                )
+            self._record_boosted(
+                method, boost_folds(method, self.extender, self.plan, self.run, each), started
+            )
         elif method:
-            with suppress(OutOfTimeError):
-                deadline = started + seconds
-                self._record(
-                    cross_validate(method, self.extender, self.plan, self.run, deadline), started
+            try:
+                validated = cross_validate(
+                    method, self.extender, self.plan, self.run, started + seconds
                 )
+            except OutOfTimeError:
+                self.too_slow.add(candidate.algorithm)
+            else:
+                self._record(validated, started)
+
+    def _record_boosted(
+        self, method: GradientBoosting, boosted: list[BoostedFold], started: float
+    ) -> None:
+        if boosted:
+            data = self.extender.data
+            self._record(with_best_rounds(method, boosted, len(self.plan), data, self.run), started)
 
     def _record(self, validated: Validated, started: float) -> None:
         (method, estimate), data = validated, self.extender.data
         if estimate is None or len(estimate.fold_models) < len(self.plan):
             return
-        seconds, model = time.time() - started, estimate.fold_models[-1].model
-        inner = getattr(model, "inner", model)
-        # The refit has more rows than a fold, and its own number of rounds.
+        seconds, scored = time.time() - started, as_trained(estimate, method, data)
+        costs = self._costs(method, estimate, seconds)
+        self.done.append(Trial(method, estimate, scored, seconds, costs))
+        self.weights = np.append(self.weights, 0)
+        self.weights = blend(self.pool())
+        self.run.on_progress(min(1 - (self.end - time.time()) / self.params["time_budget"], 1))
+
+    def _costs(
+        self, method: Method, estimate: Estimate, seconds: float
+    ) -> tuple[float, float, float]:
+        """Those of a model of every row, which has more rows and its own number of rounds."""
+        data, model = self.extender.data, estimate.fold_models[-1].model
+        X, n_scored = data.X[:_TIMED_ROWS], model.n_rounds
+        if isinstance(model, ExtendedModel):
+            X, model = model.matrix(X), model.inner
         n_trained = np.mean(
             [getattr(one, "inner", one).n_rounds for one, _ in estimate.fold_models]
         )
         n_rounds = getattr(method, "n_estimators", n_trained)
-        growth = (
-            1 if isinstance(method, GradientBoosting) else data.n_rows / len(self.plan[-1].train)
+        row_seconds = _row_seconds(model, X, n_scored) * n_rounds / n_scored
+        n_diagnosed = min(n_permuted_rows(data), len(estimate.rows)) * data.n_features
+        diagnosis_seconds = row_seconds * (n_diagnosed / self.run.n_threads + len(estimate.rows))
+        growth = data.n_rows / len(self.plan[-1].train)  # of trees without a limit on leaves
+        return (
+            seconds * self._refit_share * n_rounds / n_trained + diagnosis_seconds,
+            model.nbytes
+            * n_rounds
+            / model.n_rounds
+            * (1 if isinstance(method, GradientBoosting) else growth),
+            row_seconds,
         )
-        costs = (
-            seconds * self._refit_share * n_rounds / n_trained,
-            inner.nbytes * growth * n_rounds / inner.n_rounds,
-            _row_seconds(model, data.X[:_TIMED_ROWS]) * n_rounds / model.n_rounds,
-        )
-        self.done.append(
-            Trial(method, estimate, as_trained(estimate, method, data), seconds, costs)
-        )
-        self.weights = np.append(self.weights, 0)
-        self.weights = blend(self.pool())
-        self.run.on_progress(min(1 - (self.end - time.time()) / self.params["time_budget"], 1))
+
+    def _solver_seconds(self) -> float:
+        """No deadline can interrupt a linear model, nor the import of scikit-learn."""
+        loading = SOLVER_LOAD_SECONDS * ("sklearn.linear_model" not in sys.modules)
+        n_values = tuning.n_values(self.extender.data) * len(self.plan)
+        return loading + n_values * SOLVER_SECONDS_A_VALUE
 
     @property
     def _refit_share(self) -> float:
@@ -184,12 +212,7 @@ class Trials:
         return self._spare_seconds() > max(MIN_TRIAL_SHARE * self.params["time_budget"], quickest)
 
 
-def _row_seconds(model: Model, X: Floats) -> float:
-    """Without what a call costs, and without the added columns, which all members share."""
-    if isinstance(model, ExtendedModel):
-        X, rounds, model = model.matrix(X), model.n_rounds, model.inner
-    else:
-        rounds = model.n_rounds
+def _row_seconds(model: Model, X: Floats, rounds: int) -> float:
     X = np.resize(X, (_TIMED_ROWS, X.shape[1]))
     started = time.thread_time()
     model.predict(X, rounds)
