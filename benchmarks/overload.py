@@ -87,6 +87,7 @@ class Cases:
             "xlsx with a cell at BG1048576": lambda: [upload("stray.xlsx")],
             "249 MB of JSON to score": lambda: [post("249.json")],
             "249 MB of JSON to store": lambda: [post("249-table.json", "/datasets")],
+            "249 MB of JSON as a file": lambda: [upload("249-table.json")],
             "12 x 25 MB of JSON": lambda: _at_once(lambda: post("25.json"), 12),
             "Gzipped JSON": lambda: [upload("rows.json.gz")],
             "Parquet with a list column": lambda: [upload("lists.parquet")],

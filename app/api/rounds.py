@@ -18,6 +18,7 @@ from ensembles.model.describe import describe_round
 router = APIRouter(tags=["Rounds"])
 
 LongLimit = Annotated[int, Query(ge=0, le=1_000_000)]
+_SMALL_ROUND_BYTES = 100_000  # describing a larger tree takes long, and has no checkpoint
 
 
 class Round(BaseModel):
@@ -79,8 +80,9 @@ async def get_round(
     """A round with its tree, and a page of the row weights before and after it."""
     if not 1 <= n <= loaded.model.n_rounds:
         raise NotFoundError(f"There is no round {n}; ask for 1 to {loaded.model.n_rounds}.")
+    is_small = limit == 0 and loaded.nbytes // loaded.model.n_rounds <= _SMALL_ROUND_BYTES
     return await services.analyse(
-        _detail, loaded, n, slice(offset, offset + limit), services, small=limit == 0
+        _detail, loaded, n, slice(offset, offset + limit), services, small=is_small
     )
 
 

@@ -39,7 +39,7 @@ class LogStore:
         latest = sa.select(log.c.row_id, sa.func.max(log.c.at)).where(live).group_by(log.c.row_id)
         entry = live & (log.c.row_id == sa.bindparam("id")) & (log.c.at == sa.bindparam("time"))
         update = sa.update(log).where(entry).values(label=sa.bindparam("value"))
-        ids, matched = sorted(labels), set[str]()
+        ids, matched = list(labels), set[str]()
         for start in range(0, len(ids), WRITTEN_AT_ONCE):
             checkpoint()
             wanted = log.c.row_id.in_(ids[start : start + WRITTEN_AT_ONCE])

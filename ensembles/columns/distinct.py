@@ -25,11 +25,11 @@ class Distinct:
 
     def counted(self) -> Iterator[tuple[object, int]]:
         """Each value with its number of rows."""
-        return zip(self.values.to_list(), self.counts.tolist(), strict=True)
+        return zip(self.values, self.counts.tolist(), strict=True)
 
     def read(self, read: Callable[[object], float]) -> Floats:
         """What `read` gives for each row."""
-        return np.array([*map(read, self.values.to_list()), MISSING]).take(self._places)
+        return np.array([*map(read, self.values), MISSING]).take(self._places)
 
     @classmethod
     def read_rest(cls, cells: pl.Series, values: Floats, read: Callable[[object], float]) -> Floats:

@@ -215,7 +215,7 @@ class TableEncoder:
         if np.isinf(values).any():
             self._report.resolve(values, lambda row, column: columns[column][row], table)
         texts = {
-            index: columns[index].to_list() if index in columns else [None] * table.n_rows
+            index: list(columns[index]) if index in columns else [None] * table.n_rows
             for index, feature in enumerate(self._features)
             if feature.type == "text"
         }

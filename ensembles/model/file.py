@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from ensembles.arrays import Array
 from ensembles.errors import ModelFileError
@@ -62,6 +62,18 @@ class _Document(_Version):
     metadata: dict[str, Any]
     model: _Entry
     sections: dict[str, _Section] = {}
+
+
+class _Tensor(BaseModel):
+    dtype: str
+    shape: list[NonNegativeInt]
+    data_offsets: tuple[int, int]
+
+
+_Header, _Tensors = TypeAdapter(dict[str, Any]), TypeAdapter(dict[str, _Tensor])
+_DTYPES = {"BOOL": "?"} | {
+    f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)
+}
 
 
 class Contents(NamedTuple):
@@ -160,12 +172,9 @@ def unpack(content: bytes) -> Contents:
 def read_verified(content: bytes) -> tuple[str, dict[str, Array]]:
     """The document and the arrays of a file whose version and checksum are valid."""
     try:
-        tensors = safetensors.numpy.load(content)
-        # safetensors gives the metadata of files on disk only.
-        header_end = 8 + int.from_bytes(content[:8], "little")
-        text = json.loads(content[8:header_end])["__metadata__"][DOCUMENT]
+        text, tensors = _read_safetensors(content)
         version = _Version.model_validate_json(text).format_version
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, KeyError, TypeError, ValueError) as error:
         raise ModelFileError(
             "This is not a whole Stumpery model file; export the model again."
         ) from error
@@ -177,6 +186,23 @@ def read_verified(content: bytes) -> tuple[str, dict[str, Array]]:
     checksum = tensors.pop(CHECKSUM, np.empty(0))
     require(checksum.tobytes() == _digest(text, tensors), "its checksum does not match")
     return text, tensors
+
+
+def _read_safetensors(content: bytes) -> tuple[str, dict[str, Array]]:
+    """The library's reader holds the GIL while it copies, which stalls a server's predictions."""
+    position = 8 + int.from_bytes(content[:8], "little")
+    header = _Header.validate_json(content[8:position])
+    metadata = header.pop("__metadata__")
+    entries = _Tensors.validate_python(header)
+    data, tensors, end = np.frombuffer(content, np.uint8, offset=position), {}, 0
+    for name, entry in sorted(entries.items(), key=lambda item: item[1].data_offsets):
+        if entry.data_offsets[0] != end or not end <= entry.data_offsets[1] <= len(data):
+            raise ValueError("the tensors do not follow each other")
+        own = data[end : (end := entry.data_offsets[1])].copy()
+        tensors[name] = own.view(_DTYPES[entry.dtype]).reshape(entry.shape)
+    if end != len(data):
+        raise ValueError("bytes follow the last tensor")
+    return metadata[DOCUMENT], tensors
 
 
 def _digest(text: str, tensors: Mapping[str, Array]) -> bytes:

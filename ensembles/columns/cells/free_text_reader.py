@@ -20,4 +20,5 @@ class FreeTextReader:
         return len(text_of(cell)) or MISSING
 
     def read_column(self, cells: pl.Series) -> Floats:
-        return np.fromiter(map(self.read, cells.to_list()), np.float64, len(cells))
+        # A series iterates in pieces, whereas `to_list` would hold the GIL for all of it.
+        return np.fromiter(map(self.read, cells), np.float64, len(cells))
