@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from pydantic_core import to_json
 
@@ -13,9 +13,6 @@ from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Prediction
 from app.tables import ReadOptions, Table
 from ensembles.arrays import Floats
-from ensembles.columns.cells.text import clean
-from ensembles.columns.names import match_names
-from ensembles.columns.rows import LazyColumns, columns_of
 
 Item = TypeVar("Item")
 
@@ -52,19 +49,6 @@ class AnsweredBatch(NamedTuple):
         return cls(
             call.loaded, alias, cells, values, outputs, call.threshold, allow_missing, at, n_bytes
         )
-
-    def columns(self, names: list[str]) -> dict[str, list[Any]]:
-        """The cells, as they were sent, of those of the named columns that were sent."""
-        sent: LazyColumns
-        if isinstance(self.cells, Table):
-            sent = {name: cells.to_list for name, cells in self.cells.cells.items()}
-        else:
-            rows, order = self.cells.rows, self.cells.columns
-            assert isinstance(rows, list)
-            if len(rows) == 1 and type(rows[0]) is dict and rows[0].keys() >= set(names):
-                return {name: [rows[0][name]] for name in names}  # the usual call, made quick
-            sent = columns_of(rows, order and list(map(clean, order)), watched=())[0]
-        return {name: sent[own]() for name, own in match_names(names, sent).items()}
 
 
 def _self_contained(rows: JsonRows, loaded: LoadedModel) -> JsonRows:

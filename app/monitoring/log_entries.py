@@ -9,6 +9,7 @@ import orjson
 from pydantic_core import to_json
 
 from app.monitoring.batches import AnsweredBatch
+from app.serving.inputs import sent_columns
 from app.serving.loaded_model import LoadedModel
 from app.tables import Feature, Table
 from ensembles.arrays import Floats
@@ -31,12 +32,12 @@ class Answers(NamedTuple):
         batch, alias, schema = self.batch, self.batch.alias, self.loaded.schema
         assert alias.log is not None
         is_shadow, n_rows = self.loaded.id != batch.loaded.id, len(self.outputs)
-        kept = [] if is_shadow else [one.name for one in schema.features] + _roles(self.loaded)
-        columns = batch.columns([alias.log.id, *kept])
+        logged = [] if is_shadow else [one.name for one in schema.features] + _roles(self.loaded)
+        columns = sent_columns(batch.cells, [alias.log.id, *logged])
         if alias.log.id not in columns:
             return []
         ids = map(row_id, columns[alias.log.id])
-        cells = [None] * n_rows if is_shadow else _cells(batch, columns, kept)
+        cells = [None] * n_rows if is_shadow else _cells(batch, columns, logged)
         predicted = [None] * n_rows
         if schema.classes:
             threshold = batch.threshold if len(schema.classes) == 2 else None
@@ -87,8 +88,8 @@ def _roles(loaded: LoadedModel) -> list[str]:
     return list(filter(None, (recipe.weight, recipe.group, recipe.time))) if recipe else []
 
 
-def _cells(batch: AnsweredBatch, columns: dict[str, list[Any]], kept: list[str]) -> list[Any]:
-    chosen = {name: columns[name] for name in kept if name in columns}
+def _cells(batch: AnsweredBatch, columns: dict[str, list[Any]], logged: list[str]) -> list[Any]:
+    chosen = {name: columns[name] for name in logged if name in columns}
     for feature, values in zip(batch.loaded.schema.features, batch.values.T.tolist(), strict=True):
         sent = chosen.get(feature.name, [None] * len(values))
         chosen[feature.name] = _portable(feature, sent, values)

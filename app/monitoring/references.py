@@ -65,7 +65,7 @@ class References:
     def _from_dataset(self, loaded: LoadedModel, dataset: str) -> Reference:
         record = self._datasets.get(dataset)
         with self._budget.reservation() as memory:
-            memory.secure("reference", _BYTES_A_CELL * record.n_rows * record.n_columns)
+            memory.reserve("reference", _BYTES_A_CELL * record.n_rows * record.n_columns)
             return _from_training_table(loaded, self._datasets.load(dataset))
 
 

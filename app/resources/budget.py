@@ -43,7 +43,7 @@ class Reservation:
     def needed(self) -> int:
         return sum(self.parts.values())
 
-    def secure(
+    def reserve(
         self,
         part: str,
         n_bytes: int,

@@ -107,7 +107,7 @@ class _BackgroundTask(NamedTuple):
         pass
 
     def reserve(self, part: str, n_bytes: int) -> None:
-        self.reservation.secure(part, n_bytes)
+        self.reservation.reserve(part, n_bytes)
 
 
 class _Task:
@@ -143,7 +143,7 @@ class _Task:
 
     def reserve(self, part: str, n_bytes: int) -> None:
         self.checkpoint(sum((self._reservation.parts | {part: n_bytes}).values()))
-        self._reservation.secure(part, n_bytes, self.is_small, self.checkpoint)
+        self._reservation.reserve(part, n_bytes, self.is_small, self.checkpoint)
 
     def leave_lane(self) -> None:
         if self._has_place:

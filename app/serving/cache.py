@@ -123,7 +123,7 @@ class ModelCache:
             with self._budget.reservation() as memory:
                 size = path.stat().st_size
                 self._make_room(size)
-                memory.secure("model", LOADING_FACTOR * size, is_small=True)
+                memory.reserve("model", LOADING_FACTOR * size, is_small=True)
                 loaded = load(model_id, version, path.read_bytes())
         except (ModelFileError, FileNotFoundError) as error:
             self._registry.models.get(model_id)  # a 404 if it has just been deleted

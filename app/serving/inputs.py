@@ -14,7 +14,10 @@ from app.tables import ReadOptions, Schema, Table
 from app.tables.json_stream import JsonArray
 from app.tables.totals import ends_with_totals
 from ensembles.arrays import Floats
+from ensembles.columns.cells.text import clean
 from ensembles.columns.encoding import TableEncoder
+from ensembles.columns.names import match_names
+from ensembles.columns.rows import LazyColumns, columns_of
 from ensembles.transforms.preprocessor import Preprocessor
 
 # A batch's bounds. They bound memory, the time between checkpoints, and each hold of the GIL.
@@ -112,6 +115,20 @@ class TableRows(NamedTuple):
 
 
 Rows: TypeAlias = JsonRows | TableRows
+
+
+def sent_columns(cells: JsonRows | Table, names: list[str]) -> dict[str, list[Any]]:
+    """The raw cells of those of the named columns that a batch has."""
+    sent: LazyColumns
+    if isinstance(cells, Table):
+        sent = {name: column.to_list for name, column in cells.cells.items()}
+    else:
+        rows = cells.rows
+        assert isinstance(rows, list)
+        if len(rows) == 1 and type(rows[0]) is dict and rows[0].keys() >= set(names):
+            return {name: [rows[0][name]] for name in names}  # the usual call, made quick
+        sent = columns_of(rows, list(map(clean, cells.columns or names)), watched=())[0]
+    return {name: sent[own]() for name, own in match_names(names, sent).items()}
 
 
 def predict_in_batches(loaded: LoadedModel, X: Floats, rounds: int | None) -> Floats:

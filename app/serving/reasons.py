@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from app.serving.inputs import JsonRows
+from app.serving.inputs import JsonRows, sent_columns
 from app.tables import Schema, Table
 from ensembles.columns.feature import Feature
-from ensembles.columns.names import match_names
-from ensembles.columns.rows import LazyColumns, columns_of
 from ensembles.explaining.explain import Explanation
 from ensembles.explaining.reasons import rank_reasons
 
@@ -16,15 +14,9 @@ from ensembles.explaining.reasons import rank_reasons
 def cells_by_row(cells: JsonRows | Table, schema: Schema) -> list[tuple[Any, ...]]:
     """Each row's cell for each feature, as it was sent. An absent column gives None."""
     names = [feature.name for feature in schema.features]
-    columns: LazyColumns
-    if isinstance(cells, Table):
-        n_rows, columns = cells.n_rows, {name: one.to_list for name, one in cells.cells.items()}
-    else:
-        assert isinstance(cells.rows, list)
-        n_rows, (columns, _) = len(cells.rows), columns_of(cells.rows, cells.columns or names, ())
-    found = match_names(names, columns)
-    by_feature = [columns[found[name]]() if name in found else [None] * n_rows for name in names]
-    return list(zip(*by_feature, strict=True))
+    sent = sent_columns(cells, names)
+    absent = [None] * (cells.n_rows if isinstance(cells, Table) else len(cells.rows))
+    return list(zip(*(sent.get(name, absent) for name in names), strict=True))
 
 
 def list_reasons(

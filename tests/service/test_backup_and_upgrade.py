@@ -68,6 +68,8 @@ def test_a_version_1_folder_answers_as_it_did(old, frozen):
         if expected["probabilities"]:
             np.testing.assert_allclose(answer["probabilities"], expected["probabilities"])
     assert predict(old.api, "adaboost@production", then["rows"])["positive_class"] == "yes"
+    evaluation = old.api.get("/models/adaboost@production/diagnostics").json()["evaluation"]
+    assert evaluation["positive_class"] == "yes"
     dataset = {"dataset": ok(old.api.get("/models/forest"))["dataset"]}
     assert "trained on all 60 rows" in old.api.post("/models/forest/evaluate", json=dataset).text
     weights = ok(old.api.get("/models/adaboost/rounds/2"))["weights"]

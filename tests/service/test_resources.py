@@ -42,8 +42,8 @@ class Memory:
         return self.training
 
 
-def secure(reservation, megabytes, is_small=False):
-    reservation.secure("part", megabytes * MEGABYTE, is_small)
+def allocate(reservation, megabytes, is_small=False):
+    reservation.reserve("part", megabytes * MEGABYTE, is_small)
 
 
 def write(root, files):
@@ -82,26 +82,26 @@ def test_what_can_never_fit_is_a_413_and_what_cannot_fit_now_is_a_429():
     budget = MemoryBudget(memory, wait_seconds=0)
     with budget.reservation() as first, budget.reservation() as second:
         with pytest.raises(TooLargeError, match=r"510 MB.*500 MB"):
-            secure(first, 510)
-        secure(first, 500)
+            allocate(first, 510)
+        allocate(first, 500)
         with pytest.raises(BusyError):
-            secure(second, 40)
-        secure(second, 40, is_small=True)
+            allocate(second, 40)
+        allocate(second, 40, is_small=True)
     with budget.reservation() as third:
         memory.training = 300 * MEGABYTE
         with pytest.raises(BusyError):
-            secure(third, 400)
+            allocate(third, 400)
         memory.training = 0
-        secure(third, 400)
+        allocate(third, 400)
         memory.used += 400 * MEGABYTE  # what it has allocated does not count twice
-        secure(third, 500)
+        allocate(third, 500)
 
 
 def test_a_small_request_is_never_called_too_large():
     memory = Memory()
     memory.used = 790 * MEGABYTE
     with MemoryBudget(memory, wait_seconds=0).reservation() as small, pytest.raises(BusyError):
-        secure(small, 10, is_small=True)
+        allocate(small, 10, is_small=True)
 
 
 def test_a_log_that_nobody_reads_blocks_nothing_and_says_what_it_dropped():
@@ -154,9 +154,9 @@ def test_server_workers_share_one_budget(tmp_path, monkeypatch):
     other.write_bytes((400 * MEGABYTE).to_bytes(8))
     with budget.reservation() as reservation:
         with pytest.raises(BusyError):
-            secure(reservation, 200)
+            allocate(reservation, 200)
         other.rename(tmp_path / f"{2**22 + 1}.reserved")  # no such process: it has died
-        secure(reservation, 200)
+        allocate(reservation, 200)
         assert int.from_bytes((tmp_path / f"{os.getpid()}.reserved").read_bytes()) >= 200 * MEGABYTE
 
 
