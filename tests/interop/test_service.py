@@ -179,7 +179,7 @@ def test_an_onnx_export_through_an_alias_gives_the_services_answers(api, client,
         "joined.year": 1970 + (days - pd.Timestamp(0)).dt.total_seconds() / 31556952,
         "joined.month": days.dt.month,
         "joined.day": days.dt.day,
-        "joined.weekday": days.dt.weekday + 1,
+        "joined.weekday": days.dt.day_of_week + 1,
     }
     found, answer = run_onnx(content, table.assign(**parts)), client.predict("to-onnx@live", rows)
     assert_allclose(found["probabilities"], answer["probabilities"], atol=1e-9)
