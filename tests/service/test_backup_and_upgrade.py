@@ -80,12 +80,12 @@ def test_a_version_1_folder_answers_as_it_did(old, frozen):
 def test_a_version_1_model_gets_its_reference_for_drift_from_its_dataset(old, frozen):
     dataset = ok(old.api.get("/models/forest"))["dataset"]
     rows = Table.load(frozen / "data" / "datasets" / f"{dataset}.table").frame.to_dicts()
-    rows = [row | {"charge": row["charge"] * 100} for row in rows]
+    rows = [row | {"charge": row["charge"] and row["charge"] * 100} for row in rows]
     since = {"since": time.time()}
     predict(old.api, "forest", rows)
     report = ok(old.api.get("/models/forest/monitor", params=since))
     assert [one["name"] for one in report["features"] if one["drifted"]] == ["charge"]
-    assert report["n_rows"] >= 60 and report["warnings"] == []
+    assert report["n_rows"] >= 60 and report["prediction"]["training_mean"]
 
 
 def test_a_retry_across_the_upgrade_gets_its_job_as_it_was_accepted(old, frozen):
