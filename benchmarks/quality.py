@@ -60,7 +60,7 @@ class Comparison(NamedTuple):
 
 
 def run_split(own: RawTable, test: RawTable, algorithm: str, params: Any, n_threads: int) -> Result:
-    source, table = own.source, _cells(own.frame.assign(y=own.y))
+    source, table = own.source, cells_of(own.frame.assign(y=own.y))
     if source.power:
         loss = (
             {"loss": "poisson"} if source.power == 1 else {"loss": "tweedie", "power": source.power}
@@ -74,7 +74,7 @@ def run_split(own: RawTable, test: RawTable, algorithm: str, params: Any, n_thre
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
     preprocessor = replace(prepared.preprocessor, added=trained.added)
     pipeline = Pipeline(preprocessor, trained.model, trained.calibration)
-    predictions = pipeline.predict(preprocessor.encode_table(_cells(test.frame))[0])
+    predictions = pipeline.predict(preprocessor.encode_table(cells_of(test.frame))[0])
     if classes:
         predictions = predictions @ np.eye(own.n_classes)[np.array(classes, int)]
     metric = "log_loss" if classes else "deviance" if source.power else "rmse"
@@ -85,7 +85,7 @@ def run_split(own: RawTable, test: RawTable, algorithm: str, params: Any, n_thre
     return Result(test_loss, seconds, cpu_seconds, estimate, is_within, megabytes, trained.params)
 
 
-def _cells(frame: Any) -> Table:
+def cells_of(frame: Any) -> Table:
     return table_of(list(frame.columns), (frame[name] for name in frame.columns))
 
 

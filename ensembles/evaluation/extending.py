@@ -103,6 +103,7 @@ class Extender:
     def extend(self, method: Method, run: Run, rows: Ints | None = None) -> Extended:
         """The table with the columns that the method asks for, fitted to `rows` or to all."""
         data, formulas = self.data, list(map(Formula.parse, method.derived_features or ()))
+        categories: list[tuple[int, ...]]
         categories = [(at,) for at in many_level_columns(data)] if method.target_statistics else []
         categories += [(left, right) for left, operator, right in formulas if operator == PAIR]
         numbers = tuple(one for one in formulas if one.operator != PAIR)

@@ -16,7 +16,13 @@ from ensembles.data import Data
 from ensembles.errors import EnsembleError
 from ensembles.evaluation.extending import ExtendedModel, Extender
 from ensembles.evaluation.metrics import Scored
-from ensembles.evaluation.validation import Estimate, FoldModel, Validated, with_failed_folds
+from ensembles.evaluation.validation import (
+    Estimate,
+    FoldModel,
+    Source,
+    Validated,
+    with_failed_folds,
+)
 from ensembles.folds import Fold
 from ensembles.methods.base import Method
 from ensembles.methods.shared.boosting import Boosting
@@ -50,7 +56,7 @@ def estimate_at(
         FoldModel(replace(model, max_rounds=n_rounds), fold.test)
         for (model, fold), n_rounds in zip(boosted, rounds, strict=True)
     ]
-    source = "cross_validation" if len(boosted) > 1 else "holdout"
+    source: Source = "cross_validation" if len(boosted) > 1 else "holdout"
     return Estimate.from_fold_models(fold_models, source, data, run)
 
 

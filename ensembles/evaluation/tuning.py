@@ -43,6 +43,8 @@ FOLDS = 5
 PILOT_TEST_ROWS = 600
 MIN_FEATURE_SEARCH_ROWS = 1000  # fewer cannot tell a useful feature from a lucky one
 MAX_TUNED_VALUES = 4_000_000
+MANY_CLASSES = 6
+MAX_TREES = 1500  # of three or more classes
 MANY_ROUNDS, FEW_ROUNDS = 300, 150
 MAX_RANDOMISED_ROWS = 30_000  # beyond them, random thresholds are slow and gain little
 _COMPARED_PARTS = 20
@@ -110,7 +112,7 @@ def tune(
     search = PilotSearch(extender, pilot_folds(plan, data), run)
     search.attempt(replace(method, **first_settings(method, data)))
     run.on_progress(0.3)
-    if search.best and n_values(data) <= MAX_TUNED_VALUES:
+    if search.best and n_values(data) <= MAX_TUNED_VALUES and data.n_classes <= MANY_CLASSES:
         _try_shapes(search, search.best, data)
         run.on_progress(0.6)
         if "derived_features" not in params:
@@ -132,7 +134,7 @@ def first_settings(method: GradientBoosting, data: Data) -> dict[str, Any]:
     is_small = data.n_rows <= MAX_CROSS_VALIDATED_ROWS
     settings: dict[str, Any] = {
         "learning_rate": 0.15 if data.n_classes > 2 else 0.1,
-        "n_estimators": 400 if data.n_classes > 2 else 1000,
+        "n_estimators": max(MAX_TREES // data.n_classes, 100) if data.n_classes > 2 else 1000,
         "n_iter_no_change": max(method.n_iter_no_change, 30),
         "max_features": float(np.clip(12 / data.n_features, 0.3, 0.5))
         if data.n_features > 3
@@ -140,6 +142,9 @@ def first_settings(method: GradientBoosting, data: Data) -> dict[str, Any]:
         "l2_regularization": 2.0,
         **(SMALL_TREES | RANDOM_THRESHOLDS if is_small else MEDIUM_TREES | BEST_THRESHOLDS),
     }
+    if data.n_classes > MANY_CLASSES:  # few rounds are affordable, so each must go further
+        settings |= {"learning_rate": 0.25, "l2_regularization": 1.0}
+        settings |= {"max_leaf_nodes": 24} if is_small else {}
     return settings | leaf_settings(method, data, settings["min_samples_leaf"])
 
 

@@ -203,7 +203,8 @@ class Preprocessor:
     def parts(self) -> Parts:
         stored = []
         arrays: dict[str, Array] = {}
-        for at, transform in enumerate((*self.transforms, *self.added)):
+        every: list[Transform | AddedColumns] = [*self.transforms, *self.added]
+        for at, transform in enumerate(every):
             header, own, _ = transform.parts()
             stored.append({"kind": transform.kind, "header": header})
             arrays |= {f"{at}/{name}": array for name, array in own.items()}

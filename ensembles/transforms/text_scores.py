@@ -68,13 +68,22 @@ class TextScores(AddedColumns):
         learns = plan.learns[plan.block[rows]].astype(np.float32).ravel()
         penalties = L2_PENALTY / np.maximum(targets.weight[rows], 1e-9)
         scores = np.empty((len(shuffled), n_outputs))
-        centered = targets.values - targets.means[:, None]
+        centered, is_hinge = targets.values - targets.means[:, None], bool(targets.classes)
         for output, values in enumerate(centered):
             run.checkpoint()
             scale = np.abs(values).max() or 1.0  # so that float32 holds any target
             weights, duals = _aligned_zeros(n_buckets * N_FITS), np.zeros_like(learns)
-            problem = values[rows] / scale, penalties, learns, bool(targets.classes)
-            _solve(*ngrams, squared_idf, *problem, order, duals, weights, _aligned_zeros(N_FITS))
+            problem: tuple[Floats, Floats, Array] = values[rows] / scale, penalties, learns
+            _solve(
+                *ngrams,
+                squared_idf,
+                *problem,
+                is_hinge,
+                order,
+                duals,
+                weights,
+                _aligned_zeros(N_FITS),
+            )
             table[:, 1 + output] = weights[FULL_FIT::N_FITS]
             for some, own in chain([(rows, ngrams)], _in_batches(corpus, other_rows, n_buckets)):
                 fitted = np.empty((len(some), N_FITS), np.float32)

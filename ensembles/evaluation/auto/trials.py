@@ -171,7 +171,7 @@ class Trials:
         n_trained = np.mean(
             [getattr(one, "inner", one).n_rounds for one, _ in estimate.fold_models]
         )
-        n_rounds = getattr(method, "n_estimators", n_trained)
+        n_rounds: float = vars(method).get("n_estimators") or float(n_trained)
         row_seconds = _row_seconds(model, X, n_scored) * n_rounds / n_scored
         n_diagnosed = min(n_permuted_rows(data), len(estimate.rows)) * data.n_features
         diagnosis_seconds = row_seconds * (n_diagnosed / self.run.n_threads + len(estimate.rows))
