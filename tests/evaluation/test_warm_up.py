@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from ensembles.data import Data
+from ensembles.evaluation.extending import as_new_rows
 from ensembles.evaluation.training import train, warm_up
 from ensembles.explaining.explain import explain
 from ensembles.methods import ALGORITHMS
@@ -47,7 +48,8 @@ def make_data(n_rows, n_classes, order):
 
 
 def use(algorithm, params, data):
-    fresh = train(algorithm, params, data, "auto", Run(2)).model
+    trained = train(algorithm, params, data, "auto", Run(2))
+    fresh, data = trained.model, as_new_rows(data, trained.added)
     frozen = data.X[:40].copy()
     frozen.flags.writeable = False
     for model in (fresh, file.loads(file.dumps(fresh))[0]):
@@ -69,6 +71,11 @@ def use_everything():
             use(*job, data)
         use("gradient_boosting", FEW, make_data(12_000, n_classes, order))  # threads share a tree
     use("auto", {"time_budget": 1}, data)
+    for n_classes, order in ((0, "F"), (3, "C")):
+        data = make_data(200, n_classes, order).with_texts({0: ["a b", None] * 100})
+        for splitter in ("extra", "combinations"):
+            asked = {"splitter": splitter, "derived_features": ["1 / 2", "4 & 5"]}
+            use("gradient_boosting", FEW | asked, data)
 
 
 def kernels():

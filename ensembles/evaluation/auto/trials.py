@@ -133,9 +133,10 @@ class Trials:
                 method, boost_folds(method, self.extender, self.plan, self.run, each), started
             )
         elif method:
+            silent = replace(self.run, on_progress=lambda _: None)  # progress goes by the clock
             try:
                 validated = cross_validate(
-                    method, self.extender, self.plan, self.run, started + seconds
+                    method, self.extender, self.plan, silent, started + seconds
                 )
             except OutOfTimeError:
                 self.too_slow.add(candidate.algorithm)
