@@ -38,8 +38,7 @@ class Protocol(HttpToolsProtocol):
     _idle_seconds = 0.0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._writer = _CoalescingTransport(transport, self.loop)
-        super().connection_made(cast(asyncio.Transport, self._writer))
+        super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
         self.app_state = self.app_state | {CONNECTION: self}
         self._schedule_check()
 
@@ -59,7 +58,7 @@ class Protocol(HttpToolsProtocol):
             return False
         cycle.response_started = cycle.response_complete = True
         defaults = b"".join([b"%s: %s\r\n" % header for header in cycle.default_headers])
-        self._writer.write_now(b"HTTP/1.1 200 OK\r\n%s%s\r\n%s" % (defaults, headers, body))
+        self.transport.write(b"HTTP/1.1 200 OK\r\n%s%s\r\n%s" % (defaults, headers, body))
         self.on_response_complete()
         return True
 
@@ -165,10 +164,6 @@ class _CoalescingTransport:
         if not self._pieces:
             self._loop.call_soon(self._flush)
         self._pieces.append(data)
-
-    def write_now(self, data: bytes) -> None:
-        self._pieces.append(data)
-        self._flush()
 
     def write_eof(self) -> None:
         self._flush()

@@ -67,17 +67,17 @@ def labels_of(table: Table, loaded: LoadedModel, id_column: str) -> list[tuple[s
     """
     schema = loaded.schema
     id_cells = table.cells[find_column(id_column, table.names, "log.id")]
-    ids = map(row_id, id_cells.to_list())
+    ids = map(row_id, id_cells)
     table = replace(table, frame=table.frame.drop(id_cells.name))  # or it may pass for the target
     y = schema.encode_target(table)
     is_known = ~np.isnan(y)
     if schema.classes:
         targets = [schema.classes[int(index)] for index in np.nan_to_num(y).tolist()]
     else:
-        sent = table.cells[schema.target_column(table)].to_list()
+        sent = list(table.cells[schema.target_column(table)])
         targets = _portable(schema.target_feature, sent, y.tolist())
     roles = match_names(_roles(loaded), table.names)
-    columns = {name: table.cells[own].to_list() for name, own in roles.items()}
+    columns = {name: list(table.cells[own]) for name, own in roles.items()}
     rows = zip(ids, is_known.tolist(), _rows(columns | {schema.target: targets}), strict=True)
     return [(one, label) for one, has_label, label in rows if one is not None and has_label]
 

@@ -4,12 +4,14 @@ A request for a loaded model makes no query. It compares the catalog's stamp wit
 which the reference was resolved, and so sees any worker's promotion at once.
 """
 
+import asyncio
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 
 from app.errors import ConflictError, UnavailableError
 from app.registry.models import require_ready
@@ -55,9 +57,11 @@ class ModelCache:
         self._lock = threading.Lock()
         # Callers of one model wait for one load, and seldom for another model's.
         self._loading = [threading.Lock() for _ in range(64)]
+        self._resolving: dict[str, asyncio.Event] = {}
+        self._threads = CapacityLimiter(40)  # its own, which slow listings cannot use up
 
     async def get(self, ref: str) -> ResolvedModel:
-        return self._cached(ref) or await to_thread.run_sync(self._resolve, ref)
+        return self._cached(ref) or await self._resolve_in_thread(ref)
 
     def alias_options(self, ref: str) -> AliasOptions | None:
         resolution = self._resolutions.get(ref)
@@ -88,6 +92,18 @@ class ModelCache:
         ):
             return ResolvedModel(loaded, resolution.threshold)
         return None
+
+    async def _resolve_in_thread(self, ref: str) -> ResolvedModel:
+        """Callers wait for the first without a thread, so a slow load holds up no other model."""
+        resolve = partial(to_thread.run_sync, self._resolve, ref, limiter=self._threads)
+        if earlier := self._resolving.get(ref):
+            await earlier.wait()
+            return self._cached(ref) or await resolve()
+        self._resolving[ref] = asyncio.Event()
+        try:
+            return await resolve()
+        finally:
+            self._resolving.pop(ref).set()
 
     def _resolve(self, ref: str) -> ResolvedModel:
         stamp = self._catalog.stamp  # read first, so that a change during the query is not missed

@@ -18,6 +18,7 @@ from app.resources.available import limiting_cgroups
 from app.resources.budget import MEGABYTE, MemoryBudget
 from app.resources.request import RequestContext, current_request
 from app.resources.scheduler import SMALL_BYTES, Scheduler, checkpoint, reserve
+from app.serving.cache import ModelCache
 from app.settings import Settings
 from app.tables import ReadOptions, from_rows
 from app.training import local, trainer
@@ -102,6 +103,24 @@ def test_a_small_request_is_never_called_too_large():
     memory.used = 790 * MEGABYTE
     with MemoryBudget(memory, wait_seconds=0).reservation() as small, pytest.raises(BusyError):
         allocate(small, 10, is_small=True)
+
+
+def test_callers_of_a_model_that_is_slow_to_load_hold_up_no_other_model(tmp_path):
+    class Cache(ModelCache):
+        def _resolve(self, ref):
+            assert ref != "slow" or is_loaded.wait(30)
+            return ref
+
+    async def scenario(cache):
+        waiting = asyncio.gather(*(cache.get("slow") for _ in range(100)))
+        await asyncio.sleep(0)
+        assert await cache.get("other") == "other"
+        is_loaded.set()
+        assert await waiting == ["slow"] * 100
+
+    is_loaded = threading.Event()
+    with closing(Registry(Settings(data_dir=tmp_path))) as registry:
+        asyncio.run(scenario(Cache(registry, MEGABYTE, MemoryBudget(Memory(), 0))))
 
 
 def test_a_log_that_nobody_reads_blocks_nothing_and_says_what_it_dropped():
