@@ -21,6 +21,7 @@ from ensembles.model.pipeline import choose_classes
 
 MAX_WAITING_BYTES = 64 * 2**20
 _CALLS_AT_ONCE = 64
+_MAX_EXTRA_REST_SECONDS = 0.05
 
 
 class Shadows:
@@ -39,7 +40,10 @@ class Shadows:
         self._counter.add_totals(live, {Total.SHADOW_SKIPPED: n_rows}, at)
 
     def score(self, cache: ModelCache) -> None:
-        """Score what is waiting. It rests as long as it works, so it takes half a core at most."""
+        """Score what is waiting, and rest at least as long as that takes.
+
+        Short steps hold the interpreter throughout, which live calls need, so they rest longer.
+        """
         while batches := self._waiting.oldest(_CALLS_AT_ONCE):
             started = time.thread_time()
             alike: dict[object, list[AnsweredBatch]] = defaultdict(list)
@@ -50,7 +54,8 @@ class Shadows:
                     self._score_together(group, cache)
             finally:
                 self._waiting.remove(len(batches))
-            time.sleep(time.thread_time() - started)
+            seconds = time.thread_time() - started
+            time.sleep(max(seconds, min(3 * seconds, _MAX_EXTRA_REST_SECONDS)))
 
     def _score_together(self, batches: list[AnsweredBatch], cache: ModelCache) -> None:
         first, shadow = batches[0], None
