@@ -6,8 +6,13 @@ import sys
 
 from tests.servers import ROOT
 
-# These run on one thread: a command, or a server that has yet to start any.
-SINGLE_THREADED = ("app/cli/", "app/registry/catalog.py", "app/services.py")
+# These run on one thread: a command, a server that has yet to start any, or a workbook's process.
+SINGLE_THREADED = (
+    "app/cli/",
+    "app/registry/catalog.py",
+    "app/services.py",
+    "app/tables/formats/sheet_process.py",
+)
 
 
 def unlocked_imports(node, in_function=False):
