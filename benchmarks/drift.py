@@ -181,7 +181,7 @@ def rows(folder: Path, names: list[str], n_splits: int, algorithm: str) -> Itera
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("names", nargs="*", help="tables, by default all")
-    options.add_argument("--splits", type=int, default=5)
+    options.add_argument("--splits", type=int, default=4)
     options.add_argument("--algorithm", default="gradient_boosting")
     asked = options.parse_args()
     if asked.tables is None:
