@@ -53,10 +53,10 @@ ROUTERS = [
     compare.router,
     analysis.router,
     aliases.router,
-    monitor.router,
-    labels.router,
     transfer.router,
     v2.router,
+    monitor.router,
+    labels.router,  # its examples need the row that an example of V2 sends through the alias
     probes.router,
 ]
 

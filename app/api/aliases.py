@@ -15,6 +15,8 @@ from app.serving.predictor import check_options
 
 router = APIRouter(tags=["Aliases"])
 
+_EXAMPLE = {"version": 1, "log": {"id": "customer"}}
+
 ModelName = Annotated[Name, Path(openapi_examples={"demo": {"value": "demo"}})]
 AliasName = Annotated[
     str, Path(pattern=f"^{ALIAS_PATTERN}$", openapi_examples={"demo": {"value": "production"}})
@@ -67,7 +69,7 @@ MoveDep = Annotated[Move, Depends(_move)]
 @router.put("/aliases/{name}/{alias}")
 async def point_alias(
     move: MoveDep,
-    promotion: Annotated[Promotion, Body(openapi_examples={"demo": {"value": {"version": 1}}})],
+    promotion: Annotated[Promotion, Body(openapi_examples={"demo": {"value": _EXAMPLE}})],
     services: ServicesDep,
     idempotency_key: IdempotencyKey = None,
 ) -> Alias:

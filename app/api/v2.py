@@ -32,6 +32,7 @@ _EXAMPLE = {
     "inputs": [
         {"name": "months", "shape": [1], "datatype": "FP64", "data": [4]},
         {"name": "plan", "shape": [1], "datatype": "BYTES", "data": ["basic"]},
+        {"name": "customer", "shape": [1], "datatype": "BYTES", "data": ["C-1001"]},
     ]
 }
 
@@ -97,7 +98,10 @@ FullRef = Annotated[str, Depends(_full_ref)]
 
 async def _version(
     version: Annotated[
-        str, Path(description="A version or an alias.", openapi_examples={"first": {"value": "1"}})
+        str,
+        Path(
+            description="A version or an alias.", openapi_examples={"demo": {"value": "production"}}
+        ),
     ],
 ) -> None:
     """Declares the parameter that `_full_ref` reads on the routes that have it."""

@@ -28,6 +28,14 @@ def markup_table():
     )
 
 
+def fraud(n_rows, seed):
+    """The rare class, which is the positive one, is the first."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=n_rows).round(3)
+    is_fraud = random.random(n_rows) < 1 / (1 + np.exp(4 - 1.5 * x))
+    return pl.DataFrame({"x": x, "kind": np.where(is_fraud, "fraud", "honest")})
+
+
 def entry_point(data_dir, *variables):
     """What a container puts before its command."""
     script = ROOT / "deploy" / "entrypoint.sh"

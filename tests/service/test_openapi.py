@@ -18,7 +18,6 @@ import pytest
 from tests.service.helpers import as_csv, churn_rows, ok
 
 ROLLBACK = "/aliases/{name}/{alias}/rollback"
-OF_THE_LOG = "/aliases/{name}/{alias}/labels", "/aliases/{name}/{alias}/dataset"
 # It pins older versions of our dependencies, so it is installed elsewhere.
 GENERATOR = shutil.which(os.environ.get("OPENAPI_PYTHON_CLIENT", "openapi-python-client"))
 
@@ -45,8 +44,8 @@ def runnable_operations(api):
     """(path, method, operation), in the document's order but with the deletions last."""
     paths = ok(api.get("/openapi.json"))["paths"]
     operations = [(path, *pair) for path, methods in paths.items() for pair in methods.items()]
-    # These need a file, a running job, an earlier move or a log, which no example can bring.
-    others = ("/models/import", "/models/{ref}/cancel", ROLLBACK, *OF_THE_LOG)
+    # These need a file, a running job or an earlier move, which no example can bring.
+    others = ("/models/import", "/models/{ref}/cancel", ROLLBACK)
     runnable = [one for one in operations if not one[0].startswith(others)]
     deletions = [one for one in runnable if one[1] == "delete"]
     return [one for one in runnable if one not in deletions] + deletions

@@ -43,6 +43,10 @@ export const compact = (value) =>
 export const compactPercent = (share) => `${number(100 * share)}%`;
 
 export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
+/** As `percent`, for a share that must not look like none. */
+export const share = (value) => (value > 0 && value < 0.0005 ? "<0.1%" : percent(value));
+export const signed = (value, show = number) => (value > 0 ? "+" : "") + show(value);
+export const range = (ends, show = number) => ends && `${show(ends[0])} to ${show(ends[1])}`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const algorithm = (name) => ALGORITHMS[name] ?? LEARNERS[name] ?? name;
 
@@ -63,17 +67,19 @@ export const METRICS = {
   r2: { label: "R²", show: fixed, best: Math.max },
 };
 
-/** [label, text] for each metric that is present. */
-export const metrics = (values) =>
+/** [label, text, interval] for each metric that is present. */
+export const metrics = (values, intervals) =>
   Object.entries(METRICS)
     .filter(([name]) => values?.[name] != null)
-    .map(([name, { label, show }]) => [label, show(values[name])]);
+    .map(([name, { label, show }]) => [label, show(values[name]), range(intervals?.[name], show)]);
 
 /** [name, metric] for each metric that any of these models or trials has. */
 export const metricsOf = (holders) =>
   Object.entries(METRICS).filter(([name]) => holders.some((one) => one.metrics?.[name] != null));
 
 export const modelRef = (model) => `${model.name}@${model.version}`;
+/** Other libraries' files do not name the target, and its column is then called "target". */
+export const target = (model) => (model.target === "(unnamed)" ? "target" : model.target);
 export const facts = (...parts) => parts.filter(Boolean).join(" · ");
 
 export const task = ({ classes }) =>
@@ -92,7 +98,7 @@ export const featureChoices = (model) => [
 ];
 
 const EXTENSIONS =
-  /(\.(csv|tsv|txt|(nd)?jsonl?|xls[xbm]?|ods|parquet|pq|arrow|feather|ipc|gz|bz2|xz|zst|zip))+$/i;
+  /(\.(csv|tsv|txt|(nd)?jsonl?|xls[xbm]?|ods|parquet|pq|arrow|feather|ipc|ubj|model|gz|bz2|xz|zst|zip))+$/i;
 
 /** A model's name for a file. Names are ASCII, so a checksum stands for other letters. */
 export function modelName(filename) {

@@ -7,8 +7,11 @@ import { namedValues, readingFields } from "./schema.js";
 const LABELS = {
   algorithm: "Method",
   allow_missing: "Treat absent columns as missing",
+  classes: "Classes",
   column_types: "Use as",
   columns: "Column names",
+  coverage: "Coverage",
+  dataset: "Reference table",
   date_order: "Date order",
   decimal: "Decimal mark",
   exposure: "Exposure",
@@ -17,11 +20,15 @@ const LABELS = {
   ignore: "Leave out",
   include_seen: "Include training rows",
   keep: "Columns to copy across",
+  levels: "Category names",
+  log: "Shadow and log",
   monotone: "Monotone columns",
   name: "Model name",
   orient: "JSON keys name",
   params: "Parameters",
   positive_class: "Positive class",
+  rounds: "Rounds to keep",
+  shadow: "Shadow",
   skip_footer: "Last rows to skip",
   skip_rows: "First rows to skip",
   target: "Target",
@@ -30,6 +37,7 @@ const LABELS = {
   time: "Time order",
   totals: "Rows of totals",
   validation: "Validation",
+  version: "Version",
   weight: "Row weights",
 };
 
@@ -53,6 +61,8 @@ const PHRASES = [
     /(set|send|add) `(force|allow_missing|include_seen)`( to true| to treat \w+ as missing)?/g,
     "choose `$2`",
   ],
+  [/^`log\.id`/, "The id column"],
+  [/train with it in `ignore`/, "train without it"],
   [/^The request is not valid \((.*)\);.*/s, "Check $1."],
 ];
 

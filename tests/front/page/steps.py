@@ -30,6 +30,14 @@ def drop(page, zone, name, text):
     page.get_by_label(zone).set_input_files(file)
 
 
+def assert_fits_a_phone(page):
+    """It leaves the window at a phone's size."""
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    lists = page.locator(".scroll:has(.list)")
+    assert lists.evaluate_all("all => all.every(one => one.scrollWidth <= one.clientWidth)")
+
+
 def fill_training(page, path, name, method="AdaBoost", **params):
     page.get_by_label("Drop a table here").set_input_files(path)
     control(page, "Model name").fill(name)

@@ -15,7 +15,14 @@ from tests.front.helpers import (
     READ_KEY,
     markup_table,
 )
-from tests.front.page.steps import button, control, fill_training, open_tab, train
+from tests.front.page.steps import (
+    assert_fits_a_phone,
+    button,
+    control,
+    fill_training,
+    open_tab,
+    train,
+)
 
 
 def test_from_upload_to_prediction(page, server, client):
@@ -28,7 +35,8 @@ def test_from_upload_to_prediction(page, server, client):
     expect(page.get_by_alt_text("The most important features")).to_be_visible()
     model = client.model("front-page")
     assert "region" not in [feature["name"] for feature in model["features"]]
-    expect(page.locator(".figures")).to_contain_text(f"{model['metrics']['roc_auc']:.3f}")
+    auc, (low, high) = model["metrics"]["roc_auc"], model["metric_intervals"]["roc_auc"]
+    expect(page.locator(".figures")).to_contain_text(f"{auc:.3f}{low:.3f} to {high:.3f}")
 
     open_tab(page, "Rounds")
     expect(page.get_by_role("slider")).to_be_visible()
@@ -49,10 +57,18 @@ def test_from_upload_to_prediction(page, server, client):
     expect(page.locator(".rule")).to_contain_text(
         "front-page@production answers yes from a probability of 5% up"
     )
+    shown = page.locator(".covering").inner_text(), page.locator(".reasons li").all_inner_texts()
     button(page, "Copy").click()
     copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
     answer = server.api.post(copied[1], json=json.loads(copied[-1])).json()
     expect(page.locator(".bars").first).to_contain_text(f"{answer['probabilities'][0][1]:.1%}")
+    [reasons] = server.api.post("/explain", json=json.loads(copied[-1]) | {"top": 3}).json()[
+        "reasons"
+    ]
+    assert shown == (
+        f"90% set: {' or '.join(answer['sets'][0])}",
+        [f"{one['feature']} is {one['value']}" for one in reasons if one["contribution"] > 0],
+    )
 
     # The id column has a name that training never saw.
     rows = pl.read_csv(NEW_CUSTOMERS).rename({"customer": "ticket"}).write_csv()
@@ -64,6 +80,7 @@ def test_from_upload_to_prediction(page, server, client):
     scored = pl.read_csv(download.value.path())
     expected = client.predict("front-page@production", NEW_CUSTOMERS)["predictions"]
     assert (scored["ticket"][0], scored["prediction"].to_list()) == ("C0601", expected)
+    assert "set" in scored.columns
 
 
 def test_markup_stays_text_and_tables_fit_on_a_phone(page, server, tmp_path):
@@ -71,9 +88,7 @@ def test_markup_stays_text_and_tables_fit_on_a_phone(page, server, tmp_path):
         for text in texts:
             expect(page.locator("main")).to_contain_text(text)
         assert page.locator("main :is(b, i, u, [onload])").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        lists = page.locator(".scroll:has(.list)")
-        assert lists.evaluate_all("all => all.every(one => one.scrollWidth <= one.clientWidth)")
+        assert_fits_a_phone(page)
 
     markup_table().write_csv(path := tmp_path / "<b>.csv")
     page.set_viewport_size({"width": 360, "height": 700})
@@ -121,7 +136,8 @@ def test_keys_are_checked_at_once_and_a_read_key_gets_no_button_that_writes(page
         button(page, "Score and download").click()
     for link, text, buttons in [
         ("Evaluate", "Best F1", []),
-        ("Versions", "v1", ["Export"]),
+        ("Versions", "v1", ["Export", "ONNX"]),
+        ("Monitor", "Rows scored", []),
         ("Datasets", "churn.csv", []),
         ("Stumpery", "locked@1", []),
     ]:

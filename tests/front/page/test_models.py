@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-import ensembles
-from tests.front.helpers import CHURN
+from tests.front.helpers import CHURN, fraud
 from tests.front.page.steps import (
     button,
     control,
@@ -17,14 +16,6 @@ from tests.front.page.steps import (
     unfold,
 )
 from tests.service.helpers import ok
-
-
-def fraud(n_rows, seed):
-    """The rare class, which is the positive one, is the first."""
-    random = np.random.default_rng(seed)
-    x = random.normal(size=n_rows).round(3)
-    is_fraud = random.random(n_rows) < 1 / (1 + np.exp(4 - 1.5 * x))
-    return pl.DataFrame({"x": x, "kind": np.where(is_fraud, "fraud", "honest")})
 
 
 def aliases(server, name):
@@ -53,6 +44,9 @@ def test_costs_find_the_cheapest_threshold_and_a_file_is_evaluated_at_the_live_o
     expect(page.locator(".figures")).to_contain_text(f"{point['accuracy']:.1%}")
     expect(page.locator(".cell strong").first).to_have_text(f"{point['true_positives']:,.0f}")
 
+    # Accuracy's interval was for the threshold 0.5.
+    expect(page.locator(".figures .hint")).to_have_count(2)
+
     later = fraud(900, 1)
     replace_slow_request(
         page,
@@ -62,7 +56,8 @@ def test_costs_find_the_cheapest_threshold_and_a_file_is_evaluated_at_the_live_o
     )
     costs = {"false_positive": 1, "false_negative": 100}
     report = client.evaluate("front-fraud@production", later, costs=costs)
-    expect(page.locator(".figures")).to_contain_text(f"{report['metrics']['accuracy']:.1%}")
+    accuracy, (low, high) = report["metrics"]["accuracy"], report["metric_intervals"]["accuracy"]
+    expect(page.locator(".figures")).to_contain_text(f"{accuracy:.1%}{low:.1%} to {high:.1%}")
     expect(page.locator(".cell strong")).to_have_text(
         [f"{n:.0f}" for n in np.ravel(report["confusion"])]
     )
@@ -81,6 +76,9 @@ def test_costs_find_the_cheapest_threshold_and_a_file_is_evaluated_at_the_live_o
         1,
         report["best_threshold"]["threshold"],
     )
+    client.promote("front-fraud", 1, "staging", threshold=0.7)
+    control(page, "Alias").fill("staging")
+    expect(control(page, "Threshold")).to_have_value("0.7")
 
 
 def test_the_answer_is_for_the_last_row(page, server, client, stumps):
@@ -158,6 +156,7 @@ def test_keyboard_alone_promotes_exports_imports_and_deletes(page, server, clien
     unfold(page, "Import a model")
     control(page, "Model name").fill("front-imported")
     page.get_by_label("Drop a model here").set_input_files(download.value.path())
+    button(page, "Import").press("Enter")
     expect(page.get_by_role("heading", name="front-imported@1")).to_be_visible()
 
 
@@ -201,17 +200,17 @@ def test_rounds_of_a_stack_and_of_each_class_are_drawn(page, server, client):
     expect(control(page, "Class against the rest").locator("option")).to_have_count(4)
 
 
-def test_a_model_from_the_library_has_every_tab(page, server, client, tmp_path):
-    rows = fraud(300, 0)
-    fitted = ensembles.AdaBoostClassifier(n_estimators=3).fit(rows.select("x"), rows["kind"])
-    ensembles.save(fitted, path := tmp_path / "fitted.stumpery")
-    page.refusals.append("409")  # the plots that need training rows
-    open_model(page, server, client.import_model(path, "front-library"), "overview")
-    expect(page.get_by_text("fitted outside the service").first).to_be_visible()
-    for tab, text in [("Rounds", "1 of 3"), ("Predict", "Why"), ("Evaluate", "has no estimate")]:
-        open_tab(page, tab)
-        expect(page.locator("main")).to_contain_text(text)
-        expect(page.get_by_role("alert")).to_have_count(0)
-        expect(page.locator("main")).not_to_contain_text("POST /")
-    drop(page, "Evaluate on a file", "later.csv", fraud(200, 1).write_csv())
-    expect(page.get_by_text("Measured on 200 rows")).to_be_visible()
+def test_a_coverage_that_is_refused_leaves_the_answer(page, server, client):
+    x = np.random.default_rng(0).uniform(size=40)
+    prices = pl.DataFrame({"x": x.round(2), "price": (10 + 80 * x).round()})
+    model = client.train(prices, "price", name="front-few", algorithm="tree")
+    page.refusals.append("422")
+    open_model(page, server, model, "predict")
+    control(page, "x").fill("0.1")
+    [(low, high)] = client.predict("front-few", [{"x": 0.1}], coverage=0.9)["intervals"]
+    expect(page.locator(".covering")).to_have_text(f"90% interval: {low:.4g} to {high:.4g}")
+    expect(page.get_by_text("The strongest reasons for a lower value")).to_be_visible()
+    control(page, "Coverage").select_option(label="99%")
+    expect(page.get_by_text("too few rows for a “Coverage” of 0.99")).to_be_visible()
+    expect(page.locator(".answer")).to_be_visible()
+    expect(page.locator(".code")).not_to_contain_text("coverage")

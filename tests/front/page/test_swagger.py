@@ -49,7 +49,8 @@ def test_every_example_runs_from_the_top(page, locked):
             expect(picture).not_to_have_js_property("naturalWidth", 0)
         ran.append(name)
         unfold(block)  # closed again, as open operations slow Swagger UI down
-    assert {"train", "get_plot", "roll_back_alias", "delete_model", "delete_dataset"} <= set(ran)
+    assert {"train", "get_plot", "roll_back_alias", "add_log_dataset", "delete_model"} <= set(ran)
+    assert "delete_dataset" in ran
 
 
 def test_an_upload_takes_lists_of_names(page, locked):

@@ -8,6 +8,7 @@ from tests.front.page.steps import (
     control,
     drop,
     fill_training,
+    open_tab,
     replace_slow_request,
     train,
     unfold,
@@ -79,6 +80,7 @@ def test_an_option_applies_although_train_is_pressed_at_once(page, server, clien
         "x,price\n" + "".join(f"{at % 7},1.{at + 101}\n" for at in range(60)),
     )
     control(page, "Model name").fill("front-prices")
+    control(page, "Method").select_option(label="AdaBoost")
     unfold(page, "Reading options")
     replace_slow_request(
         page,
@@ -191,11 +193,37 @@ def test_messages_give_only_advice_that_the_page_can_follow(page, server):
     expect(page.get_by_label(ZONE)).to_be_attached()
     reworded = {
         "x is odd; mend it, or name it in `ignore`.": "x is odd; mend it, or leave it out.",
-        "It is odd; set `skip_rows`, or set `rounds`.": "It is odd; set “First rows to skip”.",
+        "It is odd; set `skip_rows`, or set `since`.": "It is odd; set “First rows to skip”.",
         "There is no alias 'a; `b`'; see GET /aliases.": "There is no alias 'a; `b`'.",
     }
     script = "async (texts) => texts.map((await import('./static/messages.js')).inOwnWords)"
     assert page.evaluate(script, list(reworded)) == list(reworded.values())
+
+
+def test_a_text_column_and_added_features(page, server, client):
+    words = ["fine thanks", "broken again", "late parcel", "fine really"]
+    rows = "".join(f"{at % 7},{at % 5},{words[at % 4]},{at % 2}\n" for at in range(80))
+    page.goto(server.url)
+    drop(page, ZONE, "front-notes.csv", f"a,b,note,refund\n{rows}")
+    page.get_by_label("Use note as").select_option(label="Text")
+    unfold(page, "Parameters")
+    control(page, "n_estimators").fill("5")
+    control(page, "splitter").select_option("extra")
+    control(page, "target_statistics").select_option("false")
+    control(page, "derived_features").fill("0 + 1, 0 * 1")
+    train(page)
+    params = client.model("front-notes")["params"]
+    assert (params["splitter"], params["target_statistics"]) == ("extra", False)
+    assert params["derived_features"] == ["0 + 1", "0 * 1"]
+    expect(page.locator(".pairs")).to_contain_text("Textnote")
+    with page.expect_response("**/plots/dependence?feature=note") as answer:
+        control(page, "Feature").select_option("note")
+    assert answer.value.ok
+    open_tab(page, "Predict")
+    control(page, "note").fill("it is broken again")
+    expect(page.locator(".reasons li").first).to_have_text("note is it is broken again")
+    open_tab(page, "Versions")
+    expect(button(page, "ONNX version 1")).to_be_disabled()
 
 
 def test_a_loss_for_counts_decides_the_task_and_offers_its_options(page, server, client):
@@ -205,6 +233,7 @@ def test_a_loss_for_counts_decides_the_task_and_offers_its_options(page, server,
     expect(control(page, "Task")).to_contain_text("Classification")
     unfold(page, "Parameters")
     expect(control(page, "n_estimators")).to_have_attribute("placeholder", "100")
+    control(page, "n_estimators").fill("5")
     control(page, "loss").select_option("poisson")
     expect(control(page, "Task")).to_contain_text("Regression")
     unfold(page, "More options")

@@ -121,9 +121,14 @@ export const Pager = ({ offset, total, onChange }) =>
     </div>
   `;
 
+/** Each of `pairs` is [name, value], or [name, value, note]. */
 export const Figures = ({ pairs }) => html`
   <dl class="figures">
-    ${pairs.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}
+    ${pairs.map(
+      ([name, value, note]) => html`
+      <div><dt>${name}</dt><dd>${value}</dd>${note && html`<dd class="hint">${note}</dd>`}</div>
+    `,
+    )}
   </dl>
 `;
 

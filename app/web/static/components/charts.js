@@ -6,6 +6,7 @@ import { html, useLayoutEffect, useRef, useState } from "../html.js";
 const MARGIN = { left: 58, right: 18, top: 10, bottom: 40 };
 const MOST_POINTS = 2000;
 const MOST_DOTS = 30;
+const WIDEST_COLUMN = 24;
 
 /** Round numbers that span `low` to `high`. */
 function ticks(low, high) {
@@ -48,8 +49,9 @@ function thinned(points) {
 }
 
 /**
- * `series` are {kind, label, points}, where `kind` is a CSS class. The axes `x` and `y` are
- * {label, show, from, to, counts}. `onPick` gets the x under a pressed pointer.
+ * `series` are {kind, label, points, columns}, where `kind` is a CSS class, and `columns` draws
+ * those in place of a line. The axes `x` and `y` are {label, show, from, to, counts}. `onPick` gets
+ * the x under a pressed pointer.
  */
 export function LineChart({ label, series, x, y, height = 280, cursor, onPick }) {
   const [ref, width] = useWidth();
@@ -76,8 +78,14 @@ export function LineChart({ label, series, x, y, height = 280, cursor, onPick })
   const [showX, showY] = [x.show ?? format.compact, y.show ?? format.compact];
   const pick = (event) => event.buttons && onPick?.(across.at(event.offsetX));
 
-  function line({ kind, points }) {
+  function line({ kind, points, columns }) {
     const places = points.map(([one, other]) => [across.place(one), up.place(other)]);
+    if (columns) {
+      const thickness = Math.min(0.8 * (across.place(1) - across.place(0)), WIDEST_COLUMN);
+      const column = ([at, end]) => `M${at},${bottom}V${Math.min(end, bottom - 2)}`;
+      return html`<path class="${kind} columns" stroke-width=${thickness}
+        d=${places.map(column).join("")} />`;
+    }
     const hasDots = kind !== "diagonal" && places.length <= MOST_DOTS;
     return html`
       <path class=${kind} d="M${places.join("L")}" />

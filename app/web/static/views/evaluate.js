@@ -8,7 +8,7 @@ import { ReadingOptions, readingForm, TYPING_MS } from "../components/reading.js
 import * as format from "../format.js";
 import { html } from "../html.js";
 import { useKept, useRequest } from "../state.js";
-import { DEFAULT_ALIAS, useAliases } from "./aliases.js";
+import { DEFAULT_ALIAS, useAliases, usualAlias } from "./aliases.js";
 import { Calibration, Confusion, PerClass, Roc } from "./report.js";
 import { ThresholdCard } from "./thresholds.js";
 
@@ -28,7 +28,7 @@ function Evaluation({ model, aliases }) {
   });
   const { file, reading } = choices;
   const own = aliases.filter((one) => one.model_id === model.id);
-  const usual = own.find((one) => one.alias === DEFAULT_ALIAS) ?? own[0];
+  const usual = usualAlias(own);
   const alias = choices.alias ?? usual?.alias ?? DEFAULT_ALIAS;
   const live = own.find((one) => one.alias === alias) ?? usual;
   const threshold = live?.threshold;
@@ -52,13 +52,15 @@ function Evaluation({ model, aliases }) {
   const back =
     file &&
     html`
-      <${Button} class="small" onClick=${() => onFile(null)}>Back to the training's estimate<//>
+      <${Button} class="small" onClick=${() => onFile(null)}>
+        ${model.metrics ? "Back to the training's estimate" : "Close"}
+      <//>
     `;
   const waiting = file ? `Uploading and evaluating ${file.name}…` : "Fetching the estimate…";
   const summary = () => html`<${Summary} model=${model} report=${report} live=${live} />`;
   return html`
     <${DropZone} title="Evaluate on a file"
-      help="Rows that the model has not seen, with ${model.target}" onFile=${onFile} />
+      help="Rows that the model has not seen, with ${format.target(model)}" onFile=${onFile} />
     <${Card} title=${file?.name ?? "The training's estimate"} aside=${back}>
       <${Loaded} request=${request} onAnswer=${file && setReading}
         waiting=${waiting}>${summary}<//>
@@ -87,13 +89,22 @@ function Evaluation({ model, aliases }) {
 function Summary({ model, report, live }) {
   if (!report) return html`<${Hint}>This model was trained elsewhere, and has no estimate.<//>`;
   const rows = format.SOURCES[report.source] ?? format.count(report.n_rows, "row");
+  const intervals =
+    "metric_intervals" in report ? report.metric_intervals : storedIntervals(model, report);
   return html`
-    <${Figures} pairs=${format.metrics(report.metrics)} />
+    <${Figures} pairs=${format.metrics(report.metrics, intervals)} />
     <${Hint}>
       Measured on ${rows}${format.binaryClasses(model) ? thresholdNote(report, live) : "."}
+      ${intervals && " Under a figure is its 95% interval."}
     <//>
     <${Warnings} texts=${report.warnings} />
   `;
+}
+
+/** The model's intervals, but for that of an accuracy which the threshold has moved. */
+function storedIntervals({ metrics, metric_intervals: intervals }, report) {
+  const isMoved = report.metrics.accuracy !== metrics?.accuracy;
+  return intervals && isMoved ? { ...intervals, accuracy: null } : intervals;
 }
 
 function thresholdNote({ threshold }, live) {

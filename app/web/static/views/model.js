@@ -8,6 +8,7 @@ import { html, useLayoutEffect } from "../html.js";
 import { LIST_POLL_MS, useAction, useRequest } from "../state.js";
 import { EvaluateTab } from "./evaluate.js";
 import { Badges, ModelLink } from "./models.js";
+import { MonitorTab } from "./monitor/monitor.js";
 import { OverviewTab } from "./overview.js";
 import { PredictTab } from "./predict.js";
 import { readRounds, RoundsCharts, RoundsTab } from "./rounds.js";
@@ -23,9 +24,14 @@ const TABS = new Map([
   ["evaluate", EvaluateTab],
   ["predict", PredictTab],
   ["versions", VersionsTab],
+  ["monitor", MonitorTab],
 ]);
 
 const isUnfinished = (model) => ["queued", "training"].includes(model.status);
+
+/** A model that was fitted elsewhere has no metrics, and its dataset is only a reference. */
+const mayTrainAgain = (model) =>
+  model.dataset && (model.status === "ready" ? model.metrics : !isUnfinished(model));
 
 export function ModelView({ id, tab }) {
   // An address such as churn@production stays with the model that it named at first.
@@ -59,7 +65,8 @@ function Heading({ model }) {
   useLayoutEffect(() => void (document.title = `${title} · Stumpery`), [title]);
   const facts = format.facts(
     `Predicts ${model.target}`,
-    format.algorithm(model.algorithm),
+    format.algorithm(model.algorithm) +
+      (model.params.library ? ` from ${model.params.library}` : ""),
     model.n_rows && format.count(model.n_rows, "row"),
     format.count(model.features.length, "feature"),
     model.train_seconds != null && `trained in ${model.train_seconds.toFixed(2)} s`,
@@ -70,12 +77,7 @@ function Heading({ model }) {
         <div class="row"><h1>${title}</h1><${Badges} model=${model} /></div>
         <${Hint}>${facts}<//>
       </div>
-      ${
-        useMayWrite() &&
-        model.dataset &&
-        !isUnfinished(model) &&
-        html`<${TrainAgain} model=${model} />`
-      }
+      ${useMayWrite() && mayTrainAgain(model) && html`<${TrainAgain} model=${model} />`}
     </div>
   `;
 }

@@ -1,30 +1,21 @@
-// Every model, newest first, and the import of one.
+// Every model, newest first.
 
 import { call, link, useMayWrite } from "../api.js";
-import {
-  Badge,
-  Card,
-  Disclosure,
-  DropZone,
-  Field,
-  Hint,
-  Input,
-  PAGE_SIZE,
-  Pager,
-  Table,
-} from "../components/basics.js";
-import { Loaded, Outcome } from "../components/notices.js";
+import { Badge, Card, Disclosure, Hint, PAGE_SIZE, Pager, Table } from "../components/basics.js";
+import { Loaded } from "../components/notices.js";
 import * as format from "../format.js";
 import { html, useState } from "../html.js";
-import { LIST_POLL_MS, useAction, useRequest } from "../state.js";
+import { LIST_POLL_MS, useRequest } from "../state.js";
+import { Import } from "./import.js";
 
 export const ModelLink = ({ model, children = format.modelRef(model) }) =>
   html`<a href=${link("models", model.id)}>${children}</a>`;
 
-export const Badges = ({ model }) => html`
+export const Badges = ({ model, children }) => html`
   <span class="row badges">
     <${Badge} kind=${model.status}>${model.status}<//>
     ${model.aliases.map((alias) => html`<${Badge} kind="alias">${alias}<//>`)}
+    ${children}
     ${Object.entries(model.tags).map(
       ([key, value]) => html`<${Badge}
       kind="tag">${key}: ${value}<//>`,
@@ -33,7 +24,7 @@ export const Badges = ({ model }) => html`
 `;
 
 function score({ metrics }) {
-  const first = format.metrics(metrics)[0]?.join(" ");
+  const first = format.metrics(metrics)[0]?.slice(0, 2).join(" ");
   return first && metrics.source === "training" ? `${first} (training)` : first;
 }
 
@@ -67,30 +58,5 @@ export function ModelsView() {
     <h1>Models</h1>
     ${mayWrite && html`<${Disclosure} title="Import a model"><${Import} /><//>`}
     <${Loaded} request=${page} waiting="Listing the models…">${listing}<//>
-  `;
-}
-
-function Import() {
-  const [name, setName] = useState("");
-  const action = useAction();
-  const onFile = (file) =>
-    action.run(async (signal) => {
-      const model = await call("models/import", { form: { file, name } });
-      if (!signal.aborted) location.hash = link("models", model.id);
-    });
-  return html`
-    <div class="fields">
-      <${Field} label="Model name">
-        <${Input} value=${name} placeholder="As in the file" onChange=${setName} />
-      <//>
-    </div>
-    ${
-      !action.pending &&
-      html`
-      <${DropZone} title="Drop a model here" help="A file that Stumpery exported"
-        onFile=${onFile} />
-    `
-    }
-    <${Outcome} action=${action} waiting="Uploading and checking the model…" />
   `;
 }

@@ -12,15 +12,17 @@ import { DIRECTIONS } from "./train/monotone.js";
 
 export function OverviewTab({ model }) {
   const [positive] = format.binaryClasses(model) ?? [];
+  const metrics = format.metrics(model.metrics, model.metric_intervals);
   const source = format.SOURCES[model.metrics?.source];
   const facts = format.facts(
     format.task(model),
     positive !== undefined && `the positive class is ${positive}`,
     source && `measured on ${source}${positive === undefined ? "" : " at the threshold 0.5"}`,
+    model.metric_intervals && "with 95% intervals",
   );
   return html`
     <${Card}>
-      ${model.metrics && html`<${Figures} pairs=${format.metrics(model.metrics)} />`}
+      ${model.metrics && html`<${Figures} pairs=${metrics} />`}
       <${Hint}>${facts}<//>
       <${Warnings} texts=${model.warnings} />
     <//>
@@ -57,10 +59,12 @@ function Columns({ model }) {
 function Dependence({ model }) {
   const [query, change] = useKept(`dependence ${model.id}`, { feature: "", label: "" });
   const classes = [["", "Most affected"], ...(model.classes ?? []).map(String)];
+  const isText = model.features.some((one) => one.name === query.feature && one.type === "text");
   return html`
     <${Card}>
       <${Plot} model=${model} kind="dependence" alt="The mean prediction by one feature"
         query=${query} />
+      ${isText && html`<${Hint}>A text's score sums up what its words say about the target.<//>`}
       <div class="fields">
         <${Field} label="Feature">
           <${Select} options=${format.featureChoices(model)} value=${query.feature}

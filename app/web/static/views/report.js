@@ -121,7 +121,7 @@ export function Calibration({ model, report }) {
   const range = model.classes
     ? SHARE
     : { from: Math.min(...points.flat()), to: Math.max(...points.flat()) };
-  let [across, up] = [`Predicted ${model.target}`, "Mean actual value"];
+  let [across, up] = [`Predicted ${format.target(model)}`, "Mean actual value"];
   if (positive !== undefined)
     [across, up] = [`Predicted probability of ${positive}`, "How often it was so"];
   else if (model.classes)

@@ -75,7 +75,7 @@ export function RoundsTab({ model }) {
 function Scrubber({ model, rounds }) {
   const [choices, change] = useKept(`rounds ${model.id}`, {
     n: 1,
-    picture: "boundary",
+    picture: model.dataset ? "boundary" : "tree", // a boundary is drawn among rows
     x: "",
     y: "",
     label: "",
@@ -161,7 +161,9 @@ function PictureOptions({ model, choices, change, hasTrees }) {
   const classes = (model.classes ?? []).map(String);
   const hasTreePerClass =
     classes.length > 2 &&
-    (model.algorithm === "gradient_boosting" || model.params.variant === "logit");
+    (model.algorithm === "gradient_boosting" ||
+      model.params.variant === "logit" ||
+      /lightgbm|xgboost/i.test(model.params.library));
   const isTree = choices.picture === "tree";
   const features = format.featureChoices(model);
   return html`

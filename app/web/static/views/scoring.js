@@ -4,22 +4,27 @@ import { call, download, request } from "../api.js";
 import { Button, Card, Checkbox, DropZone } from "../components/basics.js";
 import { Loaded, Warnings } from "../components/notices.js";
 import { ReadingOptions, readingForm, TYPING_MS } from "../components/reading.js";
+import * as format from "../format.js";
 import { html, useState } from "../html.js";
 import { labelOf } from "../messages.js";
 import { useRequest } from "../state.js";
 
-export function ScoringCard({ model, modelRef }) {
+export function ScoringCard({ model, modelRef, coverage }) {
   const [file, setFile] = useState();
   return html`
     <${Card} title="Score a file">
       <${DropZone} title="Drop a file to score" help="The predictions download as CSV"
         onFile=${setFile} />
-      ${file && html`<${Scoring} key=${file} model=${model} modelRef=${modelRef} file=${file} />`}
+      ${
+        file &&
+        html`<${Scoring} key=${file} model=${model} modelRef=${modelRef}
+        coverage=${coverage} file=${file} />`
+      }
     <//>
   `;
 }
 
-function Scoring({ model, modelRef, file }) {
+function Scoring({ model, modelRef, coverage, file }) {
   const [reading, setReading] = useState({});
   const [ticks, setTicks] = useState(new Map());
   const [order, setOrder] = useState(); // the form as it was when the button was pressed
@@ -34,6 +39,7 @@ function Scoring({ model, modelRef, file }) {
   const isKept = (name) => ticks.get(name) ?? !model.features.some((one) => one.name === name);
   const form = {
     model: modelRef,
+    coverage,
     ...options,
     allow_missing: allowMissing,
     keep: names.data?.filter(isKept),
@@ -56,6 +62,8 @@ function Scoring({ model, modelRef, file }) {
     <${Checkbox} label=${name} checked=${isKept(name)}
       onChange=${(checked) => setTicks(new Map(ticks).set(name, checked))} />
   `;
+  const kind = model.classes ? "sets" : "intervals";
+  const covering = ` and ${format.compactPercent(coverage)} ${kind}`;
   const choices = (columns) => html`
     <fieldset class="row scroll"><legend>${labelOf("keep")}</legend>${columns.map(tick)}</fieldset>
     <div class="row">
@@ -63,7 +71,7 @@ function Scoring({ model, modelRef, file }) {
         onClick=${() => setOrder({ form: JSON.stringify(form) })}>
         Score and download
       <//>
-      <span class="hint">${file.name}, with ${modelRef}</span>
+      <span class="hint">${file.name}, with ${modelRef}${coverage && covering}</span>
     </div>
   `;
   const done = ({ warnings }) => html`

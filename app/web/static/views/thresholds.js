@@ -3,7 +3,7 @@
 import { useMayWrite } from "../api.js";
 import { Button, Card, Disclosure, Field, Form, Hint, Input, Table } from "../components/basics.js";
 import * as format from "../format.js";
-import { html, useState } from "../html.js";
+import { html, useLayoutEffect, useState } from "../html.js";
 import { useKept } from "../state.js";
 import { AliasField, usePromotion } from "./aliases.js";
 import { RATE_COLUMNS } from "./report.js";
@@ -49,7 +49,8 @@ export function ThresholdCard({ model, report, aliases, alias, onAlias }) {
   const [chosen, setChosen] = useState(null); // a point's exact threshold, or typed text
   const hasCosts = [costs.alarm, costs.miss].every((cost) => cost !== "" && cost >= 0);
   const costOf =
-    hasCosts && ((point) => costs.alarm * point.false_positives + costs.miss * point.false_negatives);
+    hasCosts &&
+    ((point) => costs.alarm * point.false_positives + costs.miss * point.false_negatives);
   const current = aliases.find((one) => one.alias === alias);
   const liveThreshold = current?.model_id === model.id ? current.threshold : null;
   const rows = report ? candidates(report, model, liveThreshold, costOf) : [];
@@ -114,6 +115,10 @@ export function ThresholdCard({ model, report, aliases, alias, onAlias }) {
 
 function Promotion({ model, aliases, alias, onAlias, threshold, liveThreshold, onThreshold }) {
   const { promote, action, outcome } = usePromotion(aliases);
+  // Once it is live, the choice must not follow the user to another alias, or outlast a rollback.
+  useLayoutEffect(() => {
+    if (threshold !== "" && Number(threshold) === liveThreshold) onThreshold(null);
+  }, [liveThreshold]);
   const value = threshold === "" ? null : Number(threshold);
   const submit = () =>
     promote({ name: model.name, alias }, { version: model.version, threshold: value });

@@ -1,12 +1,13 @@
 // The versions of one name side by side, to promote one, and the aliases that serve them.
 
 import { call, download, path, request, useMayWrite } from "../api.js";
-import { Button, Card, Form, Hint, Table } from "../components/basics.js";
+import { Badge, Button, Card, Form, Hint, Table } from "../components/basics.js";
 import { Loaded } from "../components/notices.js";
 import * as format from "../format.js";
 import { html, useRef } from "../html.js";
 import { LIST_POLL_MS, useKept, useRequest } from "../state.js";
 import { AliasesCard, AliasField, DEFAULT_ALIAS, useAliases, usePromotion } from "./aliases.js";
+import { CompareCard } from "./compare.js";
 import { Badges, ModelLink } from "./models.js";
 
 const MOST_VERSIONS = 1000;
@@ -16,10 +17,18 @@ export function VersionsTab({ model }) {
   const load = (signal) => call("models", { query: { name, limit: MOST_VERSIONS }, signal });
   const versions = useRequest(load, [name], { every: LIST_POLL_MS });
   const aliases = useAliases(name).data ?? [];
-  const view = ({ models }) => html`
-    <${Versions} shown=${model} models=${models} aliases=${aliases} />
-    <${AliasesCard} aliases=${aliases} />
-  `;
+  function view({ models }) {
+    const ready = models.filter((one) => one.status === "ready");
+    return html`
+      <${Versions} shown=${model} models=${models} aliases=${aliases} />
+      <${AliasesCard} aliases=${aliases} models=${ready} />
+      ${
+        ready.length > 1 &&
+        html`<${CompareCard} shown=${model} models=${ready}
+        aliases=${aliases} />`
+      }
+    `;
+  }
   return html`<${Loaded} request=${versions} waiting="Listing the versions…">${view}<//>`;
 }
 
@@ -33,9 +42,9 @@ function Versions({ shown, models, aliases }) {
     aliasForm.current.reportValidity() && promote({ name, alias }, { version });
 
   // Not one of the actions, which would then ignore a press of Delete during a long download.
-  async function exportVersion(model) {
+  async function exportVersion(model, query) {
     try {
-      const response = await request(path("models", model.id, "export"));
+      const response = await request(path("models", model.id, "export"), { query });
       await download(
         response,
         response.headers.get("Content-Disposition").match(/filename="(.+)"/)[1],
@@ -54,20 +63,28 @@ function Versions({ shown, models, aliases }) {
     });
   }
 
-  const button = (label, model, work, disabled = false) => html`
-    <${Button} class="small" aria-label="${label} version ${model.version}" disabled=${disabled}
-      busy=${action.pending} onClick=${() => work(model)}>${label}<//>
+  const isShadow = (model) => aliases.some((one) => one.shadow_id === model.id);
+  const button = (label, model, work, whyNot) => html`
+    <${Button} class="small" aria-label="${label} version ${model.version}" title=${whyNot || null}
+      disabled=${Boolean(whyNot)} busy=${action.pending} onClick=${() => work(model)}>${label}<//>
   `;
+  const exportOnnx = (model) => exportVersion(model, { format: "onnx" });
+  const whyNoOnnx = (model) =>
+    model.features.some((one) => one.type === "text") && "ONNX cannot hold a text column";
+  const whyKept = (model) => (model.aliases.length > 0 || isShadow(model)) && "An alias uses it";
+  const status = (model) =>
+    html`<${Badges} model=${model}>${isShadow(model) && html`<${Badge}>shadow<//>`}<//>`;
   const actions = (model) => html`
     <span class="row actions">
       ${mayWrite && model.status === "ready" && button("Promote", model, promoteVersion)}
       ${model.status === "ready" && button("Export", model, exportVersion)}
-      ${mayWrite && button("Delete", model, deleteVersion, model.aliases.length > 0)}
+      ${model.status === "ready" && button("ONNX", model, exportOnnx, whyNoOnnx(model))}
+      ${mayWrite && button("Delete", model, deleteVersion, whyKept(model))}
     </span>
   `;
   const columns = [
     ["Version", (model) => html`<${ModelLink} model=${model}>v${model.version}<//>`],
-    ["Status", (model) => html`<${Badges} model=${model} />`],
+    ["Status", status],
     models.some((model) => model.target !== shown.target) && ["Predicts", (model) => model.target],
     ["Method", (model) => format.algorithm(model.algorithm)],
     ...metricColumns(models),
@@ -103,7 +120,11 @@ function metricColumns(models) {
     const rivals = honest.filter((one) => one.target === model.target);
     const values = rivals.map((one) => one.metrics[name]).filter((one) => one != null);
     const isBest = best && rivals.includes(model) && values.length > 1 && value === best(...values);
-    return isBest ? html`<strong class="best" title="Best">${show(value)}</strong>` : show(value);
+    const interval = format.range(model.metric_intervals?.[name], show);
+    return [
+      isBest ? html`<strong class="best" title="Best">${show(value)}</strong>` : show(value),
+      interval && html`<span class="hint note" title="95% interval">${interval}</span>`,
+    ];
   }
   return format
     .metricsOf(models)

@@ -83,7 +83,8 @@ const readingFacts = ({ n_rows: nRows, columns, read_as: read }) =>
   );
 
 function range({ type, levels, distinct, min, max }) {
-  if (!levels && min == null) return format.count(distinct ?? 0, "different value");
+  if (type === "text" || (!levels && min == null))
+    return format.count(distinct ?? 0, "different value");
   if (type === "number") return `${format.number(min)} to ${format.number(max)}`;
   if (!levels) return `${min} to ${max}`;
   const shown = levels.slice(0, MOST_LEVELS).map((one) => one.level);

@@ -28,6 +28,9 @@ const VALIDATIONS = [
   [0.2, "Hold out 20%"],
   [0, "None"],
 ];
+const TUNING =
+  "Left blank, gradient boosting tunes itself. Set a parameter of its trees or rounds, and the " +
+  "others take the defaults shown.";
 const NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$/;
 const NAME_RULE = "Up to 100 letters (A to Z), digits, dots, dashes and underscores.";
 
@@ -135,6 +138,7 @@ function Training({ draft, request, onAnswer }) {
       <${MainFields} draft=${draft} fields=${fields} table=${table} outcome=${preview.data} />
       <${MoreOptions} draft=${draft} fields=${fields} table=${table} outcome=${preview.latest} />
       <${Disclosure} title=${parametersTitle(paramsOf(draft, algorithm, preview.latest))}>
+        ${algorithm === "gradient_boosting" && html`<${Hint}>${TUNING}<//>`}
         <${Params} algorithm=${algorithm} typed=${draft.params[algorithm]} outcome=${preview.latest}
           onChange=${(typed) => draft.setParams(algorithm, typed)} />
       <//>
