@@ -4,6 +4,7 @@ import time
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
+from fastapi.openapi.models import Example
 from pydantic import BaseModel, Field
 
 from app.api.aliases import AliasName, ModelName
@@ -23,6 +24,8 @@ from ensembles.columns.errors import count_of, listing
 router = APIRouter(tags=["Monitoring"])
 
 EXAMPLE = {"rows": [{"customer": "C-1001", "churn": "yes"}]}
+# Without one, Swagger UI sends the present moment as both ends.
+_WINDOWS = {"demo": Example(value={"since": "2024-01-01T00:00:00Z"})}
 _BYTES_A_LABEL = 600
 
 
@@ -53,7 +56,7 @@ async def add_labels(
 async def add_log_dataset(
     name: ModelName,
     alias: AliasName,
-    window: Annotated[TimeRange, Body(default_factory=TimeRange)],
+    window: Annotated[TimeRange, Body(default_factory=TimeRange, openapi_examples=_WINDOWS)],
     services: ServicesDep,
     response: Response,
 ) -> Dataset:

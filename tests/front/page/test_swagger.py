@@ -1,11 +1,22 @@
-"""Swagger UI in a real browser."""
+"""Swagger UI in a real browser.
+
+It takes a second to open an operation, so most examples are sent directly, in the order that it
+shows. SWAGGER_ALL=1 pytest tests/front/page/test_swagger.py executes every one in the browser.
+"""
 
 import json
+import os
 import re
 
+import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests.front.helpers import CHURN, ROW
+from tests.service.test_openapi import example_body, run_example
+
+# A picture, and those whose body Swagger UI makes up or could get wrong.
+IN_THE_BROWSER = {"get_plot", "post_bias_variance", "roll_back_alias", "add_log_dataset"}
 
 
 def open_swagger(page, server):
@@ -35,25 +46,42 @@ def execute(block):
     return sent.value
 
 
-def test_every_example_runs_from_the_top(page, locked):
+@pytest.fixture
+def keyed_api(locked):
+    headers = {"Authorization": f"Bearer {locked.key}"}
+    with httpx.Client(base_url=locked.url, headers=headers, timeout=300, trust_env=False) as api:
+        yield api
+
+
+def test_every_example_runs_from_the_top(page, locked, keyed_api):
     open_swagger(page, locked)
     ran = []
+    operations = {
+        one["operationId"]: (path, method, one)
+        for path, methods in locked.api.get("/openapi.json").json()["paths"].items()
+        for method, one in methods.items()
+    }
     for block in page.locator(".opblock").all():
         name = block.get_attribute("id").rpartition("-")[2]
         if name in ("import_model", "cancel_training"):  # the introduction says what they need
+            continue
+        ran.append(name)
+        if name not in IN_THE_BROWSER and "SWAGGER_ALL" not in os.environ:
+            *_, described = operations[name]
+            assert example_body(described) or "requestBody" not in described, name
+            answer = run_example(keyed_api, *operations[name])
+            assert answer.is_success, (name, answer.text)
             continue
         answer = execute(unfold(block))
         assert answer.ok, (name, answer.text())
         if name == "get_plot":
             picture = block.locator(".live-responses-table img")
             expect(picture).not_to_have_js_property("naturalWidth", 0)
-        ran.append(name)
         unfold(block)  # closed again, as open operations slow Swagger UI down
-    assert {"train", "get_plot", "roll_back_alias", "add_log_dataset", "delete_model"} <= set(ran)
-    assert "delete_dataset" in ran
+    assert {"train", "delete_model", "delete_dataset", *IN_THE_BROWSER} <= set(ran)
 
 
-def test_an_upload_takes_lists_of_names(page, locked):
+def test_an_upload_takes_lists_of_names(page, locked, keyed_api):
     open_swagger(page, locked)
     train = operation(page, "train")
     train.get_by_label("Request content type").select_option("multipart/form-data")
@@ -67,7 +95,7 @@ def test_an_upload_takes_lists_of_names(page, locked):
     ignore.locator("input[type=text]").last.blur()  # Swagger UI holds typed text back until then
     answer = execute(train)
     assert answer.status == 201
-    model = locked.api.get("/models/swagger", headers={"Authorization": f"Bearer {locked.key}"})
+    model = keyed_api.get("/models/swagger")
     assert model.json()["ignore"] == ["region", "support_calls"]
 
     predict = operation(page, "predict")
