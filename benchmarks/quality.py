@@ -36,7 +36,8 @@ class Result(NamedTuple):
     seconds: float
     cpu_seconds: float
     estimate: float
-    is_within: bool  # whether the estimate's interval holds the test loss
+    low: float  # of the estimate's interval
+    high: float
     megabytes: float
     params: dict[str, Any]
 
@@ -81,8 +82,7 @@ def run_split(own: RawTable, test: RawTable, algorithm: str, params: Any, n_thre
     test_loss = test.loss(predictions)
     low, high = (trained.metric_intervals or {}).get(metric) or (np.nan, np.nan)
     estimate, megabytes = trained.metrics[metric], pipeline.pack().nbytes / 1e6
-    is_within = low <= test_loss <= high
-    return Result(test_loss, seconds, cpu_seconds, estimate, is_within, megabytes, trained.params)
+    return Result(test_loss, seconds, cpu_seconds, estimate, low, high, megabytes, trained.params)
 
 
 def cells_of(frame: Any) -> Table:
@@ -90,7 +90,7 @@ def cells_of(frame: Any) -> Table:
 
 
 def _row(one: Comparison, clock: str) -> list[str]:
-    peer, n_within = one.peer, sum(result.is_within for result in one.results)
+    peer, n_within = one.peer, sum(each.low <= each.loss <= each.high for each in one.results)
     return [
         one.table.name,
         f"{one.mean('loss'):.5g}",
@@ -134,8 +134,8 @@ def report(title: str, comparisons: Iterator[Comparison], clock: str) -> None:
     for kind, holds in kinds.items():
         _summary(kind, [one for one in done if holds(one.table.source)], clock)
     if done:
-        share = statistics.fmean(one.mean("is_within") for one in done)
-        print(f"The estimate's interval holds the test loss on {share:.0%} of the tables' splits.")
+        n_within = sum(one.mean("low") <= one.mean("loss") <= one.mean("high") for one in done)
+        print(f"The mean test loss lies in the mean interval on {n_within} of {len(done)} tables.")
 
 
 def main(algorithm: str = "gradient_boosting") -> None:

@@ -81,7 +81,12 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
     places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
     shared = extended.data, started + REFIT_SHARE * budget
     items = [(trials.done[at].method, at == places[0]) for at in places]
-    refitted = zip(places, run.map(_refit, shared, items), strict=True)
+    if len(plan) > 1 or run.cluster_map:
+        results = run.map(_refit, shared, items)
+    else:  # each member gets all the threads, as it had when it was timed
+        silent = Run(run.n_threads, checkpoint=run.checkpoint)
+        results = (_refit(shared, item, silent) for item in items)
+    refitted = zip(places, results, strict=True)
     members = {at: member for at, member in refitted if member}
     warnings = _limit_warnings(trials, members)
     if len(members) < len(places):
