@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from io import BytesIO
 from typing import BinaryIO, NamedTuple
 
-from starlette.types import Receive, Scope
+from starlette.types import Message, Receive, Scope
 
 from app.errors import AbandonedError
 from app.resources.request import current_request
@@ -39,18 +39,23 @@ async def receive_body(
     scope: Scope, receive: Receive, scheduler: Scheduler, write: Callable[[bytes], object]
 ) -> bytes:
     """A small body is returned. A large one goes to `write`, a megabyte at a time in a thread."""
+
+    async def receive_in_turn() -> Message:
+        await scheduler.wait_to_read()
+        return await receive()
+
     current_request.get().takes_large_body = True
     size, data, has_more = declared_size(scope), b"", True
     if size is None or size <= SMALL_BODY_BYTES:
         is_tiny = size is not None and size <= TINY_BODY_BYTES
         async with nullcontext() if is_tiny else scheduler.small_uploads:
-            data, has_more = await receive_some(receive)
+            data, has_more = await receive_some(receive if is_tiny else receive_in_turn)
         if not has_more:
             return data
     async with scheduler.uploads:
         await scheduler.in_thread(write, data)
         while has_more:
-            data, has_more = await receive_some(receive)
+            data, has_more = await receive_some(receive_in_turn)
             await scheduler.in_thread(write, data)
     return b""
 

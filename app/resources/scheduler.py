@@ -71,6 +71,8 @@ class Scheduler:
     ) -> None:
         self._budget = budget
         self._threads = CapacityLimiter(math.inf)  # the lanes bound them
+        self._upload_threads = CapacityLimiter(2)  # more would only compete for the GIL
+        self._upload_turn = asyncio.Lock()
         self.small = Lane("small requests", 4, 256, wait_seconds)
         self.tables = Lane("large tables", max(4, n_cores), 32, wait_seconds)
         self.analysis = Lane("analyses", 4, 32, wait_seconds)
@@ -79,7 +81,15 @@ class Scheduler:
 
     async def in_thread(self, write: Callable[[bytes], object], data: bytes) -> None:
         """A short step of a request that already has a place in a lane."""
-        await to_thread.run_sync(write, data, limiter=self._threads)
+        await to_thread.run_sync(write, data, limiter=self._upload_threads)
+
+    async def wait_to_read(self) -> None:
+        """Lets one upload read on in each iteration of the event loop, which keeps those short.
+
+        A prediction takes several iterations, and each accepts only one new connection.
+        """
+        async with self._upload_turn:
+            await asyncio.sleep(0)
 
     async def run(self, work: Callable[[], Result], lane: Lane, is_small: bool) -> Result:
         """`lane` is for the work if it is heavy."""

@@ -123,6 +123,19 @@ def test_callers_of_a_model_that_is_slow_to_load_hold_up_no_other_model(tmp_path
         asyncio.run(scenario(Cache(registry, MEGABYTE, MemoryBudget(Memory(), 0))))
 
 
+def test_uploads_read_in_different_iterations_of_the_event_loop():
+    async def scenario():
+        scheduler = Scheduler(MemoryBudget(Memory(), 0), n_cores=1, max_uploads=9, wait_seconds=0)
+        uploads = [asyncio.create_task(scheduler.wait_to_read()) for _ in range(9)]
+        counts = [0]
+        while counts[-1] < 9:
+            await asyncio.sleep(0)
+            counts.append(sum(upload.done() for upload in uploads))
+        return set(counts)
+
+    assert asyncio.run(scenario()) == set(range(10))
+
+
 def test_a_log_that_nobody_reads_blocks_nothing_and_says_what_it_dropped():
     def log(message):
         handler.handle(logging.makeLogRecord({"msg": message, "levelname": "INFO"}))
