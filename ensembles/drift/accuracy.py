@@ -64,7 +64,8 @@ def _fit_bins(slots: Ints, residuals: Floats) -> tuple[float, Floats]:
         np.bincount(slots, one, N_SLOTS) for one in (None, residuals, residuals**2)
     )
     # A bin with no mistake in it has tiny residuals, which understate their variance.
-    chi_square = (sums**2 / (squares + 0.25)).sum()
-    freedom = max(np.count_nonzero(n_rows) - 1, 1)
-    kept = 1 - freedom / max(chi_square, freedom)  # James and Stein's shrinkage
-    return (chi_square - freedom) / np.sqrt(2 * freedom), kept * sums / (n_rows + _PRIOR_ROWS)
+    chi_square = float((sums**2 / (squares + 0.25)).sum())
+    freedom = max(int(np.count_nonzero(n_rows)) - 1, 1)
+    shrinkage = 1 - freedom / max(chi_square, freedom)  # of James and Stein
+    evidence = (chi_square - freedom) / np.sqrt(2 * freedom)
+    return evidence, shrinkage * sums / (n_rows + _PRIOR_ROWS)
