@@ -29,7 +29,12 @@ def shift_quantile(model: Model, estimate: Estimate, data: Data, quantile: float
     boosted = _boosted_parts(model)
     if estimate.source == "training" or not (is_off and boosted):
         return estimate
-    shift = weighted_quantile(-scored.residuals(), scored.weight, quantile)
+    # With `time`, each window has its say, so that one unusual period does not set the shift.
+    sizes = [len(rows) for _, rows in estimate.fold_models] if data.time is not None else []
+    windows = map(scored.take, np.split(np.arange(len(scored.y)), np.cumsum(sizes, dtype=int)[:-1]))
+    shift = np.median(
+        [weighted_quantile(-one.residuals(), one.weight, quantile) for one in windows]
+    )
     for part in boosted:
         part.base, part.fitted = part.base + shift, None
     model.fitted = None

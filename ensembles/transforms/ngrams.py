@@ -39,10 +39,7 @@ class Corpus(NamedTuple):
 
     @classmethod
     def of(cls, cells: Iterable[object]) -> Self:
-        documents = [
-            f"{fold_case(text_of(cell))[:MAX_CELL_LENGTH]} ".encode(errors="replace")
-            for cell in cells
-        ]
+        documents = list(map(_document, cells))
         bounds = np.array([0, *accumulate(map(len, documents))])
         return cls(np.frombuffer(bytearray().join(documents), np.uint8), bounds[:-1], bounds[1:])
 
@@ -59,6 +56,12 @@ class Corpus(NamedTuple):
         buckets, starts = np.empty(most.sum(), np.int32), np.zeros(len(most) + 1, np.int64)
         _hash_documents(*self, n_buckets // 2, np.zeros(n_buckets // 64, np.int64), buckets, starts)
         return Ngrams(buckets[: starts[-1]], starts)
+
+
+def _document(cell: object) -> bytes:
+    text = text_of(cell)
+    folded = text.lower() if text.isascii() else fold_case(text)[:MAX_CELL_LENGTH]
+    return f"{folded} ".encode(errors="replace")
 
 
 @kernel
@@ -109,7 +112,7 @@ def _hash_document(text: Array, half: int, buckets: Array, end: int) -> int:
         if is_letter:
             word = _mix(word, character)
             continue
-        symbol = 0 if character == _SPACE else _mix(0, character)
+        symbol = _mix(0, character) * (lead > _SPACE)
         for token in (word, symbol):
             if token:
                 buckets[end] = _bucket(token, half)

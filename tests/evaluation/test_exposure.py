@@ -75,7 +75,7 @@ def test_claims_in_short_periods_do_not_inflate_the_predicted_total():
     y = random.gamma(2, 500, 6000) * (random.random(6000) < 0.3 * X[:, 0] * np.sqrt(X[:, 1]))
     trained = train("gradient_boosting", {"loss": "tweedie"}, Data.of(X, y, 0, exposure_column=1))
     assert trained.model.n_rounds > 5
-    assert trained.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+    assert trained.predict(X).sum() == pytest.approx(y.sum())
 
 
 POISSON = {"algorithm": "gradient_boosting", "params": {"loss": "poisson", "n_estimators": 5}}

@@ -52,6 +52,10 @@ class Loss(ABC):
         weights: Floats = np.maximum(self.hessian.sum(axis=0), np.finfo(float).tiny)
         return weights
 
+    def balancing_step(self, scores: Floats) -> float:
+        """A step for all rows that makes the predicted total the observed one, if one is needed."""
+        return 0.0
+
     def for_rows(self, data: Data) -> Self:
         """The same loss on other rows."""
         return type(self)(data, self.alpha)
@@ -131,7 +135,7 @@ class Deviance(Loss):
 
     def __init__(self, data: Data, alpha: float = 1.0) -> None:
         super().__init__(data, alpha)
-        self._offset = np.zeros(data.n_rows)
+        self._offset, self._row_weight = np.zeros(data.n_rows), data.weight
         if data.exposure is not None:
             self._offset = np.log(data.exposure)
             self.weight = self.weight * exposure_weights(data.exposure, alpha)
@@ -157,6 +161,13 @@ class Deviance(Loss):
 
     def error(self, scores: Floats, data: Data) -> float:
         return super().error(np.exp(self._log_mean(scores)), data)
+
+    def balancing_step(self, scores: Floats) -> float:
+        """Poisson's own steps keep the totals equal. The others' let the predicted one sink."""
+        if self.alpha == 1:
+            return 0.0
+        predicted = _weighted_sum(np.exp(self._log_mean(scores)), self._row_weight)
+        return float(np.log(_weighted_sum(self.y, self._row_weight) / predicted))
 
     def _log_mean(self, scores: Floats) -> Floats:
         return (scores + self._offset).clip(-_MAX_LOG_MEAN, _MAX_LOG_MEAN)

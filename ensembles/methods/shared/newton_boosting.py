@@ -91,6 +91,9 @@ class NewtonBooster(Booster):
             )
             members[output], steps = learner.finish(grown, self._robust_leaf_values(learner))
             steps.add_to(self.scores[output : output + 1], self.rate)
+            if step := self.loss.balancing_step(self.scores[output]):
+                members[output].model.values[:] += step / self.rate
+                self.scores[output] += step
 
     def _robust_leaf_values(self, learner: TreeLearner) -> Floats | None:
         loss = self.loss
