@@ -13,7 +13,7 @@ run: $(VENV)/.has-service
 	$(BIN)/stumpery serve $(ARGS)
 
 test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 # The engine's tests on emulated ARM CPUs. ARGS names fewer tests.
 test-arm: $(VENV)/.has-dev

@@ -1,7 +1,7 @@
 """An estimator's `X` as the matrix that a model takes.
 
 Cells are read by `ensembles.columns`, as in the service. Arrays of numbers need no reading, so
-they skip it, and are not even copied.
+they skip it, and large ones are not even copied.
 """
 
 import json

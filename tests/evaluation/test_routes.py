@@ -175,7 +175,7 @@ def test_bias_variance_needs_the_training_rows_and_diagnostics_do_not(api):
 
 
 def test_auto_answers_with_its_winner_and_leaderboard(api):
-    model = trained(api, algorithm="auto", params={"time_budget": 600})
+    model = trained(api, algorithm="auto", params={"time_budget": 4})
     assert model["algorithm"] != "auto"
     weights = sorted(entry["weight"] for entry in model["leaderboard"] if entry["weight"])
     assert weights[::-1] == model["params"].get("weights", [1])

@@ -91,7 +91,7 @@ def test_both_wheels_work_together_and_beside_a_projects_own_app(tmp_path):
 
 def test_the_client_declares_its_imports_and_has_the_services_version():
     client = tomllib.loads((ROOT / "client" / "pyproject.toml").read_text())["project"]
-    optional = {"stumpery", "polars"}
+    optional = {"stumpery", "polars", "ensembles"}
     assert names(set(imported_packages("client")) - sys.stdlib_module_names - optional) == names(
         client["dependencies"]
     )

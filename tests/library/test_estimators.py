@@ -169,9 +169,9 @@ DAYS = pd.date_range("2024-01-01", periods=140)
     ],
 )
 def test_a_date_gives_its_parts_and_counts_as_one_column(make):
-    tree = e.DecisionTreeClassifier(max_depth=1).fit(make(DAYS), DAYS.weekday > 4, time=DAYS)
+    tree = e.DecisionTreeClassifier(max_depth=1).fit(make(DAYS), DAYS.day_of_week > 4, time=DAYS)
     later = DAYS + pd.Timedelta(days=500)
-    assert tree.score(make(later), later.weekday > 4) == 1
+    assert tree.score(make(later), later.day_of_week > 4) == 1
     assert tree.predict([{"X": 1, "day": "2030-01-05", "other": []}]).tolist() == [True]
     assert (tree.n_features_in_, tree.feature_importances_.tolist()) == (2, [1, 0])
 
@@ -256,13 +256,15 @@ def test_numbered_levels_are_read_alike_in_a_batch_and_alone(levels):
     assert tree.predict(X).tolist() == y.tolist()
 
 
-def test_a_matrix_is_copied_only_to_change_its_codes_and_never_written_to():
-    X = np.array([[0.5, 0], [1.5, 1], [2.5, np.nan], [3.5, 2]])
-    columns, _ = Inputs.learn(X, [1])
-    assert columns.encode(X) is X
-    X[3, 1] = 3
-    assert np.array_equal(columns.encode(X)[:, 1], [0, 1, np.nan, np.nan], equal_nan=True)
-    assert X[3, 1] == 3
+def test_a_large_matrix_is_copied_only_to_change_its_codes_and_none_is_written_to():
+    small = np.array([[0.5, 0], [1.5, 1], [2.5, np.nan], [3.5, 2]])
+    large = np.tile(small, (70_000, 1))
+    columns, _ = Inputs.learn(small, [1])
+    assert columns.encode(large) is large
+    for X in (small, large):
+        X[3, 1] = 3
+        assert np.array_equal(columns.encode(X)[:4, 1], [0, 1, np.nan, np.nan], equal_nan=True)
+        assert X[3, 1] == 3
 
 
 @pytest.mark.parametrize(

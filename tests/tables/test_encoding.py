@@ -168,7 +168,8 @@ def test_doubtful_cells_are_read_as_in_training_unless_the_file_or_caller_knows_
     row = {"x": "1.234", "day": "01/02/2024"}
     assert fitted.encode_rows([row])[0][0, [0, month]].tolist() == [1234, 2]
     told = ReadOptions(decimal=".", date_order="month_first")
-    assert fitted.encode_rows([row], options=told)[0][0, [0, month]].tolist() == [1.234, 1]
+    values, _ = fitted.schema.encode_rows([row], options=told)
+    assert fitted.transform(values)[0, [0, month]].tolist() == [1.234, 1]
     american = batches("x,day\n1.234,01/02/2024\n2.5,01/31/2024\n")[0]
     assert fitted.encode_table(american)[0][0, [0, month]].tolist() == [1.234, 1]
 
