@@ -8,17 +8,19 @@ It exits with 1 on any 5xx, a dead process, a peak over the cap or a leaked desc
 import gzip
 import http.client
 import json
+import multiprocessing
 import random
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from multiprocessing.synchronize import Event
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -193,24 +195,36 @@ class Watch:
     peak_bytes: int = 0
 
 
+def _probe(port: int, done: Event, pipe: Connection, *request: Any) -> None:
+    """Repeats a request until `done`, and sends its times and its number of failures."""
+    connection, seconds, n_failed = http.client.HTTPConnection("127.0.0.1", port), list[float](), 0
+    while not (seconds and done.wait(0.005)):
+        started = time.perf_counter()
+        try:
+            connection.request(*request, {"Content-Type": "application/json"})
+            with connection.getresponse() as response:
+                n_failed += response.status != 200 or not response.read()
+        except (OSError, http.client.HTTPException):
+            n_failed += 1
+            connection.close()
+        seconds.append(time.perf_counter() - started)
+    pipe.send((seconds, n_failed))
+
+
 @contextmanager
 def _watching(server: Server) -> Iterator[Watch]:
-    watch, done = Watch(), threading.Event()
+    """Probes get their own processes, or they would time this one's waits for its own GIL."""
+    forking = multiprocessing.get_context("fork")
+    watch, done = Watch(), forking.Event()
     body = json.dumps({"model": "small", "rows": [ROW]}).encode()
-
-    def probe(seconds: list[float], *request: Any) -> None:
-        connection = http.client.HTTPConnection("127.0.0.1", server.port)
-        while not (seconds and done.wait(0.005)):
-            started = time.perf_counter()
-            try:
-                connection.request(*request, {"Content-Type": "application/json"})
-                with connection.getresponse() as response:
-                    watch.n_failed += response.status != 200 or not response.read()
-            except (OSError, http.client.HTTPException):
-                watch.n_failed += 1
-                connection.close()
-            seconds.append(time.perf_counter() - started)
-        connection.close()
+    probes = []
+    for seconds, request in (
+        (watch.one_row, ("POST", "/predict", body)),
+        (watch.health, ("GET", "/health", None)),
+    ):
+        results, pipe = forking.Pipe(duplex=False)
+        forking.Process(target=_probe, args=(server.port, done, pipe, *request)).start()
+        probes.append((seconds, results))
 
     def sample_memory() -> None:
         while not (watch.peak_bytes and done.wait(0.05)):
@@ -220,18 +234,17 @@ def _watching(server: Server) -> Iterator[Watch]:
             if done.is_set():
                 return
 
-    with ThreadPoolExecutor(3) as pool:
-        watchers = [
-            pool.submit(probe, watch.one_row, "POST", "/predict", body),
-            pool.submit(probe, watch.health, "GET", "/health", None),
-            pool.submit(sample_memory),
-        ]
+    with ThreadPoolExecutor(1) as pool:
+        sampler = pool.submit(sample_memory)
         try:
             yield watch
         finally:
             done.set()
-    for watcher in watchers:
-        watcher.result()
+    sampler.result()
+    for seconds, results in probes:
+        times, n_failed = results.recv()
+        seconds += times
+        watch.n_failed += n_failed
 
 
 def _mix(cases: list[Case], seed: int) -> list[Status]:

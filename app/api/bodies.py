@@ -38,6 +38,8 @@ Fields = TypeVar("Fields", bound=BaseModel)
 FieldsOut = TypeVar("FieldsOut", bound=BaseModel, covariant=True)
 
 _FORM = "multipart/form-data"
+# One call parses this much JSON, and would hold the GIL for as long in a thread.
+_INLINE_BODY_BYTES = 2**19
 _MAX_FIELD_BYTES = 16 * 2**20  # as Python objects, of all the fields of a large body but `rows`
 _JSON_GROWTH = 25  # the most that JSON grows by as Python objects
 _MAX_LISTED_ERRORS = 2_000
@@ -106,7 +108,7 @@ async def read_fields(
     """A body of JSON, or a URL-encoded form."""
     body = await receive_whole(scope, receive, services.scheduler)
     arguments = model, body, says_form, services
-    if body.size <= TINY_BODY_BYTES:
+    if body.size <= _INLINE_BODY_BYTES and (body.size <= TINY_BODY_BYTES or not says_form):
         return _parse_body(*arguments)
     return await services.offload(_parse_body, *arguments, small=body.size <= SMALL_BODY_BYTES)
 

@@ -88,10 +88,11 @@ def loads(text: bytes, allow_nan: bool = False) -> Any:
 def _has_19_digits_in_a_row(text: bytes) -> bool:
     if len(text) < 8192:
         return b"0" * 19 in text.translate(_DIGITS_AS_ZEROS)
-    starts_run = np.frombuffer(text, np.uint8) - ord("0") < 10
+    is_digit = np.frombuffer(text, np.uint8) - ord("0") < 10
+    ends_run = int.from_bytes(np.packbits(is_digit).data)  # a bit for each byte
     for step in (1, 2, 4, 8, 3):  # runs of 2, 4, 8, 16 and 19
-        starts_run = starts_run[step:] & starts_run[:-step]
-    return bool(starts_run.any())
+        ends_run &= ends_run >> step
+    return bool(ends_run)
 
 
 def read_document(

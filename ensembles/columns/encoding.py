@@ -135,10 +135,11 @@ class RowEncoder:
         return list(chain.from_iterable(zip(*picked, strict=True)))
 
     def _read(self, cells: list[Any]) -> Floats:
-        width, numbers = len(self._names), cells.copy()
+        width, numbers = len(self._names), cells.copy() if self._others else cells
         for index, read in self._others:
             numbers[index::width] = map(read, cells[index::width])
         if not _NUMBER_TYPES.issuperset(map(type, numbers)):
+            numbers = numbers.copy()
             for index, read in self._numbers:
                 column = cells[index::width]
                 numbers[index::width] = [c if type(c) in _NUMBER_TYPES else read(c) for c in column]
