@@ -60,7 +60,7 @@ class Services:
             self.registry.datasets, settings, memory.total // 10 // n_workers()
         )
         # A busy thread must hand the GIL back to the event loop quickly.
-        sys.setswitchinterval(0.0005)
+        sys.setswitchinterval(0.0001)
         gc.set_threshold(20_000)  # a request's rows are thousands of lists, none of them garbage
         threading.Thread(target=self._warm_up, daemon=True).start()
         threading.Thread(target=self._watch_catalog, daemon=True).start()
