@@ -1,11 +1,12 @@
-"""The peer of /predict: a plain async FastAPI route over ONNX Runtime, on forest.onnx."""
+"""The peer of /predict: a plain route with orjson over ONNX Runtime, on forest.onnx.
 
-from typing import Any
+It validates nothing and bypasses FastAPI's dependencies, which would only slow it.
+"""
 
 import numpy as np
 import onnxruntime
-from fastapi import FastAPI
-from pydantic import BaseModel
+import orjson
+from fastapi import FastAPI, Request, Response
 
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
@@ -13,16 +14,12 @@ session = onnxruntime.InferenceSession("forest.onnx", options)
 app = FastAPI()
 
 
-class Rows(BaseModel):
-    rows: list[list[float]]
+async def predict(request: Request) -> Response:
+    rows = np.array(orjson.loads(await request.body())["rows"], np.float32)
+    labels, probabilities = session.run(None, {"X": rows})
+    answer = {"predictions": labels, "probabilities": probabilities}
+    body = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, media_type="application/json")
 
 
-class Answer(BaseModel):
-    predictions: list[int]
-    probabilities: list[list[float]]
-
-
-@app.post("/predict", response_model=Answer)
-async def predict(body: Rows) -> Any:
-    labels, probabilities = session.run(None, {"X": np.array(body.rows, np.float32)})
-    return {"predictions": labels.tolist(), "probabilities": probabilities.tolist()}
+app.add_route("/predict", predict, methods=["POST"])
