@@ -330,6 +330,8 @@ def test_counts_add_up_across_replicas_and_outlast_the_database(start_server, po
     predict(first.api, "shared@live", rows[:10])
     predict(second.api, "shared@live", rows[10:30])
     eventually(lambda: monitor(first.api, "shared")["n_rows"] == 30)
+    # The first replica will be killed, which loses any entry that it has yet to write.
+    eventually(lambda: labels(second.api, "shared", rows[:30])["n_matched"] == 30)
 
     postgres.stop()
     try:
