@@ -153,6 +153,11 @@ def _histogram_boosting(estimator: Any, blank: SourceModel) -> SourceModel:
         columns = np.argsort(~estimator.is_categorical_, kind="stable")
         encoder = estimator._preprocessor.named_transformers_["encoder"]
         for at, found in zip(columns, encoder.categories_, strict=False):
+            if found.dtype.kind in "mM":
+                raise ParameterError(
+                    "A model whose categories are dates or durations cannot be converted exactly; "
+                    "train it with those categories as text."
+                )
             blank.columns[at].levels = [level for level in found.tolist() if level == level] or None
     rounds, power = estimator._predictors, {"poisson": 1.0, "gamma": 2.0}.get(estimator.loss)
     return replace(

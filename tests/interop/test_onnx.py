@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 import ensembles as e
 from ensembles.interop.naming import Naming
@@ -109,3 +111,11 @@ def test_imported_models():
             rows[["colour", "shop"]].round() + 0.0
         )  # a graph matches their text
         assert_same_answers(pipeline, rows)
+
+
+def test_truth_values_that_scikit_learn_keeps_as_numbers():
+    X = pd.DataFrame({"member": pd.Categorical([True, False, None] * 40)})
+    theirs = HistGradientBoostingRegressor(max_iter=3).fit(X, [1.0, 5.0, 20.0] * 40)
+    ours = e.from_sklearn(theirs)
+    found = run_onnx(to_onnx(Pipeline(ours._preprocessor, ours.model_)), X)
+    assert_allclose(found["prediction"], theirs.predict(X))

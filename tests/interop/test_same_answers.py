@@ -294,3 +294,11 @@ def test_sklearn(estimator, kind, tmp_path):
 def test_sklearn_models_that_are_not_only_trees_are_refused(estimator, named):
     with pytest.raises(EnsembleError, match=named):
         ensembles.from_sklearn(estimator.fit([[0], [1], [2]], [0, 1, 2]))
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[us]", "datetime64[ns]", "timedelta64[s]"])
+def test_sklearn_categories_that_are_dates_or_durations_are_refused(dtype):
+    X = pd.DataFrame({"day": pd.Categorical(np.array([0, 1] * 20, dtype))})
+    estimator = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(X, [0, 1] * 20)
+    with pytest.raises(EnsembleError, match="dates or durations"):
+        ensembles.from_sklearn(estimator)

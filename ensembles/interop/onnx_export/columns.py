@@ -91,7 +91,8 @@ def _statistics(transform: CategoryStatistics, X: Value) -> Value:
 
 def _levels(cells: Value, feature: Feature) -> Value:
     """A graph matches exact text, so it also gets the commonest other spellings of each level."""
-    spellings = ["", "nan", *feature.levels]
+    # scikit-learn keeps the categories False and True as 0 and 1.
+    spellings = ["", "nan", "true", "True", "TRUE", "false", "False", "FALSE", *feature.levels]
     if len(feature.levels) <= _MAX_RESPELLED_LEVELS:
         for level in feature.levels:
             spellings += level.strip(), level.lower(), level.upper(), level.title()
