@@ -71,12 +71,15 @@ def check_one_table(parsed: ParsedBody[TableFields]) -> None:
         raise InputError("The request needs one table; give exactly one of rows, file and dataset.")
 
 
-def read_table(parsed: ParsedBody[TableFields], services: Services) -> Table:
+def read_table(
+    parsed: ParsedBody[TableFields], services: Services, text_column: str | None = None
+) -> Table:
     """The request's table, from whichever source it gave. Call it off the event loop."""
     check_one_table(parsed)
     fields = parsed.fields
     if parsed.upload:
-        table = read_file(parsed.upload.path, parsed.upload.filename, fields, services.settings)
+        upload = parsed.upload
+        table = read_file(upload.path, upload.filename, fields, services.settings, text_column)
     elif fields.rows is not None:
         table = from_rows(fields.rows, fields.columns, fields, services.settings)
     else:

@@ -79,7 +79,7 @@ def _add_labels(
             f"The alias '{name}@{alias}' has no log for labels to join; give it a `log` with "
             f"PUT /aliases/{name}/{alias}."
         )
-    table = read_table(parsed, services)
+    table = read_table(parsed, services, text_column=log.id)  # as a number, the id 1.10 is 1.1
     reserve("labels", _BYTES_A_LABEL * table.n_rows)
     labels = labels_of(table, loaded, log.id)
     services.monitor.flush()

@@ -67,10 +67,16 @@ def from_rows(
     return _with_rows(Table(frame_of(row_batches(rows), columns, reading, limits), reading))
 
 
-def read_file(path: Path, filename: str | None, options: ReadOptions, limits: Limits) -> Table:
+def read_file(
+    path: Path,
+    filename: str | None,
+    options: ReadOptions,
+    limits: Limits,
+    text_column: str | None = None,
+) -> Table:
     """The whole table. The content decides the format; `filename` only hints at JSON."""
     frames, n_rows, n_bytes = [], 0, 0
-    for batch in read_batches(path, filename, options, limits, whole=True):
+    for batch in read_batches(path, filename, options, limits, whole=True, text_column=text_column):
         frames.append(batch.frame)
         n_rows, n_bytes = n_rows + batch.n_rows, n_bytes + memory_of(batch.frame)
         limits.enforce_shape(n_rows, batch.frame.width)
@@ -96,11 +102,16 @@ def read_head(path: Path, filename: str | None, options: ReadOptions, limits: Li
 
 
 def read_batches(
-    path: Path, filename: str | None, options: ReadOptions, limits: Limits, whole: bool = False
+    path: Path,
+    filename: str | None,
+    options: ReadOptions,
+    limits: Limits,
+    whole: bool = False,
+    text_column: str | None = None,
 ) -> Iterator[Table]:
     """The table in parts, at least one, so that scoring a file takes bounded memory."""
     with _clear_errors(), open_table(path, limits) as (stream, binary_format):
-        source = Source(stream, options, limits, whole)
+        source = Source(stream, options, limits, whole, text_column)
         reading = Reading(
             format=binary_format or "csv", decimal=options.decimal, date_order=options.date_order
         )

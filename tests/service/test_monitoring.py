@@ -357,3 +357,13 @@ def test_no_row_is_stored_without_a_log(server, api):
     assert monitor(api, "private")["n_rows"] == 1
     stored = b"".join(path.read_bytes() for path in server.data_dir.glob("catalog.db*"))
     assert b"a-secret-plan" not in stored and b"48151623" not in stored
+
+
+def test_ids_that_look_like_decimals_keep_their_own_labels_in_a_file(api):
+    train(api, name="decimal-ids", **TREES)
+    ok(api.put("/aliases/decimal-ids/live", json={"version": 1, "log": {"id": "Customer"}}))
+    rows = [row | {"customer": f"1.{at}"} for at, row in enumerate(churn_rows(20), 1)]
+    predict(api, "decimal-ids@live", rows)
+    answer = ok(api.post("/aliases/decimal-ids/live/labels", files={"file": as_csv(rows)}))
+    assert (answer["n_matched"], answer["warnings"]) == (20, [])
+    assert monitor(api, "decimal-ids")["realised"]["n_rows"] == 20

@@ -24,6 +24,7 @@ class Source:
     # Whether the table is held in memory as a whole. If not, it is scored a batch at a time, and
     # CSV cells stay text so that they can be copied to the answer as they were spelled.
     whole: bool
+    text_column: str | None = None  # A CSV column that stays text, even if it looks like numbers.
 
 
 # A reader yields at least one frame, and records in its `Reading` how it found the cells.

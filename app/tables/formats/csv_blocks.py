@@ -16,6 +16,7 @@ from app.tables.formats.quoting import UnclosedQuote, has_stray_quotes, lines_of
 from app.tables.formats.text import count_byte, windows
 from ensembles.columns.cells.numbers import AMBIGUOUS, ZERO_PADDED
 from ensembles.columns.cells.text import MARKERS, clean, is_missing_marker
+from ensembles.columns.names import match_names
 
 NumberType: TypeAlias = type[pl.Int64] | type[pl.Float64]
 
@@ -35,10 +36,13 @@ class BlockParser:
         self._n_rows = 0
         self.has_short_rows = False
 
-    def expect_numbers(self, rows: list[list[str]]) -> None:
+    def expect_numbers(self, rows: list[list[str]], text_column: str | None = None) -> None:
         """Note the columns that polars can read as numbers without losing anything."""
         rows = [row for row in rows if len(row) >= len(self._names)]
+        texts = match_names([text_column], self._names).values() if text_column else ()
         for name, column in zip(self._names, zip(*rows, strict=False), strict=False):
+            if name in texts:
+                continue
             cells = set(map(str.strip, column))
             if dtype := _number_type(cells - _MISSING, len(rows), self._decimal):
                 self._numbers[name] = dtype

@@ -54,7 +54,7 @@ def read_delimited(source: Source, reading: Reading) -> Batches:
         rows = head[layout.first_data :]
         if marks_na:
             rows = [[MISSING_MARK if cell == "NA" else cell for cell in row] for row in rows]
-        parser.expect_numbers(rows)
+        parser.expect_numbers(rows, source.text_column)
     rest = (without_backslash_escapes(block, separator) for block in blocks)
     has_empty_rows = False
     for block in _within_limits(chain([first[start:]], rest), len(layout.names), source.limits):
