@@ -12,14 +12,15 @@ from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, re
 from app.api.datasets import Dataset, described
 from app.api.deps import ServicesDep
 from app.api.monitor import TimeRange
-from app.errors import ConflictError
+from app.errors import ConflictError, InputError
 from app.monitoring.log_entries import labels_of
 from app.monitoring.realised import write_labelled_rows
 from app.resources.scheduler import reserve
 from app.services import Services
 from app.serving.loaded_model import LoadedModel
-from app.tables import ReadOptions, read_file
-from ensembles.columns.errors import count_of, listing
+from app.tables import ReadOptions, Table, read_file
+from ensembles.columns.errors import count_of, listing, quote
+from ensembles.columns.names import find_column
 
 router = APIRouter(tags=["Monitoring"])
 
@@ -80,6 +81,8 @@ def _add_labels(
             f"PUT /aliases/{name}/{alias}."
         )
     table = read_table(parsed, services, text_column=log.id)  # as a number, the id 1.10 is 1.1
+    if parsed.fields.dataset:
+        _check_stored_ids(table, log.id)
     reserve("labels", _BYTES_A_LABEL * table.n_rows)
     labels = labels_of(table, loaded, log.id)
     services.monitor.flush()
@@ -101,6 +104,15 @@ def _add_labels(
         n_unmatched=table.n_rows - n_matched,
         warnings=warnings,
     )
+
+
+def _check_stored_ids(table: Table, id_column: str) -> None:
+    ids = table.cells[find_column(id_column, table.names, "log.id")]
+    if ids.dtype.is_float() and (ids.drop_nans() % 1 != 0).any():
+        raise InputError(
+            f"The dataset holds the ids in {quote(ids.name)} as decimal numbers, so 1.1 and 1.10 "
+            "are the same; send the labels as `rows` or a `file`."
+        )
 
 
 def _add_dataset(

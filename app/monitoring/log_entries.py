@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from pydantic_core import to_json
 
+from app.errors import InputError
 from app.monitoring.batches import AnsweredBatch
 from app.serving.inputs import sent_columns
 from app.serving.loaded_model import LoadedModel
@@ -68,6 +69,8 @@ def labels_of(table: Table, loaded: LoadedModel, id_column: str) -> list[tuple[s
     schema = loaded.schema
     id_cells = table.cells[find_column(id_column, table.names, "log.id")]
     ids = map(row_id, id_cells)
+    if len(table.names) == 1:
+        raise InputError("The labels have only their ids; add the target's column.")
     table = replace(table, frame=table.frame.drop(id_cells.name))  # or it may pass for the target
     y = schema.encode_target(table)
     is_known = ~np.isnan(y)

@@ -367,3 +367,8 @@ def test_ids_that_look_like_decimals_keep_their_own_labels_in_a_file(api):
     answer = ok(api.post("/aliases/decimal-ids/live/labels", files={"file": as_csv(rows)}))
     assert (answer["n_matched"], answer["warnings"]) == (20, [])
     assert monitor(api, "decimal-ids")["realised"]["n_rows"] == 20
+
+    stored = ok(api.post("/datasets", files={"file": as_csv(rows)}), 201)["id"]
+    for body, cause in (({"dataset": stored}, "1.10"), ({"rows": [{"customer": "1.1"}]}, "target")):
+        refused = api.post("/aliases/decimal-ids/live/labels", json=body)
+        assert refused.status_code == 422 and cause in refused.json()["detail"]
