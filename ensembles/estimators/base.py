@@ -12,19 +12,24 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from ensembles.arrays import Array, Floats
 from ensembles.columns.feature import Feature
-from ensembles.columns.frames import table_of
-from ensembles.columns.inference import read_numbers_or_dates
 from ensembles.columns.positive_class import choose_positive_class
-from ensembles.columns.types import Label
 from ensembles.data import Data
 from ensembles.errors import EnsembleError, ParameterError, TrainingError
 from ensembles.estimators.containers import is_frame, take_rows
+from ensembles.estimators.fit_arguments import (
+    checked_target,
+    checked_weights,
+    group_codes,
+    is_present,
+    json_labels,
+    time_values,
+)
 from ensembles.estimators.inputs import Inputs
 from ensembles.estimators.integer_codes import encode_classes
 from ensembles.estimators.parameters import plain, to_method
@@ -64,10 +69,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Learn from the rows. Inner folds keep `groups` whole and test on a later `time`."""
         inputs, values = Inputs.learn(X, self.categorical_features, self.text_features)
-        name, y = getattr(y, "name", None), _target(y, type(self).__name__)
+        name, y = getattr(y, "name", None), checked_target(y, type(self).__name__)
         if len(y) != values.shape[0] or groups is not None or time is not None:
             check_consistent_length(values, y, groups, time)
-        weight, groups, time = _weights(sample_weight, len(y)), _groups(groups), _times(time)
+        weight, groups, time = (
+            checked_weights(sample_weight, len(y)),
+            group_codes(groups),
+            time_values(time),
+        )
         if weight is not None and not weight.all():
             rows = np.flatnonzero(weight)  # the others must not even add a class or a level
             inputs, values = Inputs.learn(
@@ -76,7 +85,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             y, weight = y[rows], weight[rows]
             groups, time = (None if one is None else one[rows] for one in (groups, time))
         targets, classes = self._encode_target(y)
-        labels = _labels(classes)
+        labels = json_labels(classes)
         matrix = inputs.fit_transform(
             values,
             target_feature=Feature(
@@ -131,9 +140,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def conformalize(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn intervals or sets from rows that `fit` has not seen. Predictions do not change."""
-        matrix, y = self._matrix(X), _target(y, type(self).__name__)
+        matrix, y = self._matrix(X), checked_target(y, type(self).__name__)
         check_consistent_length(matrix, y)
-        weight, rows = _weights(sample_weight, len(y)), np.arange(len(y))
+        weight, rows = checked_weights(sample_weight, len(y)), np.arange(len(y))
         if issparse(matrix):
             rows = sample_rows(len(y), _MAX_DENSE_VALUES // matrix.shape[1] + 2)
             matrix = np.concatenate(list(dense_blocks(matrix.tocsr()[rows])))
@@ -308,7 +317,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _encode_target(self, y: Array) -> tuple[Array, Array]:
         labels = set(y.tolist()) if y.dtype == object else set()
-        if not all(map(_is_present, labels)):
+        if not all(map(is_present, labels)):
             raise EnsembleError("y has missing labels, such as None or NaN; leave those rows out.")
         is_text = labels and all(isinstance(label, str) for label in labels)
         if y.dtype.kind not in "iubU" and not is_text:
@@ -373,52 +382,3 @@ def _reference_for(model: Model, matrix: Any) -> Floats | None:
     if issparse(matrix):
         return np.zeros((1, model.n_features))
     return reference_rows(matrix[:: len(matrix) // _REFERENCE_SOURCE_ROWS + 1])
-
-
-def _target(y: Any, owner: str) -> Array:
-    if y is None:
-        raise EnsembleError(f"{owner} requires y to be passed, but the target y is None.")
-    return y if type(y) is np.ndarray and y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
-
-
-def _is_present(label: Any) -> bool:
-    """Whether a label is other than None, NaN and pandas' NA, which compares to neither bool."""
-    same = label == label
-    return label is not None and (same is True or same is np.True_)
-
-
-def _labels(classes: Array) -> list[Label] | None:
-    """The classes as JSON can hold them."""
-    return [one if isinstance(one, Label) else str(one) for one in plain(list(classes))] or None
-
-
-def _weights(weight: Any, n_rows: int) -> Floats | None:
-    if weight is None:
-        return None
-    weight = np.full(n_rows, weight) if np.isscalar(weight) else weight
-    weights: Floats = check_array(
-        weight,
-        ensure_2d=False,
-        dtype=np.float64,
-        ensure_non_negative=True,
-        input_name="sample_weight",
-    )
-    if weights.shape != (n_rows,) or not weights.any():
-        raise TrainingError(
-            f"sample_weight needs {n_rows} numbers, one for each row, not all zero."
-        )
-    return weights
-
-
-def _groups(groups: Any) -> Array | None:
-    return None if groups is None else np.unique(column_or_1d(groups), return_inverse=True)[1]
-
-
-def _times(time: Any) -> Floats | None:
-    if time is None:
-        return None
-    table = table_of(["time"], [time if hasattr(time, "name") else np.asarray(time).ravel()])
-    column = read_numbers_or_dates(table, "time")
-    if column is None or np.isnan(column.values).any():
-        raise TrainingError("time needs a date or a number for every row.")
-    return column.values
