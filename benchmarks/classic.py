@@ -13,6 +13,11 @@ from benchmarks.sides import Side
 
 Make = Callable[[Table], Side]
 
+TABLES = [
+    *("adult", "ames", "bank_full", "bike_hourly", "breast_cancer", "california_housing"),
+    *("diabetes", "glass", "ionosphere", "letter", "skin", "sonar", "telco_churn", "vowel"),
+    "wine_quality_red",
+]
 _LEAST_TEST_ROWS = 2000  # small tables are split again and again to reach this
 
 
@@ -54,7 +59,7 @@ def compare(title: str, tables: list[Table], ours: Make, peer: Make) -> None:
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    tables = list(datasets.real(options.tables, ["sonar", "ames"] if options.quick else None))
+    tables = list(datasets.real(options.tables, ["sonar", "ames"] if options.quick else TABLES))
     tables = tables or [datasets.generated(4000, 16, k, mixed=True)[0] for k in (0, 2, 5)]
     compare(
         "Gradient boosting against LightGBM",

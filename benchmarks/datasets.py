@@ -7,28 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from benchmarks import raw_tables
 from ensembles.arrays import Array, Bools, Floats
 
-# The public tables that a folder may hold: each one's target, and columns that no side may use.
-REAL = {
-    "adult": ("income", []),
-    "ames": ("SalePrice", ["Unnamed: 0", "Order", "PID"]),
-    "bank_full": ("y", []),
-    "bike_hourly": ("cnt", ["instant", "dteday", "casual", "registered"]),
-    "breast_cancer": ("Class", []),
-    "california_housing": ("median_house_value", []),
-    "diabetes": ("class", []),
-    "glass": ("Type", []),
-    "ionosphere": ("class", []),
-    "letter": ("lettr", []),
-    "shuttle": ("Class", []),
-    "skin": ("skin", []),
-    "sonar": ("Class", []),
-    "telco_churn": ("Churn", ["customerID"]),
-    "vowel": ("Class", []),
-    "wine_quality_red": ("quality", []),
-}
-_MOST_CLASSES = 20  # distinct numbers in a target
+ONE_HOT = " one-hot"  # after a table's name
+_MAX_LEVELS = 255  # scikit-learn's boosting takes no more; a column with more is given as codes
+_MAX_ONE_HOT_LEVELS = 32
 
 
 class Table(NamedTuple):
@@ -89,23 +73,29 @@ def generated(
     return table.take(slice(n_rows)), table.take(slice(n_rows, None))
 
 
-def real(folder: Path | None, names: list[str] | None = None) -> Iterator[Table]:
-    """Those of the named tables, or of all known ones, that the folder holds."""
-    for name in names or REAL:
-        if folder is not None and (path := folder / f"{name}.csv").exists():
-            yield _read(path, *REAL[name])
+def real(folder: Path | None, names: list[str]) -> Iterator[Table]:
+    """Those of the named tables of `raw_tables` that the folder holds, without their text."""
+    for name in names:
+        if folder is not None and (raw := raw_tables.read(folder, name.removesuffix(ONE_HOT))):
+            frame = raw.frame.drop(columns=list(raw.source.text))
+            encode = _one_hot if name.endswith(ONE_HOT) else _codes
+            X, categorical = encode(frame)
+            yield Table(name, np.ascontiguousarray(X), raw.y, raw.n_classes, categorical)
 
 
-def _read(path: Path, target: str, unused: list[str]) -> Table:
-    separator = ";" if ";" in path.read_text().partition("\n")[0] else ","
-    frame = pd.read_csv(path, sep=separator, na_values=["?", " "]).drop(columns=unused)
-    y = frame.pop(target)
-    categorical = np.array([not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
-    for name in frame.columns[categorical]:
-        codes = frame[name].astype("category").cat.codes
-        frame[name] = codes.where(codes >= 0)
-    X = np.ascontiguousarray(frame.to_numpy(np.float64))
-    if pd.api.types.is_numeric_dtype(y) and y.nunique() > _MOST_CLASSES:
-        return Table(path.stem, X, y.to_numpy(np.float64), 0, categorical)
-    classes, indices = np.unique(y.to_numpy(), return_inverse=True)
-    return Table(path.stem, X, indices, len(classes), categorical)
+def _level_counts(frame: pd.DataFrame) -> pd.Series:
+    return frame.select_dtypes(exclude=["number", "bool"]).nunique()
+
+
+def _codes(frame: pd.DataFrame) -> tuple[Floats, Bools]:
+    n_levels = _level_counts(frame)
+    codes = {name: frame[name].astype("category").cat.codes for name in n_levels.index}
+    X = frame.assign(**{name: own.where(own >= 0) for name, own in codes.items()})
+    return X.to_numpy(np.float64), frame.columns.isin(n_levels.index[n_levels <= _MAX_LEVELS])
+
+
+def _one_hot(frame: pd.DataFrame) -> tuple[Floats, Bools]:
+    """A float32 matrix with no categories, as a scikit-learn pipeline would make it."""
+    n_levels = _level_counts(frame)
+    X, _ = _codes(pd.get_dummies(frame, columns=n_levels.index[n_levels <= _MAX_ONE_HOT_LEVELS]))
+    return X.astype(np.float32), np.zeros(X.shape[1], bool)

@@ -7,31 +7,25 @@ from benchmarks.races import Shape, race, splits
 from benchmarks.sides import OURS, Side
 
 HEADLINE: Shape = (100_000, 28, 2, False)
-SMALL: list[Shape] = [(1000, 4, 2, False), (1000, 28, 0, False), (10_000, 16, 2, True)]
 SHAPES: list[Shape] = [
-    *SMALL,
-    (20_000, 28, 26, False),
+    (1000, 4, 2, False),
+    (10_000, 16, 2, True),
     (5000, 1000, 2, False),
     HEADLINE,
-    (100_000, 12, 0, True),
     (1_000_000, 8, 2, False),
-    (3000, 60, 5, True),
-    (40_000, 100, 0, False),
-    (300_000, 20, 2, True),
 ]
 REAL = [
-    *("telco_churn", "adult", "letter", "california_housing"),
-    *("ames", "bank_full", "bike_hourly", "shuttle", "skin"),
+    *("adult", "adult one-hot", "ames", "bank_churn one-hot", "bank_full", "bike_hourly"),
+    *("california_housing", "caravan", "crash_injury one-hot", "letter", "motor_cost one-hot"),
+    *("shuttle", "skin", "telco_churn one-hot"),
 ]
-# Nothing was tuned on these.
-ASIDE: list[Shape] = [
-    (2500, 9, 0, False),
-    (8000, 400, 0, True),
-    (15_000, 36, 26, True),
-    (50_000, 6, 2, True),
-    (200_000, 45, 2, False),
+# No speed was tuned on these.
+ASIDE: list[Shape] = [(50_000, 6, 2, True), (200_000, 45, 2, False)]
+REAL_ASIDE = [
+    *("cpu_act", "doctor_visits one-hot", "flight_delays", "flight_delays one-hot"),
+    *("lending_club", "motor_claims one-hot", "online_shoppers", "online_shoppers one-hot"),
+    "wine_quality_red",
 ]
-REAL_ASIDE = ["wine_quality_red"]
 
 _MOST_SLOW_CELLS = 1_000_000  # on larger tables these jobs take the peers many minutes
 
@@ -91,7 +85,7 @@ def main() -> None:
         if entrants in (stumps, adaboost):
             shapes, names = [(150_000, 20, 2, False) if asked.aside else HEADLINE], []
         if asked.quick:
-            shapes, names = [SMALL[-1], HEADLINE] if len(shapes) > 1 else shapes, []
+            shapes, names = [SHAPES[1], HEADLINE] if len(shapes) > 1 else shapes, []
         if entrants in (bagging, combinations):
             shapes = [shape for shape in shapes if shape[0] * shape[1] <= _MOST_SLOW_CELLS]
         race(f"Fit: {JOBS[entrants.__name__]}", splits(shapes, asked.tables, names), entrants)
