@@ -54,16 +54,31 @@ def test_the_readmes_make_commands_set_up_before_they_run(tmp_path):
         assert plan.index("-m venv") < plan.index("pip install") < plan.index(f" {last}")
 
 
+def anchors(page):
+    """As GitHub derives them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_the_manual_links_only_to_what_exists():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\(([\w./]+)[#)]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"
 
 
 def test_the_clients_examples(run):
     run(sys.executable, "\n".join(blocks("docs/client.md", "python")))
     alias = 'stumpery() { python -m app.cli "$@"; }; set -e\n'
     assert "with the threshold 0.4" in run("sh", alias + blocks("docs/client.md", "sh")[0])
+    assert (run.folder / "scored.csv").read_text().startswith("customer,prediction")
+
+
+@needs_curl
+def test_the_data_examples(run):
+    (run.folder / "scored.csv").unlink(missing_ok=True)
+    assert '"read_as"' in run("sh", "set -e\n" + "".join(blocks("docs/data.md", "sh")))
     assert (run.folder / "scored.csv").read_text().startswith("customer,prediction")
 
 
