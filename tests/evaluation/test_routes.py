@@ -180,7 +180,10 @@ def test_auto_answers_with_its_winner_and_leaderboard(api):
     weights = sorted(entry["weight"] for entry in model["leaderboard"] if entry["weight"])
     assert weights[::-1] == model["params"].get("weights", [1])
     assert_adds_up(ok(api.post("/explain", json={"model": model["id"], "rows": FRESH[:2]})))
-    assert ok(api.get(f"/models/{model['id']}/rounds/1"))["validation_error"] < 0.4
+    # Speed decides the winner, and after one small step boosting still names the commoner class.
+    route = f"/models/{model['id']}/rounds"
+    last_round = ok(api.get(route))["total"]
+    assert ok(api.get(f"{route}/{last_round}"))["validation_error"] < 0.4
 
 
 def test_work_past_a_limit_is_refused_with_the_setting_that_raises_it(start_server):
