@@ -40,21 +40,27 @@ def _mean_scores(make: Make, table: Table) -> tuple[float, float]:
     return loss, quality
 
 
+def _error(table: Table, quality: float) -> float:
+    return 100 - quality if table.n_classes else quality
+
+
 def compare(title: str, tables: list[Table], ours: Make, peer: Make) -> None:
-    ratios = []
+    losses, errors = [], []
 
     def rows() -> Iterator[list[str]]:
         for table in tables:
-            (loss, quality), (peer_loss, peer_quality) = (
-                _mean_scores(ours, table),
-                _mean_scores(peer, table),
-            )
-            ratios.append(loss / peer_loss)
-            losses = [f"{loss:.5g}", f"{peer_loss:.5g}", f"{ratios[-1]:.3f}"]
-            yield [table.name, *losses, table.show(quality), table.show(peer_quality)]
+            loss, quality = _mean_scores(ours, table)
+            peer_loss, peer_quality = _mean_scores(peer, table)
+            losses.append(loss / peer_loss)
+            errors.append(_error(table, quality) / _error(table, peer_quality))
+            shown = [f"{loss:.5g}", f"{peer_loss:.5g}", f"{losses[-1]:.3f}"]
+            yield [table.name, *shown, table.show(quality), table.show(peer_quality)]
 
     print_table(title, ["Table", "Our loss", "Peer's", "Ratio", "Our quality", "Peer's"], rows())
-    print(f"\nGeometric mean ratio of losses {statistics.geometric_mean(ratios):.3f}.")
+    # Medians, so that a table on which one side breaks down decides nothing.
+    for name, ratios in (("Loss", losses), ("Error rate or RMSE", errors)):
+        spread = f"from {min(ratios):.3f} to {max(ratios):.3f}"
+        print(f"\n{name}: median ratio {statistics.median(ratios):.3f}, {spread}.")
 
 
 def main() -> None:
@@ -68,17 +74,21 @@ def main() -> None:
         sides.lightgbm_boosting,
     )
     compare(
-        "AdaBoost against scikit-learn's",
+        "AdaBoost against scikit-learn's, both with 50 rounds of its depth",
         tables,
-        lambda table: sides.ours("AdaBoost", table),
-        lambda table: sides.scikit_learn_adaboost(table, 50),
+        lambda table: sides.ours("AdaBoost", table, n_estimators=50, max_depth=_depth(table)),
+        lambda table: sides.scikit_learn_adaboost(table, 50, _depth(table)),
     )
     compare(
         "Forest against scikit-learn's",
         tables,
         lambda table: sides.ours("RandomForest", table),
-        lambda table: sides.scikit_learn_forest(table, sides.candidates(table)),
+        sides.scikit_learn_forest,
     )
+
+
+def _depth(table: Table) -> int:
+    return 1 if table.n_classes else 3
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
-"""Compile a model with lleaves or TL2cgen, and time it. `importing.py` runs this.
+"""Compile a model with lleaves or TL2cgen, and time it in another interpreter.
 
-It needs only those two and scikit-learn, so that it can run in an environment of its own.
+lleaves needs an older llvmlite than numba does, so the two get an environment of their own:
+
+    python -m venv peers && peers/bin/pip install lleaves "llvmlite<0.44" tl2cgen scikit-learn
+    python -m benchmarks.scoring --peers-python peers/bin/python
 """
 
 import json
+import os
 import pickle
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +19,36 @@ import numpy as np
 from benchmarks.harness import timed
 
 SINGLE_CALLS = 200
+
+
+def add_options(options):
+    options.add_argument("--peers-python", help="an interpreter with lleaves and TL2cgen")
+    options.add_argument("--compile-seconds", type=float, default=240, help="the most for a peer")
+
+
+def run(path, rows, asked, n_threads, clock="perf_counter"):
+    """`time_both` for each compiler of the model at `path`. It is None for one that fails."""
+    if not asked.peers_python:
+        return {}
+    np.save(path.with_name("rows.npy"), rows)
+    peers = ["TL2cgen", "lleaves"] if path.suffix == ".txt" else ["TL2cgen"]
+    return {peer: _run_one(peer, path, asked, n_threads, clock) for peer in peers}
+
+
+def _run_one(peer, path, asked, n_threads, clock):
+    command = [asked.peers_python, "-m", __name__, peer, str(path), str(n_threads), clock]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
+        try:
+            errors = process.communicate(timeout=asked.compile_seconds)[1]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)  # with its compilers
+            errors = f"not compiled within {asked.compile_seconds:g} s"
+    if process.returncode:
+        print(f"{peer}: {errors.strip().splitlines()[-1][:200]}", file=sys.stderr)
+        return None
+    seconds, each, answers = json.loads(path.with_name("result.json").read_text())
+    return seconds, each, np.array(answers)
 
 
 def time_both(predict, rows, clock):

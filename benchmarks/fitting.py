@@ -3,7 +3,7 @@
 from benchmarks import sides
 from benchmarks.datasets import Table
 from benchmarks.harness import parser
-from benchmarks.races import Shape, race, splits
+from benchmarks.races import Entrants, Shape, race, splits
 from benchmarks.sides import OURS, Side
 
 HEADLINE: Shape = (100_000, 28, 2, False)
@@ -73,22 +73,26 @@ JOBS = {
 }
 
 
+def _suits(entrants: Entrants, table: Table) -> bool:
+    """Stumps are for two classes."""
+    if entrants in (stumps, adaboost) and table.n_classes != 2:
+        return False
+    return entrants not in (adaboost, bagging, combinations) or table.X.size <= _MOST_SLOW_CELLS
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--aside", action="store_true", help="the tables kept out of tuning")
     options.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     asked = options.parse_args()
+    shapes, names = (ASIDE, REAL_ASIDE) if asked.aside else (SHAPES, REAL)
+    if asked.quick:
+        shapes, names = [SHAPES[1], HEADLINE], []
     for entrants in (stumps, adaboost, forest, bagging, boosting, combinations):
-        if entrants.__name__ not in asked.jobs:
-            continue
-        shapes, names = (ASIDE, REAL_ASIDE) if asked.aside else (SHAPES, REAL)
-        if entrants in (stumps, adaboost):
-            shapes, names = [(150_000, 20, 2, False) if asked.aside else HEADLINE], []
-        if asked.quick:
-            shapes, names = [SHAPES[1], HEADLINE] if len(shapes) > 1 else shapes, []
-        if entrants in (bagging, combinations):
-            shapes = [shape for shape in shapes if shape[0] * shape[1] <= _MOST_SLOW_CELLS]
-        race(f"Fit: {JOBS[entrants.__name__]}", splits(shapes, asked.tables, names), entrants)
+        if entrants.__name__ in asked.jobs:
+            tables = splits(shapes, asked.tables, names)
+            suited = (split for split in tables if _suits(entrants, split[0]))
+            race(f"Fit: {JOBS[entrants.__name__]}", suited, entrants)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,9 @@
 """Scoring an imported model against its own library, ONNX Runtime, lleaves and TL2cgen.
 
-lleaves needs an older llvmlite than numba does, so the last two get an environment of their own:
-
-    python -m venv peers && peers/bin/pip install lleaves "llvmlite<0.44" tl2cgen scikit-learn
-    python -m benchmarks.importing --peers-python peers/bin/python
+The last two need `--peers-python`; see `compiled_peers`.
 """
 
-import json
-import os
 import pickle
-import signal
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ensembles
-from benchmarks import datasets
+from benchmarks import compiled_peers, datasets
 from benchmarks.compiled_peers import time_both
 from benchmarks.datasets import Table
 from benchmarks.harness import duration, parser, print_table, summary, times
-from benchmarks.sides import N_THREADS, OURS
+from benchmarks.sides import N_THREADS, OURS, onnx_session
 
 N_ROWS = 20_000
 REAL = ["adult", "california_housing", "letter"]
@@ -89,42 +81,9 @@ def own_library(case: Case, model: Any, n_threads: int) -> Callable[[Any], Any]:
     return getattr(model, "predict_proba", model.predict)
 
 
-def onnx_runtime(case: Case, model: Any, n_threads: int) -> Callable[[Any], Any]:
-    """The graph from the library's usual converter, which takes float32."""
-    import onnxmltools
-    import onnxruntime
-    from onnxmltools.convert.common.data_types import FloatTensorType
-
-    from benchmarks.sides import onnx_graph
-
-    types = [("X", FloatTensorType([None, model.n_features_in_]))]
-    if case.library == "LightGBM":
-        graph = onnxmltools.convert_lightgbm(model, initial_types=types, zipmap=False)
-    elif case.library == "XGBoost":
-        graph = onnxmltools.convert_xgboost(model, initial_types=types)
-    content = onnx_graph(model) if case.library == "scikit-learn" else graph.SerializeToString()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = n_threads, 3
-    session = onnxruntime.InferenceSession(content, options)
+def onnx_runtime(model: Any, n_threads: int) -> Callable[[Any], Any]:
+    session = onnx_session(model, n_threads)
     return lambda rows: session.run(None, {"X": rows})[-1]
-
-
-def compiled(peer: str, path: Path, asked: Any) -> tuple[float, float, Any] | None:
-    """None if the peer cannot run here, or takes too long to compile."""
-    arguments = [peer, str(path), str(asked.threads), asked.clock]
-    command = [asked.peers_python, "-m", "benchmarks.compiled_peers", *arguments]
-    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
-        try:
-            errors = process.communicate(timeout=asked.compile_seconds)[1]
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)  # with its compilers
-            errors = f"not compiled within {asked.compile_seconds:g} s"
-    if process.returncode:
-        print(f"{peer}: {errors.strip().splitlines()[-1][:200]}", file=sys.stderr)
-        return None
-    seconds, each, answers = json.loads(path.with_name("result.json").read_text())
-    return seconds, each, np.array(answers)
 
 
 def measure(case: Case, train: Table, test: Table, asked: Any) -> dict[str, Any]:
@@ -142,13 +101,9 @@ def measure(case: Case, train: Table, test: Table, asked: Any) -> dict[str, Any]
             case.library: time_both(
                 own_library(case, model, asked.threads), favourite, asked.clock
             ),
-            "ONNX Runtime": time_both(
-                onnx_runtime(case, model, asked.threads), single, asked.clock
-            ),
+            "ONNX Runtime": time_both(onnx_runtime(model, asked.threads), single, asked.clock),
         }
-        np.save(path.with_name("rows.npy"), favourite)
-        peers = ["TL2cgen", "lleaves"][: 1 + (case.library == "LightGBM")]
-        return results | {peer: compiled(peer, path, asked) for peer in peers if asked.peers_python}
+        return results | compiled_peers.run(path, favourite, asked, asked.threads, asked.clock)
 
 
 def lines(asked: Any, ratios: list[float]) -> Iterator[list[str]]:
@@ -179,8 +134,7 @@ def lines(asked: Any, ratios: list[float]) -> Iterator[list[str]]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--peers-python", help="an interpreter with lleaves and TL2cgen")
-    options.add_argument("--compile-seconds", type=float, default=240, help="the most for a peer")
+    compiled_peers.add_options(options)
     options.add_argument("--cases", type=int, nargs="*", help="only these, counted from 0")
     options.add_argument("--threads", type=int, default=N_THREADS)
     options.add_argument(

@@ -42,14 +42,16 @@ def race(
     tables: Iterable[Split],
     entrants: Entrants,
     clock: Callable[[Side, Table, Table], Timed] = time_fit,
+    elsewhere: Callable[[Table, Table], dict[str, Timed]] = lambda train, test: {},
 ) -> None:
-    """Print our time against the fastest peer's on each table."""
+    """Print our time against the fastest peer's. `elsewhere` times peers in other processes."""
     warm(entrants)
     ratios = []
 
     def rows() -> Iterator[list[str]]:
         for train, test in tables:
             results = {name: clock(side, train, test) for name, side in entrants(train).items()}
+            results |= elsewhere(train, test)
             ours, peer = results.pop(OURS), fastest(results)
             ratios.append(results[peer].seconds / ours.seconds)
             yield [

@@ -64,18 +64,20 @@ def candidates(table: Table) -> int:
     return max(1, math.isqrt(n_columns) if table.n_classes else n_columns // 3)
 
 
-def scikit_learn_adaboost(table: Table, n_rounds: int) -> Side:
-    from sklearn import ensemble
+def scikit_learn_adaboost(table: Table, n_rounds: int, max_depth: int = 1) -> Side:
+    from sklearn import ensemble, tree
 
+    member = _class(tree, "DecisionTree", table)(max_depth=max_depth)
     boosting = _class(ensemble, "AdaBoost", table)
-    return _of(boosting(n_estimators=n_rounds, random_state=0), view=_filled)
+    return _of(boosting(member, n_estimators=n_rounds, random_state=0), view=_filled)
 
 
-def scikit_learn_forest(table: Table, n_columns: int) -> Side:
+def scikit_learn_forest(table: Table, n_columns: int | None = None) -> Side:
+    """With its own default number of columns per node, unless one is given."""
     from sklearn import ensemble
 
-    forest = _class(ensemble, "RandomForest", table)
-    return _of(forest(max_features=n_columns, n_jobs=N_THREADS, random_state=0))
+    forest = _class(ensemble, "RandomForest", table)(n_jobs=N_THREADS, random_state=0)
+    return _of(forest.set_params(max_features=n_columns or forest.max_features))
 
 
 def intelex_forest(table: Table, n_columns: int) -> Side:
@@ -141,30 +143,39 @@ def _ydf_predict(model: Any, rows: dict[str, Any]) -> Any:
     return np.array(model.label_classes(), int)[chosen]
 
 
-def onnx_forest(table: Table, n_columns: int) -> Side:
-    """scikit-learn's forest, scored by ONNX Runtime."""
-    forest = scikit_learn_forest(table, n_columns)
+def in_onnx_runtime(side: Side) -> Side:
+    """The side's model, scored by ONNX Runtime."""
     return Side(
-        lambda rows, own: _onnx_session(forest.fit(rows, own)),
-        _filled,
+        lambda rows, own: onnx_session(side.fit(rows, own), N_THREADS),
+        lambda own: side.view(own).astype(np.float32),
         lambda session, rows: session.run(None, {"X": rows})[0],
     )
 
 
 def onnx_graph(model: Any) -> bytes:
+    """From the library's usual converter, which takes float32."""
+    import onnxmltools
+    from onnxmltools.convert.common.data_types import FloatTensorType
     from skl2onnx import to_onnx
     from sklearn.base import is_classifier
 
-    row = np.zeros((1, model.n_features_in_), np.float32)
-    plain = {"zipmap": False} if is_classifier(model) else None
-    return to_onnx(model, row, options=plain).SerializeToString()
+    library = type(model).__module__.partition(".")[0]
+    types = [("X", FloatTensorType([None, model.n_features_in_]))]
+    if library == "lightgbm":
+        graph = onnxmltools.convert_lightgbm(model, initial_types=types, zipmap=False)
+    elif library == "xgboost":
+        graph = onnxmltools.convert_xgboost(model, initial_types=types)
+    else:
+        row = np.zeros((1, model.n_features_in_), np.float32)
+        graph = to_onnx(model, row, options={"zipmap": False} if is_classifier(model) else None)
+    return graph.SerializeToString()
 
 
-def _onnx_session(model: Any) -> Any:
+def onnx_session(model: Any, n_threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = N_THREADS
+    options.intra_op_num_threads, options.log_severity_level = n_threads, 3
     return onnxruntime.InferenceSession(onnx_graph(model), options)
 
 
