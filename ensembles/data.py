@@ -44,13 +44,15 @@ class Matrix:
         source = self._source
         return source.values[self._rows] if isinstance(source, Matrix) else source
 
-    def bins(self, n_threads: int = 1, *, by_column: bool = False) -> Bins:
-        """The binned values. `by_column` adds the column-major copy that deep trees read."""
+    def bins(self, n_threads: int = 1, *, by_column: bool = False, by_row: bool = False) -> Bins:
+        """The binned values, with the column-major and row-major copies that are asked for."""
         with self._lock:
             if self._bins is None:
                 self._bins = self._make_bins(n_threads)
-            if by_column and not len(self._bins.codes.by_column):
+            if (by_column or by_row) and not len(self._bins.codes.by_column):
                 self._bins = self._bins.with_columns()
+            if by_row and not len(self._bins.by_row):
+                self._bins = self._bins.with_rows()
             return self._bins
 
     def _make_bins(self, n_threads: int) -> Bins:

@@ -72,7 +72,7 @@ class BaseBagging(TreeMethod):
         recorded = {} if threshold is None else {"thinning_threshold": threshold}
         shared = _Shared(self, data, threshold)
         batch_run = replace(run, n_threads=1) if data.is_tiny else run
-        for batch in batch_run.map(_fit_batch, shared, self._batches(data)):
+        for batch in batch_run.map(_fit_batch, shared, self._batches(data, run.n_threads)):
             for member, outputs, times_drawn in batch:
                 members.append(member)
                 rounds.append(votes.count(outputs, times_drawn) | recorded)
@@ -111,10 +111,15 @@ class BaseBagging(TreeMethod):
         """`sample` before any thinning."""
         return bootstrap(weight, n_draws, seed)
 
-    def _batches(self, data: Data) -> list[list[int]]:
-        seeds = self.seeds(self.n_estimators)
-        size = max(1, min(_ROWS_PER_BATCH // data.n_rows, len(seeds) // _MIN_BATCHES))
-        return [seeds[start : start + size] for start in range(0, len(seeds), size)]
+    def _batches(self, data: Data, n_threads: int) -> list[list[int]]:
+        """The last batches are the smallest, so that all threads end together."""
+        seeds, batches, start = self.seeds(self.n_estimators), [], 0
+        largest = min(_ROWS_PER_BATCH // data.n_rows, len(seeds) // _MIN_BATCHES)
+        while start < len(seeds):
+            size = max(1, min(largest, (len(seeds) - start) // (n_threads + 2)))
+            batches.append(seeds[start : start + size])
+            start += size
+        return batches
 
 
 class _MemberResult(NamedTuple):

@@ -14,7 +14,7 @@ from ensembles.trees.histograms.accumulation import PREFETCH_ROWS
 from ensembles.trees.parallel.work_queue import CACHE_LINE
 from ensembles.trees.params import TreeParams
 from ensembles.trees.splitting.cardinality_penalty import FREE_LEVELS
-from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, Table
+from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, SmallNodes, Table
 
 _NEVER = 2**62
 _MIN_CACHED_COLUMN_SHARE = 0.4  # of the columns, as candidates
@@ -27,6 +27,9 @@ _MIN_ROW_PARALLEL_ROWS = 2000
 _FILL_COST_IN_BINS = 100  # filling a column costs as much as searching so many bins
 _SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
 _INITIAL_IMPURE_LEAVES = 2**14
+_MAX_SMALL_BYTES = 2**18  # of a small node's bin codes, which stay in the L2 cache
+_MAX_SMALL_CLASSES = 64  # a bit for each
+_WALKING_ROWS = 1024
 _MAX_BATCH = 8  # candidates
 _MAX_BATCHED_SUMS = 2**18  # in one histogram
 
@@ -53,6 +56,9 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
     record["is_monotone"] = bool(requested.monotone)
     _choose_paths(record, bins)
+    if requested.has_small_nodes and len(bins.by_row) and not len(bins.codes.wide):
+        is_supported = n_classes <= _MAX_SMALL_CLASSES
+        record["max_small_rows"] = is_supported * max(_MAX_SMALL_BYTES // len(n_codes), 8)
     return params
 
 
@@ -68,8 +74,6 @@ def _choose_paths(record: Record, bins: Bins) -> None:
     # Only one-byte codes that the splitter does not alter can be read straight from the table.
     is_plain = splitter in (structures.BEST, structures.TOP_K) and not len(bins.codes.wide)
     record["max_codes"] = n_codes.max() if is_plain else _NEVER // record["width"]
-    if is_plain and splitter == structures.BEST and not record["is_monotone"]:
-        record["max_small_rows"] = VECTOR_WIDTH
 
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:
@@ -193,6 +197,28 @@ def new_on_demand(bins: Bins, n_rows: int, width: int, top_k: int) -> OnDemand:
         class_indices=np.empty(width, np.int64),
         column_order=np.empty(n_columns, np.int64),
         best_splits=_splits(2 * n_columns, top_k),
+        small_nodes=_new_small_nodes(bins, min(width, _MAX_SMALL_CLASSES)),
+    )
+
+
+def _new_small_nodes(bins: Bins, width: int) -> SmallNodes:
+    n_columns, n_ranked = len(bins.codes.columns), structures.MAX_RANKED_ROWS
+    return SmallNodes(
+        by_row=bins.by_row,
+        lowest=_empty(n_columns, np.uint8),
+        highest=_empty(n_columns, np.uint8),
+        columns=_zeros(n_columns),
+        codes=_empty(len(bins.by_row)),
+        ranks=_empty(n_ranked),
+        bin_codes=np.arange(-n_ranked, MAX_BINS + 1).astype(np.uint8),
+        histogram=_empty(_MAX_BATCH * (MAX_BINS + 1) * width),
+        missing_masks=_zeros(_MAX_BATCH),
+        n_levels=_empty(_MAX_BATCH),
+        level_bins=np.empty((_MAX_BATCH, MAX_BINS + 1), np.uint8),
+        class_totals=np.empty(width),
+        left_classes=_empty(_MAX_BATCH * width),
+        best_gains=_empty(2 * _MAX_BATCH, np.float64).reshape(2, -1),
+        walking=_empty(2 * _WALKING_ROWS).reshape(2, -1),
     )
 
 

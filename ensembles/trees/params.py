@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from ensembles.trees.structures import BEST
 
+_MAX_SHALLOW_DEPTH = 4
+
 
 @dataclass(frozen=True, kw_only=True)
 class TreeParams:
@@ -25,3 +27,9 @@ class TreeParams:
     cardinality_penalty: float = 1.0  # see `splitting.cardinality_penalty`
     # 1, -1 or 0 for each column, or empty. Not for entropy, oblique splits or three classes.
     monotone: tuple[int, ...] = ()
+
+    @property
+    def has_small_nodes(self) -> bool:
+        """Whether the trees are deep, and their splits of the kind that `small_nodes` finds."""
+        is_deep = self.max_leaves is None and (self.max_depth or math.inf) > _MAX_SHALLOW_DEPTH
+        return is_deep and self.splitter == BEST and not (self.entropy or self.l2 or self.monotone)

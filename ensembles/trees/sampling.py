@@ -9,6 +9,7 @@ from ensembles.jit.decorators import helper, kernel, signed, unsigned
 
 _MARKED_COLUMNS = 63
 _BLOCK_DRAWS = 1024
+_MULTIPLIER = 0xF1357AEA2E62A9C5  # of a generator that is quicker, and good for a few draws
 
 
 @helper
@@ -52,6 +53,17 @@ def draw_column(turn: int, column_order: Array, params: Record, state: Record) -
         other = place + unsigned(random_below(state, len(column_order) - signed(place)))
         column_order[place], column_order[other] = column_order[other], column_order[place]
     return int(column_order[place])
+
+
+@helper
+def shuffle_part(values: Array, start: int, stop: int, state: Record) -> None:
+    """Fill `values[start:stop]` with random ones of `values[start:]`, by swapping."""
+    state.random += 1
+    bits = _bits_at(state.random) | unsigned(1)
+    for place in range(start, stop):
+        other = unsigned(place + (signed(bits >> unsigned(32)) * (len(values) - place) >> 32))
+        values[unsigned(place)], values[other] = values[other], values[unsigned(place)]
+        bits *= unsigned(_MULTIPLIER)
 
 
 def bootstrap(weight: Floats, n_draws: int, seed: int) -> tuple[Array, Floats]:

@@ -16,12 +16,13 @@ MIXED = (*KINDS, "wide_levels")
 PATHS = [
     {"cache_from": 2},
     {"cache_from": NEVER, "max_small_rows": 0},
-    {"cache_from": NEVER, "max_codes": NEVER},
+    {"cache_from": NEVER, "max_small_rows": 0, "max_codes": NEVER},
+    {"cache_from": NEVER},
 ]
 
 
 def new_grower(data, params, **thresholds):
-    grower = Grower(data.matrix.bins(by_column=True), params, data.n_classes, data.X)
+    grower = Grower(data.matrix.bins(by_row=True), params, data.n_classes, data.X)
     own = grower._growth.params
     for name, value in thresholds.items():
         own[name] = value

@@ -59,7 +59,9 @@ class TreeLearner(BaseLearner):
     ) -> None:
         super().__init__(data, vote_transform, run)
         # Only trees deeper than a stump need the column-major copy of the bins.
-        self._bins = data.matrix.bins(run.n_threads, by_column=tree_params.max_depth != 1)
+        self._bins = data.matrix.bins(
+            run.n_threads, by_column=tree_params.max_depth != 1, by_row=tree_params.has_small_nodes
+        )
         self._tree_params = tree_params
         # Pure leaves, which are most of a full tree's, share their class's row of values.
         n_classes = 0 if vote_transform == "value" else data.n_classes

@@ -7,20 +7,27 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
-from ensembles.jit.decorators import helper, kernel, reordered
+from ensembles.jit.decorators import helper, kernel, reordered, signed, unsigned
 from ensembles.methods.shared.training_scores import MemberOutputs, residual_of
 from ensembles.model.ensemble import OutOfBag
 from ensembles.model.links import apply_link, score_width
 
 _SAMPLE_ROWS = 2000
 _HALF = 0.5
+_TO_NEXT_FLOAT = 0.6 * 2.0**-52  # adding this share of a float rounds to the next one
 _ALL, _OOB = range(2)
 
 
 class _Counts(NamedTuple):
-    sums: Floats  # [2, width, row]: the outputs of all members, and of the out-of-bag ones
+    """Each first axis has the sums of all members, and then those of the out-of-bag ones.
+
+    With more than two classes, most votes are for a row's own class and touch only `scores`.
+    """
+
+    scores: Floats  # [2, row]: the sum of the outputs, or of those for the row's own class
+    other_classes: Floats  # [2, row, class]: the sums for the others, with over two classes
+    needed: Floats  # [2, row]: the least score with which the row's own class beats those
     n_oob: Floats  # [row]
-    top_classes: Array  # uint32 [2, row]: the class of each highest sum, with over two classes
     y: Floats
     weight: Floats
     sample: Array  # the rows whose votes are kept
@@ -31,9 +38,10 @@ class OutOfBagScores:
         self.width, n_rows = score_width(data.n_classes), data.n_rows
         self._data, self._total = data, float(data.weight.sum())
         self._counts = _Counts(
-            np.zeros((2, self.width, n_rows)),
+            np.zeros((2, n_rows)),
+            np.zeros((2, n_rows, self.width * (self.width > 1))),
+            np.zeros((2, n_rows)),
             np.zeros(n_rows),
-            np.zeros((2, n_rows), np.uint32),
             data.target,
             data.weight,
             np.arange(0, n_rows, -(-n_rows // _SAMPLE_ROWS)),
@@ -65,8 +73,8 @@ class OutOfBagScores:
         }
 
     def fitted(self) -> Floats:
-        sums, share = self._counts.sums[_ALL], 1 / len(self._sample_votes)
-        return apply_link(sums, share, "identity", self._data.n_classes)
+        share = 1 / len(self._sample_votes)
+        return apply_link(self._sums(_ALL).T, share, "identity", self._data.n_classes)
 
     def out_of_bag(self) -> OutOfBag:
         votes = np.array(self._sample_votes)
@@ -74,10 +82,18 @@ class OutOfBagScores:
 
     def _predictions(self) -> Floats:
         counts = self._counts
-        means = counts.sums[_OOB] / np.maximum(counts.n_oob, 1)
-        predictions = apply_link(means, 1.0, "identity", self._data.n_classes)
+        means = self._sums(_OOB) / np.maximum(counts.n_oob, 1)[:, None]
+        predictions = apply_link(means.T, 1.0, "identity", self._data.n_classes)
         predictions[counts.n_oob == 0] = np.nan
         return predictions
+
+    def _sums(self, which: int) -> Floats:
+        """[row, width]"""
+        scores, sums = self._counts.scores[which, :, None], self._counts.other_classes[which]
+        if self.width == 1:
+            return scores
+        np.put_along_axis(sums, self._data.y[:, None], scores, axis=1)  # no vote reads these
+        return sums
 
 
 @kernel
@@ -96,10 +112,11 @@ def _count(
         votes[i] = (
             int(labels[outputs.value_index[row]] * is_classifier + 1) * (times_drawn[row] == 0) - 1
         )
-    if counts.sums.shape[1] == 1:
-        found = _count_scores(outputs, times_drawn, counts, share, is_classifier)
+    if counts.other_classes.size:
+        wrong_weight = _count_other_classes(outputs, labels, times_drawn, counts)
+        found = _count_own_classes(wrong_weight, outputs, times_drawn, counts)
     else:
-        found = _count_classes(outputs, labels, times_drawn, counts)
+        found = _count_scores(outputs, times_drawn, counts, share, is_classifier)
     member_loss, train_loss, oob_loss = found[0] / found[1], found[2] / total, found[3] / found[4]
     if is_classifier:
         return member_loss, train_loss, oob_loss
@@ -114,7 +131,7 @@ def _count_scores(
     out-of-bag loss and weight.
     """
     member_loss = member_weight = train_loss = oob_loss = oob_weight = 0.0
-    all_sums, oob_sums, n_oob = counts.sums[_ALL, 0], counts.sums[_OOB, 0], counts.n_oob
+    all_sums, oob_sums, n_oob = counts.scores[_ALL], counts.scores[_OOB], counts.n_oob
     values, value_index, y = outputs.values[:, 0], outputs.value_index, counts.y
     for row in range(len(y)):
         value, is_oob, weight = values[value_index[row]], times_drawn[row] == 0, counts.weight[row]
@@ -133,39 +150,57 @@ def _count_scores(
 
 
 @helper
-def _count_classes(
+def _count_other_classes(
     outputs: MemberOutputs, labels: Floats, times_drawn: Array, counts: _Counts
-) -> tuple[float, float, float, float, float]:
-    """`_count_scores` for more than two classes."""
-    member_loss = member_weight = train_loss = oob_loss = oob_weight = 0.0
-    for row in range(len(counts.y)):
-        index, is_oob = outputs.value_index[row], times_drawn[row] == 0
-        y, weight = counts.y[row], counts.weight[row]
-        counts.n_oob[row] += is_oob
-        member_loss += weight * (is_oob & (labels[index] != y))
-        member_weight += weight * is_oob
-        train_loss += weight * (_vote(outputs, row, 1.0, counts, _ALL) != y)
-        weight *= counts.n_oob[row] > 0
-        oob_loss += weight * (_vote(outputs, row, 1.0 * is_oob, counts, _OOB) != y)
-        oob_weight += weight
-    return member_loss, member_weight, train_loss, oob_loss, oob_weight
+) -> float:
+    """Add each output that is not one whole vote for the row's class. Returns the member's loss."""
+    value_index, loss = outputs.value_index, 0.0
+    for row in range(len(value_index)):
+        if _is_own_vote(outputs, row, counts.y):
+            continue
+        index, is_oob, own = value_index[row], times_drawn[row] == 0, int(counts.y[row])
+        loss += counts.weight[row] * (is_oob & (labels[index] != own))
+        for which in range(1 + is_oob):
+            if index < outputs.n_one_hot:
+                _add_vote(1.0, signed(index), own, which, row, counts)
+                continue
+            for label, vote in enumerate(outputs.values[index]):
+                if label == own:
+                    counts.scores[which, row] += vote
+                else:
+                    _add_vote(vote, label, own, which, row, counts)
+    return loss
 
 
 @helper
-def _vote(outputs: MemberOutputs, row: int, vote: float, counts: _Counts, which: int) -> int:
-    """Add a member's output for a row, and return the class with the highest sum."""
-    sums, index = counts.sums[which], outputs.value_index[row]
-    top_class = counts.top_classes[which, row]
-    if index < outputs.n_one_hot:  # only this class's sum changes
-        sums[index, row] += vote
-        difference = sums[index, row] - sums[top_class, row]
-        overtakes = (difference > 0) | ((difference == 0) & (index < top_class))
-        top_class = index if overtakes else top_class
-    else:
-        highest = -1.0
-        for label in range(len(sums)):
-            sums[label, row] += vote * outputs.values[index, label]
-            top_class = np.uint32(label) if sums[label, row] > highest else top_class
-            highest = max(highest, sums[label, row])
-    counts.top_classes[which, row] = top_class
-    return int(top_class)
+def _is_own_vote(outputs: MemberOutputs, row: int, y: Floats) -> bool:
+    index = outputs.value_index[row]
+    return bool((index < outputs.n_one_hot) & (np.int32(index) == y[row]))
+
+
+@helper
+def _add_vote(vote: float, label: int, own: int, which: int, row: int, counts: _Counts) -> None:
+    counts.other_classes[unsigned(which), row, unsigned(label)] += vote
+    total = counts.other_classes[unsigned(which), row, unsigned(label)]
+    needed = total + total * _TO_NEXT_FLOAT * (label < own)  # a tie goes to the first class
+    counts.needed[unsigned(which), row] = max(counts.needed[unsigned(which), row], needed)
+
+
+@reordered
+def _count_own_classes(
+    member_loss: float, outputs: MemberOutputs, times_drawn: Array, counts: _Counts
+) -> tuple[float, float, float, float, float]:
+    """Add the remaining votes, and return the same sums as `_count_scores`."""
+    member_weight = train_loss = oob_loss = oob_weight = 0.0
+    all_sums, oob_sums, n_oob = counts.scores[_ALL], counts.scores[_OOB], counts.n_oob
+    all_needed, oob_needed = counts.needed[_ALL], counts.needed[_OOB]
+    for row in range(len(n_oob)):
+        vote, is_oob = _is_own_vote(outputs, row, counts.y), times_drawn[row] == 0
+        all_sum, oob_sum = all_sums[row] + vote, oob_sums[row] + (vote & is_oob)
+        count, weight = n_oob[row] + is_oob, counts.weight[row]
+        all_sums[row], oob_sums[row], n_oob[row] = all_sum, oob_sum, count
+        member_weight += weight * is_oob
+        train_loss += weight * (all_sum < all_needed[row])
+        oob_loss += weight * (oob_sum < oob_needed[row])
+        oob_weight += weight * (count > 0)
+    return member_loss, member_weight, train_loss, oob_loss, oob_weight

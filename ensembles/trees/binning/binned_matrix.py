@@ -48,16 +48,26 @@ class Bins(NamedTuple):
     codes: BinCodes
     binning: Binning
     extremes: Floats  # [column, 2, code]: the lowest and the highest value in each bin
+    by_row: Array = _NO_COLUMNS  # uint8 [row, column]: a row-major copy of the codes, or empty
 
     def take(self, rows: Array) -> "Bins":
         narrow = self.codes.narrow.view(np.uint64).take(rows, axis=1).view(np.uint8)
         wide = self.codes.wide.take(rows, axis=1)
-        return self._replace(codes=BinCodes(narrow, _NO_COLUMNS, wide, *self.codes[3:]))
+        codes = BinCodes(narrow, _NO_COLUMNS, wide, *self.codes[3:])
+        return self._replace(codes=codes, by_row=_NO_COLUMNS)
 
     def with_columns(self) -> "Bins":
         by_column = np.empty((len(self.codes.columns), self.codes.wide.shape[1]), np.uint8)
         _copy_columns(self.codes, by_column)
         return self._replace(codes=self.codes._replace(by_column=by_column))
+
+    def with_rows(self) -> "Bins":
+        """Call `with_columns` first."""
+        codes = self.codes.by_column.T
+        padded = np.zeros(codes.size + 8 * VECTOR_WIDTH, np.uint8)
+        by_row = padded[: codes.size].reshape(codes.shape)
+        by_row[:] = codes
+        return self._replace(by_row=by_row)
 
 
 def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
@@ -101,8 +111,8 @@ def _allocate_codes(n_rows: int, n_levels: Array) -> BinCodes:
     )
 
 
-def _find_edges(shared: tuple[Floats, Bins], columns: Array, _: Run) -> None:
-    X, (codes, (edges, n_levels), extremes) = shared
+def _find_edges(shared: tuple[Floats, Bins], columns: Array, _run: Run) -> None:
+    X, (codes, (edges, n_levels), extremes, _) = shared
     for column in columns:
         n_bins = n_levels[column] or find_edges(X[:, column], edges[column], *extremes[column])
         codes.columns["n_codes"][column] = n_bins + 1

@@ -17,6 +17,7 @@ from ensembles.trees.histograms.quantization import (
     update_class_stats,
 )
 from ensembles.trees.parallel.work_queue import N_CHANGED
+from ensembles.trees.small_nodes.rows import walk_rows
 from ensembles.trees.structures import (
     ALL_CHANGED,
     MEAN,
@@ -26,6 +27,7 @@ from ensembles.trees.structures import (
     HistogramCache,
     OnDemand,
     Scratch,
+    SmallNodes,
     Table,
     TreeInputs,
 )
@@ -57,7 +59,8 @@ def build_tree(
     kind = inputs.leaf_kind
     n_values = len(leaves) if kind <= NEWTON_STEP else n_impure * (kind != TOP_CLASS)
     if state.n_words <= len(tree.level_sets) and n_values <= len(tree.values):
-        _finish(inputs, scales, leaves, table, growth, leaf_index)
+        _finish(inputs, scales, leaves, growth, leaf_index)
+        _route_left_out(table, growth, on_demand.small_nodes, leaf_index)
     return state.n_nodes, state.n_words, state.n_oblique, n_values
 
 
@@ -83,7 +86,6 @@ def _finish(
     inputs: TreeInputs,
     scales: tuple[float, float],
     leaves: Array,
-    table: Table,
     growth: Growth,
     leaf_index: Array,
 ) -> None:
@@ -99,8 +101,14 @@ def _finish(
     for leaf in leaves:
         node = growth.node_stats[leaf]
         mark_rows(growth.rows[node.start : node.stop], growth.tree.nodes[leaf].child, leaf_index)
+
+
+@helper
+def _route_left_out(table: Table, growth: Growth, buffers: SmallNodes, leaf_index: Array) -> None:
     left_out = growth.rows[growth.node_stats[0].stop :]
-    if len(left_out):
+    if growth.params[0].max_small_rows:
+        walk_rows(growth.tree, growth.state[0].n_words > 0, left_out, buffers, leaf_index)
+    elif len(left_out):
         route_rows(
             growth.tree, table.codes, table.raw, left_out, growth.buffers, growth.stack, leaf_index
         )

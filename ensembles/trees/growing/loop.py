@@ -12,6 +12,7 @@ from ensembles.jit.decorators import helper, signed, unsigned
 from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import LEAF, OBLIQUE
 from ensembles.trees.parallel.node_jobs import partition_node, search_cached
+from ensembles.trees.small_nodes.rows import partition_small_node
 from ensembles.trees.splitting.cardinality_penalty import UNKNOWN, estimate_noise_gain
 from ensembles.trees.splitting.monotone import bound_children
 from ensembles.trees.splitting.node_split import find_split
@@ -49,7 +50,11 @@ def grow(
         if state.n_open == 0 or state.n_words > len(growth.tree.level_sets):
             break
         index = _pop(growth)
-        partition_node(index, table, growth, cache, scratch)
+        node = growth.node_stats[unsigned(index)]
+        if node.stop - node.start <= params.max_small_rows:
+            partition_small_node(unsigned(index), node, growth, on_demand.small_nodes.by_row)
+        else:
+            partition_node(index, table, growth, cache, scratch)
         smaller, larger = _split(index, growth)
         if params.is_monotone:
             bound_children(index, growth, scratch.directions)
@@ -85,9 +90,13 @@ def _take_rows(sample: Floats, growth: Growth) -> int:
             rows[row] = row
         return len(rows)
     n_taken = 0
-    for row in range(len(rows)):
-        rows[unsigned(n_taken)] = row_copy[unsigned(row - n_taken)] = row
-        n_taken += sample[row] != 0
+    for start in range(0, len(rows), 64):
+        block, taken = sample[start : start + 64], 0
+        for i in range(len(block)):  # first, or each load would wait for the last store's address
+            taken |= signed(block[i] != 0) << i
+        for row in range(start, start + len(block)):
+            rows[unsigned(n_taken)] = row_copy[unsigned(row - n_taken)] = row
+            n_taken, taken = n_taken + (taken & 1), taken >> 1
     others = rows[n_taken:]
     for i in range(len(others)):
         others[i] = row_copy[i]

@@ -57,7 +57,7 @@ def search_candidates(
     """Write the node's best splits to `on_demand.best_splits`. Call `gather_stats` first."""
     params, state, best = growth.params[0], growth.state[0], on_demand.best_splits
     rows = growth.rows[node.start : node.stop]
-    enough, batch = _unbeatable_gain(len(rows), totals, params), len(scratch.candidates)
+    enough, batch = unbeatable_gain(len(rows), totals, params), len(scratch.candidates)
     turn, n_remaining = 0, params.n_candidates
     max_draws = max(len(on_demand.column_order), params.n_candidates)
     # Go on past `n_candidates` until some column can be split.
@@ -78,7 +78,7 @@ def search_candidates(
 
 
 @helper
-def _unbeatable_gain(n_rows: int, totals: NodeSums, params: Record) -> float:
+def unbeatable_gain(n_rows: int, totals: NodeSums, params: Record) -> float:
     """The gain of separating two rows or two classes completely, at which the search can stop."""
     if n_rows == 2:
         return 0.0

@@ -1,7 +1,7 @@
 """One node's split: choose among its columns' best splits, and write the winner into the tree.
 
-A large node has its histograms in `histograms.cache`. A node of up to eight rows needs none
-(`small_nodes`). Any other builds them for just the columns that it tries (`candidates`).
+A large node has its histograms in `histograms.cache`. Any other builds them for just the columns
+that it tries: in `small_nodes` for most of a deep tree, and otherwise in `candidates`.
 """
 
 from ensembles.arrays import Array, Floats, Record
@@ -11,8 +11,8 @@ from ensembles.model.binning import edges_below
 from ensembles.model.nodes import CATEGORY, MAX_BINS, MISSING_CODE, OBLIQUE
 from ensembles.trees.histograms.on_demand import gather_stats
 from ensembles.trees.sampling import draw_column, random_below
+from ensembles.trees.small_nodes.search import search_small_node
 from ensembles.trees.splitting.candidates import search_candidates
-from ensembles.trees.splitting.small_nodes import search_small_node
 from ensembles.trees.splitting.thresholds import beats
 from ensembles.trees.structures import (
     COMBINATIONS,
@@ -56,10 +56,11 @@ def _search_on_demand(
     params, rows = growth.params[0], growth.rows[node.start : node.stop]
     for best_split in on_demand.best_splits:
         best_split.gain = NO_GAIN
-    totals = gather_stats(node, rows, growth.stats, params, on_demand, scratch)
-    if len(rows) <= params.max_small_rows and not totals.by_class:
-        search_small_node(node, totals, table.codes, growth, on_demand, scratch)
+    if len(rows) <= params.max_small_rows:
+        buffers, split = on_demand.small_nodes, on_demand.best_splits[0]
+        search_small_node(node, table.codes.columns, growth, buffers, scratch, split)
     else:
+        totals = gather_stats(node, rows, growth.stats, params, on_demand, scratch)
         search_candidates(node, totals, table, growth, on_demand, scratch)
 
 
