@@ -29,11 +29,13 @@ from app.api import (
     v2,
 )
 from app.api.deps import refuse_unknown_parameters
+from app.api.direct_path import DirectPath
 from app.api.fast_path import FastPath
 from app.api.metrics import RowCounter
 from app.api.middleware import RequestMiddleware
 from app.api.openapi import DESCRIPTION, complete_openapi
 from app.api.problems import HANDLERS
+from app.api.protocol import DIRECT_PATH
 from app.logs import configure_logs
 from app.services import Services
 from app.settings import Settings
@@ -63,11 +65,14 @@ ROUTERS = [
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
         configure_logs(settings.log_level)
         services = Services(settings, observers=[RowCounter()])
         try:
-            yield {"services": services}  # in the state of every request
+            yield {
+                "services": services,
+                DIRECT_PATH: DirectPath(services),
+            }  # in the state of every request
         finally:
             # In a thread, so that requests which were cut off can still say so.
             await to_thread.run_sync(services.close)

@@ -33,7 +33,7 @@ class SmallJsonResponse(Response):
     status_code, background = 200, None
 
     def __init__(self, document: Any) -> None:
-        self.body = _dumps(document)
+        self.body = dumps(document)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         length = b"%d" % len(self.body)
@@ -49,7 +49,7 @@ class JsonItems(Spool):
         start, step = 0, max(1, _STEP_VALUES // _n_values(items[0])) if len(items) else 1
         while start < len(items):
             with taking_turns():
-                text = _dumps(items[start : start + step])
+                text = dumps(items[start : start + step])
             self.write((b"," if self.size else b"") + text[1:-1])
             start += step
             checkpoint()
@@ -78,7 +78,7 @@ def json_parts(value: Any) -> Iterator[Part]:
     if isinstance(value, dict):
         yield b"{"
         for index, (key, item) in enumerate(value.items()):
-            yield b"%s%s:" % (b"," if index else b"", _dumps(key))
+            yield b"%s%s:" % (b"," if index else b"", dumps(key))
             yield from json_parts(item)
         yield b"}"
     elif isinstance(value, tuple):
@@ -92,7 +92,7 @@ def json_parts(value: Any) -> Iterator[Part]:
         items.extend(value)
         yield from (b"[", items, b"]")
     else:
-        yield from (b"[", value, b"]") if isinstance(value, JsonItems) else [_dumps(value)]
+        yield from (b"[", value, b"]") if isinstance(value, JsonItems) else [dumps(value)]
 
 
 def parts_response(
@@ -117,7 +117,7 @@ def _n_values(item: Any) -> int:
     return max(1, int(np.size(item))) if is_plain else _STEP_VALUES // 4
 
 
-def _dumps(value: Any) -> bytes:
+def dumps(value: Any) -> bytes:
     """Takes numpy arrays and pydantic models too, and writes NaN as null."""
     return orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY)
 

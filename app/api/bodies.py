@@ -4,6 +4,7 @@
 async def make_thing(parsed: Annotated[ParsedBody[ThingRequest], parsed_body(ThingRequest)]): ...
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qsl
@@ -31,7 +32,7 @@ from app.services import Services
 from app.serving.inputs import JsonList
 from app.tables import ReadOptions, Table, from_rows, read_file
 from app.tables.formats import FORMATS
-from app.tables.json_stream import JsonPath, loads, read_document
+from app.tables.json_stream import JSON_GROWTH, JsonPath, loads, read_document
 from app.tables.preparing import matrix_bytes
 
 Fields = TypeVar("Fields", bound=BaseModel)
@@ -41,7 +42,6 @@ _FORM = "multipart/form-data"
 # One call parses this much JSON, and would hold the GIL for as long in a thread.
 _INLINE_BODY_BYTES = 2**19
 _MAX_FIELD_BYTES = 16 * 2**20  # as Python objects, of all the fields of a large body but `rows`
-_JSON_GROWTH = 25  # the most that JSON grows by as Python objects
 _MAX_LISTED_ERRORS = 2_000
 
 
@@ -106,11 +106,16 @@ def parsed_body(model: type[Fields], outlives_caller: bool = False) -> Any:
 
 
 async def read_fields(
-    model: type[Fields], scope: Scope, receive: Receive, services: Services, says_form: bool = False
+    model: type[Fields],
+    scope: Scope,
+    receive: Receive,
+    services: Services,
+    says_form: bool = False,
+    parse: Callable[[bytes], Any] = loads,
 ) -> ParsedBody[Fields]:
-    """A body of JSON, or a URL-encoded form."""
+    """A body of JSON, or a URL-encoded form. `parse` is for JSON that is parsed in one call."""
     body = await receive_whole(scope, receive, services.scheduler)
-    arguments = model, body, says_form, services
+    arguments = model, body, says_form, services, parse
     if body.size <= _INLINE_BODY_BYTES and (body.size <= TINY_BODY_BYTES or not says_form):
         return _parse_body(*arguments)
     return await services.offload(_parse_body, *arguments, small=body.size <= SMALL_BODY_BYTES)
@@ -135,7 +140,11 @@ async def _read_form(
 
 
 def _parse_body(
-    model: type[Fields], body: Body, says_form: bool, services: Services
+    model: type[Fields],
+    body: Body,
+    says_form: bool,
+    services: Services,
+    parse: Callable[[bytes], Any],
 ) -> ParsedBody[Fields]:
     # curl -d calls its body a form, also when it is JSON.
     if says_form and not (start := body.stream.read(SMALL_BODY_BYTES)).lstrip().startswith(b"{"):
@@ -143,20 +152,28 @@ def _parse_body(
             raise TooLargeError("The URL-encoded form is too large; send JSON or a multipart form.")
         values = form_values(parse_qsl(start.decode(errors="replace")), model)
     else:
-        values = parse_json(body, ("rows",), services, max_object_bytes=_MAX_FIELD_BYTES)
+        values = parse_json(
+            body, ("rows",), services, parse=parse, max_object_bytes=_MAX_FIELD_BYTES
+        )
     return ParsedBody(validate(model, values), None, body.size)
 
 
 def parse_json(
-    body: Body, lazy_path: JsonPath, services: Services, allow_nan: bool = False, **limits: Any
+    body: Body,
+    lazy_path: JsonPath,
+    services: Services,
+    allow_nan: bool = False,
+    parse: Callable[[bytes], Any] | None = None,
+    **limits: Any,
 ) -> Any:
     """In a large body, the array at `lazy_path` stays unparsed until it is read."""
     if body.size > SMALL_BODY_BYTES:
         settings = services.settings
         return read_document(body.stream, settings, lazy_path, allow_nan, size=body.size, **limits)
     body.stream.seek(0)
-    reserve("json", _JSON_GROWTH * body.size)
-    return loads(body.stream.read(body.size), allow_nan)
+    reserve("json", JSON_GROWTH * body.size)
+    text = body.stream.read(body.size)
+    return parse(text) if parse else loads(text, allow_nan)
 
 
 def validate(model: type[Fields], values: object) -> Fields:

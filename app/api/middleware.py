@@ -15,10 +15,8 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from app.api.access import Access
-from app.api.answers import SmallJsonResponse
 from app.api.metrics import count_request
 from app.api.problems import problem_response
-from app.api.protocol import CONNECTION
 from app.api.receiving import TINY_BODY_BYTES
 from app.errors import TooLargeError
 from app.logs import request_id
@@ -30,10 +28,6 @@ log = logging.getLogger("stumpery")
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 # Logging is slow beside a prediction. These routes log a success only if the caller sent an id.
 _QUIET = ("/predict", "/infer", "/health", "/live", "/ready", "/metrics")
-_SMALL_JSON_HEADERS = (
-    b"content-type: application/json\r\ncontent-length: %d\r\n"
-    b"x-request-id: %s\r\nx-content-type-options: nosniff\r\n"
-)
 
 # An ASGI application, or one that returns its response for the middleware to send.
 Handler: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[Response | None]]
@@ -57,8 +51,7 @@ class RequestMiddleware:
     ) -> None:
         started, status = perf_counter(), 0
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        given_id = b"x-request-id" in headers and _REQUEST_ID.fullmatch(headers[b"x-request-id"])
-        own_id = given_id[0] if given_id else b"%016x" % getrandbits(64)
+        own_id, is_given = id_of(headers)
         request_id.set(own_id.decode())
         request = RequestContext(receive, scope["state"]["services"].scratch)
         current_request.set(request)
@@ -79,9 +72,7 @@ class RequestMiddleware:
             response = await self._app(
                 scope, self._limited(request, receive, headers), send_with_id
             )
-            if response and _answer_at_once(scope, response, own_id):
-                status = 200
-            elif response:
+            if response:
                 await response(scope, receive, send_with_id)
         except (Exception, CancelledError) as error:
             if status:
@@ -89,13 +80,8 @@ class RequestMiddleware:
             await problem_response(error, path)(scope, receive, send_with_id)
         finally:
             request.close()
-        seconds = perf_counter() - started
         route = getattr(scope.get("route"), "path", "other")
-        count_request(scope["method"], route, status, seconds)
-        quiet = status < 400 and not given_id and route.endswith(_QUIET)
-        if log.isEnabledFor(level := logging.DEBUG if quiet else logging.INFO):
-            facts = {"method": scope["method"], "path": path[:300], "status": status}
-            log.log(level, "request", extra=facts | {"seconds": round(seconds, 5)})
+        report(scope["method"], path, route, status, perf_counter() - started, own_id, is_given)
 
     def _limited(
         self, request: RequestContext, receive: Receive, headers: dict[bytes, bytes]
@@ -128,9 +114,18 @@ class RequestMiddleware:
             )
 
 
-def _answer_at_once(scope: Scope, response: Response, own_id: bytes) -> bool:
-    connection = scope["state"].get(CONNECTION)  # absent under another protocol than ours
-    if connection is None or type(response) is not SmallJsonResponse:
-        return False
-    headers = _SMALL_JSON_HEADERS % (len(response.body), own_id)
-    return bool(connection.answer_at_once(scope, headers, response.body))
+def id_of(headers: dict[bytes, bytes]) -> tuple[bytes, bool]:
+    """A request's id, and whether its caller gave it."""
+    given = b"x-request-id" in headers and _REQUEST_ID.fullmatch(headers[b"x-request-id"])
+    return (given[0], True) if given else (b"%016x" % getrandbits(64), False)
+
+
+def report(
+    method: str, path: str, route: str, status: int, seconds: float, own_id: bytes, is_given: bool
+) -> None:
+    """Count and log a request that has been answered."""
+    count_request(method, route, status, seconds)
+    quiet = status < 400 and not is_given and route.endswith(_QUIET)
+    if log.isEnabledFor(level := logging.DEBUG if quiet else logging.INFO):
+        facts = {"request_id": own_id.decode(), "method": method, "path": path[:300]}
+        log.log(level, "request", extra=facts | {"status": status, "seconds": round(seconds, 5)})

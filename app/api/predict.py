@@ -1,7 +1,7 @@
 """POST /predict. JSON requests arrive through `fast_path`."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
@@ -82,18 +82,24 @@ async def answer(
             f"'Accept: {PARQUET}'."
         )
     call = await services.predictor.start(fields.model, fields)
-    if media_type == JSON and fields.rows is not None and _is_tiny(parsed, call):
-        rows = _json_rows(fields, call, services)
-        if rows.are_quick_to_encode(call.loaded.schema, parsed.size):
-            prediction = await services.predictor.predict_small(call, rows)
-            return SmallJsonResponse(call.fields() | prediction.fields())
+    if media_type == JSON and (
+        rows := quick_rows(fields.rows, fields, parsed.size, call, services)
+    ):
+        prediction = await services.predictor.predict_small(call, rows)
+        return SmallJsonResponse(call.fields() | prediction.fields())
     return await services.offload(
         _answer_in_batches, parsed, call, media_type, services, small=looks_small(parsed, call)
     )
 
 
-def _is_tiny(parsed: ParsedBody[PredictRequest], call: Call) -> bool:
-    return parsed.size <= TINY_BODY_BYTES and call.loaded.is_quick(len(parsed.fields.rows or ()))
+def quick_rows(
+    rows: list[Any] | None, fields: PredictRequest, body_bytes: int, call: Call, services: Services
+) -> JsonRows | None:
+    """The rows, if they may be encoded and scored on the event loop."""
+    if rows is None or body_bytes > TINY_BODY_BYTES or not call.loaded.is_quick(len(rows)):
+        return None
+    checked = _json_rows(rows, fields, call, services)
+    return checked if checked.are_quick_to_encode(call.loaded.schema, body_bytes) else None
 
 
 def looks_small(parsed: ParsedBody[PredictRequest], call: Call) -> bool:
@@ -108,13 +114,12 @@ def rows_of(parsed: ParsedBody[PredictRequest], call: Call, services: Services) 
     check_one_table(parsed)
     if parsed.fields.rows is None:
         return _table_rows(parsed, call, services)
-    return _json_rows(parsed.fields, call, services)
+    return _json_rows(parsed.fields.rows, parsed.fields, call, services)
 
 
-def _json_rows(fields: PredictRequest, call: Call, services: Services) -> JsonRows:
-    assert fields.rows is not None
-    services.settings.enforce_shape(len(fields.rows), len(call.loaded.schema.features))
-    return JsonRows(fields.rows, fields.columns, fields)
+def _json_rows(rows: list[Any], fields: PredictRequest, call: Call, services: Services) -> JsonRows:
+    services.settings.enforce_shape(len(rows), len(call.loaded.schema.features))
+    return JsonRows(rows, fields.columns, fields)
 
 
 def _table_rows(parsed: ParsedBody[PredictRequest], call: Call, services: Services) -> TableRows:

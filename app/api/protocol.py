@@ -4,17 +4,21 @@ uvicorn has no such limits, and its protocol class is private, so pyproject.toml
 """
 
 import asyncio
-from functools import cache
+from functools import cache, lru_cache
+from time import perf_counter
 from typing import Any, cast
 
-from starlette.types import Scope
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from app.api.problems import problem_response
 from app.errors import RecordedError
 from app.settings import Settings
 
-CONNECTION = "connection"  # in a request's state, the `Protocol` that it came through
+DIRECT_PATH = "direct_path"  # in the application's state
 MAX_HEADER_BYTES = 2**16
 _MIN_BYTES_A_SECOND = 500  # of a body: any less is a stall
 _CHECKS_PER_LIMIT = 4
@@ -26,9 +30,50 @@ def _max_stall_seconds() -> float:
     return Settings().max_stall_seconds
 
 
+class HeldRequest:
+    """A request that has no ASGI task yet. It must be either answered or passed on."""
+
+    __slots__ = ("_app", "_connection", "cycle", "headers", "started")
+
+    def __init__(
+        self,
+        connection: "Protocol",
+        cycle: RequestResponseCycle,
+        app: Any,
+        headers: dict[bytes, bytes],
+    ) -> None:
+        self._connection, self._app, self.cycle, self.headers = connection, app, cycle, headers
+        self.started = perf_counter()
+
+    def can_be_answered(self) -> bool:
+        return not (self.cycle.disconnected or self.cycle.flow.write_paused)
+
+    def answer(self, headers: bytes, body: bytes) -> None:
+        """Send a 200. `headers` are whole lines."""
+        cycle, transport = self.cycle, self._connection.transport
+        cycle.response_started = cycle.response_complete = True
+        head = _head_of_success(*cycle.default_headers)
+        last = b"" if cycle.keep_alive else b"connection: close\r\n"
+        transport.write_now(b"%s%s%s\r\n%s" % (head, headers, last, body))
+        if not cycle.keep_alive:
+            transport.close()
+        self._connection.on_response_complete()
+
+    def pass_on(self) -> None:
+        """Give it to the application, as if it had never been held."""
+        HttpToolsProtocol._start_asgi_task(self._connection, self.cycle, self._app)
+
+
+@lru_cache(maxsize=1)  # the date changes every second
+def _head_of_success(*headers: tuple[bytes, bytes]) -> bytes:
+    return STATUS_LINE[200] + b"".join(b"%s: %s\r\n" % header for header in headers)
+
+
 class Protocol(HttpToolsProtocol):
     """Methods that run for every request name their base class, which is quicker than super()."""
 
+    transport: Any  # a `_CoalescingTransport`
+    _held: HeldRequest | None = None  # until its body is complete
     _is_receiving = True  # a request has begun, or the connection has had none yet
     _is_refused = False
     _header_bytes = 0  # received since the last byte of a body, so trailers count too
@@ -39,28 +84,28 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _CoalescingTransport(transport, self.loop)))
-        self.app_state = self.app_state | {CONNECTION: self}
+        has_limit_or_log = self.limit_concurrency is not None or self.access_log  # of uvicorn's
+        self._direct_path = None if has_limit_or_log else self.app_state.get(DIRECT_PATH)
         self._schedule_check()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        del self.app_state[CONNECTION]
+        self._pass_on_held()
         super().connection_lost(exc)
 
-    def answer_at_once(self, scope: Scope, headers: bytes, body: bytes) -> bool:
-        """Send a 200 without ASGI's two messages and their checks. `headers` are whole lines.
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        direct = self._direct_path
+        if not (direct and (headers := direct.headers_if_wanted(cycle.scope))):
+            HttpToolsProtocol._start_asgi_task(self, cycle, app)
+        elif cycle.more_body:
+            self._held = HeldRequest(self, cycle, app, headers)
+        else:  # it has waited behind an earlier request
+            direct.add(HeldRequest(self, cycle, app, headers))
 
-        False, with nothing sent, unless the connection is in its usual state.
-        """
-        cycle = self.cycle
-        is_usual = cycle.scope is scope and cycle.keep_alive and not cycle.disconnected
-        if not is_usual or self.flow.write_paused or self.access_log:
-            return False
-        cycle.response_started = cycle.response_complete = True
-        defaults = b"".join([b"%s: %s\r\n" % header for header in cycle.default_headers])
-        self.transport.write(b"HTTP/1.1 200 OK\r\n%s%s\r\n%s" % (defaults, headers, body))
-        self.on_response_complete()
-        return True
+    def _pass_on_held(self) -> None:
+        if held := self._held:
+            self._held = None
+            held.pass_on()
 
     def data_received(self, data: bytes) -> None:
         if self._is_refused:
@@ -84,6 +129,9 @@ class Protocol(HttpToolsProtocol):
         self._is_receiving = False
         self._idle_seconds = self._header_bytes = self._body_bytes = self._n_stalled_checks = 0
         HttpToolsProtocol.on_message_complete(self)
+        if self._direct_path and (held := self._held):
+            self._held = None
+            self._direct_path.add(held)
 
     def on_response_complete(self) -> None:
         """uvicorn starts a keep-alive timer for each request. `_check_progress` replaces it."""
@@ -130,6 +178,7 @@ class Protocol(HttpToolsProtocol):
     def _refuse(self, status: int, detail: str) -> None:
         """Answer and hang up. Closing at once, with input unread, could lose the answer."""
         self._is_refused = True
+        self._pass_on_held()
         self._timer.cancel()
         self._timer = self.loop.call_later(_LINGER_SECONDS, self.transport.abort)
         cycle = self.cycle
@@ -164,6 +213,12 @@ class _CoalescingTransport:
         if not self._pieces:
             self._loop.call_soon(self._flush)
         self._pieces.append(data)
+
+    def write_now(self, data: bytes) -> None:
+        if self._pieces:
+            self._pieces.append(data)
+        elif not self.is_closing():
+            self._transport.write(data)
 
     def write_eof(self) -> None:
         self._flush()

@@ -43,8 +43,7 @@ class AnsweredBatch(NamedTuple):
             n_bytes += int(cells.frame.estimated_size())
         else:
             cells = _self_contained(cells, call.loaded)
-            assert isinstance(cells.rows, list)
-            n_bytes += _OBJECT_GROWTH * len(to_json(cells.rows[0])) * len(values)
+            n_bytes += _OBJECT_GROWTH * len(to_json(cells.parsed[0])) * len(values)
         allow_missing = call.options.allow_missing
         return cls(
             call.loaded, alias, cells, values, outputs, call.threshold, allow_missing, at, n_bytes
@@ -53,9 +52,8 @@ class AnsweredBatch(NamedTuple):
 
 def _self_contained(rows: JsonRows, loaded: LoadedModel) -> JsonRows:
     """With the order of its columns, which another version may not share, and its notation."""
-    assert isinstance(rows.rows, list)
     columns, options = rows.columns, rows.options
-    if columns is None and type(rows.rows[0]) is list:
+    if columns is None and type(rows.parsed[0]) is list:
         columns = [feature.name for feature in loaded.schema.features]
     if options.decimal or options.date_order:
         notation = ReadOptions(decimal=options.decimal, date_order=options.date_order)

@@ -5,77 +5,112 @@ to fill, and a request's answer, warnings and errors never depend on its batch.
 """
 
 import asyncio
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from app.serving.inputs import JsonRows
+from app.serving.inputs import Encoded, JsonRows
 from ensembles.arrays import Floats
 from ensembles.model.pipeline import Pipeline
+from ensembles.transforms.preprocessor import Preprocessor
 
+# A request's rows, and whether columns may be absent.
+SmallRequest: TypeAlias = tuple[JsonRows, bool]
+# A request's place among the rows of its batch and its warnings, or else its error.
+Outcome: TypeAlias = tuple[slice, list[str]] | Exception
 # The features' values, the matrix, the outputs and the warnings.
 Result: TypeAlias = tuple[Floats, Floats, Floats, list[str]]
-# The rows, whether columns may be absent, and the answer.
-_Request: TypeAlias = tuple[JsonRows, bool, "asyncio.Future[Result]"]
+
+
+class ScoredBatch(NamedTuple):
+    """The rows of those requests that could be read, and an outcome for every request."""
+
+    values: Floats
+    X: Floats
+    outputs: Floats
+    outcomes: list[Outcome]
+
+
+def score_batch(
+    pipeline: Pipeline, requests: Sequence[SmallRequest], rounds: int | None
+) -> ScoredBatch:
+    preprocessor = pipeline.preprocessor
+    together = _encode_together(preprocessor, requests) if len(requests) > 1 else None
+    (values, X), outcomes = together or _encode_apart(preprocessor, requests)
+    return ScoredBatch(values, X, pipeline.predict(X, rounds), outcomes)
 
 
 class MicroBatcher:
     """For use on the event loop only."""
 
     def __init__(self) -> None:
-        self._open: dict[tuple[Pipeline, int | None], list[_Request]] = {}
+        self._open: dict[
+            tuple[Pipeline, int | None], dict[asyncio.Future[Result], SmallRequest]
+        ] = {}
 
     def predict(
         self, pipeline: Pipeline, rows: JsonRows, allow_missing: bool, rounds: int | None
     ) -> "asyncio.Future[Result]":
         loop = asyncio.get_running_loop()
-        batch = self._open.setdefault((pipeline, rounds), [])
+        batch = self._open.setdefault((pipeline, rounds), {})
         if not batch:
             loop.call_soon(self._answer, pipeline, rounds)
         answer: asyncio.Future[Result] = loop.create_future()
-        batch.append((rows, allow_missing, answer))
+        batch[answer] = rows, allow_missing
         return answer
 
     def _answer(self, pipeline: Pipeline, rounds: int | None) -> None:
-        batch = [one for one in self._open.pop((pipeline, rounds)) if not one[2].done()]
+        batch = self._open.pop((pipeline, rounds))
+        answers = [answer for answer in batch if not answer.done()]
         try:
-            if len(batch) < 2 or not _answer_together(pipeline, rounds, batch):
-                _answer_encoded_apart(pipeline, rounds, batch)
+            values, X, outputs, outcomes = score_batch(
+                pipeline, [batch[answer] for answer in answers], rounds
+            )
         except Exception as error:
-            for *_, answer in batch:
-                if not answer.done():
-                    answer.set_exception(error)
+            outcomes = [error] * len(answers)
+        for answer, outcome in zip(answers, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                answer.set_exception(outcome)
+            else:
+                own, warnings = outcome
+                answer.set_result((values[own], X[own], outputs[own], warnings))
 
 
-def _answer_together(pipeline: Pipeline, rounds: int | None, batch: list[_Request]) -> bool:
-    """False if a request sets its own notation, or may get a warning or an error."""
-    if any(rows.options.decimal or rows.options.date_order for rows, _, _ in batch):
-        return False
-    requests: list[Any] = [(rows.rows, rows.columns) for rows, _, _ in batch]
-    try:
-        if (values := pipeline.schema.encode_together(requests)) is None:
-            return False
-        X = pipeline.preprocessor.transform(values)
-    except Exception:  # it is raised again, for the request that caused it
-        return False
-    outputs, start = pipeline.predict(X, rounds), 0
-    for rows, _, answer in batch:
-        own = slice(start, start := start + len(rows.rows))
-        answer.set_result((values[own], X[own], outputs[own], []))
-    return True
+def _encode_together(
+    preprocessor: Preprocessor, requests: Sequence[SmallRequest]
+) -> tuple[Encoded, list[Outcome]] | None:
+    """None if a request sets its own notation, or may get a warning or an error."""
+    pairs, start = [], 0
+    outcomes: list[Outcome] = []
+    for rows, _ in requests:
+        if rows.options.decimal or rows.options.date_order:
+            return None
+        pairs.append((parsed := rows.parsed, rows.columns))
+        outcomes.append((slice(start, start := start + len(parsed)), []))
+    with suppress(Exception):  # it is raised again, for the request that caused it
+        if (values := preprocessor.schema.encode_together(pairs)) is not None:
+            return Encoded(values, preprocessor.transform(values)), outcomes
+    return None
 
 
-def _answer_encoded_apart(pipeline: Pipeline, rounds: int | None, batch: list[_Request]) -> None:
-    readable = []
-    for rows, allow_missing, answer in batch:
+def _encode_apart(
+    preprocessor: Preprocessor, requests: Sequence[SmallRequest]
+) -> tuple[Encoded, list[Outcome]]:
+    parts, start = [], 0
+    outcomes: list[Outcome] = []
+    for rows, allow_missing in requests:
         try:
-            readable.append((answer, *rows.encode(pipeline.preprocessor, allow_missing)))
+            encoded, warnings = rows.encode(preprocessor, allow_missing)
         except Exception as error:
-            answer.set_exception(error)
-    if not readable:
-        return
-    matrices = [encoded.X for _, encoded, _ in readable]
-    joined = np.concatenate(matrices) if len(matrices) > 1 else matrices[0]
-    outputs, start = pipeline.predict(joined, rounds), 0
-    for answer, (values, X), warnings in readable:
-        answer.set_result((values, X, outputs[start : (start := start + len(X))], warnings))
+            outcomes.append(error)
+        else:
+            parts.append(encoded)
+            outcomes.append((slice(start, start := start + len(encoded.X)), warnings))
+    if len(parts) == 1:
+        return parts[0], outcomes
+    if not parts:
+        widths = len(preprocessor.schema.features), len(preprocessor.matrix_names)
+        return Encoded(*(np.empty((0, width)) for width in widths)), outcomes
+    return Encoded(*map(np.concatenate, zip(*parts, strict=True))), outcomes

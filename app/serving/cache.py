@@ -61,7 +61,7 @@ class ModelCache:
         self._threads = CapacityLimiter(40)  # its own, which slow listings cannot use up
 
     async def get(self, ref: str) -> ResolvedModel:
-        return self._cached(ref) or await self._resolve_in_thread(ref)
+        return self.get_loaded(ref) or await self._resolve_in_thread(ref)
 
     def alias_options(self, ref: str) -> AliasOptions | None:
         resolution = self._resolutions.get(ref)
@@ -69,7 +69,7 @@ class ModelCache:
 
     def get_shadow(self, model_id: str, live: LoadedModel) -> LoadedModel | None:
         """None if the cache cannot hold it beside the `live` model. Call it off the event loop."""
-        if cached := self._cached(model_id):
+        if cached := self.get_loaded(model_id):
             return cached.loaded
         size = self._registry.files.path("models", model_id).stat().st_size
         if model_id not in self._models and LOADING_FACTOR * size + live.nbytes > self._max_bytes:
@@ -83,7 +83,8 @@ class ModelCache:
             with self._lock:
                 self._drop(deleted)
 
-    def _cached(self, ref: str) -> ResolvedModel | None:
+    def get_loaded(self, ref: str) -> ResolvedModel | None:
+        """What `get` gives, if that takes no query."""
         resolution = self._resolutions.get(ref)
         if (
             resolution
@@ -98,7 +99,7 @@ class ModelCache:
         resolve = partial(to_thread.run_sync, self._resolve, ref, limiter=self._threads)
         if earlier := self._resolving.get(ref):
             await earlier.wait()
-            return self._cached(ref) or await resolve()
+            return self.get_loaded(ref) or await resolve()
         self._resolving[ref] = asyncio.Event()
         try:
             return await resolve()

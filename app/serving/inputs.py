@@ -1,6 +1,6 @@
 """The two forms that rows arrive in, and how each becomes a model's matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
@@ -15,6 +15,7 @@ from app.tables.json_stream import JsonArray
 from app.tables.totals import ends_with_totals
 from ensembles.arrays import Floats
 from ensembles.columns.cells.text import clean
+from ensembles.columns.coded_rows import CodedRows
 from ensembles.columns.encoding import TableEncoder
 from ensembles.columns.names import match_names
 from ensembles.columns.rows import LazyColumns, columns_of
@@ -28,10 +29,12 @@ _BATCH_JSON_CELLS = 50_000
 _BYTES_A_CELL = 32  # of a batch: its values, its matrix, its outputs and a copy
 _FEW_BYTES, _FEW_FEATURES = 2048, 100  # any request within both is quick to encode
 
-# A request's field that may be too large to have been parsed.
+_PARSED = list, CodedRows
+_UNLISTED = JsonArray, CodedRows
+# A request's field that may be too large to have been parsed, or may have been scanned.
 JsonList: TypeAlias = Annotated[
     list[Any],
-    WrapValidator(lambda value, check: value if isinstance(value, JsonArray) else check(value)),
+    WrapValidator(lambda value, check: value if type(value) in _UNLISTED else check(value)),
 ]
 
 
@@ -49,40 +52,45 @@ class Encoded(NamedTuple):
 class JsonRows(NamedTuple):
     """Objects, or arrays in the order of `columns`, else of the model's features."""
 
-    rows: list[Any] | LazyRows
+    rows: Sequence[Any] | LazyRows
     columns: list[str] | None
     options: ReadOptions = ReadOptions()
+
+    @property
+    def parsed(self) -> Sequence[Any]:
+        """The rows of a batch or of a small request, which are never lazy."""
+        assert isinstance(self.rows, _PARSED)
+        return self.rows
 
     def are_quick_to_encode(self, schema: Schema, body_bytes: int) -> bool:
         """Matching names, a notation and splitting text take far longer than plain cells do."""
         if body_bytes <= _FEW_BYTES and len(schema.features) <= _FEW_FEATURES:
             return True
-        assert isinstance(self.rows, list)
         if self.options.decimal or self.options.date_order:
             return False
         has_long_text = schema.text_features and body_bytes > 4 * _FEW_BYTES
-        return not has_long_text and schema.has_exact_names(self.rows, self.columns)
+        return not has_long_text and schema.has_exact_names(self.parsed, self.columns)
 
     def encode(self, preprocessor: Preprocessor, allow_missing: bool) -> tuple[Encoded, list[str]]:
-        assert isinstance(self.rows, list)
         encode = preprocessor.schema.encode_rows
-        values, warnings = encode(self.rows, self.columns, allow_missing, self.options)
+        values, warnings = encode(self.parsed, self.columns, allow_missing, self.options)
         return _transformed(preprocessor, values), warnings
 
     def batches(
         self, loaded: LoadedModel, allow_missing: bool, warnings: list[str]
     ) -> Iterator[tuple["JsonRows", Encoded]]:
         """Each batch with its matrix. After the last, `warnings` has those of all the rows."""
-        rows, schema = self.rows, loaded.schema
-        step = min(_batch_rows(loaded), _BATCH_JSON_CELLS // len(schema.features) + 1)
-        _reserve_batch(loaded, min(step, len(rows)))
-        if not len(rows) or (isinstance(rows, list) and len(rows) <= step):
-            whole = self._replace(rows=list(chain.from_iterable(_parts(rows))))
+        rows = self.rows if len(self.rows) else []
+        if isinstance(rows, _PARSED) and len(rows) <= _json_step(rows, loaded):
+            _reserve_batch(loaded, len(rows))
+            whole = self._replace(rows=rows)
             encoded, warnings[:] = whole.encode(loaded.preprocessor, allow_missing)
             yield whole, encoded
             return
-        encoder = schema.row_batch_encoder(self.columns, allow_missing, self.options)
+        encoder = loaded.schema.row_batch_encoder(self.columns, allow_missing, self.options)
         for part in _parts(rows):
+            step = _json_step(part, loaded)
+            _reserve_batch(loaded, min(step, len(part)))
             for start in range(0, len(part), step):
                 batch = part[start : start + step]
                 with taking_turns():
@@ -123,8 +131,7 @@ def sent_columns(cells: JsonRows | Table, names: list[str]) -> dict[str, list[An
     if isinstance(cells, Table):
         sent = {name: column.to_list for name, column in cells.cells.items()}
     else:
-        rows = cells.rows
-        assert isinstance(rows, list)
+        rows = list(cells.parsed)
         if len(rows) == 1 and type(rows[0]) is dict and rows[0].keys() >= set(names):
             return {name: [rows[0][name]] for name in names}  # the usual call, made quick
         sent = columns_of(rows, list(map(clean, cells.columns or names)), watched=())[0]
@@ -144,8 +151,17 @@ def _transformed(preprocessor: Preprocessor, values: Floats) -> Encoded:
     return Encoded(values, preprocessor.transform(values))
 
 
-def _parts(rows: list[Any] | LazyRows) -> Iterator[list[Any]]:
-    return iter([rows]) if isinstance(rows, list) else rows.batches()
+def _parts(rows: Sequence[Any] | LazyRows) -> Iterator[Sequence[Any]]:
+    if isinstance(rows, Sequence):
+        return iter([rows])
+    return rows.coded_batches() if isinstance(rows, JsonArray) else rows.batches()
+
+
+def _json_step(rows: Sequence[Any], loaded: LoadedModel) -> int:
+    """The rows of a batch. Coded ones take no step in Python for each cell."""
+    if type(rows) is CodedRows:
+        return _batch_rows(loaded)
+    return min(_batch_rows(loaded), _BATCH_JSON_CELLS // len(loaded.schema.features) + 1)
 
 
 def _batch_rows(loaded: LoadedModel) -> int:

@@ -120,7 +120,11 @@ class LoadedModel:
 
     def is_quick(self, n_rows: int) -> bool:
         """Whether so many rows can be scored on the event loop without holding others up."""
-        return self.scoring_seconds(n_rows) < _QUICK_SECONDS
+        return n_rows < self._quick_rows
+
+    @cached_property
+    def _quick_rows(self) -> float:
+        return _QUICK_SECONDS / self.scoring_seconds(1)
 
     def is_small(self, n_rows: int) -> bool:
         """Whether so many rows belong in the lane of small requests."""

@@ -3,6 +3,7 @@
 call = await predictor.start("churn@production", options)
 for prediction in predictor.predict(call, rows):           # in a thread, a batch at a time
 prediction = await predictor.predict_small(call, rows)     # or on the event loop
+prediction, outcomes = predictor.predict_together(call, many)  # or many such requests at once
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from app.errors import InputError
 from app.failures import log_unexpected
 from app.registry.records import AliasOptions, Threshold
 from app.resources.scheduler import checkpoint, reserve
-from app.serving.batching import MicroBatcher
+from app.serving.batching import MicroBatcher, Outcome, score_batch
 from app.serving.inputs import JsonRows, Rows
 from app.serving.loaded_model import LoadedModel
 from app.tables import Table
@@ -24,6 +25,7 @@ from ensembles.model.conformal import list_sets
 from ensembles.model.pipeline import choose_classes
 
 _LOGGED_CELL_BYTES = 80  # as Python objects and as JSON; an entry itself takes about six more
+_NO_CELLS = JsonRows([], None)
 
 
 class PredictOptions(BaseModel):
@@ -136,11 +138,13 @@ class Predictor:
         self._batcher = MicroBatcher()
 
     async def start(self, ref: str, options: PredictOptions) -> Call:
-        """Find the model and check the options.
+        """Find the model and check the options."""
+        return self.start_loaded(ref, options, *await self._models.get(ref))
 
-        The threshold is the caller's, else the alias's, else the model's own.
-        """
-        loaded, threshold = await self._models.get(ref)
+    def start_loaded(
+        self, ref: str, options: PredictOptions, loaded: LoadedModel, threshold: float | None
+    ) -> Call:
+        """The threshold is the caller's, else the alias's `threshold`, else the model's own."""
         if options.threshold is not None:
             threshold = options.threshold
         elif threshold is None:
@@ -157,10 +161,31 @@ class Predictor:
             call.loaded.pipeline, rows, options.allow_missing, options.rounds
         )
         prediction = Prediction(call, rows, values, X, outputs)
-        call.n_rows = len(X)
-        self._notify("on_batch", prediction)
-        self._notify("on_complete", call)
+        self._observe_whole(prediction)
         return prediction
+
+    def predict_together(
+        self, call: Call, requests: list[JsonRows]
+    ) -> tuple[Prediction, list[Outcome]]:
+        """On the event loop, for small requests that differ only in their rows.
+
+        The prediction has no cells. Observers see it as one call, unless an alias needs the cells.
+        """
+        options = call.options
+        values, X, outputs, outcomes = score_batch(
+            call.loaded.pipeline,
+            [(rows, options.allow_missing) for rows in requests],
+            options.rounds,
+        )
+        whole = Prediction(call, _NO_CELLS, values, X, outputs)
+        if call.alias is None:
+            self._observe_whole(whole)
+            return whole, outcomes
+        for rows, outcome in zip(requests, outcomes, strict=True):
+            if not isinstance(outcome, Exception):
+                own = outcome[0]
+                self._observe_whole(Prediction(call, rows, values[own], X[own], outputs[own]))
+        return whole, outcomes
 
     def predict(self, call: Call, rows: Rows, observed: bool = True) -> Iterator[Prediction]:
         """At least one batch, each of bounded size. Call it off the event loop."""
@@ -177,6 +202,11 @@ class Predictor:
             yield prediction
         if observed:
             self._notify("on_complete", call)
+
+    def _observe_whole(self, prediction: Prediction) -> None:
+        prediction.call.n_rows = len(prediction.X)
+        self._notify("on_batch", prediction)
+        self._notify("on_complete", prediction.call)
 
     def _notify(self, event: str, subject: Prediction | Call) -> None:
         for observer in self.observers:

@@ -8,7 +8,10 @@ The array of rows is not built at all: it becomes a `JsonArray`, which parses on
 
 import io
 import math
-from collections.abc import Iterator
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
@@ -20,14 +23,19 @@ from app.resources.scheduler import taking_turns
 from app.tables.options import Limits
 from ensembles.arrays import Ints
 from ensembles.columns.errors import LimitError
+from ensembles.columns.json_scan import scan_rows
 
 # Keys from the document down to an array, with None for every item of an array.
 JsonPath: TypeAlias = tuple[str | None, ...]
 
 PIECE_BYTES = 2**17
+JSON_GROWTH = 25  # the most that JSON grows by as Python objects
+MIN_SCANNED_BYTES = 2**13  # less is read as quickly through Python objects
 
 _MAX_LARGE_DEPTH = 5  # each level of large values is scanned once more
 _SPACE = b" \t\r\n"
+_ROWS_FIELD = re.compile(rb'"rows"\s{0,99}:\s{0,99}\[')
+_PLACEHOLDER = secrets.token_hex()
 _DIGITS_AS_ZEROS = bytes(ord("0") if byte in b"0123456789" else 32 for byte in range(256))
 _IS_STRUCTURE = bytes(byte in b'"[]{},:' for byte in range(256))
 _DEPTH_CHANGES = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
@@ -60,14 +68,24 @@ class JsonArray:
         return sum(piece.n_items for piece in self.pieces)
 
     def batches(self) -> Iterator[list[Any]]:
+        return map(self._items, self.pieces)
+
+    def coded_batches(self) -> Iterator[Sequence[Any]]:
+        """`batches`, each as `CodedRows` if its rows allow."""
         for piece in self.pieces:
-            if piece.is_one_large_item:
-                self.parser.limits.enforce(
-                    "max_row_bytes", piece.end - piece.start, "bytes in a row"
-                )
-            # A parser for each piece, so that the memory of earlier pieces is not counted.
-            parser = _Parser(self.parser.stream, self.parser.limits, "json batch", self.parser.nan)
-            yield parser.array_items(piece, None, 1)
+            scanned = None
+            if not piece.is_one_large_item:
+                self.parser.limits.reserve("json batch", JSON_GROWTH * (piece.end - piece.start))
+                text = b"[%s]" % self.parser.read(piece.start, piece.end)
+                scanned = scan_rows(text, 0, loads)
+            yield scanned[0] if scanned and scanned[1] == len(text) else self._items(piece)
+
+    def _items(self, piece: _Piece) -> list[Any]:
+        if piece.is_one_large_item:
+            self.parser.limits.enforce("max_row_bytes", piece.end - piece.start, "bytes in a row")
+        # A parser for each piece, so that the memory of earlier pieces is not counted.
+        parser = _Parser(self.parser.stream, self.parser.limits, "json batch", self.parser.nan)
+        return parser.array_items(piece, None, 1)
 
 
 def row_batches(rows: list[Any] | JsonArray) -> Iterator[list[Any]]:
@@ -83,6 +101,20 @@ def loads(text: bytes, allow_nan: bool = False) -> Any:
         return orjson.loads(text)
     except ValueError as error:
         raise InvalidJsonError(str(error)) from None
+
+
+def loads_with_coded_rows(text: bytes) -> Any:
+    """`loads`, but an object's field `rows` is `CodedRows` if its rows allow."""
+    field = len(text) > MIN_SCANNED_BYTES and _ROWS_FIELD.search(text)
+    if field and (scanned := scan_rows(text, field.end() - 1, loads)):
+        rows, end = scanned
+        rest = b'%s"%s"%s' % (text[: field.end() - 1], _PLACEHOLDER.encode(), text[end:])
+        with suppress(InvalidJsonError):  # it is raised again, with its place in the whole text
+            document = loads(rest)
+            # Otherwise the array was nested deeper, or a later field of that name replaces it.
+            if type(document) is dict and document.get("rows") == _PLACEHOLDER:
+                return document | {"rows": rows}
+    return loads(text)
 
 
 def _has_19_digits_in_a_row(text: bytes) -> bool:
@@ -127,7 +159,7 @@ class _Parser:
         if depth > _MAX_LARGE_DEPTH:
             raise InvalidJsonError(f"it is nested too deeply at byte {start:,}")
         start, end = self._stripped(start, end)
-        brackets = self._read(start, start + 1) + self._read(end - 1, end)
+        brackets = self.read(start, start + 1) + self.read(end - 1, end)
         if end - start < 2 or brackets not in (b"[]", b"{}"):
             if brackets[:1] in (b"[", b"{"):
                 raise InvalidJsonError(f"the bracket at byte {start:,} is not closed")
@@ -169,7 +201,7 @@ class _Parser:
                 f"A JSON value is over the limit of {self.limits.max_row_bytes:,} bytes; send a "
                 "shorter one, or raise STUMPERY_MAX_ROW_BYTES."
             )
-        text = template % self._read(start, end)
+        text = template % self.read(start, end)
         with taking_turns():
             n_containers = text.count(b"[") + 3 * text.count(b"{")
             self.n_object_bytes += 2 * len(text) + 48 * text.count(b",") + 80 * n_containers
@@ -202,7 +234,7 @@ class _Parser:
         depth, in_string, escape = 0, False, b""
         for offset in range(start, end, PIECE_BYTES):
             self.limits.checkpoint()
-            block = self._read(offset, min(offset + PIECE_BYTES, end))
+            block = self.read(offset, min(offset + PIECE_BYTES, end))
             if escape or b"\\" in block:  # blank out escaped quotes
                 block = (escape + block).replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
                 block, escape = block[len(escape) :], b"\\" * block.endswith(b"\\")
@@ -216,13 +248,13 @@ class _Parser:
             yield offset + places[(marks == ord(separator)) & outside & (depths == 0)]
 
     def _stripped(self, start: int, end: int) -> tuple[int, int]:
-        while start < end and (block := self._read(start, min(start + 4096, end)))[0] in _SPACE:
+        while start < end and (block := self.read(start, min(start + 4096, end)))[0] in _SPACE:
             start += len(block) - len(block.lstrip(_SPACE))
-        while start < end and (block := self._read(max(end - 4096, start), end))[-1] in _SPACE:
+        while start < end and (block := self.read(max(end - 4096, start), end))[-1] in _SPACE:
             end -= len(block) - len(block.rstrip(_SPACE))
         return start, end
 
-    def _read(self, start: int, end: int) -> bytes:
+    def read(self, start: int, end: int) -> bytes:
         self.stream.seek(start)
         return self.stream.read(end - start)
 

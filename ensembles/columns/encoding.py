@@ -4,11 +4,11 @@ Both ways read cells with `Feature.read` into one column for each feature, and s
 """
 
 import struct
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial, reduce
 from itertools import chain, islice
 from operator import iadd, itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE
 from ensembles.columns.cells.number_reader import NumberReader
 from ensembles.columns.cells.text import clean
+from ensembles.columns.coded_rows import CodedRows
 from ensembles.columns.encoding_report import EncodingReport
 from ensembles.columns.feature import Feature
 from ensembles.columns.names import column_names, match_names
@@ -26,6 +27,8 @@ from ensembles.columns.table import Table
 
 _SPARE_KEYS = 200
 _NUMBER_TYPES = frozenset([int, float])
+
+_ColumnOf: TypeAlias = Callable[[int], list[Any]]  # A feature's cells, by its index.
 
 
 class ValuesWithTexts(np.ndarray[Any, np.dtype[np.float64]]):
@@ -66,15 +69,20 @@ class RowEncoder:
         allow_missing: bool,
         report: EncodingReport | None = None,
     ) -> tuple[Floats, list[str]]:
-        cells = self._cells_as_trained(rows, columns)
+        named = _for_names(rows)
+        cells = self._cells_as_trained(named, columns)
         if cells is None:
             report = report or EncodingReport(self._features)
-            cells = self._cells_by_name(rows, columns, allow_missing, report)
-        values, width = self._values(cells), len(self._names)
+            cells = self._cells_by_name(named, columns, allow_missing, report)
+        if type(rows) is CodedRows:
+            values, column_of = self._read_coded(rows, cells)
+        else:
+            values, column_of = self._read(cells)
+        self._rescale(values, column_of)
         if np.count_nonzero(np.isinf(values)):
-            report = report or EncodingReport(self._features)
-            report.resolve(values, lambda row, column: cells[row * width + column])
-        return self._with_texts(values, cells), report.warnings if report else []
+            report, listed = report or EncodingReport(self._features), cache(column_of)
+            report.resolve(values, lambda row, column: listed(column)[row])
+        return self._with_texts(values, column_of), report.warnings if report else []
 
     def encode_together(
         self, requests: Sequence[tuple[Sequence[Any], Sequence[str] | None]]
@@ -82,29 +90,25 @@ class RowEncoder:
         """None if a column must be matched by name, or a cell is unreadable or unseen."""
         cells = []
         for rows, columns in requests:
-            if (own := self._cells_as_trained(rows, columns)) is None:
+            if type(rows) is CodedRows or (own := self._cells_as_trained(rows, columns)) is None:
                 return None
             cells += own
-        values = self._values(cells)
-        return None if np.count_nonzero(np.isinf(values)) else self._with_texts(values, cells)
+        values, column_of = self._read(cells)
+        self._rescale(values, column_of)
+        return None if np.count_nonzero(np.isinf(values)) else self._with_texts(values, column_of)
 
     def has_exact_names(self, rows: Sequence[Any], columns: Sequence[str] | None) -> bool:
-        return self._cells_as_trained(rows, columns) is not None
+        return self._cells_as_trained(_for_names(rows), columns) is not None
 
-    def _values(self, cells: list[Any]) -> Floats:
-        width = len(self._names)
-        values = self._read(cells).reshape(-1, width)
+    def _rescale(self, values: Floats, column_of: _ColumnOf) -> None:
         for index, reader in self._rescaled:
-            if bare := [
-                row for row, c in enumerate(cells[index::width]) if type(c) in _NUMBER_TYPES
-            ]:
+            if bare := [row for row, c in enumerate(column_of(index)) if type(c) in _NUMBER_TYPES]:
                 values[bare, index] = reader.rescale(values[bare, index])
-        return values
 
-    def _with_texts(self, values: Floats, cells: list[Any]) -> Floats:
+    def _with_texts(self, values: Floats, column_of: _ColumnOf) -> Floats:
         if not self._texts:
             return values
-        return with_texts(values, {at: cells[at :: len(self._names)] for at in self._texts})
+        return with_texts(values, {at: column_of(at) for at in self._texts})
 
     def _cells_as_trained(
         self, rows: Sequence[Any], columns: Sequence[str] | None
@@ -134,7 +138,7 @@ class RowEncoder:
         picked = ([None] * len(rows) if name is None else sent[name]() for name in sources)
         return list(chain.from_iterable(zip(*picked, strict=True)))
 
-    def _read(self, cells: list[Any]) -> Floats:
+    def _read(self, cells: list[Any]) -> tuple[Floats, _ColumnOf]:
         width, numbers = len(self._names), cells.copy() if self._others else cells
         for index, read in self._others:
             numbers[index::width] = map(read, cells[index::width])
@@ -147,8 +151,49 @@ class RowEncoder:
         try:
             struct.pack_into(f"{len(cells)}d", values.data, 0, *numbers)  # Faster than np.array.
         except struct.error:  # A whole number beyond the largest float.
-            values[:] = [UNREADABLE if abs(number) >= 2**1023 else number for number in numbers]
-        return values
+            values[:] = list(map(_as_float, numbers))
+        return values.reshape(-1, width), lambda index: cells[index::width]
+
+    def _read_coded(self, rows: CodedRows, places: list[int | None]) -> tuple[Floats, _ColumnOf]:
+        """`places` has each feature's position in the rows, or None if it is absent."""
+        values = rows.read_literals(
+            {
+                at: read
+                for at, read in zip(places, self._cell_readers, strict=True)
+                if at is not None
+            }
+        )
+        if places != list(range(values.shape[1])):
+            values = values.take([at or 0 for at in places], axis=1)
+            values[:, [at is None for at in places]] = MISSING
+        for index, read in self._others:
+            if (at := places[index]) is not None:
+                rows.read_numbers(at, read, values[:, index])
+        return values, lambda index: rows.column(places[index])
+
+    @cached_property
+    def _cell_readers(self) -> list[Callable[[Any], float]]:
+        """For each feature, what `_read` does with one cell."""
+        return [
+            partial(_read_number, one.read) if one.type == "number" else one.read
+            for one in self._features
+        ]
+
+
+def _for_names(rows: Sequence[Any]) -> Sequence[Any]:
+    """Coded rows have one shape, so their names are matched on one row of positions."""
+    return [rows.positions()] if type(rows) is CodedRows else rows
+
+
+def _read_number(read: Callable[[Any], float], cell: Any) -> float:
+    return _as_float(cell) if type(cell) in _NUMBER_TYPES else read(cell)
+
+
+def _as_float(number: float) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return UNREADABLE
 
 
 class RowBatchEncoder:
@@ -166,10 +211,10 @@ class RowBatchEncoder:
     def encode(self, rows: Sequence[Any]) -> Floats:
         report = self._report
         names = self._columns or [feature.name for feature in report.features]
-        check_rows(rows, names, report.first_row)
-        are_objects = bool(rows) and type(rows[0]) is dict
+        check_rows(named := _for_names(rows), names, report.first_row)
+        are_objects = bool(named) and type(named[0]) is dict
         if self._unsent:
-            keys = dict.fromkeys(chain.from_iterable(rows) if are_objects else names)
+            keys = dict.fromkeys(chain.from_iterable(named) if are_objects else names)
             found = match_names(self._unsent, map(clean, keys))
             self._unsent = [name for name in self._unsent if name not in found]
             self._keys |= dict.fromkeys(
