@@ -14,6 +14,7 @@ from ensembles.errors import TrainingError
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
 from ensembles.transforms.ngrams import Corpus
 from ensembles.trees.binning.binned_matrix import Bins, make_bins
+from ensembles.trees.binning.bundles import Bundles, make_bundles
 
 _MAX_TARGET = 1e100  # so that squared errors and their sums stay finite
 _MIN_VALUES_FOR_THREADS = 8000
@@ -37,6 +38,7 @@ class Matrix:
         self.categorical, self.exposure_column = categorical, exposure_column
         self._source, self._rows = source, rows
         self._bins: Bins | None = None
+        self._bundles: Bundles | None = None
         self._lock = threading.Lock()
 
     @cached_property
@@ -54,6 +56,12 @@ class Matrix:
             if by_row and not len(self._bins.by_row):
                 self._bins = self._bins.with_rows()
             return self._bins
+
+    def bundles(self) -> Bundles:
+        codes = self.bins().codes
+        with self._lock:
+            self._bundles = self._bundles or make_bundles(codes)
+            return self._bundles
 
     def _make_bins(self, n_threads: int) -> Bins:
         if isinstance(self._source, Matrix) and self._rows is not None:

@@ -14,10 +14,8 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ensembles.jit.decorators import PLAIN_NUMBA
 from ensembles.jit.intrinsics import address_of, call, instruction
 
 Vector: TypeAlias = Any
@@ -177,31 +175,48 @@ def store_first(_: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
 
 
 @instruction
-def compress(_: Any, integers: Any, bits: Any) -> Any:
-    """The lanes whose bit is set, moved to the front. The others hold anything."""
+def store_compressed(_: Any, array: Any, at: Any, lanes: Any, bits: Any) -> Any:
+    """Write the 32-bit lanes whose bit is set, together. The rest of a vector holds anything."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # LLVM 22 miscompiles its own compress for ARM's SVE, and the kernel then crashes.
-        if PLAIN_NUMBA or not context.codegen().magic_tuple()[0].startswith("x86"):
-            return _compress_lane_by_lane(builder, *args)
-        count, vector = integers.count, args[0].type
-        mask = builder.trunc(args[1], ir.IntType(count))
-        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), count))
-        name = f"llvm.experimental.vector.compress.v{count}i{integers.dtype.bitwidth}"
-        return call(builder, name, vector, args[0], mask, ir.Constant(vector, ir.Undefined))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, vector = address_of(context, builder, signature, args), args[2]
+        features = context.codegen().magic_tuple()[2]
+        # LLVM's own compress is slow without AVX-512, and LLVM 22 miscompiles it for ARM's SVE.
+        if "+avx512f" in features:
+            mask = builder.trunc(args[3], ir.IntType(lanes.count))
+            mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), lanes.count))
+            name, rest = f"llvm.experimental.vector.compress.v{lanes.count}i32", ir.Undefined
+            kept = call(builder, name, vector.type, vector, mask, ir.Constant(vector.type, rest))
+            builder.store(kept, builder.bitcast(address, kept.type.as_pointer()), align=1)
+        elif "+avx2" in features:
+            _compress_by_table(context, builder, address, vector, args[3])
+        else:
+            _compress_lane_by_lane(builder, address, vector, args[3])
 
-    return integers(integers, types.int64), emit
+    return types.void(array, types.int64, lanes, types.int64), emit
 
 
-def _compress_lane_by_lane(builder: Any, vector: Any, bits: Any) -> Any:
-    """Write each lane to the next free place of a buffer, and move on only if its bit is set."""
-    buffer = cgutils.alloca_once_value(builder, vector)
-    elements, place = builder.bitcast(buffer, vector.type.element.as_pointer()), bits.type(0)
+def _compress_by_table(context: Any, builder: Any, address: Any, vector: Any, bits: Any) -> None:
+    """Permute eight lanes at a time. A table has, for each byte, the positions of its set bits."""
+    positions = [bytes(bit for bit in range(8) if byte >> bit & 1) for byte in range(256)]
+    words = ir.ArrayType(bits.type, 256)([int.from_bytes(one, "little") for one in positions])
+    table = context.insert_unique_const(builder.module, "set_bit_positions", words)
+    for first in range(0, vector.type.count, 8):
+        byte = builder.and_(builder.lshr(bits, bits.type(first)), bits.type(255))
+        part = _shuffle(builder, vector, vector, range(first, first + 8))
+        word = builder.load(builder.gep(table, [bits.type(0), byte]))
+        order = builder.zext(builder.bitcast(word, ir.VectorType(ir.IntType(8), 8)), part.type)
+        kept = call(builder, "llvm.x86.avx2.permd", part.type, part, order)
+        builder.store(kept, builder.bitcast(address, kept.type.as_pointer()), align=1)
+        address = builder.gep(address, [builder.ctpop(byte)])
+
+
+def _compress_lane_by_lane(builder: Any, address: Any, vector: Any, bits: Any) -> None:
+    """Write each lane to the next free place, and move on only if its bit is set."""
     for lane in range(vector.type.count):
-        value = builder.extract_element(vector, ir.IntType(32)(lane))
-        builder.store(value, builder.gep(elements, [place]))
-        place = builder.add(place, builder.and_(builder.lshr(bits, bits.type(lane)), bits.type(1)))
-    return builder.load(buffer)
+        builder.store(builder.extract_element(vector, ir.IntType(32)(lane)), address)
+        is_set = builder.and_(builder.lshr(bits, bits.type(lane)), bits.type(1))
+        address = builder.gep(address, [is_set])
 
 
 @instruction

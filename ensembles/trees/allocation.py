@@ -9,9 +9,10 @@ from ensembles.model.nodes import MAX_BINS, NODE, BinnedTrees
 from ensembles.model.split_rules import raw_values
 from ensembles.trees import structures
 from ensembles.trees.binning.binned_matrix import Bins
-from ensembles.trees.growing.partition import PartitionBuffers
+from ensembles.trees.binning.bundles import Bundles
+from ensembles.trees.growing.partition import SPARE_ROWS, PartitionBuffers
 from ensembles.trees.histograms.accumulation import PREFETCH_ROWS
-from ensembles.trees.parallel.work_queue import CACHE_LINE
+from ensembles.trees.parallel.work_queue import CACHE_LINE, MAX_THREADS
 from ensembles.trees.params import TreeParams
 from ensembles.trees.splitting.cardinality_penalty import FREE_LEVELS
 from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, SmallNodes, Table
@@ -25,6 +26,8 @@ _MAX_SLOTS = 2**15 - 1
 _ROW_PARALLEL_ROWS_PER_SUM = 8  # from here a histogram per thread is worth adding them up
 _MIN_ROW_PARALLEL_ROWS = 2000
 _FILL_COST_IN_BINS = 100  # filling a column costs as much as searching so many bins
+_COLUMN_COST_IN_BINS = 16  # and so does starting its search
+_UPDATED_ROWS = 4096  # at a time, so that their changes stay in the cache
 _SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
 _INITIAL_IMPURE_LEAVES = 2**14
 _MAX_SMALL_BYTES = 2**18  # of a small node's bin codes, which stay in the L2 cache
@@ -120,7 +123,7 @@ def new_growth(
         params=params,
         state=np.zeros(1, structures.STATE),
         stats=_empty(2 * n_rows),
-        changes=_empty(2 * n_rows if params["max_depth"][0] == 1 else 0),
+        weight=np.empty(0),
         rows=new_rows(n_rows),
         buffers=new_partition_buffers(n_rows),
         node_stats=_empty(2 * n_leaves, structures.NODE_STATS),
@@ -149,30 +152,34 @@ def new_rows(n_rows: int) -> Array:
 
 
 def new_partition_buffers(n_rows: int) -> PartitionBuffers:
-    return PartitionBuffers(_empty(n_rows, np.uint16), new_rows(n_rows))
+    return PartitionBuffers(_empty(n_rows, np.uint16), new_rows(n_rows + MAX_THREADS * SPARE_ROWS))
 
 
-def new_cache(params: Array, bins: Bins, n_threads: int) -> HistogramCache:
+def new_cache(params: Array, bins: Bins, bundles: Bundles, n_threads: int) -> HistogramCache:
     record, columns, n_rows = params[0], bins.codes.columns, bins.codes.wide.shape[1]
-    size = int(columns["n_bins"].sum() * record["width"])
+    last = bundles.codes.columns[-1]
+    size = int((last["first_bin"] + last["n_bins"]) * record["width"])
     depth = min(record["max_depth"], n_rows.bit_length())
     wanted = record["max_leaves"] if record["best_first"] else depth
     n_slots = min(wanted + 1, _MAX_SLOTS, _MAX_CACHE_BYTES // (8 * size))
     n_slots = n_slots if n_rows >= record["cache_from"] else 0
     return HistogramCache(
+        bundles=bundles,
         histograms=_empty(n_slots * size).reshape(n_slots, size),
         free_slots=np.empty(n_slots, np.int64),
         splits=_splits(0, 2 * len(columns)).reshape(2, -1),
         queue=_zeros((1 + n_threads) * CACHE_LINE).reshape(-1, CACHE_LINE),
-        column_parts=_divide_columns(bins, n_threads),
+        bundle_parts=_divide_bundles(bins, bundles, n_threads),
         partials=_empty((n_threads - 1) * size).reshape(n_threads - 1, size),
     )
 
 
-def _divide_columns(bins: Bins, n_threads: int) -> Array:
-    """Where each thread's columns start, so that all have about the same work."""
-    columns = bins.codes.group_columns.ravel()
-    costs = np.where(columns < 0, 0, bins.codes.columns["n_bins"][columns] + _FILL_COST_IN_BINS)
+def _divide_bundles(bins: Bins, bundles: Bundles, n_threads: int) -> Array:
+    """Where each thread's bundles start, so that all have about the same work."""
+    by_member = bins.codes.columns["n_bins"][bundles.members] + _COLUMN_COST_IN_BINS
+    by_bundle = np.add.reduceat(by_member, bundles.starts[:-1, 0]) + _FILL_COST_IN_BINS
+    in_order = bundles.codes.group_columns.ravel()
+    costs = np.where(in_order < 0, 0, by_bundle[in_order])
     middles = costs.cumsum() - costs / 2
     starts: Array = middles.searchsorted(np.linspace(0, costs.sum(), n_threads + 1))
     return starts
@@ -238,6 +245,8 @@ def new_scratch(bins: Bins, width: int, directions: Array) -> Scratch:
         classes=_zeros(width + 1),
         left_classes=_zeros(width + 1),
         directions=directions,
+        changes=_zeros(2 * _UPDATED_ROWS),
+        changed_rows=new_rows(_UPDATED_ROWS),
     )
 
 

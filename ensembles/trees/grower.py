@@ -1,9 +1,9 @@
 """The learner's Python interface."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,18 @@ from ensembles.arrays import Array, Floats
 from ensembles.model.nodes import LEAF, NODE, BinnedTrees
 from ensembles.trees import allocation
 from ensembles.trees.binning.binned_matrix import Bins
+from ensembles.trees.binning.bundles import Bundles, single_columns
 from ensembles.trees.growing.build_tree import build_tree
 from ensembles.trees.parallel.node_jobs import run_worker
-from ensembles.trees.parallel.work_queue import STOPPED
+from ensembles.trees.parallel.work_queue import MAX_THREADS, STOPPED
 from ensembles.trees.params import TreeParams
 from ensembles.trees.splitting.monotone import clip_leaves
 from ensembles.trees.structures import CLASS_SHARES, MEAN, NEWTON_STEP, TOP_CLASS, TreeInputs
 
 _MIN_PARALLEL_WORK = 240_000  # rows x columns x leaves, counting only the first 32 leaves
 _VALUES_PER_WORKER = 20_000
-_MAX_THREADS = 16  # each one adds to the wait at every node
 _MAX_OFFSET = 1e10  # times the width of the middle 90% of the targets
-EVERY_ROW = np.empty(0)
+EVERY_ROW, _UNUSED = np.empty(0), np.empty(0)
 
 
 class GrownTree(NamedTuple):
@@ -35,21 +35,31 @@ class Grower:
     """Grows one tree after another on the same bins, reusing its memory. One thread calls it.
 
     `n_classes` is 0 for regression trees. `X` is needed only for oblique splits. A tree is grown
-    without the rows where its `sample` is 0.
+    without the rows where its `sample` is 0. `bundle` is called if bundles would save time.
     """
 
-    def __init__(self, bins: Bins, params: TreeParams, n_classes: int, X: Floats | None = None):
+    def __init__(
+        self,
+        bins: Bins,
+        params: TreeParams,
+        n_classes: int,
+        X: Floats | None = None,
+        bundle: Callable[[], Bundles] | None = None,
+    ):
         self._bins, self._directions = bins, np.array(params.monotone, np.int64)
         n_classes = 0 if params.monotone else n_classes  # see `_as_class_tree`
         self._n_rows = n_rows = bins.codes.wide.shape[1]
         record = allocation.new_params(params, bins, n_rows, n_classes)
         self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
         # Only a stump leaves its root's histograms as they were.
-        self._may_update = params.max_depth == 1 and not record["by_class"][0]
+        self._is_pair_stump = params.max_depth == 1 and not record["by_class"][0]
         self._stump_classes: Floats | None = None  # the classes of the last tree, if it was a stump
+        self._derivatives = _UNUSED
         self._table, centers = allocation.new_table(bins, X)
         self._growth = allocation.new_growth(record, params, bins, n_classes, centers)
-        self._cache = allocation.new_cache(record, bins, 1)
+        is_cached = n_rows >= record["cache_from"][0] and not record["by_class"][0]
+        self._bundles = bundle() if bundle and is_cached else single_columns(bins.codes)
+        self._cache = allocation.new_cache(record, bins, self._bundles, 1)
         self._on_demand = allocation.new_on_demand(bins, n_rows, self._width, params.top_k)
         self._scratch = allocation.new_scratch(bins, self._width, self._directions)
         self._workers: list[threading.Thread] = []
@@ -59,7 +69,7 @@ class Grower:
         """Within this context up to `n_threads` grow each tree, if it is large enough to gain."""
         n_values = self._n_rows * len(self._bins.codes.columns)
         n_leaves = min(int(self._growth.params["max_leaves"][0]), 32)
-        size = min(n_threads, 2 + n_values // _VALUES_PER_WORKER, _MAX_THREADS)
+        size = min(n_threads, 2 + n_values // _VALUES_PER_WORKER, MAX_THREADS)
         is_large = n_values * n_leaves >= _MIN_PARALLEL_WORK and len(self._cache.histograms)
         try:
             if size > 1 and is_large:
@@ -70,7 +80,9 @@ class Grower:
 
     def _start_workers(self, n_threads: int) -> None:
         self._stop_workers()
-        self._cache = allocation.new_cache(self._growth.params, self._bins, n_threads)
+        self._cache = allocation.new_cache(
+            self._growth.params, self._bins, self._bundles, n_threads
+        )
         self._stump_classes = None
         for part in range(1, n_threads):
             scratch = allocation.new_scratch(self._bins, self._width, self._directions)
@@ -84,16 +96,26 @@ class Grower:
         while self._workers:
             self._workers.pop().join()
 
+    def _replace_arrays(self, **arrays: Any) -> None:
+        self._growth = self._growth._replace(**arrays)
+        if self._workers:  # they would read the old ones
+            self._start_workers(1 + len(self._workers))
+
     def grow_classes(
         self, classes: Floats, weight: Floats, sample: Floats, seed: int, *, hard: bool
     ) -> GrownTree:
         """Split by Gini or entropy. See `set_class_shares` for `hard`."""
         if len(self._directions):
             return _as_class_tree(self.grow_means(classes, weight, sample, seed), hard)
-        may_update = self._may_update and sample is EVERY_ROW
+        is_stump = self._is_pair_stump and sample is EVERY_ROW
+        may_update = is_stump and len(self._cache.histograms) > 0
+        if may_update and weight is not self._growth.weight:
+            self._replace_arrays(weight=weight)
         is_incremental = may_update and self._stump_classes is classes
         kind = TOP_CLASS if hard else CLASS_SHARES
-        grown = self._grow(TreeInputs(kind, classes, classes, weight, sample, seed, is_incremental))
+        grown = self._grow(
+            TreeInputs(kind, classes, classes, weight, sample, seed, is_stump, is_incremental)
+        )
         self._stump_classes = classes if may_update else None
         return grown
 
@@ -103,11 +125,15 @@ class Grower:
             self._offsets = y, _centered(y)
         return self._grow(TreeInputs(MEAN, y, self._offsets[1], weight, sample, seed))
 
-    def grow_newton(
-        self, negative_gradient: Floats, hessian: Floats, target: Floats, sample: Floats, seed: int
-    ) -> GrownTree:
-        """Split by the gain of a Newton step. A node whose rows agree on `target` is a leaf."""
-        return self._grow(TreeInputs(NEWTON_STEP, target, negative_gradient, hessian, sample, seed))
+    def grow_newton(self, derivatives: Floats, sample: Floats, seed: int) -> GrownTree:
+        """Split by the gain of a Newton step.
+
+        `derivatives` [row, 2] has each row's negative gradient and hessian, and is overwritten.
+        """
+        if derivatives is not self._derivatives:
+            self._derivatives = derivatives
+            self._replace_arrays(stats=derivatives.view(np.int64).ravel())
+        return self._grow(TreeInputs(NEWTON_STEP, _UNUSED, _UNUSED, _UNUSED, sample, seed))
 
     def leaf_rows(self) -> Iterator[Array]:
         """The rows in each leaf of the last tree."""
@@ -131,9 +157,8 @@ class Grower:
             if n_words <= len(tree.level_sets) and n_values <= len(tree.values):
                 used = _copy_used_part(tree, n_nodes, n_words, n_oblique, n_values)
                 return GrownTree(self.constrain(used), growth.importances.copy(), leaf_index)
-            self._growth = growth._replace(tree=allocation.with_capacity(tree, n_words, n_values))
-            self._start_workers(1 + len(self._workers))  # they would read the old tree
-            inputs = inputs._replace(is_incremental=False)
+            self._replace_arrays(tree=allocation.with_capacity(tree, n_words, n_values))
+            inputs = inputs._replace(is_incremental=False, has_stats=True)
 
 
 def _as_class_tree(grown: GrownTree, hard: bool) -> GrownTree:

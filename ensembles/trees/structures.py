@@ -25,12 +25,12 @@ from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper
 from ensembles.model.nodes import BinnedTrees
 from ensembles.trees.binning.binned_matrix import BinCodes
+from ensembles.trees.binning.bundles import Bundles
 from ensembles.trees.growing.partition import PartitionBuffers
 
 BEST, COMBINATIONS, TOP_K, EXTRA = range(4)  # the splitters
 MEAN, NEWTON_STEP, CLASS_SHARES, TOP_CLASS = range(4)  # what a leaf predicts
 NO_SLOT = -1
-ALL_CHANGED = -1  # in place of a count of changed rows: build the histograms from nothing
 MAX_RANKED_ROWS = 96  # see `small_nodes.histograms`
 NO_GAIN = -1.0
 TIE = 1e-10  # gains within this share of each other are equal
@@ -76,6 +76,9 @@ STATE = np.dtype(
         ("n_words", "i8"),  # used in the tree's level sets
         ("n_oblique", "i8"),  # oblique splits
         ("random", "i8"),  # the random generator's state
+        ("is_incremental", "i8"),  # as in `TreeInputs`
+        ("gradient_scale", "f8"),  # what a gradient of 1 has become in fixed point
+        ("hessian_scale", "f8"),
     ]
 )
 # A column being searched for one node's split.
@@ -158,12 +161,15 @@ class TreeInputs(NamedTuple):
     """What differs from one tree to the next."""
 
     leaf_kind: int
+    # The next three are empty for NEWTON_STEP, whose `Growth.stats` arrive holding floats.
     target: Floats  # rows that agree on it are not split further
-    gradient: Floats  # for NEWTON_STEP; for MEAN, not yet multiplied by the weight
-    weight: Floats  # or the hessian
+    gradient: Floats  # for MEAN, not yet multiplied by the weight
+    weight: Floats
     sample: Floats  # rows where it is 0 are left out; empty for none
     seed: int
-    is_incremental: bool = False  # it follows a stump on these classes; see `update_class_stats`
+    is_pair_stump: bool = False  # of two classes on all rows, whose leaves need only their sums
+    is_incremental: bool = False  # it follows such a stump; see `update_class_stats`
+    has_stats: bool = False  # the last tree's, which is being grown again
 
 
 class Scratch(NamedTuple):
@@ -181,16 +187,19 @@ class Scratch(NamedTuple):
     classes: Array  # int64: the node's weight in each class
     left_classes: Array  # int64
     directions: Array  # int64 [column]: `TreeParams.monotone`
+    changes: Array  # int64: two for each row of a block; see `update_class_stats`
+    changed_rows: Array  # uint32
 
 
 class HistogramCache(NamedTuple):
     """Large nodes' histograms of all columns, and what threads need to fill and search them."""
 
+    bundles: Bundles
     histograms: Array  # int64 [slot, bin * width]
     free_slots: Array  # int64: a stack
     splits: Array  # SPLIT [sibling, column]: the best of each column
     queue: Array  # int64: see `parallel.work_queue`
-    column_parts: Array  # int64 [thread + 1]: where its columns start in `BinCodes.group_columns`
+    bundle_parts: Array  # int64 [thread + 1]: where its bundles start in `BinCodes.group_columns`
     partials: Array  # int64 [worker, bin * width]: the histograms of each worker's rows
 
 
@@ -247,9 +256,9 @@ class Growth(NamedTuple):
     params: Array  # PARAMS [1]
     state: Array  # STATE [1]
     stats: Array  # int64: two for each row
-    changes: Array  # int64: two for each row that `update_class_stats` lists, in its order
+    weight: Floats  # [row]: what an incremental stump's stats are updated to
     rows: Array  # uint32: the sampled rows, each node's together, and then those left out
-    buffers: PartitionBuffers  # until the first partition, `row_copy` lists the changed rows
+    buffers: PartitionBuffers
     node_stats: Array  # NODE_STATS [node]
     open_nodes: Array  # uint32: a heap or a stack of nodes with a split waiting; later the leaves
     pending_sets: Array  # uint64 [set, word]: the level sets of the best splits so far

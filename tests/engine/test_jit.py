@@ -83,8 +83,8 @@ def test_lanes_are_compared_by_their_own_type(dtype):
 
 @kernel
 def _keep(values, bits, out):
-    kept = simd.compress(simd.load(values, 0), bits)
-    simd.store_first(out, 1, kept, intrinsics.count_bits(bits))
+    simd.store_compressed(values, 0, simd.load(values, 0), bits)
+    simd.store_first(out, 1, simd.load(values, 0), intrinsics.count_bits(bits))
 
 
 @for_all(bits=st.integers(0, 2**16 - 1) | st.just(2**16 - 1))

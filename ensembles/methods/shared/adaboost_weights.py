@@ -66,7 +66,7 @@ class ClassificationWeights(RowWeights):
         # After a late perfect member, the ratio of the sums would round to 0.
         self.log_normaliser += shift + math.log(after) - math.log(before)
         if n_tiny or after * _TINY_WEIGHT > 1:
-            self.values = weights_from_scores(self._scores - self._scores_at_reset, self._data)
+            self.values[:] = weights_from_scores(self._scores - self._scores_at_reset, self._data)
 
     def reset(self) -> None:
         self.values = self._data.weight / self._data.weight.sum()

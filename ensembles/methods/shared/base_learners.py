@@ -69,9 +69,8 @@ class TreeLearner(BaseLearner):
             transform_votes(np.eye(n_classes), vote_transform) if n_classes else np.empty((0, 1))
         )
         self._n_one_hot = n_classes if n_classes > 2 and vote_transform != "log_odds" else 0
-        self.grower = Grower(
-            self._bins, tree_params, n_classes, data.X if tree_params.n_combined else None
-        )
+        X = data.X if tree_params.n_combined else None
+        self.grower = Grower(self._bins, tree_params, n_classes, X, data.matrix.bundles)
 
     @contextmanager
     def threads(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The losses of gradient boosting, on scores [output, row]."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
@@ -8,31 +9,40 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.errors import TrainingError
-from ensembles.jit.decorators import kernel, reordered
+from ensembles.methods.shared import loss_kernels
+from ensembles.methods.shared.loss_kernels import MIN_PROBABILITY, weighted_sum
 from ensembles.methods.shared.training_scores import error_and_margin
 from ensembles.model.links import Link, log_odds_link, score_width
 from ensembles.objective import TweedieDeviance, exposure_weights
+from ensembles.threads import ThreadPool
 
-_MIN_PROBABILITY = 1e-15
-_FACTORS_PER_LOG = 16
 _MAX_EXPONENT = 100.0
 _MAX_LOG_MEAN = 300.0
-_MAX_ODDS = 1e43
+_SCORES_PER_PART = 100_000  # enough work to wake a thread for
 
 
 class Loss(ABC):
-    """A loss on some rows. `evaluate` fills in `negative_gradient` and `hessian`."""
+    """A loss on some rows.
+
+    `evaluate` fills in `negative_gradient` and `hessian`, which lie in pairs. A tree is grown on
+    one of `by_output`, and overwrites it.
+    """
 
     link: Link = "identity"
     largest_step: ClassVar[float] = np.inf
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         self.alpha = alpha  # a quantile or a power, for the losses that have one
-        self.y, self.weight, self.n_classes = data.target, data.weight, data.n_classes
+        self.data, self.weight, self.n_classes = data, data.weight, data.n_classes
         self.width = score_width(data.n_classes)
-        self.total, self.has_weights = float(data.weight.sum()), bool(np.ptp(data.weight))
-        self.negative_gradient = np.empty((self.width, data.n_rows))
-        self.hessian = np.tile(data.weight, (self.width, 1))
+        self.total = float(data.weight.sum())
+        self._derivatives = np.empty((self.width, data.n_rows, 2))
+        self.negative_gradient, self.hessian = self._derivatives[..., 0], self._derivatives[..., 1]
+        self.by_output = list(self._derivatives)
+
+    @property
+    def y(self) -> Floats:
+        return self.data.target
 
     @abstractmethod
     def initial_scores(self) -> Floats:
@@ -42,9 +52,9 @@ class Loss(ABC):
     def evaluate(self, scores: Floats) -> float:
         """The weighted mean loss."""
 
-    def error(self, scores: Floats, data: Data) -> float:
-        """The weighted share of wrong rows, or the RMSE."""
-        return error_and_margin(scores, data, data.weight).error
+    def error_and_loss(self, scores: Floats, pool: ThreadPool) -> tuple[float, float]:
+        """The weighted share of wrong rows or the RMSE, and what `evaluate` gives."""
+        return self._error(scores), self.evaluate(scores)
 
     def row_weights(self, scores: Floats) -> Floats:
         """Each row's weight in the next Newton step: its hessian."""
@@ -60,8 +70,14 @@ class Loss(ABC):
         """The same loss on other rows."""
         return type(self)(data, self.alpha)
 
+    def _error(self, scores: Floats) -> float:
+        return error_and_margin(scores, self.data, self.data.weight).error
+
+    def _set_derivatives(self, negative_gradient: Floats, hessian: Floats) -> None:
+        self.negative_gradient[0], self.hessian[0] = negative_gradient, hessian
+
     def _mean(self, values: Floats) -> float:
-        return _weighted_sum(values, self.weight) / self.total
+        return weighted_sum(values, self.weight) / self.total
 
 
 class SquaredError(Loss):
@@ -69,10 +85,14 @@ class SquaredError(Loss):
         return np.array([self.y[0] + self._mean(self.y - self.y[0])])
 
     def evaluate(self, scores: Floats) -> float:
-        return (
-            _squared_error_gradients(scores[0], self.y, self.weight, self.negative_gradient[0])
-            / self.total
+        total = loss_kernels.squared_error(
+            scores[0], self.y, self.weight, self.by_output[0].ravel()
         )
+        return total / self.total
+
+    def error_and_loss(self, scores: Floats, pool: ThreadPool) -> tuple[float, float]:
+        loss = self.evaluate(scores)
+        return math.sqrt(loss), loss
 
 
 class RobustLoss(Loss):
@@ -92,7 +112,7 @@ class Quantile(RobustLoss):
     def evaluate(self, scores: Floats) -> float:
         residuals = self.y - scores[0]
         slopes = self.alpha * (residuals > 0) - (1 - self.alpha) * (residuals < 0)
-        np.multiply(slopes, self.weight, out=self.negative_gradient[0])
+        self._set_derivatives(slopes * self.weight, self.weight)
         return self._mean(slopes * residuals)
 
     def leaf_value(self, residuals: Floats, weight: Floats) -> float:
@@ -118,7 +138,7 @@ class Huber(RobustLoss):
         # A threshold of 0 would leave no gradient on the few rows that are still wrong.
         self._delta = weighted_quantile(sizes, self.weight, self.alpha) or self._mean(sizes)
         clipped = residuals.clip(-self._delta, self._delta)
-        np.multiply(clipped, self.weight, out=self.negative_gradient[0])
+        self._set_derivatives(clipped * self.weight, self.weight)
         return self._mean(clipped * (residuals - clipped / 2))
 
     def leaf_value(self, residuals: Floats, weight: Floats) -> float:
@@ -139,7 +159,7 @@ class Deviance(Loss):
         if data.exposure is not None:
             self._offset = np.log(data.exposure)
             self.weight = self.weight * exposure_weights(data.exposure, alpha)
-            self.total, self.has_weights = float(self.weight.sum()), True
+            self.total = float(self.weight.sum())
         self._deviance = TweedieDeviance(self.y, alpha)
         _, observed, expected = self._deviance.evaluate(self._offset)
         self._rate = self._mean(observed) / self._mean(expected)
@@ -154,71 +174,69 @@ class Deviance(Loss):
 
     def evaluate(self, scores: Floats) -> float:
         deviance, observed, expected = self._deviance.evaluate(self._log_mean(scores[0]))
-        self.negative_gradient[0] = (observed - expected) * self._scaled_weight
         curvature = (self.alpha - 1) * observed + (2 - self.alpha) * expected
-        self.hessian[0] = curvature * self._scaled_weight
+        self._set_derivatives(
+            (observed - expected) * self._scaled_weight, curvature * self._scaled_weight
+        )
         return self._mean(deviance)
 
-    def error(self, scores: Floats, data: Data) -> float:
-        return super().error(np.exp(self._log_mean(scores)), data)
+    def _error(self, scores: Floats) -> float:
+        return super()._error(np.exp(self._log_mean(scores)))
 
     def balancing_step(self, scores: Floats) -> float:
         """Poisson's own steps keep the totals equal. The others' let the predicted one sink."""
         if self.alpha == 1:
             return 0.0
-        predicted = _weighted_sum(np.exp(self._log_mean(scores)), self._row_weight)
-        return float(np.log(_weighted_sum(self.y, self._row_weight) / predicted))
+        predicted = weighted_sum(np.exp(self._log_mean(scores)), self._row_weight)
+        return float(np.log(weighted_sum(self.y, self._row_weight) / predicted))
 
     def _log_mean(self, scores: Floats) -> Floats:
         return (scores + self._offset).clip(-_MAX_LOG_MEAN, _MAX_LOG_MEAN)
 
 
-class LogLoss(Loss):
+class _LogOddsLoss(Loss):
     # Where the hessian vanishes, Newton's step overshoots without bound. This is LogitBoost's cap.
     largest_step = 4.0
 
     def __init__(self, data: Data, alpha: float = 0.5) -> None:
         super().__init__(data)
         self.link = log_odds_link(data.n_classes)
-        self._padded = np.ones(-(-data.n_rows // _FACTORS_PER_LOG) * _FACTORS_PER_LOG)
-        self._true_probabilities = self._padded[: data.n_rows]  # of each row's own class
 
     def initial_scores(self) -> Floats:
-        shares = np.bincount(self.y.astype(int), self.weight, self.n_classes) / self.total
-        logs = np.log(np.maximum(shares, _MIN_PROBABILITY))
+        shares = np.bincount(self.data.y, self.weight, self.n_classes) / self.total
+        logs = np.log(np.maximum(shares, MIN_PROBABILITY))
         initial_scores: Floats = logs if self.width > 1 else logs[1:] - logs[0]
         return initial_scores
 
+
+class LogLoss(_LogOddsLoss):
     def evaluate(self, scores: Floats) -> float:
-        # numpy's exp and log are vectorised and numba's are not, so kernels do only the rest.
+        return self.error_and_loss(scores, ThreadPool(1))[1]
+
+    def error_and_loss(self, scores: Floats, pool: ThreadPool) -> tuple[float, float]:
+        y, derivatives = self.data.y, self._derivatives.reshape(self.width, -1)
         if self.width == 1:
-            with np.errstate(over="ignore"):  # the kernel caps the odds
-                np.exp(scores, out=self.negative_gradient)
-        else:
-            shifted = np.subtract(scores, scores.max(axis=0), out=self.negative_gradient)
-            np.exp(shifted, out=shifted)
-        fill_gradients = _logistic_gradients if self.width == 1 else _softmax_gradients
-        fill_gradients(
-            self.negative_gradient, self.hessian, self.y, self.weight, self._true_probabilities
-        )
-        return -self._mean_log()
+            wrong, loss = loss_kernels.logistic(scores[0], y, self.weight, derivatives[0])
+            return wrong / self.total, loss / self.total
+        n_parts = scores.size // _SCORES_PER_PART + 1  # not by threads, which would alter the sums
+        totals = np.empty((n_parts, 2))
 
-    def _mean_log(self) -> float:
-        if self.has_weights:
-            return self._mean(np.log(self._true_probabilities, out=self._true_probabilities))
-        # One logarithm serves a product of a few probabilities, which cannot underflow.
-        products = self._padded.reshape(_FACTORS_PER_LOG, -1).prod(axis=0)
-        return float(np.log(products).sum()) / len(self._true_probabilities)
+        def evaluate_part(part: int) -> None:
+            rows = len(y) * part // n_parts, len(y) * (part + 1) // n_parts
+            totals[part] = loss_kernels.softmax(scores, y, self.weight, *rows, derivatives)
+
+        pool.for_each(evaluate_part, range(n_parts))
+        wrong, loss = totals.sum(axis=0).tolist()
+        return wrong / self.total, loss / self.total
 
 
-class Exponential(LogLoss):
+class Exponential(_LogOddsLoss):
     """AdaBoost's loss. Scores stay whole log-odds, so the loss takes half of them."""
 
     def evaluate(self, scores: Floats) -> float:
         signs = self.y - 0.5
         losses = np.exp(np.minimum(-signs * scores[0], _MAX_EXPONENT))
-        self.negative_gradient[0] = signs * losses * self.weight
-        self.hessian[0] = losses * self.weight / 4
+        self._set_derivatives(signs * losses * self.weight, losses * self.weight / 4)
         return self._mean(losses)
 
 
@@ -228,84 +246,3 @@ def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
     return float(
         np.quantile(values, share, method="inverted_cdf", weights=None if equal else weight)
     )
-
-
-@kernel
-def _squared_error_gradients(
-    scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats
-) -> float:
-    return _residuals_and_loss(scores, y, weight, negative_gradient)
-
-
-@reordered
-def _residuals_and_loss(
-    scores: Floats, y: Floats, weight: Floats, negative_gradient: Floats
-) -> float:
-    total = 0.0
-    for row in range(len(y)):
-        residual = y[row] - scores[row]
-        negative_gradient[row] = weight[row] * residual
-        total += negative_gradient[row] * residual
-    return total
-
-
-@kernel
-def _logistic_gradients(
-    negative_gradient: Floats,
-    hessian: Floats,
-    y: Floats,
-    weight: Floats,
-    true_probabilities: Floats,
-) -> None:
-    """`negative_gradient` on entry holds the odds of the second class."""
-    for row in range(len(y)):
-        odds = min(max(negative_gradient[0, row], 1 / _MAX_ODDS), _MAX_ODDS)
-        first = 1 / (1 + odds)
-        second = odds * first
-        negative_gradient[0, row] = weight[row] * (first if y[row] else -second)
-        hessian[0, row] = weight[row] * first * second
-        true_probabilities[row] = max(second if y[row] else first, _MIN_PROBABILITY)
-
-
-@kernel
-def _softmax_gradients(
-    negative_gradient: Floats,
-    hessian: Floats,
-    y: Floats,
-    weight: Floats,
-    true_probabilities: Floats,
-) -> None:
-    """`negative_gradient` on entry holds each class's exponentiated score."""
-    n_classes = len(negative_gradient)
-    totals = hessian[-1]  # each is read before the last class's hessian overwrites it
-    # Moving all classes at once goes further than each one's own step allows for (Friedman 2001).
-    damping = n_classes / (n_classes - 1)
-    for row in range(len(y)):
-        totals[row] = 0.0
-    for label in range(n_classes):
-        for row in range(len(y)):
-            totals[row] += negative_gradient[label, row]
-    for row in range(len(y)):
-        totals[row] = 1 / totals[row]
-        true_probabilities[row] = max(
-            negative_gradient[int(y[row]), row] * totals[row], _MIN_PROBABILITY
-        )
-    for label in range(n_classes):
-        for row in range(len(y)):
-            probability = negative_gradient[label, row] * totals[row]
-            negative_gradient[label, row] = weight[row] * ((y[row] == label) - probability)
-            hessian[label, row] = weight[row] * probability * (1 - probability) * damping
-
-
-@kernel
-def _weighted_sum(values: Floats, weight: Floats) -> float:
-    return _dot(values, weight)
-
-
-@reordered
-def _dot(first: Floats, second: Floats) -> float:
-    """Unlike BLAS, it wakes no threads, whose number would change the last bits."""
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total

@@ -48,7 +48,7 @@ class NewtonBooster(Booster):
 
     @contextmanager
     def threads(self) -> Iterator[None]:
-        with self._pool if len(self._learners) > 1 else self._learners[0].threads():
+        with self._pool if self.loss.width > 1 else self._learners[0].threads():
             yield
 
     def add_round(self, seed: int) -> dict[str, float]:
@@ -60,11 +60,8 @@ class NewtonBooster(Booster):
         )
         self._members += members
         self.factors.append(1.0)
-        return {
-            "alpha": self.rate,
-            "train_error": self.loss.error(self.scores, self.data),
-            "train_loss": self.loss.evaluate(self.scores),
-        }
+        error, loss = self.loss.error_and_loss(self.scores, self._pool)
+        return {"alpha": self.rate, "train_error": error, "train_loss": loss}
 
     def _draw_rows(self, seed: int) -> Floats:
         if self._subsample == 1:
@@ -81,14 +78,8 @@ class NewtonBooster(Booster):
         members: list[FittedMember],
     ) -> None:
         for output in outputs:
-            negative_grad, hessian = self.loss.negative_gradient[output], self.loss.hessian[output]
-            unweighted = (
-                negative_grad / self.data.weight if self.loss.has_weights else negative_grad
-            )
-            tree_seed = seed - (output << 40)
-            grown = learner.grower.grow_newton(
-                negative_grad, hessian, unweighted, sample, tree_seed
-            )
+            derivatives = self.loss.by_output[output]
+            grown = learner.grower.grow_newton(derivatives, sample, seed - (output << 40))
             members[output], steps = learner.finish(grown, self._robust_leaf_values(learner))
             steps.add_to(self.scores[output : output + 1], self.rate)
             if step := self.loss.balancing_step(self.scores[output]):
@@ -109,7 +100,7 @@ class NewtonBooster(Booster):
         for output, member in enumerate(self._members[-loss.width :]):
             steps = self._learners[0].outputs_for(member, validation)
             steps.add_to(scores[output : output + 1], self.rate)
-        return loss.error(scores, validation), loss.evaluate(scores * self.factors[-1])
+        return loss.error_and_loss(scores * self.factors[-1], self._pool)
 
     def model(self, n_rounds: int) -> Ensemble:
         members, link = self._members[: n_rounds * self.loss.width], self.loss.link

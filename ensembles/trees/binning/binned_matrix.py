@@ -76,7 +76,7 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
     for column in np.flatnonzero(categorical):
         n_levels[column] = np.fmax.reduce(X[:, column], initial=0) + 1
     bins = Bins(
-        _allocate_codes(n_rows, n_levels),
+        allocate_codes(n_rows, n_levels),
         Binning(np.full((n_columns, MAX_BINS), np.inf), n_levels),
         np.zeros((n_columns, 2, MAX_BINS + 1)),
     )
@@ -85,13 +85,22 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
     block_rows = max(_BLOCK_VALUES // n_columns, 64)
     starts = np.array_split(np.arange(0, n_rows, block_rows), run.n_threads)
     list(run.map(_bin_rows, (X, bins, block_rows), starts))
-    columns = bins.codes.columns
-    columns["n_bins"] = -(-columns["n_codes"] // VECTOR_WIDTH) * VECTOR_WIDTH
-    columns["first_bin"] = np.cumsum(columns["n_bins"]) - columns["n_bins"]
+    place_histograms(bins.codes.columns, 0)
     return bins
 
 
-def _allocate_codes(n_rows: int, n_levels: Array) -> BinCodes:
+def place_histograms(columns: Array, first_bin: int) -> None:
+    columns["n_bins"] = -(-columns["n_codes"] // VECTOR_WIDTH) * VECTOR_WIDTH
+    columns["first_bin"] = first_bin + np.cumsum(columns["n_bins"]) - columns["n_bins"]
+
+
+def narrow_column(codes: BinCodes, column: int) -> Array:
+    """A view of a one-byte column's codes."""
+    info = codes.columns[column]
+    return codes.narrow[info["group"], info["position"] :: GROUP_WIDTH]
+
+
+def allocate_codes(n_rows: int, n_levels: Array) -> BinCodes:
     narrow, wide = np.flatnonzero(n_levels <= MAX_BINS), np.flatnonzero(n_levels > MAX_BINS)
     n_narrow = -(-len(narrow) // GROUP_WIDTH)
     groups = [*(np.array_split(narrow, n_narrow) if n_narrow else []), *wide[:, None]]

@@ -56,7 +56,8 @@ def set_class_shares(
     for leaf in leaves:
         node = growth.node_stats[leaf]
         if node.is_pure:
-            nodes[leaf].child = int(classes[rows[node.start]])
+            is_pair = not growth.params[0].by_class  # a stump's rows are then not partitioned
+            nodes[leaf].child = int(node.gradient != 0 if is_pair else classes[rows[node.start]])
             continue
         shares = growth.tree.values[count]
         if growth.params[0].by_class:

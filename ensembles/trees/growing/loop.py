@@ -11,6 +11,7 @@ from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper, signed, unsigned
 from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import LEAF, OBLIQUE
+from ensembles.trees.histograms.quantization import have_equal_steps
 from ensembles.trees.parallel.node_jobs import partition_node, search_cached
 from ensembles.trees.small_nodes.rows import partition_small_node
 from ensembles.trees.splitting.cardinality_penalty import UNKNOWN, estimate_noise_gain
@@ -53,7 +54,7 @@ def grow(
         node = growth.node_stats[unsigned(index)]
         if node.stop - node.start <= params.max_small_rows:
             partition_small_node(unsigned(index), node, growth, on_demand.small_nodes.by_row)
-        else:
+        elif not inputs.is_pair_stump:
             partition_node(index, table, growth, cache, scratch)
         smaller, larger = _split(index, growth)
         if params.is_monotone:
@@ -73,45 +74,11 @@ def _start_tree(
         cache.free_slots[slot] = len(cache.free_slots) - 1 - slot
     for column in range(len(on_demand.column_order)):
         on_demand.column_order[column], growth.importances[column] = column, 0.0
-    root.start, root.stop, root.depth, root.slot = 0, _take_rows(inputs.sample, growth), 0, NO_SLOT
-    root.gradient, root.hessian = _add_up(growth.stats, growth.rows[: root.stop])
+    root.depth, root.slot = 0, NO_SLOT
     root.constant_columns, root.lower, root.upper = 0, -np.inf, np.inf
     by_share = int(params.min_share * (1 - TIE) * root.hessian)
     params.scaled_min_hessian = max(params.scaled_min_hessian, by_share)
     _make_leaf(0, growth)
-
-
-@helper
-def _take_rows(sample: Floats, growth: Growth) -> int:
-    """List the sampled rows and then the others, and return how many are sampled."""
-    rows, row_copy = growth.rows, growth.buffers.row_copy
-    if len(sample) == 0:
-        for row in range(len(rows)):
-            rows[row] = row
-        return len(rows)
-    n_taken = 0
-    for start in range(0, len(rows), 64):
-        block, taken = sample[start : start + 64], 0
-        for i in range(len(block)):  # first, or each load would wait for the last store's address
-            taken |= signed(block[i] != 0) << i
-        for row in range(start, start + len(block)):
-            rows[unsigned(n_taken)] = row_copy[unsigned(row - n_taken)] = row
-            n_taken, taken = n_taken + (taken & 1), taken >> 1
-    others = rows[n_taken:]
-    for i in range(len(others)):
-        others[i] = row_copy[i]
-    return n_taken
-
-
-@helper
-def _add_up(stats: Array, rows: Array) -> tuple[int, int]:
-    gradient = hessian = 0
-    has_all_rows = 2 * len(rows) == len(stats)
-    for i in range(len(rows)):
-        row = i if has_all_rows else signed(rows[i])
-        gradient += stats[2 * row]
-        hessian += stats[2 * row + 1]
-    return gradient, hessian
 
 
 @helper
@@ -166,10 +133,13 @@ def _may_split(node: Record, params: Record) -> bool:
 
 @helper
 def _mark_if_pure(node: Record, target: Floats, growth: Growth) -> None:
-    """Set `is_pure` if all the node's rows have the same target."""
+    """Set `is_pure` if all the node's rows have the same target or, with none, the same step."""
     params, rows = growth.params[0], growth.rows
     if params.has_classes and not params.by_class:
         node.is_pure = (node.gradient == 0) | (node.gradient == node.hessian)
+        return
+    if len(target) == 0:
+        node.is_pure = have_equal_steps(node, rows, growth.stats, params.count_bits)
         return
     place, first = node.start + unsigned(1), target[rows[node.start]]
     while place < node.stop and target[rows[place]] == first:

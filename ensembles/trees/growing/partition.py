@@ -1,27 +1,28 @@
 """Partitioning a node's rows between its two children, sixteen rows at a time and in order.
 
-It has two passes, so that threads can divide the rows: `mark_sides` counts each side, which tells
-every thread where to write in `move_rows`.
+It has two passes, so that threads can divide the rows: `separate_sides` copies each side to a
+buffer and counts it, which tells every thread where to write in `copy_back`.
 """
 
 from typing import NamedTuple
 
 from ensembles.arrays import Array, Floats
-from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.jit.decorators import helper, routine, signed, unsigned
 from ensembles.jit.intrinsics import count_bits
-from ensembles.jit.simd import VECTOR_WIDTH, as_bits, compress, load, store, store_first
+from ensembles.jit.simd import VECTOR_WIDTH, as_bits, load, store, store_compressed, store_first
 from ensembles.model.nodes import CATEGORY, OBLIQUE, BinnedTrees
 from ensembles.model.split_rules import level_goes_right, oblique_goes_right
 from ensembles.trees.binning.binned_matrix import BinCodes, gather_codes
 
 ROW_STEP = 2 * VECTOR_WIDTH  # the rows in a vector
+SPARE_ROWS = 2 * ROW_STEP  # in `row_copy`, as a whole vector is written at the end of each side
 
 
 class PartitionBuffers(NamedTuple):
     """An entry for each row, and a vector's padding."""
 
     sides: Array  # uint16
-    row_copy: Array  # uint32
+    row_copy: Array  # uint32, with SPARE_ROWS more for each thread
 
 
 @helper
@@ -35,13 +36,13 @@ def partition(
     buffers: PartitionBuffers,
 ) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
-    n_left = len(rows) - mark_sides(tree, index, threshold, codes, raw, rows, buffers)
-    move_rows(buffers, len(rows), rows, 0, n_left)
+    n_left = separate_sides(tree, signed(index), signed(threshold), codes, raw, rows, buffers)
+    copy_back(buffers.row_copy, n_left, len(rows) - n_left, rows, 0, n_left)
     return n_left
 
 
-@helper
-def mark_sides(
+@routine
+def separate_sides(
     tree: BinnedTrees,
     index: int,
     threshold: int,
@@ -50,42 +51,42 @@ def mark_sides(
     rows: Array,
     buffers: PartitionBuffers,
 ) -> int:
-    """Copy the rows to the buffers with their sides, and count those that go right.
-
-    The sides of each ROW_STEP rows end up as the bits of the first one's entry.
-    """
-    shift, limit = _find_sides(
-        tree, unsigned(index), signed(threshold), codes, raw, rows, buffers.sides
-    )
-    n_right = 0
+    """Copy the left rows to `row_copy`, and a vector later the right ones. Count the left."""
+    sides, row_copy = buffers
+    shift, limit = find_sides(tree, unsigned(index), threshold, codes, raw, rows, sides)
+    n_left = len(rows)
     for start in range(0, len(rows), ROW_STEP):
-        right = as_bits(load(buffers.sides, start) - shift > limit) & _low_bits(len(rows) - start)
-        buffers.sides[unsigned(start)] = right
-        store(buffers.row_copy, start, load(rows, start))
-        n_right += count_bits(right)
-    return n_right
+        right = as_bits(load(sides, start) - shift > limit) & low_bits(len(rows) - start)
+        sides[unsigned(start)] = right  # the bits of these rows, in the first one's entry
+        n_left -= count_bits(right)
+    left_at, right_at = 0, n_left + ROW_STEP
+    for start in range(0, len(rows), ROW_STEP):
+        vector, right = load(rows, start), signed(sides[unsigned(start)])
+        store_compressed(row_copy, left_at, vector, ~right)
+        store_compressed(row_copy, right_at, vector, right)
+        left_at, right_at = left_at + ROW_STEP - count_bits(right), right_at + count_bits(right)
+    return n_left
 
 
 @helper
-def move_rows(
-    buffers: PartitionBuffers, n_rows: int, rows: Array, left_at: int, right_at: int
+def copy_back(
+    row_copy: Array, n_left: int, n_right: int, rows: Array, left_at: int, right_at: int
 ) -> None:
-    """Copy the marked rows back: the left ones from `left_at` on, the right from `right_at`."""
-    for start in range(0, n_rows, ROW_STEP):
-        vector, right = load(buffers.row_copy, start), signed(buffers.sides[unsigned(start)])
-        left = ~right & _low_bits(n_rows - start)
-        store_first(rows, left_at, compress(vector, left), count_bits(left))
-        store_first(rows, right_at, compress(vector, right), count_bits(right))
-        left_at, right_at = left_at + count_bits(left), right_at + count_bits(right)
+    """Copy separated rows back: the left ones from `left_at` on, the right from `right_at`."""
+    for source, count, target in ((0, n_left, left_at), (n_left + ROW_STEP, n_right, right_at)):
+        whole = count & -ROW_STEP
+        for i in range(0, whole, ROW_STEP):
+            store(rows, target + i, load(row_copy, source + i))
+        store_first(rows, target + whole, load(row_copy, source + whole), count - whole)
 
 
 @helper
-def _low_bits(count: int) -> int:
+def low_bits(count: int) -> int:
     return (1 << min(count, ROW_STEP)) - 1
 
 
-@helper
-def _find_sides(
+@routine
+def find_sides(
     tree: BinnedTrees,
     index: int,
     threshold: int,

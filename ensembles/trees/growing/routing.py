@@ -3,12 +3,14 @@
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.jit.decorators import kernel, routine, signed, unsigned
+from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
 from ensembles.model.nodes import LEAF, BinnedTrees
 from ensembles.trees.allocation import new_partition_buffers, new_rows, new_stack
 from ensembles.trees.binning.binned_matrix import BinCodes
 from ensembles.trees.growing.leaves import mark_rows
-from ensembles.trees.growing.partition import PartitionBuffers, partition
+from ensembles.trees.growing.partition import PartitionBuffers, find_sides, partition
+
+_BLOCK_ROWS = 4096
 
 
 def route(tree: BinnedTrees, codes: BinCodes, raw: Floats) -> Array:
@@ -61,3 +63,22 @@ def route_rows(
             top = stack[unsigned(n_waiting)]
             top[0], top[1], top[2] = node.child + side, first, last
             n_waiting += last > first
+
+
+@helper
+def route_stump(
+    tree: BinnedTrees,
+    codes: BinCodes,
+    raw: Floats,
+    rows: Array,
+    buffers: PartitionBuffers,
+    leaf_index: Array,
+) -> None:
+    """`route_rows` for one split and `rows` 0, 1, 2, ..., which need not be moved."""
+    threshold, sides = signed(tree.nodes[0].threshold_bin), buffers.sides
+    left, right = tree.nodes[1].child, tree.nodes[2].child
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block, leaves = rows[start : start + _BLOCK_ROWS], leaf_index[start:]
+        shift, limit = find_sides(tree, unsigned(0), threshold, codes, raw, block, sides)
+        for i in range(len(block)):
+            leaves[i] = right if np.uint16(sides[i] - shift) > np.uint16(limit) else left

@@ -1,7 +1,7 @@
 """The inner loops that add rows to the histograms of up to eight columns in one pass.
 
 The columns come as a tuple of eight descriptors, since a tuple stays in registers and an array
-would not. `stats` is indexed by row number if `by_row`, and otherwise by position in `rows`.
+would not.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ensembles.jit.decorators import helper, unsigned
 from ensembles.jit.intrinsics import add_pair, element, prefetch
 from ensembles.trees.binning.binned_matrix import GROUP_WIDTH
 
-PREFETCH_ROWS = 96  # an array of row numbers needs this much padding
+PREFETCH_ROWS = 48  # an array of row numbers needs this much padding
 
 
 class ColumnDescriptor(NamedTuple):
@@ -28,19 +28,28 @@ def fill_group(
     words: Array,
     rows: Array,
     stats: Array,
-    by_row: bool,
     by_class: bool,
 ) -> None:
-    """Fill adjacent columns of one group, whose codes are the bytes of one word for each row."""
+    """Fill adjacent columns of one group, whose codes are the bytes of one word for each row.
+
+    A row's word is loaded before the last row's sums are stored. Many virtual machines make a load
+    wait for the addresses of all earlier stores, and those would in turn wait for their own word.
+    """
+    if not len(rows):
+        return
+    last, shift = len(rows) - 1, 8 * descriptors[0].first_code
+    row, next_row = rows[0], rows[min(1, last)]
+    loaded = words[row], stats[2 * row], stats[2 * row + 1]
     for i in range(len(rows)):
-        row, later_row = rows[i], element(rows, i + PREFETCH_ROWS)
-        prefetch(stats, 2 * (later_row if by_row else i))
+        later_row = element(rows, i + PREFETCH_ROWS)
+        prefetch(stats, 2 * later_row)
         prefetch(words, later_row)
-        stats_row, word = row if by_row else i, words[row] >> 8 * descriptors[0].first_code
-        first, hessian = stats[2 * stats_row], stats[2 * stats_row + 1]
+        (word, first, hessian), row = loaded, next_row
+        next_row = element(rows, min(i + 2, last))
+        loaded = words[row], stats[2 * row], stats[2 * row + 1]
         for index in range(GROUP_WIDTH):  # a fixed count, so that the loop is unrolled
             if index < n_columns:
-                column, code = descriptors[index], word >> 8 * index & 255
+                column, code = descriptors[index], word >> shift >> 8 * index & 255
                 add_stats(histogram, column.start, column.n_bins, code, first, hessian, by_class)
 
 
@@ -56,7 +65,10 @@ def fill_any_columns(
     by_row: bool,
     by_class: bool,
 ) -> None:
-    """Fill any columns, whose row stride in `codes` is `step`."""
+    """Fill any columns, whose row stride in `codes` is `step`.
+
+    `stats` is indexed by row number if `by_row`, and otherwise by position in `rows`.
+    """
     for i in range(len(rows)):
         stats_row, at = rows[i] if by_row else i, step * rows[i]
         first, hessian = stats[2 * stats_row], stats[2 * stats_row + 1]

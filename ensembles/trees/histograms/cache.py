@@ -8,8 +8,10 @@ import numpy as np
 
 from ensembles.arrays import Array, Record
 from ensembles.jit.decorators import helper, routine
-from ensembles.jit.simd import VECTOR_WIDTH, broadcast, load, store, sum_of
+from ensembles.jit.intrinsics import add_pair, element
+from ensembles.jit.simd import VECTOR_WIDTH, broadcast, load, load_pairs, store, sum_of
 from ensembles.trees.binning.binned_matrix import BinCodes
+from ensembles.trees.binning.bundles import Bundles
 from ensembles.trees.histograms.accumulation import ColumnDescriptor, fill_any_columns, fill_group
 from ensembles.trees.splitting.categorical import order_levels, set_keys
 from ensembles.trees.splitting.gains import bin_hessian
@@ -25,14 +27,12 @@ def fill_columns(
     codes: BinCodes,
     rows: Array,
     stats: Array,
-    by_row: bool,
+    first_row: int,
     params: Record,
 ) -> None:
-    """Add rows to the histograms of adjacent columns of one group."""
+    """Add rows, counted from `first_row`, to the histograms of adjacent columns of one group."""
     for column in columns[: len(columns) * clear_first]:
-        column_histogram = histogram[_column_slice(codes.columns[column], params)]
-        for place in range(0, len(column_histogram), VECTOR_WIDTH):
-            store(column_histogram, place, 0)
+        _clear(histogram[_column_slice(codes.columns[column], params)])
 
     def info(index: int) -> ColumnDescriptor:
         column = codes.columns[columns[min(index, len(columns) - 1)]]
@@ -41,17 +41,43 @@ def fill_columns(
     descriptors = info(0), info(1), info(2), info(3), info(4), info(5), info(6), info(7)
     first, n_columns, by_class = codes.columns[columns[0]], len(columns), params.by_class != 0
     if first.group >= len(codes.narrow):
-        wide = codes.wide[first.group - len(codes.narrow)]
-        fill_any_columns(histogram, descriptors, 1, wide, 1, rows, stats, by_row, by_class)
+        wide = codes.wide[first.group - len(codes.narrow), first_row:]
+        fill_any_columns(histogram, descriptors, 1, wide, 1, rows, stats, True, by_class)
         return
-    words = codes.narrow[first.group].view(np.int64)
-    # Each of these calls is compiled for its own constants.
+    words = codes.narrow[first.group].view(np.int64)[first_row:]
+    # Each of these calls is compiled for its own constant.
     if by_class:
-        fill_group(histogram, descriptors, n_columns, words, rows, stats, True, True)
-    elif by_row:
-        fill_group(histogram, descriptors, n_columns, words, rows, stats, True, False)
+        fill_group(histogram, descriptors, n_columns, words, rows, stats, True)
     else:
-        fill_group(histogram, descriptors, n_columns, words, rows, stats, False, False)
+        fill_group(histogram, descriptors, n_columns, words, rows, stats, False)
+
+
+@helper
+def unbundle(
+    histogram: Array, bundle: int, bundles: Bundles, codes: BinCodes, params: Record
+) -> None:
+    """Write the histograms of a bundle's columns from its joint one, in pair form.
+
+    All rows start in each column's default bin, and those of other codes are then moved.
+    """
+    joint, first, last = (
+        bundles.codes.columns[bundle],
+        bundles.starts[bundle],
+        bundles.starts[bundle + 1],
+    )
+    gradient = hessian = broadcast(0)
+    for place in range(joint.first_bin, joint.first_bin + joint.n_bins, VECTOR_WIDTH):
+        gradients, hessians = load_pairs(histogram, 2 * place)
+        gradient, hessian = gradient + gradients, hessian + hessians
+    totals = sum_of(gradient), sum_of(hessian)
+    for column in bundles.members[first[0] : last[0]]:
+        _clear(histogram[_column_slice(codes.columns[column], params)])
+        add_pair(histogram, 2 * bundles.default_bins[column], totals[0], totals[1])
+    for move in bundles.moves[first[1] : last[1]]:
+        source, target, default = 2 * move[0], 2 * move[1], 2 * move[2]
+        moved = element(histogram, source), element(histogram, source + 1)
+        add_pair(histogram, target, moved[0], moved[1])
+        add_pair(histogram, default, -moved[0], -moved[1])
 
 
 @helper
@@ -135,6 +161,12 @@ def _add_up_classes(histogram: Array, n_bins: int, classes: Array) -> None:
         for place in range(label * n_bins, (label + 1) * n_bins, VECTOR_WIDTH):
             hessians = hessians + load(histogram, place)
         classes[label] = sum_of(hessians)
+
+
+@helper
+def _clear(histogram: Array) -> None:
+    for place in range(0, len(histogram), VECTOR_WIDTH):
+        store(histogram, place, 0)
 
 
 @helper

@@ -4,75 +4,129 @@ import math
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
-from ensembles.jit.decorators import helper, reordered, unsigned
+from ensembles.arrays import Array, Floats, Record
+from ensembles.jit.decorators import helper, reordered, signed
+from ensembles.jit.intrinsics import count_bits as count_set_bits
+from ensembles.jit.simd import VECTOR_WIDTH, as_bits, load, load_pairs, store_compressed
+from ensembles.trees.growing.partition import ROW_STEP, low_bits
+from ensembles.trees.structures import TIE
 
 _SUM_BITS = 61  # leaves room in an int64 for the sign and for rounding each row up
-_BLOCK_ROWS = 512
+_MAX_HESSIAN_BITS = 51  # above the count bits; see `_quantize_hessian`
+_MANTISSA = 2**52 - 1
+
+
+@helper
+def class_scale(weight: Floats, count_bits: int) -> float:
+    """What a weight of 1 becomes."""
+    return _hessian_scale(_absolute_sum(weight), count_bits)
 
 
 @helper
 def set_class_stats(
-    stats: Array, classes: Floats, weight: Floats, count_bits: int, by_class: bool
-) -> float:
-    """Write each row's stats, and return the scale: what a weight of 1 has become."""
-    scale = _scale(_absolute_sum(weight), _SUM_BITS - count_bits)
+    stats: Array, classes: Floats, weight: Floats, scale: float, count_bits: int, by_class: bool
+) -> None:
     for row in range(len(weight)):
-        hessian = _quantize_hessian(weight[row] * scale, count_bits)
-        stats[2 * row] = int(classes[row]) * (1 if by_class else hessian)
+        hessian, label = _quantize_hessian(weight[row], scale, count_bits), np.int32(classes[row])
+        stats[2 * row] = signed(label) if by_class else hessian * (label != 0)
         stats[2 * row + 1] = hessian
-    return scale * (1 << count_bits)
 
 
 @helper
 def update_class_stats(
-    stats: Array, classes: Floats, weight: Floats, count_bits: int, changes: Array, changed: Array
-) -> tuple[float, int]:
-    """`set_class_stats` for two classes, which also lists the rows that changed, and by how much.
+    stats: Array, weight: Floats, scale: float, count_bits: int, changes: Array
+) -> tuple[int, int]:
+    """Give two classes' rows new weights, write how their stats changed, and return the new sums.
 
     AdaBoost raises the weights of misclassified rows and leaves the others. So a stump's histograms
-    are the last stump's plus the changes of under half the rows. `classes` must not have changed.
+    are the last stump's plus the changes of under half the rows.
     """
-    scale = _scale(_absolute_sum(weight), _SUM_BITS - count_bits)
+    gradient_sum = hessian_sum = 0
+    for row in range(len(weight)):
+        old_gradient, old_hessian = stats[2 * row], stats[2 * row + 1]
+        hessian = _quantize_hessian(weight[row], scale, count_bits)
+        gradient = hessian if old_gradient else 0
+        stats[2 * row], stats[2 * row + 1] = gradient, hessian
+        changes[2 * row], changes[2 * row + 1] = gradient - old_gradient, hessian - old_hessian
+        gradient_sum, hessian_sum = gradient_sum + gradient, hessian_sum + hessian
+    return gradient_sum, hessian_sum
+
+
+@helper
+def list_changed_rows(changes: Array, rows: Array, out: Array) -> int:
+    """List and count those of `rows`, which are 0, 1, 2, ..., whose stats changed."""
     count = 0
-    for start in range(0, len(weight), _BLOCK_ROWS):
-        weights, labels = weight[start : start + _BLOCK_ROWS], classes[start:]
-        old, new = stats[2 * start :], changes[2 * count :]
-        for i in range(len(weights)):
-            hessian, label = _quantize_hessian(weights[i] * scale, count_bits), int(labels[i])
-            change = hessian - old[2 * i + 1]
-            old[2 * i], old[2 * i + 1] = hessian * label, hessian
-            new[2 * i], new[2 * i + 1] = change * label, change
-        # Dropping the unchanged rows in a second loop lets the first use vectors.
-        for i in range(len(weights)):
-            pair, place = (new[2 * i], new[2 * i + 1]), unsigned(count)
-            changes[place + place], changes[place + place + unsigned(1)] = pair
-            changed[place] = start + i
-            count += pair[1] != 0
-    return scale * (1 << count_bits), count
+    for start in range(0, len(rows), ROW_STEP):
+        lower = as_bits(load_pairs(changes, 2 * start)[1] != 0)
+        upper = as_bits(load_pairs(changes, 2 * (start + VECTOR_WIDTH))[1] != 0)
+        changed = (lower | upper << VECTOR_WIDTH) & low_bits(len(rows) - start)
+        store_compressed(out, count, load(rows, start), changed)
+        count += count_set_bits(changed)
+    return count
 
 
 @helper
-def set_gradient_stats(
-    stats: Array, gradient: Floats, hessian: Floats, is_weighted: bool, count_bits: int
+def set_mean_stats(
+    stats: Array, offsets: Floats, weight: Floats, count_bits: int
 ) -> tuple[float, float]:
-    """Write each row's stats, and return the scales of gradients and of hessians.
-
-    Unless `is_weighted`, each gradient is first multiplied by its row's hessian.
-    """
-    size = _absolute_sum(gradient) if is_weighted else _weighted_absolute_sum(gradient, hessian)
-    gradient_scale = _scale(size, _SUM_BITS)
-    scale = _scale(_absolute_sum(hessian), _SUM_BITS - count_bits)
-    for row in range(len(gradient)):
-        weighted = gradient[row] * (1.0 if is_weighted else hessian[row])
-        stats[2 * row] = int(weighted * gradient_scale)
-        stats[2 * row + 1] = _quantize_hessian(hessian[row] * scale, count_bits)
-    return gradient_scale, scale * (1 << count_bits)
+    """Write each row's stats for squared error, and return the scales of gradients and hessians."""
+    gradient_scale = _scale(_weighted_absolute_sum(offsets, weight), _SUM_BITS)
+    scale = class_scale(weight, count_bits)
+    for row in range(len(offsets)):
+        stats[2 * row] = int(offsets[row] * weight[row] * gradient_scale)
+        stats[2 * row + 1] = _quantize_hessian(weight[row], scale, count_bits)
+    return gradient_scale, scale
 
 
 @helper
-def _quantize_hessian(scaled_weight: float, count_bits: int) -> int:
-    return (max(int(np.ceil(scaled_weight)), 1) << count_bits) + 1
+def newton_scales(stats: Array, count_bits: int) -> tuple[float, float]:
+    """The scales of gradients and hessians, from stats that still hold floats."""
+    gradient_size, hessian_size = _absolute_pair_sums(stats.view(np.float64))
+    return _scale(gradient_size, _SUM_BITS), _hessian_scale(hessian_size, count_bits)
+
+
+@helper
+def quantize_in_place(stats: Array, state: Record, count_bits: int) -> tuple[int, int]:
+    """Replace the floats in `stats` by fixed point, and return the sums."""
+    gradient_scale, scale, gradient_sum, hessian_sum = (
+        state.gradient_scale,
+        state.hessian_scale,
+        0,
+        0,
+    )
+    for row in range(len(stats) // 2):
+        gradient = int(np.int64(stats[2 * row]).view(np.float64) * gradient_scale)
+        hessian = _quantize_hessian(
+            np.int64(stats[2 * row + 1]).view(np.float64), scale, count_bits
+        )
+        stats[2 * row], stats[2 * row + 1] = gradient, hessian
+        gradient_sum, hessian_sum = gradient_sum + gradient, hessian_sum + hessian
+    return gradient_sum, hessian_sum
+
+
+@helper
+def have_equal_steps(node: Record, rows: Array, stats: Array, count_bits: int) -> bool:
+    """Whether each row's gradient / hessian is the node's, but for rounding, so no split gains."""
+    step, mean_hessian = node.gradient / node.hessian, node.hessian / (node.stop - node.start)
+    rounding = 1 + abs(step) * (2 << count_bits)
+    growth = rounding / mean_hessian + abs(step) * TIE  # the node's own step is rounded too
+    for row in rows[node.start : node.stop]:
+        gradient, hessian = stats[2 * row], stats[2 * row + 1]
+        if abs(gradient - step * hessian) > rounding + growth * hessian:
+            return False
+    return True
+
+
+@helper
+def _quantize_hessian(weight: float, scale: float, count_bits: int) -> int:
+    units = max(np.ceil(weight * (scale / (1 << count_bits))), 1.0)
+    # Adding 2^52 leaves a whole number in the mantissa. AVX2 has no vector conversion to int64.
+    return int((np.float64(units + 2.0**52).view(np.int64) & _MANTISSA) << count_bits) + 1
+
+
+@helper
+def _hessian_scale(size: float, count_bits: int) -> float:
+    return _scale(size, min(_SUM_BITS - count_bits, _MAX_HESSIAN_BITS)) * (1 << count_bits)
 
 
 @helper
@@ -87,6 +141,14 @@ def _absolute_sum(values: Floats) -> float:
     for row in range(len(values)):
         total += abs(values[row])
     return total
+
+
+@reordered
+def _absolute_pair_sums(pairs: Floats) -> tuple[float, float]:
+    first = second = 0.0
+    for row in range(len(pairs) // 2):
+        first, second = first + abs(pairs[2 * row]), second + abs(pairs[2 * row + 1])
+    return first, second
 
 
 @reordered

@@ -1,37 +1,55 @@
 """The work on one large node, as jobs with a part for each thread.
 
-Split search is divided by columns, and partitioning by rows. Histograms are built by columns too,
-unless the rows far outnumber the bins. Then each thread builds partial histograms of its own rows,
-which are added up.
+Split search is divided by bundles of columns, and quantizing and partitioning by rows. Histograms
+are built by bundles too, unless the rows far outnumber the bins. Then each thread builds partial
+histograms of its own rows, which are added up.
 """
 
-from ensembles.arrays import Array, Record
-from ensembles.jit.decorators import helper, kernel, routine, unsigned
+from ensembles.arrays import Array
+from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
 from ensembles.trees.binning.binned_matrix import GROUP_WIDTH, BinCodes
 from ensembles.trees.growing.partition import (
     ROW_STEP,
+    SPARE_ROWS,
     PartitionBuffers,
-    mark_sides,
-    move_rows,
+    copy_back,
     partition,
+    separate_sides,
 )
-from ensembles.trees.histograms.cache import add_histogram, fill_columns, search_columns
+from ensembles.trees.histograms.cache import add_histogram, fill_columns, search_columns, unbundle
+from ensembles.trees.histograms.quantization import (
+    list_changed_rows,
+    quantize_in_place,
+    update_class_stats,
+)
 from ensembles.trees.parallel.work_queue import (
     FIRST_NODE,
     KIND,
-    N_CHANGED,
     RESULT,
     SECOND_NODE,
+    SECOND_RESULT,
     claim,
     finish,
     next_job,
     post,
     wait_for_parts,
 )
-from ensembles.trees.structures import ALL_CHANGED, Growth, HistogramCache, Scratch, Table
+from ensembles.trees.structures import Growth, HistogramCache, Scratch, Table
 
-_MARK, _MOVE, _FILL, _ADD_AND_SEARCH, _FILL_AND_SEARCH = range(5)
+_SEPARATE, _COPY_BACK, QUANTIZE, UPDATE, _FILL, _ADD_AND_SEARCH, _FILL_AND_SEARCH = range(7)
 _MIN_PARALLEL_PARTITION_ROWS = 6000
+
+
+@helper
+def run_root_job(
+    kind: int, table: Table, growth: Growth, cache: HistogramCache, scratch: Scratch
+) -> tuple[int, int]:
+    """QUANTIZE or UPDATE the stats of all rows, and return their sums."""
+    _run_job(kind, 0, 0, table, growth, cache, scratch)
+    gradient = hessian = 0
+    for part in cache.queue[1:]:
+        gradient, hessian = gradient + part[RESULT], hessian + part[SECOND_RESULT]
+    return gradient, hessian
 
 
 @helper
@@ -43,7 +61,7 @@ def partition_node(
     if len(cache.partials) == 0 or len(rows) < _MIN_PARALLEL_PARTITION_ROWS:
         partition(growth.tree, index, threshold, table.codes, table.raw, rows, growth.buffers)
         return
-    for kind in range(_MARK, _MOVE + 1):
+    for kind in range(_SEPARATE, _COPY_BACK + 1):
         _run_job(kind, index, index, table, growth, cache, scratch)
 
 
@@ -52,11 +70,12 @@ def search_cached(
     smaller: int, larger: int, table: Table, growth: Growth, cache: HistogramCache, scratch: Scratch
 ) -> None:
     """Fill `cache.splits` for two sibling nodes, or for the root given twice."""
-    n_rows = len(_rows_to_add(growth.node_stats[smaller], growth, cache.queue)[0])
-    by_rows = len(cache.partials) > 0 and n_rows >= growth.params[0].row_parallel_from
-    if by_rows:
+    node, is_filled = growth.node_stats[smaller], growth.state[0].is_incremental != 0
+    is_long = node.stop - node.start >= growth.params[0].row_parallel_from
+    if is_long and len(cache.partials) and not is_filled:
         _run_job(_FILL, smaller, larger, table, growth, cache, scratch)
-    kind = _ADD_AND_SEARCH if by_rows else _FILL_AND_SEARCH
+        is_filled = True
+    kind = _ADD_AND_SEARCH if is_filled else _FILL_AND_SEARCH
     _run_job(kind, smaller, larger, table, growth, cache, scratch)
 
 
@@ -94,10 +113,14 @@ def _claim_parts(
     for turn in range(first_part, first_part + n_parts):
         part = turn - n_parts if turn >= n_parts else turn
         if claim(queue, part, job):
-            if queue[0, KIND] <= _MOVE:
+            if queue[0, KIND] <= _COPY_BACK:
                 _partition_part(part, table, growth, queue)
+            elif queue[0, KIND] == QUANTIZE:
+                _quantize_part(part, growth, queue)
+            elif queue[0, KIND] == UPDATE:
+                _update_part(part, growth, cache, scratch)
             elif queue[0, KIND] == _FILL:
-                _fill_part(part, table.codes, growth, cache)
+                _fill_part(part, growth, cache)
             else:
                 _search_part(part, table.codes, growth, cache, scratch)
             finish(queue, part)
@@ -113,63 +136,102 @@ def _span(part: int, n_parts: int, n_rows: int) -> tuple[int, int]:
 def _partition_part(part: int, table: Table, growth: Growth, queue: Array) -> None:
     index = queue[0, FIRST_NODE]
     node = growth.node_stats[index]
-    rows, threshold = growth.rows[node.start : node.stop], node.partition_bin
+    rows, threshold = growth.rows[node.start : node.stop], signed(node.partition_bin)
     start, stop = _span(part, len(queue) - 1, len(rows))
-    buffers = PartitionBuffers(growth.buffers.sides[start:], growth.buffers.row_copy[start:])
-    if queue[0, KIND] == _MARK:
-        queue[1 + part, RESULT] = mark_sides(
+    row_copy = growth.buffers.row_copy[start + part * SPARE_ROWS :]
+    if queue[0, KIND] == _SEPARATE:
+        buffers = PartitionBuffers(growth.buffers.sides[start:], row_copy)
+        queue[1 + part, RESULT] = separate_sides(
             growth.tree, index, threshold, table.codes, table.raw, rows[start:stop], buffers
         )
         return
-    right_before = right_from_here = 0
+    n_left, left_before, left_from_here = queue[1 + part, RESULT], 0, 0
     for other in range(len(queue) - 1):
-        right_before += queue[1 + other, RESULT] * (other < part)
-        right_from_here += queue[1 + other, RESULT] * (other >= part)
-    move_rows(buffers, stop - start, rows, start - right_before, len(rows) - right_from_here)
+        left_before += queue[1 + other, RESULT] * (other < part)
+        left_from_here += queue[1 + other, RESULT] * (other >= part)
+    copy_back(row_copy, n_left, stop - start - n_left, rows, left_before, start + left_from_here)
 
 
 @helper
-def _rows_to_add(node: Record, growth: Growth, queue: Array) -> tuple[Array, Array, bool]:
-    """The rows to add to a node's histograms, their stats, and whether those go by row number."""
-    if queue[0, N_CHANGED] == ALL_CHANGED:
-        return growth.rows[node.start : node.stop], growth.stats, True
-    return growth.buffers.row_copy[: queue[0, N_CHANGED]], growth.changes, False
+def _quantize_part(part: int, growth: Growth, queue: Array) -> None:
+    """Quantize one part of the rows, and list them as the root's."""
+    start, stop = _span(part, len(queue) - 1, len(growth.rows))
+    stats, rows = growth.stats[2 * start : 2 * stop], growth.rows[start:stop]
+    sums = quantize_in_place(stats, growth.state[0], growth.params[0].count_bits)
+    queue[1 + part, RESULT], queue[1 + part, SECOND_RESULT] = sums
+    for i in range(len(rows)):
+        rows[i] = start + i
 
 
 @helper
-def _fill_part(part: int, codes: BinCodes, growth: Growth, cache: HistogramCache) -> None:
-    """Add one part of the rows to the histograms of all columns."""
-    queue, node = cache.queue, growth.node_stats[cache.queue[0, FIRST_NODE]]
-    rows, stats, by_row = _rows_to_add(node, growth, queue)
-    start, stop = _span(part, len(queue) - 1, len(rows))
-    rows, stats = rows[start:stop], stats[0 if by_row else 2 * start :]
+def _update_part(part: int, growth: Growth, cache: HistogramCache, scratch: Scratch) -> None:
+    """Update one part of the rows' stats, and add the changes to the last stump's histograms."""
+    start, stop = _span(part, len(cache.queue) - 1, len(growth.rows))
+    scale, count_bits = growth.state[0].hessian_scale, growth.params[0].count_bits
+    filled = cache.partials[part - 1] if part else cache.histograms[0]
+    gradient, hessian, block_rows = 0, 0, len(scratch.changed_rows)
+    for first in range(start, max(stop, start + 1), block_rows):  # even an empty part is cleared
+        weight, changes = growth.weight[first:stop][:block_rows], scratch.changes
+        sums = update_class_stats(growth.stats[2 * first :], weight, scale, count_bits, changes)
+        gradient, hessian = gradient + sums[0], hessian + sums[1]
+        count = list_changed_rows(changes, growth.rows[: len(weight)], scratch.changed_rows)
+        rows = scratch.changed_rows[:count]
+        _fill_all(filled, part > 0 and first == start, rows, changes, first, growth, cache)
+    cache.queue[1 + part, RESULT], cache.queue[1 + part, SECOND_RESULT] = gradient, hessian
+
+
+@helper
+def _fill_part(part: int, growth: Growth, cache: HistogramCache) -> None:
+    """Build the histograms of one part of a node's rows."""
+    node = growth.node_stats[cache.queue[0, FIRST_NODE]]
+    rows = growth.rows[node.start : node.stop]
+    start, stop = _span(part, len(cache.queue) - 1, len(rows))
     filled = cache.partials[part - 1] if part else cache.histograms[node.slot]
-    clear_first = by_row or part > 0
-    for group_columns in codes.group_columns:
-        columns = group_columns[: _count_columns(group_columns)]
-        fill_columns(filled, clear_first, columns, codes, rows, stats, by_row, growth.params[0])
+    _fill_all(filled, True, rows[start:stop], growth.stats, 0, growth, cache)
+
+
+@helper
+def _fill_all(
+    histogram: Array,
+    clear_first: bool,
+    rows: Array,
+    stats: Array,
+    first_row: int,
+    growth: Growth,
+    cache: HistogramCache,
+) -> None:
+    codes, params = cache.bundles.codes, growth.params[0]
+    for group in codes.group_columns:
+        bundles = group[: _count_columns(group)]
+        fill_columns(histogram, clear_first, bundles, codes, rows, stats, first_row, params)
 
 
 @helper
 def _search_part(
     part: int, codes: BinCodes, growth: Growth, cache: HistogramCache, scratch: Scratch
 ) -> None:
-    """Complete the histograms of one part of the columns, and search them."""
-    queue, params = cache.queue, growth.params[0]
+    """Complete the histograms of one part of the bundles, and search their columns."""
+    queue, params, bundles = cache.queue, growth.params[0], cache.bundles
     siblings = growth.node_stats[queue[0, FIRST_NODE]], growth.node_stats[queue[0, SECOND_NODE]]
-    rows, stats, by_row = _rows_to_add(siblings[0], growth, queue)
-    filled, first = cache.histograms[siblings[0].slot], cache.column_parts[part]
-    last = cache.column_parts[part + 1]
+    rows, filled = (
+        growth.rows[siblings[0].start : siblings[0].stop],
+        cache.histograms[siblings[0].slot],
+    )
+    first, last = cache.bundle_parts[part], cache.bundle_parts[part + 1]
     for group in range(first // GROUP_WIDTH, -(-last // GROUP_WIDTH)):
         offset = group * GROUP_WIDTH
-        group_columns = codes.group_columns[group][max(first - offset, 0) : last - offset]
-        columns = group_columns[: _count_columns(group_columns)]
+        own = bundles.codes.group_columns[group][max(first - offset, 0) : last - offset]
+        own = own[: _count_columns(own)]
         if queue[0, KIND] == _ADD_AND_SEARCH:
             for partial in cache.partials:
-                add_histogram(filled, partial, columns, codes, params)
-        elif len(columns):
-            fill_columns(filled, by_row, columns, codes, rows, stats, by_row, params)
-        search_columns(columns, siblings, codes, params, cache, scratch, growth.pending_sets)
+                add_histogram(filled, partial, own, bundles.codes, params)
+        elif len(own):
+            fill_columns(filled, True, own, bundles.codes, rows, growth.stats, 0, params)
+        for bundle in own:
+            columns = bundles.members[bundles.starts[bundle, 0] : bundles.starts[bundle + 1, 0]]
+            if len(columns) > 1:
+                unbundle(filled, bundle, bundles, codes, params)
+            search_columns(columns, siblings, codes, params, cache, scratch, growth.pending_sets)
 
 
 @helper

@@ -11,9 +11,10 @@ from ensembles.jit.decorators import helper, unsigned
 from ensembles.jit.intrinsics import atomic_add, atomic_read, compare_and_swap, yield_thread
 
 # The queue has a row of one cache line for the job, and one for each of its parts.
-NUMBER, KIND, FIRST_NODE, SECOND_NODE, N_CHANGED, STOPPED = range(6)
-_CLAIMED, _DONE, RESULT = range(3)  # the first two hold the number of a job
+NUMBER, KIND, FIRST_NODE, SECOND_NODE, STOPPED = range(5)
+_CLAIMED, _DONE, RESULT, SECOND_RESULT = range(4)  # the first two hold the number of a job
 CACHE_LINE = 8  # int64s
+MAX_THREADS = 16  # each one adds to the wait at every node
 
 _SPINS_PER_YIELD = 2000
 
