@@ -170,7 +170,7 @@ def _side(
     own_truth = own_places[truth].astype(np.float64) if schema.classes else truth
     seen = seen_rows(X, own_truth, table, call, services)
     outputs = predict_in_batches(loaded, X, None)
-    chosen = order[choose_classes(outputs, schema, call.threshold)]
+    chosen = order[choose_classes(outputs, schema.positive_index, call.threshold)]
     return _Side(
         Scored(truth, outputs[:, own_places], weight[rows], loaded.objective()), chosen, seen
     )

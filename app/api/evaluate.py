@@ -31,6 +31,7 @@ from ensembles.evaluation.metrics import Scored
 from ensembles.evaluation.seen_rows import find_seen_rows
 from ensembles.evaluation.validation import Source
 from ensembles.folds import sample_rows
+from ensembles.model.pipeline import choose_classes
 
 router = APIRouter(tags=["Explain and evaluate"])
 
@@ -196,7 +197,7 @@ def _figures(
     classes, positive = loaded.schema.classes, loaded.schema.positive_index or 0
     importances = _importances(loaded, X, scored, fields.rounds) if fields.importance else None
     figures = report.evaluate(scored, classes, _costs(fields), call.threshold, positive)
-    predicted = report.predicted_classes(scored, call.threshold, positive)
+    predicted = choose_classes(outputs, positive, call.threshold)
     return figures | {
         "metric_intervals": metric_intervals(scored, figures["metrics"], sampling, predicted),
         "coverage": _coverage(X, scored, call),

@@ -111,5 +111,6 @@ def _difference(
         return len(outputs)
     places = {label: at for at, label in enumerate(live.classes)}
     as_live = np.array([places.get(label, -1) for label in own.classes])
-    chosen = as_live[choose_classes(outputs, own, batch.threshold)]
-    return float(np.sum(chosen != choose_classes(live_outputs, live, batch.threshold)))
+    chosen = as_live[choose_classes(outputs, own.positive_index, batch.threshold)]
+    answered = choose_classes(live_outputs, live.positive_index, batch.threshold)
+    return float(np.sum(chosen != answered))

@@ -81,7 +81,8 @@ class Prediction(NamedTuple):
 
     def class_indices(self) -> Ints:
         """Each row's predicted class, as a place in the model's classes."""
-        return choose_classes(self.outputs, self.call.loaded.schema, self.call.threshold)
+        call = self.call
+        return choose_classes(self.outputs, call.loaded.schema.positive_index, call.threshold)
 
     def labels(self) -> list[Any]:
         """The predicted class or value of each row."""

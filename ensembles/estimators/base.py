@@ -335,8 +335,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _decide(self, outputs: Floats) -> Array:
         if self._loaded:
-            schema, threshold = self._loaded.schema, self._loaded.threshold
-            return self._classes[choose_classes(outputs, schema, threshold)]
+            positive, threshold = self._loaded.schema.positive_index, self._loaded.threshold
+            return self._classes[choose_classes(outputs, positive, threshold)]
         # argmax takes a call for each row, which would cost as much as scoring a small model.
         is_two = outputs.shape[1] == 2
         chosen = outputs[:, 1] > outputs[:, 0] if is_two else outputs.argmax(axis=1)

@@ -9,6 +9,7 @@ import numpy as np
 from ensembles.arrays import Floats, Ints
 from ensembles.evaluation.metrics import Scored, ThresholdSweep, summarise
 from ensembles.methods.shared.losses import weighted_quantile
+from ensembles.model.pipeline import choose_classes
 
 CURVE_POINTS = 200
 CALIBRATION_BINS = 10
@@ -99,14 +100,6 @@ def with_decision(
     }
 
 
-def predicted_classes(scored: Scored, threshold: float | None, positive_class: int) -> Ints:
-    if threshold is None:
-        likeliest: Ints = scored.predictions.argmax(axis=1)
-        return likeliest
-    is_positive = scored.predictions[:, positive_class] >= threshold
-    return np.where(is_positive, positive_class, 1 - positive_class)
-
-
 def _ratio(part: Floats, whole: Floats | float) -> Floats:
     """Shares, with 0 for a share of nothing."""
     shares: Floats = np.divide(part, whole, out=np.zeros_like(part), where=np.greater(whole, 0))
@@ -121,7 +114,7 @@ def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
 def _confusion(scored: Scored, threshold: float | None, positive_class: int) -> Floats:
     """The weight of rows by [true class, predicted class]."""
     n_classes = scored.predictions.shape[1]
-    pairs = scored.y * n_classes + predicted_classes(scored, threshold, positive_class)
+    pairs = scored.y * n_classes + choose_classes(scored.predictions, positive_class, threshold)
     return np.bincount(pairs, scored.weight, n_classes**2).reshape(n_classes, -1).astype(np.float64)
 
 

@@ -64,9 +64,8 @@ class Provenance(NamedTuple):
         return cls(dataset, recipe)
 
 
-def choose_classes(probabilities: Floats, schema: Schema, threshold: float | None) -> Ints:
-    """Each row's class, as a place in the schema's classes."""
-    positive = schema.positive_index
+def choose_classes(probabilities: Floats, positive: int | None, threshold: float | None) -> Ints:
+    """Each row's class as an index. `threshold` is for the class at the index `positive`."""
     if threshold is None or positive is None:
         likeliest: Ints = probabilities.argmax(axis=1)
         return likeliest
@@ -133,7 +132,8 @@ class Pipeline:
         """
         covering = self.check_coverage(coverage).predict(X, outputs, coverage)
         if threshold is not None:
-            covering[np.arange(len(X)), choose_classes(outputs, self.schema, threshold)] = True
+            chosen = choose_classes(outputs, self.schema.positive_index, threshold)
+            covering[np.arange(len(X)), chosen] = True
         return covering
 
     def pack(self) -> file.PackedFile:

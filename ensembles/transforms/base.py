@@ -22,14 +22,14 @@ class MatrixColumn(NamedTuple):
 
 
 class Transform(ABC):
-    """Makes matrix columns from features. A row's result never depends on its batch."""
+    """Makes matrix columns in place of a feature. A row's result never depends on its batch."""
 
     kind: ClassVar[str]
 
     @property
-    def replaces(self) -> int | None:
-        """The feature whose place the outputs take. With None, they go at the end of the matrix."""
-        return None
+    @abstractmethod
+    def replaces(self) -> int:
+        """The feature whose place the outputs take."""
 
     @abstractmethod
     def outputs(self, features: Sequence[Feature]) -> list[MatrixColumn]: ...

@@ -1,8 +1,8 @@
 """The part of a pipeline that comes before the model: raw cells in, a float64 matrix out.
 
 The schema reads each feature's cells as one value a row. The matrix has these values in the
-features' order, but where a transform takes a feature's place; other transforms add to its end.
-The columns that validation fits in each fold come last, and are made from all of those.
+features' order, except where a transform's outputs take a feature's place. The columns that
+validation fits in each fold come last, and are made from all of those.
 """
 
 from collections.abc import Sequence
@@ -112,14 +112,13 @@ class Preprocessor:
     @cached_property
     def _layout(self) -> list[tuple[slice, Transform | None]]:
         """The matrix in stretches: some features as they are, and then a transform's outputs."""
-        in_place = {one.replaces: one for one in self.transforms if one.replaces is not None}
+        in_place = {one.replaces: one for one in self.transforms}
         layout: list[tuple[slice, Transform | None]] = []
         start = 0
         for feature, transform in sorted(in_place.items()):
             layout.append((slice(start, feature), transform))
             start = feature + 1
-        layout.append((slice(start, None), None))
-        return layout + [(slice(0), one) for one in self.transforms if one.replaces is None]
+        return [*layout, (slice(start, None), None)]
 
     @cached_property
     def text_columns(self) -> dict[int, int]:
@@ -230,7 +229,7 @@ class Preprocessor:
                 continue
             require(one.kind in KINDS, "it holds an unknown kind of transform")
             transforms.append(KINDS[one.kind].from_parts(own, features))
-        replaced = [one.replaces for one in transforms if one.replaces is not None]
+        replaced = [one.replaces for one in transforms]
         require(len(set(replaced)) == len(replaced), "two transforms replace one column")
         base = cls(stored.columns, tuple(transforms))
         added = (kind.from_parts(own, base.matrix_columns, base.schema) for kind, own in later)

@@ -1,7 +1,6 @@
 """A pipeline's transforms, and its file."""
 
 import json
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -17,9 +16,7 @@ from ensembles.explaining.explain import explain
 from ensembles.model import file
 from ensembles.model.calibration import ProbabilityMap
 from ensembles.model.pipeline import Calibration, Pipeline, Provenance
-from ensembles.parts import Parts, take
-from ensembles.transforms import preprocessor
-from ensembles.transforms.base import MatrixColumn, Transform
+from ensembles.transforms.derived_numbers import DerivedNumbers, Formula
 from ensembles.transforms.preprocessor import Preprocessor
 from tests.library.test_model_file import fuzz, json_values, places
 
@@ -39,49 +36,25 @@ ROWS = [
 ]
 
 
-@dataclass(frozen=True)
-class Product(Transform):
-    """A transform with an array and two sources."""
-
-    kind = "product"
-
-    scale: np.ndarray
-
-    def outputs(self, features):
-        return [MatrixColumn("price * seats", (0, 3))]
-
-    def apply(self, values):
-        return [values[:, 0] * values[:, 3] * self.scale]
-
-    def parts(self):
-        return Parts({}, {"scale": self.scale})
-
-    @classmethod
-    def from_parts(cls, parts, features):
-        return cls(take(parts, "scale", np.float64, 1))
-
-
 @pytest.fixture(scope="module")
 def pipeline():
     dates = Preprocessor.fit(SCHEMA, SCHEMA.encode_rows(ROWS)[0]).transforms
-    fitted = Preprocessor(SCHEMA, (Product(np.array([2.0])), *dates))
+    fitted = Preprocessor(SCHEMA, dates, (DerivedNumbers((Formula(0, "*", 5),)),))
     X, _ = fitted.encode_rows(ROWS)
-    data = Data.of(X, X[:, -1] > 10, 2, fitted.categorical)
+    data = Data.of(X, X[:, -1] > 5, 2, fitted.categorical)
     model = train("gradient_boosting", {"n_estimators": 3}, data, validation=0).model
     calibration = Calibration(ProbabilityMap(2.0, 1e-3, 1e-6, np.array([0.0, 0.5])))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(preprocessor.KINDS, "product", Product)
-        yield Pipeline(fitted, model, calibration, 0.3, Provenance("ab12", {"a": 1}), {"name": "x"})
+    return Pipeline(fitted, model, calibration, 0.3, Provenance("ab12", {"a": 1}), {"name": "x"})
 
 
 def test_a_date_is_replaced_in_its_place_and_new_columns_come_last(pipeline):
     fitted = pipeline.preprocessor
     dates = ["day.year", "day.day", "day.weekday"]
-    assert fitted.matrix_names == ["price", *dates, "plan", "seats", "price * seats"]
+    assert fitted.matrix_names == ["price", *dates, "plan", "seats", "(price * seats)"]
     assert fitted.categorical.nonzero()[0].tolist() == [4]
     assert fitted.columns_of(1).tolist() == [1, 2, 3]
     X, _ = fitted.encode_rows([ROWS[3], ROWS[3] | {"day": None}])
-    np.testing.assert_allclose(X[0], [3, 2024.17, 4, 1, 1, 3, 18], atol=0.01)
+    np.testing.assert_allclose(X[0], [3, 2024.17, 4, 1, 1, 3, 9], atol=0.01)
     assert np.isnan(X[1]).nonzero()[0].tolist() == [1, 2, 3]
 
 
