@@ -41,7 +41,9 @@ class Answers(NamedTuple):
         cells = [None] * n_rows if is_shadow else _cells(batch, columns, logged)
         predicted = [None] * n_rows
         if schema.classes:
-            predicted = choose_classes(self.outputs, schema.positive_index, batch.threshold).tolist()
+            predicted = choose_classes(
+                self.outputs, schema.positive_index, batch.threshold
+            ).tolist()
         common = {"name": alias.name, "alias": alias.alias, "at": batch.at}
         common |= {"is_shadow": is_shadow, "model_id": self.loaded.id}
         rows = zip(ids, cells, predicted, self.outputs.tolist(), strict=True)

@@ -212,7 +212,10 @@ def test_estimated_accuracy_follows_a_shift_of_the_inputs(live, tmp_path, recipe
             cutoff = cutoff_of(pipeline.schema, threshold)
             counts = count(reference, values[rows], outputs[rows], cutoff)
             truths.append(
-                np.mean(choose_classes(outputs[rows], pipeline.schema.positive_index, threshold) == y[rows])
+                np.mean(
+                    choose_classes(outputs[rows], pipeline.schema.positive_index, threshold)
+                    == y[rows]
+                )
             )
             assert estimated_accuracy(reference, counts) == pytest.approx(truths[-1], abs=0.03)
     assert np.ptp(truths) > 0.15

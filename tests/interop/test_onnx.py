@@ -58,7 +58,9 @@ def assert_same_answers(pipeline, rows):
         assert_allclose(found["prediction"], expected[:, 0], rtol=1e-9, atol=1e-9)
         return
     assert_allclose(found["probabilities"], expected, atol=1e-9)
-    chosen = choose_classes(found["probabilities"], pipeline.schema.positive_index, pipeline.threshold)
+    chosen = choose_classes(
+        found["probabilities"], pipeline.schema.positive_index, pipeline.threshold
+    )
     assert found["label"].tolist() == [classes[at] for at in chosen]
 
 
