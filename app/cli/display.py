@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.table import Column, Table
@@ -26,6 +27,8 @@ _ROUND_FIELDS = (
     "rule",
 )
 _UNWRAPPED = 10_000
+_MAX_WRAPPED_ROWS = 200  # rich takes about a millisecond to lay a row out
+_MAX_PADDED_WIDTH = 100
 
 
 def as_json(answer: object) -> None:
@@ -190,13 +193,31 @@ def _figures(figures: Mapping[str, object] | None) -> str:
 def _table(rows: Sequence[Mapping[str, Any]], if_empty: str) -> None:
     if not rows:
         return _note(if_empty)
+    are_numbers = [isinstance(value, int | float) for value in rows[0].values()]
+    if len(rows) > _MAX_WRAPPED_ROWS or not sys.stdout.isatty():
+        return _unwrapped_table(rows, are_numbers)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, value in rows[0].items():
-        is_number = isinstance(value, int | float)
+    for name, is_number in zip(rows[0], are_numbers, strict=True):
         table.add_column(_text(name), justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_text, row.values()))
     _console().print(table)
+
+
+def _unwrapped_table(rows: Sequence[Mapping[str, Any]], are_numbers: list[bool]) -> None:
+    """A line for each row. One very long cell does not widen all the others of its column."""
+    columns = []
+    for name, is_number in zip(rows[0], are_numbers, strict=True):
+        texts = [_text(name), *(_text(row[name]) for row in rows)]
+        sizes = [len(text) if text.isascii() else cell_len(text) for text in texts]
+        width = min(max(sizes), _MAX_PADDED_WIDTH)
+        pad = str.rjust if is_number else str.ljust
+        columns.append(
+            [pad(text, width + len(text) - size) for text, size in zip(texts, sizes, strict=True)]
+        )
+    header, *lines = map("   ".join, zip(*columns, strict=True))
+    for line in (header, "-" * cell_len(header), *lines):
+        sys.stdout.write(f"{line.rstrip()}\n")
 
 
 def _metrics(model: schemas.Model) -> str:
@@ -210,4 +231,6 @@ def _text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
     text = "" if value is None else str(value)
+    if text.isprintable():
+        return text
     return "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)
