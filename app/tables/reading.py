@@ -12,11 +12,9 @@ from typing import Any
 import clevercsv
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from app.tables.formats import Batches, Source, unsupported
 from app.tables.formats.archives import open_table
-from app.tables.formats.columnar import read_arrow, read_parquet
 from app.tables.formats.delimited import read_delimited
 from app.tables.formats.json_files import read_json, read_json_lines
 from app.tables.formats.records import frame_of
@@ -30,14 +28,24 @@ from ensembles.columns.cells.text import clean
 from ensembles.columns.errors import TableError, count_of
 from ensembles.columns.names import unnamed
 from ensembles.columns.table import Reading, Table
+from ensembles.imports import import_lock
+
+
+def _read_columnar(source: Source, reading: Reading) -> Batches:
+    with import_lock:  # pyarrow takes 40 MB, which a server of only CSV and JSON never needs
+        import pyarrow as pa
+
+        from app.tables.formats.columnar import read_arrow, read_parquet
+
+    with _clear_errors(pa.ArrowException):
+        yield from (read_parquet if reading.format == "parquet" else read_arrow)(source, reading)
+
 
 _READERS: dict[str, Callable[[Source, Reading], Batches]] = {
     "csv": read_delimited,
     "json": read_json,
     "json_lines": read_json_lines,
-    "parquet": read_parquet,
-    "arrow": read_arrow,
-    "arrow_stream": read_arrow,
+    **dict.fromkeys(["parquet", "arrow", "arrow_stream"], _read_columnar),
     **dict.fromkeys(["xlsx", "xlsb", "xls", "ods"], read_workbook),
 }
 _START_BYTES = 2**20
@@ -48,7 +56,6 @@ _UNSUPPORTED = re.compile(r"(?i)implemented|encrypt|cannot detect|mime")
 _DAMAGE = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
-    pa.ArrowException,
     zipfile.BadZipFile,
     zlib.error,
     csv.Error,
@@ -155,7 +162,7 @@ def _with_rows(table: Table) -> Table:
 
 
 @contextmanager
-def _clear_errors() -> Iterator[None]:
+def _clear_errors(*other_damage: type[Exception]) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
@@ -163,7 +170,7 @@ def _clear_errors() -> Iterator[None]:
             f"The file is not valid {getattr(error, 'encoding', 'text')}; name its `encoding`, or "
             "save it as UTF-8."
         ) from None
-    except (NotImplementedError, *_DAMAGE) as error:
+    except (NotImplementedError, *_DAMAGE, *other_damage) as error:
         cause = str(error).partition("\n")[0][:200]
         if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause):
             raise unsupported(cause) from None
