@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 import joblib
+from anyio import to_thread
 
 from app import environment
 from app.errors import ServiceError
@@ -83,6 +84,10 @@ class Services:
     ) -> Result:
         """Like `offload`, in a lane of its own, so that slow analysis holds up no prediction."""
         return await self.scheduler.run(lambda: work(*args), self.scheduler.analysis, small)
+
+    async def list_records(self, work: Callable[[], Result], is_long: bool) -> Result:
+        """A short page of the catalog waits for no lane, so it is there however busy they are."""
+        return await (self.analyse if is_long else to_thread.run_sync)(work)
 
     def training_rows(self, loaded: LoadedModel) -> TrainingRows:
         return self._training_rows.get(loaded)

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Body, Depends, Path, Request
+from fastapi import APIRouter, Body, Depends, Path, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.deps import IdempotencyKey, Limit, Offset, ServicesDep
+from app.api.answers import json_response
+from app.api.deps import SHORT_PAGE, IdempotencyKey, Limit, Offset, ServicesDep
 from app.errors import InputError
 from app.registry.aliases import Alias, HistoryEntry, Move
 from app.registry.records import ALIAS_PATTERN, LogSettings, Name, Text, Threshold, Version
@@ -97,17 +98,21 @@ def list_aliases(services: ServicesDep) -> AliasList:
     return AliasList(total=len(aliases), aliases=aliases)
 
 
-@router.get("/aliases/{name}/{alias}/history")
-def get_alias_history(
+@router.get("/aliases/{name}/{alias}/history", response_model=HistoryPage)
+async def get_alias_history(
     name: ModelName,
     alias: AliasName,
     services: ServicesDep,
     offset: Offset = 0,
     limit: Limit = 1000,
-) -> HistoryPage:
+) -> Response:
     """Every move of the alias, newest first."""
-    total, history = services.registry.aliases.history(name, alias, offset, limit)
-    return HistoryPage(total=total, history=history)
+
+    def answer() -> Response:
+        total, history = services.registry.aliases.history(name, alias, offset, limit)
+        return json_response(HistoryPage(total=total, history=history))
+
+    return await services.list_records(answer, is_long=limit > SHORT_PAGE)
 
 
 @router.post("/aliases/{name}/{alias}/rollback")

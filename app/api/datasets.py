@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
+from app.api.answers import json_response
 from app.api.bodies import ParsedBody, TableFields, body_schema, parsed_body, read_table
-from app.api.deps import Limit, Offset, ServicesDep
+from app.api.deps import SHORT_PAGE, Limit, Offset, ServicesDep
 from app.registry.datasets import DatasetRecord
 from app.services import Services
 from app.tables import Profile, Table, profile
@@ -53,11 +54,15 @@ async def add_dataset(
     return dataset
 
 
-@router.get("/datasets")
-def list_datasets(services: ServicesDep, offset: Offset = 0, limit: Limit = 100) -> DatasetPage:
+@router.get("/datasets", response_model=DatasetPage)
+async def list_datasets(services: ServicesDep, offset: Offset = 0, limit: Limit = 100) -> Response:
     """Newest first. The tables that were sent to `/train` are here too."""
-    total, datasets = services.registry.datasets.page(offset, limit)
-    return DatasetPage(total=total, datasets=datasets)
+
+    def answer() -> Response:
+        total, datasets = services.registry.datasets.page(offset, limit)
+        return json_response(DatasetPage(total=total, datasets=datasets))
+
+    return await services.list_records(answer, is_long=limit > SHORT_PAGE)
 
 
 @router.get("/datasets/{dataset_id}")

@@ -26,6 +26,7 @@ Ref = Annotated[
 ]
 Offset = Annotated[int, Query(ge=0, lt=2**31)]
 Limit = Annotated[int, Query(ge=0, le=10_000)]
+SHORT_PAGE = 1000  # of small records
 IdempotencyKey = Annotated[
     str | None,
     Header(max_length=255, description="A retry with the same key gives the first call's result."),

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
+from anyio import to_thread
 from fastapi import APIRouter, Body, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.answers import json_response
+from app.api.answers import JsonItems, json_response
 from app.api.deps import Limit, LoadedModelDep, Offset, Ref, ServicesDep
 from app.registry.records import MAX_TAGS, ModelRecord, Name, Status, TagKey, Text
 from app.serving.row_schema import row_schema
@@ -26,11 +27,12 @@ class ModelChanges(BaseModel):
     )
 
 
+_READ_AT_ONCE = 100  # a record lists its features, so it can be large
 _CHANGES = {"tags": {"team": "retention"}}
 
 
 @router.get("/models", response_model=ModelPage)
-def list_models(
+async def list_models(
     services: ServicesDep,
     offset: Offset = 0,
     limit: Limit = 100,
@@ -42,8 +44,16 @@ def list_models(
     ] = None,
 ) -> Response:
     """Newest first."""
-    total, models = services.registry.models.page(offset, limit, name, status, tag or ())
-    return json_response(ModelPage(total=total, models=models))
+    models = services.registry.models
+    total, ids = await to_thread.run_sync(models.page_ids, offset, limit, name, status, tag or ())
+
+    def answer() -> Response:
+        items = JsonItems()
+        for start in range(0, len(ids), _READ_AT_ONCE):
+            items.extend(models.records(ids[start : start + _READ_AT_ONCE]))
+        return json_response({"total": total, "models": items})
+
+    return await services.list_records(answer, is_long=len(ids) > _READ_AT_ONCE)
 
 
 @router.get("/models/{ref}")

@@ -57,15 +57,15 @@ class Models:
             row = find(db, ref)
             return _records(db, [row])[0], row._mapping.get("threshold"), _alias_options(row)
 
-    def page(
+    def page_ids(
         self,
         offset: int,
         limit: int,
         name: str | None = None,
         status: Status | None = None,
         tagged: Sequence[str] = (),
-    ) -> tuple[int, list[ModelRecord]]:
-        """The number of matching models, and a page of them, newest first.
+    ) -> tuple[int, Sequence[str]]:
+        """The number of matching models, and the ids of a page of them, newest first.
 
         Each of `tagged` is a tag's key, or `key=value`.
         """
@@ -73,10 +73,16 @@ class Models:
         filters = [models.c[column] == value for column, value in wanted.items() if value]
         filters += map(_has_tag, tagged)
         count = sa.select(sa.func.count()).select_from(models).where(*filters)
-        newest = sa.select(models).where(*filters).order_by(models.c.position.desc())
+        newest = sa.select(models.c.id).where(*filters).order_by(models.c.position.desc())
         with self.catalog.read() as db:
-            rows = db.execute(newest.offset(offset).limit(limit)).all()
-            return db.execute(count).scalar_one(), _records(db, rows)
+            ids = db.scalars(newest.offset(offset).limit(limit)).all()
+            return db.execute(count).scalar_one(), ids
+
+    def records(self, ids: Sequence[str]) -> list[ModelRecord]:
+        """Those of the models that still exist, newest first."""
+        wanted = sa.select(models).where(models.c.id.in_(ids)).order_by(models.c.position.desc())
+        with self.catalog.read() as db:
+            return _records(db, db.execute(wanted).all())
 
     def count_by_status(self) -> dict[str, int]:
         counts = sa.select(models.c.status, sa.func.count()).group_by(models.c.status)

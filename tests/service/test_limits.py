@@ -5,7 +5,7 @@ import io
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from http.client import parse_headers
 from pathlib import Path
 
@@ -13,7 +13,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from app.registry.records import Summary
+from app.registry.registry import Registry
 from app.serving.inputs import JsonRows
+from app.settings import Settings
 from ensembles.model.pipeline import Pipeline
 from tests.servers import eventually
 from tests.service.helpers import as_csv, churn_rows, ok, predict, problem, train
@@ -238,12 +241,21 @@ def test_small_requests_pass_full_lanes_and_work_stops_when_its_caller_leaves(ti
     def analysis():
         return api.get("/models/m/dependence?feature=months")
 
+    summary = Summary.model_validate(ok(api.get("/models/m")))
+    with closing(Registry(Settings(data_dir=tight.data_dir))) as registry:
+        for _ in range(101):
+            registry.models.add_trained(b"", summary, None, "listed")
+    listed = ok(api.get("/models?limit=10000&name=listed"))["models"]
+    assert [one["version"] for one in listed] == list(range(101, 0, -1))
     ok(api.post("/explain", json={"model": "m", "rows": ROWS[:1]}))  # loads what it needs
     with ExitStack() as callers:
         for _ in range(5):
             callers.enter_context(connect(tight, refit))
         assert eventually(refits_that_ended) == [429]
         assert "analyses" in problem(analysis(), 429)
+        assert "analyses" in problem(api.get("/datasets?limit=10000"), 429)
+        assert "analyses" in problem(api.get("/models?limit=10000"), 429)
+        assert len(ok(api.get("/models"))["models"]) == 100
         assert len(predict(api, "m", ROWS * 10)["predictions"]) == 1000
         ok(api.post("/explain", json={"model": "m", "rows": ROWS[:1]}))
     eventually(lambda: len(refits_that_ended()) == 5, 20)  # left alone, they would take minutes

@@ -71,5 +71,6 @@ def test_retention_keeps_a_shadow_and_the_one_that_a_rollback_restores(registry)
     for shadow in (2, 3, 4):
         registry.aliases.promote(Move("m", "live"), live.id, {"shadow": shadow})
     Retention(registry.catalog, registry.files, 1).sweep(float("inf"))
-    assert [model.version for model in registry.models.page(0, 9)[1]] == [5, 4, 3, 1]
+    kept = registry.models.records(registry.models.page_ids(0, 9)[1])
+    assert [model.version for model in kept] == [5, 4, 3, 1]
     assert registry.aliases.roll_back(Move("m", "live"), live.id).shadow == 3

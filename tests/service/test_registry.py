@@ -123,7 +123,7 @@ def test_a_version_1_catalog_gains_a_history_that_starts_with_its_aliases(settin
 
 def test_retention_keeps_what_a_name_an_alias_a_rollback_or_a_job_needs(registry):
     def versions():
-        return [model.version for model in registry.models.page(0, 10)[1]]
+        return [one.version for one in registry.models.records(registry.models.page_ids(0, 10)[1])]
 
     old_table = from_rows(churn_rows(6), None, ReadOptions(), registry.jobs.settings)
     dataset = registry.datasets.add(old_table, None).id
@@ -171,8 +171,8 @@ def test_tags_are_found_and_a_retried_import_adds_one_model(registry):
     assert len(list(registry.files.path("models", "").parent.iterdir())) == 2
     tagged = registry.models.tag(first.id, {"team": "a=b", "empty": ""})
     for query in (["team"], ["team=a=b", "empty="]):
-        assert registry.models.page(0, 9, tagged=query) == (1, [tagged])
-    assert registry.models.page(0, 9, tagged=["team=a"]) == (0, [])
+        assert registry.models.page_ids(0, 9, tagged=query) == (1, [tagged.id])
+    assert registry.models.page_ids(0, 9, tagged=["team=a"]) == (0, [])
 
 
 def test_a_model_comes_back_as_it_was_stored(registry, open_registry):
@@ -180,7 +180,8 @@ def test_a_model_comes_back_as_it_was_stored(registry, open_registry):
     again = open_registry().models.get("m@1")
     assert again == model
     assert [type(label) for label in again.classes] == [str, int, float, bool]
-    assert registry.models.page(0, 10, "m", "ready") == (1, [model])
+    assert registry.models.page_ids(0, 10, "m", "ready") == (1, [model.id])
+    assert registry.models.records([model.id, "gone"]) == [model]
 
 
 def test_only_the_owner_can_read_what_is_stored(registry, tmp_path):
