@@ -13,6 +13,7 @@ from ensembles.methods import (
     bagging,
     gradient_boosting,
     linear,
+    mlp,
     naive_bayes,
     output_codes,
     random_forest,
@@ -117,6 +118,14 @@ class LinearClassifier(Classifier, linear.LinearClassification):
 
 class LinearRegressor(Regressor, linear.LinearRegression):
     """Ridge regression that takes missing values, categories and unscaled numbers."""
+
+
+class MLPClassifier(Classifier, mlp.MLPClassification):
+    """The mean log-odds of small neural networks that take missing values and categories."""
+
+
+class MLPRegressor(Regressor, mlp.MLPRegression):
+    """The mean of small neural networks that take missing values and categories."""
 
 
 class NaiveBayesClassifier(Classifier, naive_bayes.NaiveBayes):

@@ -9,6 +9,7 @@ from ensembles.methods.gradient_boosting import (
     GradientBoostingRegression,
 )
 from ensembles.methods.linear import LinearClassification, LinearRegression
+from ensembles.methods.mlp import MLPClassification, MLPRegression
 from ensembles.methods.naive_bayes import NaiveBayes
 from ensembles.methods.output_codes import OutputCodes
 from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
@@ -32,5 +33,6 @@ ALGORITHMS: dict[str, dict[str, type[Method]]] = {
     "stacking": {"classification": StackingClassification, "regression": StackingRegression},
     "tree": {"classification": TreeClassification, "regression": TreeRegression},
     "linear": {"classification": LinearClassification, "regression": LinearRegression},
+    "mlp": {"classification": MLPClassification, "regression": MLPRegression},
     "naive_bayes": {"classification": NaiveBayes},
 }

@@ -9,6 +9,7 @@ import numpy as np
 from ensembles.model.additive import MISSING, SLOPE, SQUARE, Additive
 from ensembles.model.base import Model
 from ensembles.model.committee import Committee
+from ensembles.model.networks import Networks
 from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
 from ensembles.model.tree_ensemble import TreeEnsemble
@@ -64,6 +65,9 @@ def _rule(model: Model, index: int, names: Names) -> str:
         return TreeReader(model, index, names).rule()
     if isinstance(model, Additive):
         return _additive_rule(model, names)
+    if isinstance(model, Networks):
+        widths = ", ".join(map(str, model.sizes[1:-1]))
+        return f"a neural network with hidden layers of {widths} units"
     if not isinstance(model, Committee | Stack | OutputCodeModel):
         return "a scikit-learn estimator"
     member = model.members[index]

@@ -22,6 +22,7 @@ from ensembles.model import format_1
 from ensembles.model.additive import Additive
 from ensembles.model.base import Model
 from ensembles.model.committee import Committee
+from ensembles.model.networks import Networks
 from ensembles.model.nodes import MAX_COLUMNS, MAX_LEVELS
 from ensembles.model.output_codes import OutputCodeModel
 from ensembles.model.stack import Stack
@@ -34,7 +35,15 @@ DOCUMENT = "stumpery"
 CHECKSUM = "sha256"
 _ENTRY_BYTES = 200  # the most that an array adds to the header, beside its name
 
-_MODELS: tuple[type[Model], ...] = (TreeEnsemble, Additive, Committee, Vote, OutputCodeModel, Stack)
+_MODELS: tuple[type[Model], ...] = (
+    TreeEnsemble,
+    Additive,
+    Committee,
+    Vote,
+    OutputCodeModel,
+    Stack,
+    Networks,
+)
 KINDS = {model.kind: model for model in _MODELS}
 
 

@@ -25,6 +25,7 @@ PARAMS = {
     "bagging": [FEW, FEW | {"estimator": MEMBERS[0]}],
     "random_forest": [FEW | {"splitter": one} for one in ("inputs", "combinations", "extra")],
     "gradient_boosting": [FEW, FEW | {"subsample": 0.5, "early_stopping": True}],
+    "mlp": [{"n_estimators": 2, "n_steps": 2, "width": 4}],
     "voting": [{"estimators": MEMBERS}],
     "stacking": [{"estimators": MEMBERS}],
     "output_codes": [{"estimator": MEMBERS[1]}],

@@ -19,6 +19,7 @@ from ensembles.model.pipeline import Calibration, Pipeline, choose_classes
 from tests.interop.tables import make_table, matrix, probing_rows, run_onnx, target_for
 
 FEW = {"n_estimators": 6}
+NETWORKS = {"n_estimators": 2, "n_steps": 20, "width": 8}
 MEMBERS = [
     ("forest", e.RandomForestClassifier(**FEW)),
     ("linear", e.LinearClassifier()),
@@ -36,6 +37,7 @@ CLASSIFIERS = [
     e.VotingClassifier(estimators=MEMBERS, voting="hard"),
     e.VotingClassifier(estimators=MEMBERS, voting="soft"),
     e.StackingClassifier(estimators=MEMBERS, passthrough=True, cv=2),
+    e.MLPClassifier(**NETWORKS),
 ]
 CASES = [
     *[(estimator, n_classes) for estimator in CLASSIFIERS for n_classes in (2, 3)],
@@ -47,6 +49,7 @@ CASES = [
     (e.RandomForestRegressor(**FEW), "any"),
     (e.AdaBoostRegressor(**FEW), "any"),
     (e.AdaBoostRegressor(**FEW, estimator=e.LinearRegressor()), "any"),
+    (e.MLPRegressor(**NETWORKS), "any"),
     (e.StackingRegressor(estimators=REGRESSORS, cv=2), "any"),
 ]
 

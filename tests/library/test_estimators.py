@@ -23,6 +23,7 @@ from ensembles.estimators.inputs import Inputs
 TREE = e.DecisionTreeClassifier(min_samples_leaf=15)
 CLASSIFIERS = [("tree", TREE), ("bayes", e.NaiveBayesClassifier())]
 REGRESSORS = [("tree", e.DecisionTreeRegressor()), ("linear", e.LinearRegressor())]
+NETWORK = {"n_estimators": 1, "n_steps": 30, "width": 8, "learning_rate": 0.05}
 ESTIMATORS = [
     e.AdaBoostClassifier(n_estimators=5),
     e.AdaBoostRegressor(n_estimators=5),
@@ -42,6 +43,8 @@ ESTIMATORS = [
     e.LinearClassifier(),
     e.LinearRegressor(),
     e.NaiveBayesClassifier(),
+    e.MLPClassifier(**NETWORK),
+    e.MLPRegressor(**NETWORK),
 ]
 # The clock decides what these fit, and the checks' hundreds of fits would take minutes.
 SEARCHING = [e.AutoClassifier(), e.AutoRegressor()]
@@ -50,6 +53,7 @@ REPEATS = "check_sample_weight_equivalence_on_dense_data"
 DRAWN = {REPEATS: "a bootstrap draws rows, so repeating one changes every sample"}
 PENALISED = {REPEATS: "only the weights' ratios count, so the L2 penalty goes by the rows"}
 FOLDED = {REPEATS: "folds deal out rows, so copies of one would land on both sides"}
+BATCHED = {REPEATS: "minibatches deal out rows, so repeating one changes them all"}
 TEMPERED = {REPEATS: "the probabilities are tempered by the number of rows"}
 PURE = {"check_class_weight_classifiers": "a pure leaf is of its class whatever the weights"}
 EXPECTED_FAILURES = {
@@ -66,6 +70,8 @@ EXPECTED_FAILURES = {
     "StackingRegressor": FOLDED,
     "LinearClassifier": PENALISED,
     "LinearRegressor": PENALISED,
+    "MLPClassifier": BATCHED,
+    "MLPRegressor": BATCHED,
 }
 
 

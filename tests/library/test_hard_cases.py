@@ -12,6 +12,7 @@ from ensembles.model import file
 
 FEW = {"n_estimators": 10}
 ROUGH = {"min_samples_leaf": 1}
+NETWORKS = {"n_estimators": 2, "n_steps": 40, "width": 16}
 VARIANTS = ["discrete", "real", "logit"]
 
 
@@ -39,6 +40,7 @@ CLASSIFIERS = [
     e.StackingClassifier(CLASSIFIER_PANEL, cv=3),
     e.LinearClassifier(),
     e.NaiveBayesClassifier(),
+    e.MLPClassifier(**NETWORKS, dropout=0.1),
 ]
 REGRESSORS = [
     e.DecisionTreeRegressor(),
@@ -53,6 +55,7 @@ REGRESSORS = [
     e.VotingRegressor(REGRESSOR_PANEL),
     e.StackingRegressor(REGRESSOR_PANEL, cv=3),
     e.LinearRegressor(),
+    e.MLPRegressor(**NETWORKS),
 ]
 EXACT_LEARNERS = [
     e.DecisionTreeClassifier(),
@@ -121,13 +124,17 @@ def test_adaboost_probabilities_are_not_squashed(variant):
     assert boost.predict_proba(column(0, 1))[:, 1] == pytest.approx([0.99, 0.01], abs=0.005)
 
 
-@each([*EXACT_LEARNERS, e.LinearClassifier(), e.NaiveBayesClassifier()])
+@each(
+    [*EXACT_LEARNERS, e.LinearClassifier(), e.NaiveBayesClassifier(), e.MLPClassifier(**NETWORKS)]
+)
 def test_missing_values_pick_their_own_side(estimator):
     X, y = column(0, 1, np.nan, np.nan), [0, 0, 1, 1]
     assert clone(estimator).fit(X, y).predict(X).tolist() == y
 
 
-@each([*EXACT_LEARNERS, e.LinearClassifier(), e.NaiveBayesClassifier()])
+@each(
+    [*EXACT_LEARNERS, e.LinearClassifier(), e.NaiveBayesClassifier(), e.MLPClassifier(**NETWORKS)]
+)
 @pytest.mark.parametrize("pair", [(1700000000, 1700000001), (0, 1e-7), (-1e308, 1e308)])
 def test_close_and_distant_values_are_separated(estimator, pair):
     X, y = column(*pair, *pair), [0, 1, 0, 1]

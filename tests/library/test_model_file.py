@@ -33,6 +33,7 @@ RECIPES = [
     (0, member("adaboost", n_estimators=3)),
     (3, member("adaboost", n_estimators=2, estimator=member("linear"))),
     (3, member("naive_bayes")),
+    (3, member("mlp", n_estimators=2, n_steps=2, width=3, embedding_size=1)),
     (3, member("output_codes", estimator=member("adaboost", n_estimators=2))),
     (3, member("voting", estimators=[member("tree"), member("linear")])),
     (0, member("stacking", estimators=[member("tree"), member("linear")], cv=2)),

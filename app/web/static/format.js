@@ -15,6 +15,7 @@ const LEARNERS = {
   imported: "Imported",
   tree: "Tree",
   linear: "Linear",
+  mlp: "Neural network",
   naive_bayes: "Naive Bayes",
 };
 

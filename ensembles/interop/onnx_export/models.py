@@ -4,11 +4,11 @@ from functools import singledispatch
 
 import numpy as np
 
-from ensembles.arrays import Floats
+from ensembles.arrays import Array, Floats
 from ensembles.errors import ParameterError
-from ensembles.interop.onnx_export.graph import DOUBLE, Value
+from ensembles.interop.onnx_export.graph import DOUBLE, INT64, Value
 from ensembles.interop.onnx_export.trees import tree_sums
-from ensembles.model import additive, links, output_codes, stack, vote_transforms
+from ensembles.model import additive, links, networks, output_codes, stack, vote_transforms
 from ensembles.model.base import Model
 from ensembles.model.calibration import ProbabilityMap
 from ensembles.model.committee import Committee
@@ -57,6 +57,40 @@ def _additive(model: additive.Additive, X: Value) -> Value:
         parts.append(codes.rows_of(terms[starts[column] : starts[column + 1]]))
     scores = sum(parts[1:], parts[0] + model.intercept)
     return _softmax(scores) if model.n_classes else scores
+
+
+@predictions.register
+def _networks(model: networks.Networks, X: Value) -> Value:
+    def stored(array: Array) -> Value:
+        return X.graph.op("Cast", array, to=DOUBLE)
+
+    rows, shares = _embedding_rows(model.knots, X)
+    scores = []
+    for embeddings, weights in zip(model.embeddings, model.weights, strict=True):
+        table = stored(embeddings.reshape(-1, embeddings.shape[2]))
+        low, high = (table.op("Gather", one, axis=0) for one in (rows, rows + 1))
+        values = (low + (high - low) * shares).op("Flatten", axis=1)
+        for at, layer in enumerate(networks.split_layers(weights, model.sizes)):
+            values = values.op("Max", 0.0) if at else values
+            values = values.op("MatMul", stored(layer[:-1])) + stored(layer[-1])
+        scores.append(values * model.target_scale + model.target_center)
+    return _link(sum(scores[1:], scores[0]), model, X)
+
+
+def _embedding_rows(knots: networks.Knots, X: Value) -> tuple[Value, Value]:
+    """As `Knots.positions`: rows [N, column] of the joined tables, and shares [N, column, 1]."""
+    last_axis, (n_columns, n_knots) = np.array([2]), knots.values.shape
+    floors = np.where(knots.categorical, -1.0, knots.values[:, 0].clip(max=networks.MAX_VALUE))
+    values = X.or_if_missing(0.0).op("Min", networks.MAX_VALUE).op("Max", floors)
+    is_reached = values.op("Unsqueeze", last_axis).op("GreaterOrEqual", knots.values)
+    counts = is_reached.op("Cast", to=INT64).op("ReduceSum", last_axis, keepdims=0)
+    starts = np.arange(n_columns) * (n_knots + 1)
+    by_row = np.pad(knots.values, ((0, 0), (1, 0)), constant_values=-networks.PADDING).ravel()
+    low, high = (X.graph.op("Gather", by_row, counts + (starts + at)) for at in (0, 1))
+    is_unknown = values.op("Equal", low).op("Not").op("And", knots.categorical)
+    is_missing = X.op("IsNaN").op("Or", is_unknown)
+    shares = is_missing.where(0.0, (values - low) / (high - low))
+    return is_missing.where(0, counts) + starts, shares.op("Unsqueeze", last_axis)
 
 
 @predictions.register
