@@ -104,10 +104,9 @@ class BlockParser:
         return frame if spare.null_count() == len(spare) else None
 
     def _would_be_misread(self, block: bytes) -> bool:
-        """polars would keep the quotes of ` "a"`, runs of spaces, and the line ends of old Macs."""
+        """polars would keep runs of spaces, the line ends of old Macs, and stray quotes."""
         return (
             (self._separator == " " and (b"  " in block or b"\n " in b"\n" + block))
-            or (b'"' in block and f'{self._separator} "'.encode() in block)
             or (b"\r" in block and re.search(rb"\r[^\n]", block) is not None)
             or has_stray_quotes(block, self._separator, len(self._names))
         )

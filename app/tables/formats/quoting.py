@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from app.tables.formats.quote_masks import QuoteMasks
 from ensembles.arrays import Array
 
 MISSING_MARK = "\\N"
@@ -61,34 +62,18 @@ def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
 
 
 def has_stray_quotes(block: bytes, separator: str, width: int) -> bool:
-    """Whether a strict parser would join rows, as it would for `12" wide`."""
+    """Whether a strict parser would join rows, as for `12" wide`, or keep the quotes of ` "a"`."""
     if b'"' not in block:
         return False
-    data, quotes = _quote_positions(block)
-    if not _are_paired(data, quotes, separator):
+    masks = QuoteMasks.of(block, separator)
+    if not masks.are_paired() or masks.open_after_a_space():
         return True
-    ends = np.flatnonzero(data == ord("\n"))
-    for line in np.flatnonzero(np.searchsorted(quotes, ends) % 2).tolist():  # Ends inside quotes.
-        pair = block[ends[line - 1] + 1 if line else 0 : ends[line + 1]].decode().split("\n")
+    for end in masks.quoted_line_feeds().tolist():
+        start, stop = block.rfind(b"\n", 0, end) + 1, block.find(b"\n", end + 1)
+        pair = block[start : stop if stop >= 0 else None].decode().split("\n")
         if _are_rows([text for text in pair if text.strip()], separator, width):
             return True
     return False
-
-
-def _quote_positions(block: bytes) -> tuple[Array, Array]:
-    """The block with a last line end, which as index -1 also precedes it, and its quotes."""
-    data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
-    return data, np.flatnonzero(data == ord('"'))
-
-
-def _are_paired(data: Array, quotes: Array, separator: str) -> bool:
-    """Whether quotes alternately open and close a cell."""
-    may_follow = _byte_set(f'{separator}"\r\n')
-    return bool(
-        len(quotes) % 2 == 0
-        and may_follow[data[quotes[1::2] + 1]].all()
-        and (may_follow | _byte_set(" "))[data[quotes[::2] - 1]].all()
-    )
 
 
 def _byte_set(characters: str) -> Array:
@@ -99,10 +84,10 @@ def without_backslash_escapes(block: bytes, separator: str) -> bytes:
     """Write \\" as "", if only that makes the quotes pair up."""
     if b"\\" not in block or b'\\"' not in block:
         return block
-    if _are_paired(*_quote_positions(block), separator):
+    if QuoteMasks.of(block, separator).are_paired():
         return block
     doubled = b"\\".join(part.replace(b'\\"', b'""') for part in block.split(b"\\\\"))
-    return doubled if _are_paired(*_quote_positions(doubled), separator) else block
+    return doubled if QuoteMasks.of(doubled, separator).are_paired() else block
 
 
 def quotes_all_text(head: bytes) -> bool:
@@ -115,11 +100,13 @@ def mark_bare_na(block: bytes, separator: str) -> bytes:
     """Replace each unquoted NA by `MISSING_MARK`, since parsers do not say what was quoted."""
     if b"N" not in block or b"A" not in block:  # Far quicker than looking for both at once.
         return block
-    data, quotes = _quote_positions(block)
+    # A last line end, which as index -1 also precedes the block.
+    data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
     is_edge = _byte_set(f"{separator}\r\n")
     starts = np.flatnonzero((data[:-1] == ord("N")) & (data[1:] == ord("A")))
-    is_cell = is_edge[data[starts - 1]] & is_edge[data[starts + 2]]
-    starts = starts[is_cell & (np.searchsorted(quotes, starts) % 2 == 0)]
+    starts = starts[is_edge[data[starts - 1]] & is_edge[data[starts + 2]]]
+    if len(starts):
+        starts = starts[np.searchsorted(np.flatnonzero(data == ord('"')), starts) % 2 == 0]
     if not len(starts):
         return block
     marked = data.copy()

@@ -11,7 +11,7 @@ from app.tables.formats import Source, unsupported
 from ensembles.arrays import Array
 
 BLOCK_BYTES = 4 * 2**20
-_WINDOW_BYTES = 100_000
+_WINDOW_BYTES = 100_000  # A multiple of 8, so that a window's bits fill whole bytes.
 _MOST_LINES_IN_A_CELL = 10_000
 # The start of a file may lack the characters that only the larger encoding has.
 _SUPERSETS = {"ascii": "utf-8", "iso-8859-1": "windows-1252"}
