@@ -1,7 +1,7 @@
 """The training data: a feature matrix with its targets, weights, groups and times."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -199,7 +199,7 @@ class Data:
             time=None if self.time is None else self.time[rows],
         )
 
-    def with_texts(self, cells: Mapping[int, Sequence[object]]) -> Self:
+    def with_texts(self, cells: Mapping[int, Iterable[object]]) -> Self:
         """The same rows, with the cells of the columns that now hold the lengths of text."""
         if not cells:
             return self

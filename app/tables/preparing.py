@@ -115,7 +115,7 @@ def prepare(
     warnings += [] if roles.group else copy_warnings(X, y, data.categorical)
     names = [feature.name for feature in preprocessor.schema.features]
     texts = {
-        column: list(table.cells[find_column(names[feature], table.names, "dataset")])
+        column: table.cells[find_column(names[feature], table.names, "dataset")]
         for feature, column in preprocessor.text_columns.items()
     }
     return Prepared(data.with_texts(texts), preprocessor, warnings, positions)

@@ -4,7 +4,7 @@ Both ways read cells with `Feature.read` into one column for each feature, and s
 """
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial, reduce
 from itertools import chain, islice
 from operator import iadd, itemgetter
@@ -34,10 +34,10 @@ _ColumnOf: TypeAlias = Callable[[int], list[Any]]  # A feature's cells, by its i
 class ValuesWithTexts(np.ndarray[Any, np.dtype[np.float64]]):
     """Values [row, feature] that come with each text feature's cells, of which they are lengths."""
 
-    texts: Mapping[int, Sequence[object]]
+    texts: Mapping[int, Iterable[object]]
 
 
-def with_texts(values: Floats, texts: Mapping[int, Sequence[object]]) -> Floats:
+def with_texts(values: Floats, texts: Mapping[int, Iterable[object]]) -> Floats:
     if not texts:
         return values
     joined = values.view(ValuesWithTexts)
@@ -261,7 +261,7 @@ class TableEncoder:
         if np.isinf(values).any():
             self._report.resolve(values, lambda row, column: columns[column][row], table)
         texts = {
-            index: list(columns[index]) if index in columns else [None] * table.n_rows
+            index: columns[index] if index in columns else [None] * table.n_rows
             for index, feature in enumerate(self._features)
             if feature.type == "text"
         }

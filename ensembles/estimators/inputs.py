@@ -290,7 +290,7 @@ class Inputs:
             raise TableError("X holds only missing values; give a column that has some.")
         cells_of = zip(self.known.items(), table.cells.values(), strict=True)
         return with_texts(
-            values, {at: cells.to_list() for (at, one), cells in cells_of if one.type == "text"}
+            values, {at: cells for (at, one), cells in cells_of if one.type == "text"}
         )
 
     def _encode_numbers(self, X: Floats, n_threads: int) -> Floats:

@@ -10,9 +10,10 @@ from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
-from ensembles.arrays import Array, Ints
-from ensembles.columns.cells.free_text_reader import text_of
+from ensembles.arrays import Array, Bools, Ints
+from ensembles.columns.cells.free_text_reader import plain_texts, text_of
 from ensembles.columns.cells.text import MAX_CELL_LENGTH, fold_case
 from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
 
@@ -39,9 +40,23 @@ class Corpus(NamedTuple):
 
     @classmethod
     def of(cls, cells: Iterable[object]) -> Self:
+        if isinstance(cells, pl.Series) and (is_plain := plain_texts(cells)).any():
+            return cls._of_column(cells, is_plain)
         documents = list(map(_document, cells))
         bounds = np.array([0, *accumulate(map(len, documents))])
         return cls(np.frombuffer(bytearray().join(documents), np.uint8), bounds[:-1], bounds[1:])
+
+    @classmethod
+    def _of_column(cls, cells: pl.Series, is_plain: Bools) -> Self:
+        """The other cells' documents, and after them the plain ones, which are folded at once."""
+        others, plain = cls.of(iter(cells.filter(~is_plain))), cells.filter(is_plain) + " "
+        text = np.frombuffer(plain.str.join("").cast(pl.Binary).item().lower(), np.uint8)
+        sizes = plain.str.len_bytes().to_numpy().astype(np.int64)
+        starts, stops = np.empty((2, len(cells)), np.int64)
+        starts[~is_plain], stops[~is_plain] = others.starts, others.stops
+        stops[is_plain] = len(others.text) + sizes.cumsum()
+        starts[is_plain] = stops[is_plain] - sizes
+        return cls(np.concatenate([others.text, text]), starts, stops)
 
     def take(self, documents: Ints | slice) -> "Corpus":
         return Corpus(self.text, self.starts[documents], self.stops[documents])

@@ -5,9 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import ensembles
+from ensembles.columns.cells.free_text_reader import FreeTextReader, plain_texts
 from ensembles.data import Data
 from ensembles.errors import ModelFileError, ParameterError
 from ensembles.evaluation.extending import Extender, extend
@@ -60,6 +62,21 @@ def test_ngrams_are_those_of_a_plain_tokenizer(text):
     assert (buckets >= 2**21).sum() == len(runs)
     pairs = set(zip([None, *tokens], tokens, strict=False))
     assert (buckets < 2**21).sum() == len(set(tokens)) + len(pairs) + 1
+
+
+def test_a_column_of_text_is_read_as_its_cells_are_one_by_one():
+    cells = [None, "", "A", "Ab", "NULL", "n/a", "NA", "12.0", " Padded ", "Two\nlines", "End\n"]
+    cells += ["End\x00", "End\x1f", "End\x7f", "Naïve Café", "\uff37ide  Ab"]
+    cells += ["X" * 10_000, "X" * 10_001]
+    cells = 3 * (cells + messages([0, 1, 2] * 9))
+    column, reader = pl.Series(cells), FreeTextReader()
+    assert 81 < plain_texts(column).sum() < len(cells)
+    np.testing.assert_array_equal(reader.read_column(column), list(map(reader.read, cells)))
+    together, alone = (
+        [bytes(one.text[start:stop]) for start, stop in zip(one.starts, one.stops, strict=True)]
+        for one in (Corpus.of(column), Corpus.of(cells))
+    )
+    assert together == alone
 
 
 def test_text_scores_are_those_of_ridge_regression(monkeypatch):
