@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -66,6 +67,8 @@ def _start(ref: str, table: Path, given: dict[str, Any]) -> tuple[Call, Iterator
         fault = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
     predictor = Predictor(_ModelFiles())
-    call = asyncio.run(predictor.start(ref, options))
+    # `asyncio.run` would make the `repr` of its result, and so of every array of the model.
+    with closing(asyncio.new_event_loop()) as loop:
+        call = loop.run_until_complete(predictor.start(ref, options))
     rows = TableRows(read_batches(table, table.name, options, Settings()))
     return call, predictor.predict(call, rows)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import clevercsv
 import numpy as np
 import polars as pl
 
@@ -59,7 +58,6 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     csv.Error,
-    clevercsv.Error,
     EOFError,
     OSError,  # From gzip and pyarrow, and from offsets that point outside the file.
 )

@@ -12,6 +12,7 @@ from ensembles.columns.series import table_series
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_AS_THEY_ARE = (pa.float64(), pa.int64())
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 _WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 # For each frequency of a pandas period: numpy's unit, and how many of them the period lasts.
@@ -51,6 +52,8 @@ def to_series(array: pa.Array, metadata: dict[bytes, bytes]) -> pl.Series:
 
 def _convert(array: pa.Array, metadata: dict[bytes, bytes]) -> pl.Series:
     kind = array.type
+    if kind in _AS_THEY_ARE and not metadata:
+        return pl.Series(array)
     if isinstance(kind, pa.BaseExtensionType):  # pandas registers its types once it is imported.
         own = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else b""
         name = kind.extension_name.encode()

@@ -1,11 +1,11 @@
 """CSV and TSV: finding the separator and the header, then reading a block at a time."""
 
+import csv
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
 import polars as pl
-from clevercsv import Sniffer
 
 from app.tables.formats import SKIPPED_ROWS, Batches, Source
 from app.tables.formats.csv_blocks import BlockParser
@@ -23,6 +23,7 @@ from app.tables.formats.text import count_byte, line_blocks
 from app.tables.options import HEAD_ROWS, Limits
 from ensembles.columns.names import frame_name
 from ensembles.columns.table import Reading
+from ensembles.imports import import_lock
 
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"-?[0-9.]+(e[-+]?[0-9]+)?|NA")
@@ -90,9 +91,9 @@ def _has_row_names(head: list[list[str]], text: bytes, separator: str) -> bool:
 
 def _has_empty_rows(block: bytes, n_rows: int, separator: str) -> bool:
     """Whether a line is blank or all separators, other than the blank lines at the end."""
-    lines = block.rstrip(b"\r\n")
-    if count_byte(lines, "\n") < n_rows:
+    if count_byte(block, "\n") - block.endswith(b"\n") < n_rows:
         return False
+    lines = block.rstrip(b"\r\n")
     empty = rf'(?m)^(?:[ \r]|""|{re.escape(separator)})*$'
     return bool(lines) and re.search(empty.encode(), lines) is not None
 
@@ -120,11 +121,20 @@ def _sniff(block: bytes, source: Source) -> str:
     if _is_separated_by_spaces(sample.splitlines()):
         return " "
     candidates = [separator for separator in _SEPARATORS if separator in sample]
-    if len(candidates) > 1:
-        dialect = Sniffer().sniff(_IGNORED_BY_SNIFFER.sub("", sample), delimiters=candidates)
-        if dialect and dialect.delimiter:
-            return str(dialect.delimiter)
+    if len(candidates) > 1 and (sniffed := _choose_separator(sample, candidates)):
+        return sniffed
     return max(candidates, key=sample.count, default=",")
+
+
+def _choose_separator(sample: str, candidates: list[str]) -> str | None:
+    with import_lock:  # It takes 0.15 s, and most files have only one candidate.
+        import clevercsv
+
+    try:
+        dialect = clevercsv.Sniffer().sniff(_IGNORED_BY_SNIFFER.sub("", sample), candidates)
+    except clevercsv.Error as error:
+        raise csv.Error(error) from None
+    return str(dialect.delimiter) if dialect and dialect.delimiter else None
 
 
 def _is_separated_by_spaces(lines: list[str]) -> bool:
