@@ -63,12 +63,10 @@ class LogStore:
         """The model's newest outputs, predicted classes and labels, live or as a shadow."""
         live = log.alias()
         same_row = (live.c[key] == log.c[key] for key in ("name", "alias", "row_id", "at"))
-        answers = sa.select(log.c.outputs, log.c.predicted, live.c.label).where(
-            log.c.model_id == model_id,
-            _between(since, until),
-            *same_row,
-            ~live.c.is_shadow,
-            live.c.label.is_not(None),
+        live_label = sa.select(live.c.label).where(*same_row, ~live.c.is_shadow).scalar_subquery()
+        label = sa.case((log.c.is_shadow, live_label), else_=log.c.label)
+        answers = sa.select(log.c.outputs, log.c.predicted, label).where(
+            log.c.model_id == model_id, _between(since, until), label.is_not(None)
         )
         with self.catalog.read() as db:
             return db.execute(answers.order_by(log.c.at.desc()).limit(limit)).all()
@@ -83,7 +81,7 @@ class LogStore:
         last_at, last_id = since, ""
         while True:
             checkpoint()
-            later = _between(last_at, until) & ((log.c.at > last_at) | (log.c.row_id > last_id))
+            later = (sa.tuple_(*order) > (last_at, last_id)) & (log.c.at < until)
             with self.catalog.read() as db:
                 page = db.execute(labelled.where(later).limit(WRITTEN_AT_ONCE)).all()
             if not page:

@@ -1,5 +1,6 @@
 """What labels that arrived later say: a model's real metrics, and rows to train on."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,17 @@ def realised_metrics(
     reserve("labelled answers", n_logged * (500 + 70 * n_outputs))
     rows = entries.labelled_answers(loaded.id, since, until, limit)
     read = LevelReader(schema.classes).read if schema.classes else schema.target_feature.read
-    y = np.array([read(_target_in(from_json(row.label), schema.target)) for row in rows])
+    read_label = lru_cache(1000)(lambda label: read(_target_in(from_json(label), schema.target)))
+    y = np.array([read_label(label) for _, _, label in rows])
     # A version that was forced on the alias may have another target, or other classes.
     if not (known := np.flatnonzero(np.isfinite(y)).tolist()):
         return None
-    outputs = np.array([orjson.loads(rows[at].outputs) for at in known], np.float64)
+    answers = [rows[at] for at in known]
+    outputs = np.array([orjson.loads(text) for text, _, _ in answers], np.float64)
     y = y[known].astype(np.int64) if schema.classes else y[known]
     metrics = summarise(Scored(y, outputs, np.ones(len(y)), loaded.objective()))
     if schema.classes:  # as it was answered, with any threshold
-        metrics["accuracy"] = float(np.mean(y == [rows[at].predicted for at in known]))
+        metrics["accuracy"] = float(np.mean(y == [predicted for _, predicted, _ in answers]))
     return {"n_rows": len(y), **metrics}
 
 
@@ -46,11 +49,11 @@ def write_labelled_rows(
     """Write the alias's labelled rows as JSON Lines, and return their number."""
     n_rows, column = 0, "target" if target == UNNAMED_TARGET else target
     with path.open("wb") as file:
-        for entry in entries.labelled_rows(name, alias, *window):
-            label = from_json(entry.label)
+        for _, _, cells, label_text in entries.labelled_rows(name, alias, *window):
+            label = from_json(label_text)
             if (value := _target_in(label, target)) is not None:
                 roles = {key: cell for key, cell in label.items() if cell is not None}
-                row = from_json(entry.cells) | roles | {column: value}
+                row = from_json(cells) | roles | {column: value}
                 file.write(to_json(row) + b"\n")
                 n_rows += 1
     return n_rows

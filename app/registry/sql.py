@@ -159,6 +159,6 @@ prediction_log = Table(
     Column("predicted", Integer),
     Column("cells", String),
     Column("label", String),
-    Index("log_by_age", "name", "alias", "at"),
+    Index("log_by_age", "name", "alias", "at", "row_id"),
     Index("log_by_model", "model_id", "at"),
 )

@@ -88,7 +88,7 @@ def _add_monitoring() -> None:
         sa.Column("predicted", sa.Integer),
         sa.Column("cells", sa.String),
         sa.Column("label", sa.String),
-        sa.Index("log_by_age", "name", "alias", "at"),
+        sa.Index("log_by_age", "name", "alias", "at", "row_id"),
         sa.Index("log_by_model", "model_id", "at"),
     )
 
