@@ -21,7 +21,7 @@ from app.services import Services
 from app.serving.inputs import JsonRows
 from app.serving.loaded_model import LoadedModel
 from app.serving.predictor import Call, Prediction
-from app.serving.reasons import cells_by_row, list_reasons
+from app.serving.reasons import SentRow, cells_by_row, list_reasons
 from ensembles.arrays import Floats
 from ensembles.columns.types import Label
 from ensembles.explaining.explain import Explanation, Scale, explain, is_exact
@@ -110,7 +110,7 @@ def _answer(parsed: ParsedBody[ExplainRequest], call: Call, services: Services) 
 
 def _predict(
     parsed: ParsedBody[ExplainRequest], call: Call, services: Services
-) -> tuple[list[Prediction], Iterator[tuple[Any, ...]]]:
+) -> tuple[list[Prediction], Iterator[SentRow]]:
     """The batches, and each row's cells if reasons are to quote them."""
     cells: list[tuple[Any, ...]] = []
     cell_bytes = 0
@@ -127,10 +127,12 @@ def _predict(
         reserve("explained rows", call.n_rows * (16 * model.n_features + 8 * model.n_outputs))
         if parsed.fields.top:
             cells += (added := cells_by_row(prediction.cells, call.loaded.schema))
-            cell_bytes += sum(8 + sys.getsizeof(cell) for row in added for cell in row)
+            sizes = map(sys.getsizeof, chain.from_iterable(added))
+            cell_bytes += 8 * prediction.values.size + sum(sizes)
             reserve("explained cells", cell_bytes)
         predictions.append(prediction._replace(cells=JsonRows([], None)))  # not to be held
-    return predictions, iter(cells)
+    values = chain.from_iterable(np.asarray(prediction.values) for prediction in predictions)
+    return predictions, zip(cells, values, strict=False)
 
 
 def _explain_in_time(

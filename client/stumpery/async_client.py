@@ -13,6 +13,7 @@ from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
+from pydantic_core import from_json
 
 from stumpery import schemas
 from stumpery.bodies import Body, Frame, Table, json_body, table_body
@@ -298,7 +299,7 @@ class AsyncClient:
 
     async def _call(self, method: str, path: str, **options: Any) -> Any:
         response = await self._connection.request(method, path, **options)
-        return response.json() if response.content else None
+        return from_json(response.content) if response.content else None
 
     async def _download(
         self, output: str | os.PathLike[str], method: str, path: str, **options: Any
