@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ensembles.arrays import Floats
 from ensembles.data import Data
 from ensembles.evaluation.extending import Extender
 from ensembles.evaluation.feature_search import propose_features
@@ -47,6 +48,8 @@ MANY_CLASSES = 6
 MAX_TREES = 1500  # of three or more classes
 MANY_ROUNDS, FEW_ROUNDS = 300, 150
 MAX_RANDOMISED_ROWS = 30_000  # beyond them, random thresholds are slow and gain little
+LONG_TAIL_SHARE = 0.25  # of the variance; a normal target has 0.08, and an exponential one 0.22
+LONG_TAIL_LEAF_ROWS = 3
 _COMPARED_PARTS = 20
 
 SMALL_TREES = {"max_leaf_nodes": 8, "min_samples_leaf": 2}
@@ -155,7 +158,16 @@ def leaf_settings(method: GradientBoosting, data: Data, min_rows: int) -> dict[s
         share = np.count_nonzero(data.y) / data.n_rows
     elif objective.quantile is not None:
         share = 2 * min(objective.quantile, 1 - objective.quantile)
+    elif not data.n_classes and _has_long_tail(data.y):
+        min_rows = min(min_rows, LONG_TAIL_LEAF_ROWS)
     return {"min_samples_leaf": max(1, min(round(min_rows / share), data.n_rows // 20))}
+
+
+def _has_long_tail(y: Floats) -> bool:
+    """Whether a hundredth of the rows make much of the squared error, and need small leaves."""
+    scaled = y / (np.abs(y).max() or 1.0)
+    squares = np.sort((scaled - scaled.mean()) ** 2)
+    return bool(squares[len(y) - len(y) // 100 :].sum() > LONG_TAIL_SHARE * squares.sum())
 
 
 def _try_shapes(search: PilotSearch, first: Pilot, data: Data) -> None:

@@ -33,6 +33,15 @@ def test_a_far_outlier_does_not_hide_nearer_ones():
     assert len(set(np.searchsorted(edges_of(values), [1, 1000, 1e9]))) == 3
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_bin_spans_much_of_a_long_tail(sign):
+    values = np.random.default_rng(0).lognormal(size=50_000)
+    codes = np.searchsorted(edges_of(sign * values), sign * values)
+    in_tail = (values[codes == code] for code in np.unique(codes[values > 10]))
+    assert max(own.max() / own.min() for own in in_tail) < 1.1
+    assert len(np.unique(codes[values < 10])) > 180
+
+
 @pytest.mark.parametrize("sentinel", [1e20, 9.97e36])
 def test_a_sentinel_target_does_not_blunt_the_other_splits(sentinel):
     X = np.random.default_rng(0).random((4000, 5))

@@ -1,8 +1,8 @@
 """The bin edges of a numeric column.
 
 Up to 255 distinct values get a bin each. With more, bins are quantiles, except for two kinds of
-forced edge. A very common value, such as 0, gets a bin of its own. And no bin spans a wide empty
-range, which would merge a few outliers with ordinary values.
+forced edge. A very common value, such as 0, gets a bin of its own. And no bin spans a wide range,
+which would merge outliers with ordinary values, or make one value of a long tail.
 """
 
 import math
@@ -75,15 +75,18 @@ def _force_edges(
     """Mark the runs that must end a bin. Count them, and the rows outside the common runs."""
     tail, median = len(ordered) // 100, ordered[len(ordered) // 2] / 4  # quarters cannot overflow
     width = ordered[-1 - tail] / 4 - ordered[tail] / 4
-    n_forced, n_ordinary = 0, len(ordered)
+    n_forced, n_ordinary, start = 0, len(ordered), ordered[0] / 4
     for run in range(len(bounds) - 2):
         size = bounds[run + 1] - signed(bounds[run])
         below, above = ordered[bounds[run]] / 4, ordered[bounds[run + 1]] / 4
-        is_wide = above - below > wide_share * (
-            width + min(abs(below - median), abs(above - median))
+        # Between the outer hundredths, quantiles are close enough, and only an empty range counts.
+        start = below if tail < bounds[run + 1] < len(ordered) - tail else start
+        is_wide = above - start > wide_share * (
+            width + min(abs(start - median), abs(above - median))
         )
         by_common = max(size, bounds[run + 2] - signed(bounds[run + 1])) >= common
         forced[run] = is_wide | by_common
+        start = above if forced[run] else start
         n_forced += forced[run]
         n_ordinary -= size * (size >= common)
     last_size = len(ordered) - signed(bounds[-2])
