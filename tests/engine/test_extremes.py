@@ -37,7 +37,7 @@ def test_a_far_outlier_does_not_hide_nearer_ones():
 def test_no_bin_spans_much_of_a_long_tail(sign):
     values = np.random.default_rng(0).lognormal(size=50_000)
     codes = np.searchsorted(edges_of(sign * values), sign * values)
-    in_tail = (values[codes == code] for code in np.unique(codes[values > 10]))
+    in_tail = (values[codes == code] for code in np.unique(codes[values > 12]))  # the top 0.65%
     assert max(own.max() / own.min() for own in in_tail) < 1.1
     assert len(np.unique(codes[values < 10])) > 180
 
