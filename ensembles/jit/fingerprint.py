@@ -12,7 +12,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba.core import types
 
 _VERSIONED_LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 
@@ -50,7 +50,8 @@ def _parts(value: Any) -> object:
     if isinstance(value, CodeType):
         return _code_parts(value, docstring=None)
     if isinstance(value, ModuleType):
-        return [value.__name__]
+        # `from numba import types` gives either module, by what was imported before.
+        return ["numba.types" if value is types else value.__name__]
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, dict):
