@@ -23,12 +23,13 @@ _MIN_VALUES_FOR_THREADS = 8000
 class Matrix:
     """Feature values and their bins. A subset of rows takes both from its parent on first use.
 
+    A float32 source is binned as it is, and copied to float64 only if its `values` are asked for.
     The exposure column and the `unsplit` ones are binned as constants, so that no tree uses them.
     """
 
     def __init__(
         self,
-        source: "Floats | Matrix",
+        source: "Array | Matrix",
         categorical: Bools,
         exposure_column: int | None = None,
         rows: Array | None = None,
@@ -44,7 +45,9 @@ class Matrix:
     @cached_property
     def values(self) -> Floats:
         source = self._source
-        return source.values[self._rows] if isinstance(source, Matrix) else source
+        if isinstance(source, Matrix):
+            return source.values[self._rows]
+        return source.astype(np.float64, copy=False)
 
     def bins(self, n_threads: int = 1, *, by_column: bool = False, by_row: bool = False) -> Bins:
         """The binned values, with the column-major and row-major copies that are asked for."""
@@ -66,7 +69,7 @@ class Matrix:
     def _make_bins(self, n_threads: int) -> Bins:
         if isinstance(self._source, Matrix) and self._rows is not None:
             return self._source.bins(n_threads).take(self._rows)
-        values = self.values
+        values = self.values if isinstance(self._source, Matrix) else self._source
         if constant := [at for at in (self.exposure_column, *self._unsplit) if at is not None]:
             values = values.copy("K")
             values[:, constant] = 0
@@ -121,7 +124,8 @@ class Data:
         `X` has NaN for missing values, and the codes 0, 1, ... in its `categorical` columns.
         Predictions are proportional to its `exposure_column`, if it has one.
         """
-        values = np.asarray(X, np.float64)
+        is_float32 = isinstance(X, np.ndarray) and X.dtype == np.float32
+        values = np.asarray(X, np.float32 if is_float32 else np.float64)
         n_rows, n_columns = values.shape
         is_categorical = (
             np.zeros(n_columns, bool) if categorical is None else np.asarray(categorical, bool)
@@ -241,7 +245,7 @@ def _check_targets(y: Array, n_classes: int) -> None:
         raise TrainingError(f"The targets differ by less than {1 / _MAX_TARGET:g}; rescale them.")
 
 
-def _check_matrix(X: Floats, categorical: Bools) -> None:
+def _check_matrix(X: Array, categorical: Bools) -> None:
     if not X.size or X.shape[1] > MAX_COLUMNS:
         raise TrainingError(f"Give at least one row, and from 1 to {MAX_COLUMNS:,} columns.")
     if np.isinf([np.fmax.reduce(X, axis=None), np.fmin.reduce(X, axis=None)]).any():

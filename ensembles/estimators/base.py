@@ -381,4 +381,4 @@ def _reference_for(model: Model, matrix: Any) -> Floats | None:
         return None
     if issparse(matrix):
         return np.zeros((1, model.n_features))
-    return reference_rows(matrix[:: len(matrix) // _REFERENCE_SOURCE_ROWS + 1])
+    return reference_rows(matrix[:: len(matrix) // _REFERENCE_SOURCE_ROWS + 1].astype(np.float64))

@@ -94,6 +94,9 @@ class Inputs:
             return inputs, inputs._learn_table(columns, categorical_features, text_features)
         X = as_table(X)
         inputs = cls(X.shape[1])
+        is_plain = categorical_features is None and text_features is None
+        if is_plain and type(X) is np.ndarray and X.dtype == np.float32:
+            return inputs, inputs._encode_numbers(X, 1)  # trees need no float64 copy of it
         if is_frame(X):
             inputs.names, inputs.backend = list(X.columns), nw.from_native(X).implementation
         numbers = as_numbers(X) if text_features is None else None
@@ -157,6 +160,7 @@ class Inputs:
         """The matrix for the values that `learn` gave."""
         self.target = target
         if target["exposure"] or any(one.type in ("date", "text") for one in self.known.values()):
+            values = np.asanyarray(values, np.float64)
             self.fitted = Preprocessor.fit(Schema(features=self.features, **target), values)
         return self._transform(np.asarray(values) if self.fitted else values)
 

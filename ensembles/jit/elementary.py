@@ -12,7 +12,7 @@ from ensembles.jit.decorators import reordered
 
 _MAX_EXPONENT = 300.0
 _LOG_2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _LOG_SERIES = tuple(2 / power for power in range(15, 0, -2))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
@@ -38,7 +38,8 @@ def positive_log(x: float) -> float:
 
 @reordered
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for coefficient in coefficients:
-        total = total * x + coefficient
-    return total
+    """The highest power comes first. Even and odd powers make two chains, which run at once."""
+    square, first, second = x * x, coefficients[0], coefficients[1]
+    for at in range(2, len(coefficients), 2):
+        first, second = first * square + coefficients[at], second * square + coefficients[at + 1]
+    return first * x + second

@@ -101,8 +101,7 @@ class _SammeBooster(ReweightingBooster):
         # 3. Give it a vote.
         vote = self._vote(error)
         self.add_member(member, vote)
-        outputs.add_to(self._scores, vote)
-        # 4. Raise the weights of the rows that it got wrong.
+        # 4. Add it to the scores, and raise the weights of the rows that it got wrong.
         self._weights.update(outputs, vote)
         return self._record(error, vote) | {"reset": float(attempt > 0)}
 
@@ -126,7 +125,7 @@ class _SammeBooster(ReweightingBooster):
 
     def _record(self, error: float, vote: float) -> dict[str, float]:
         """The round's history entries."""
-        train_error, margin = error_and_margin(self._scores, self.data, self.data.weight)
+        train_error, margin = self._weights.fit
         self._factors.append(_margin_limit_factor(margin, self.data))
         self.is_finished = error == 0 or self._method.reaches_target(train_error)
         self._cycles.record(error, train_error)

@@ -25,8 +25,10 @@ _MAX_CACHE_BYTES = 2**29
 _MAX_SLOTS = 2**15 - 1
 _ROW_PARALLEL_ROWS_PER_SUM = 8  # from here a histogram per thread is worth adding them up
 _MIN_ROW_PARALLEL_ROWS = 2000
+_MIN_PARALLEL_PARTITION_ROWS = 16_000
 _FILL_COST_IN_BINS = 100  # filling a column costs as much as searching so many bins
-_COLUMN_COST_IN_BINS = 16  # and so does starting its search
+_COLUMN_COST_IN_BINS = 4  # and so does visiting it
+_WORKER_DELAY_IN_BINS = 300  # and telling a worker of a job, and hearing back
 _UPDATED_ROWS = 4096  # at a time, so that their changes stay in the cache
 _SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
 _INITIAL_IMPURE_LEAVES = 2**14
@@ -39,7 +41,7 @@ _MAX_BATCHED_SUMS = 2**18  # in one histogram
 
 def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -> Array:
     n_codes = bins.codes.columns["n_codes"]
-    params = np.zeros(1, structures.PARAMS)
+    params = _zeros(1, structures.PARAMS)
     record = params[0]
     depth = min(requested.max_depth or n_rows, n_rows)
     record["max_depth"], record["best_first"] = depth, requested.max_leaves is not None
@@ -71,8 +73,9 @@ def _choose_paths(record: Record, bins: Bins) -> None:
     share, n_sums = record["n_candidates"] / len(n_codes), n_codes.mean() * record["width"]
     # Caching pays once a node's rows outweigh the bins that it must clear, subtract and scan.
     worthwhile = splitter == structures.BEST and share >= _MIN_CACHED_COLUMN_SHARE
-    min_rows = max(n_sums * _CACHED_ROWS_PER_SUM, _MIN_CACHED_ROWS)
+    min_rows = max(n_sums * _CACHED_ROWS_PER_SUM, 2 if record["best_first"] else _MIN_CACHED_ROWS)
     record["cache_from"] = min_rows / share**2 if worthwhile else _NEVER
+    record["partition_parallel_from"] = _MIN_PARALLEL_PARTITION_ROWS
     record["row_parallel_from"] = max(n_sums * _ROW_PARALLEL_ROWS_PER_SUM, _MIN_ROW_PARALLEL_ROWS)
     # Only one-byte codes that the splitter does not alter can be read straight from the table.
     is_plain = splitter in (structures.BEST, structures.TOP_K) and not len(bins.codes.wide)
@@ -121,17 +124,17 @@ def new_growth(
     )
     return Growth(
         params=params,
-        state=np.zeros(1, structures.STATE),
+        state=_zeros(1, structures.STATE),
         stats=_empty(2 * n_rows),
         weight=np.empty(0),
         rows=new_rows(n_rows),
         buffers=new_partition_buffers(n_rows),
         node_stats=_empty(2 * n_leaves, structures.NODE_STATS),
-        open_nodes=np.empty(n_leaves + 1, np.uint32),
+        open_nodes=_empty(n_leaves + 1, np.uint32),
         pending_sets=np.empty((n_sets, columns["n_words"].max()), np.uint64),
         stack=new_stack(n_leaves + 1),
         tree=tree,
-        importances=np.zeros(len(columns)),
+        importances=_zeros(len(columns), np.float64),
     )
 
 
@@ -166,7 +169,7 @@ def new_cache(params: Array, bins: Bins, bundles: Bundles, n_threads: int) -> Hi
     return HistogramCache(
         bundles=bundles,
         histograms=_empty(n_slots * size).reshape(n_slots, size),
-        free_slots=np.empty(n_slots, np.int64),
+        free_slots=_empty(n_slots),
         splits=_splits(0, 2 * len(columns)).reshape(2, -1),
         queue=_zeros((1 + n_threads) * CACHE_LINE).reshape(-1, CACHE_LINE),
         bundle_parts=_divide_bundles(bins, bundles, n_threads),
@@ -176,12 +179,14 @@ def new_cache(params: Array, bins: Bins, bundles: Bundles, n_threads: int) -> Hi
 
 def _divide_bundles(bins: Bins, bundles: Bundles, n_threads: int) -> Array:
     """Where each thread's bundles start, so that all have about the same work."""
-    by_member = bins.codes.columns["n_bins"][bundles.members] + _COLUMN_COST_IN_BINS
+    by_member = bins.codes.columns["n_codes"][bundles.members] + _COLUMN_COST_IN_BINS
     by_bundle = np.add.reduceat(by_member, bundles.starts[:-1, 0]) + _FILL_COST_IN_BINS
     in_order = bundles.codes.group_columns.ravel()
     costs = np.where(in_order < 0, 0, by_bundle[in_order])
     middles = costs.cumsum() - costs / 2
-    starts: Array = middles.searchsorted(np.linspace(0, costs.sum(), n_threads + 1))
+    head_start = min(_WORKER_DELAY_IN_BINS, costs.sum() / 2)
+    starts: Array = middles.searchsorted(np.linspace(head_start, costs.sum(), n_threads + 1))
+    starts[0] = 0
     return starts
 
 
@@ -233,7 +238,7 @@ def new_scratch(bins: Bins, width: int, directions: Array) -> Scratch:
     batch_size, n_bins = _batch(bins, width)
     size = batch_size * n_bins
     return Scratch(
-        candidates=np.zeros(batch_size, structures.CANDIDATE),
+        candidates=_zeros(batch_size, structures.CANDIDATE),
         left_gradient=_empty(2 * size),
         left_hessian=_empty(2 * size),
         gains=_empty(2 * size, np.float64),
@@ -245,6 +250,7 @@ def new_scratch(bins: Bins, width: int, directions: Array) -> Scratch:
         classes=_zeros(width + 1),
         left_classes=_zeros(width + 1),
         directions=directions,
+        least_gains=_empty(2, np.float64),
         changes=_zeros(2 * _UPDATED_ROWS),
         changed_rows=new_rows(_UPDATED_ROWS),
     )
@@ -256,8 +262,9 @@ def _batch(bins: Bins, width: int) -> tuple[int, int]:
     return _MAX_BATCH if n_bins * width <= _MAX_BATCHED_SUMS else 1, n_bins
 
 
-def _zeros(length: int) -> Array:
-    return _aligned(np.zeros(8 * length + _SPARE_BYTES, np.uint8)).view(np.int64)
+def _zeros(length: int, dtype: DTypeLike = np.int64) -> Array:
+    size = length * np.dtype(dtype).itemsize
+    return _aligned(np.zeros(size + _SPARE_BYTES, np.uint8)).view(dtype)
 
 
 def _empty(length: int, dtype: DTypeLike = np.int64) -> Array:
@@ -266,6 +273,9 @@ def _empty(length: int, dtype: DTypeLike = np.int64) -> Array:
 
 
 def _aligned(block: Array) -> Array:
-    """The part that starts on a cache line, and has padding after it for a last vector."""
+    """The part that starts on a cache line, and has padding after it for a last vector.
+
+    So it also shares no line with an array that another thread writes.
+    """
     start: int = -block.__array_interface__["data"][0] % 64
     return block[start : start + len(block) - _SPARE_BYTES]

@@ -56,6 +56,7 @@ PARAMS = np.dtype(
         ("is_monotone", "i8"),  # some column has a monotone constraint
         ("cache_from", "i8"),  # the fewest rows of a node that caches its histograms
         ("row_parallel_from", "i8"),  # the fewest rows for which threads divide rows, not columns
+        ("partition_parallel_from", "i8"),  # the fewest that threads partition together
         ("max_codes", "i8"),  # in any column; see `reads_in_place`
         ("max_small_rows", "i8"),  # the most rows of a node that `small_nodes` handles
         ("l2", "f8"),
@@ -187,6 +188,7 @@ class Scratch(NamedTuple):
     classes: Array  # int64: the node's weight in each class
     left_classes: Array  # int64
     directions: Array  # int64 [column]: `TreeParams.monotone`
+    least_gains: Floats  # [sibling]: what a cached column must gain to be worth keeping
     changes: Array  # int64: two for each row of a block; see `update_class_stats`
     changed_rows: Array  # uint32
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from ensembles.data import Data
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.gradient_boosting import (
     GradientBoostingClassification,
@@ -9,6 +10,7 @@ from ensembles.methods.gradient_boosting import (
 )
 from ensembles.methods.shared import losses
 from ensembles.run import Run
+from ensembles.threads import ThreadPool
 from tests.engine import twins
 from tests.engine.tables import NUMBERS, assert_close, for_all, seeds, table, train
 
@@ -51,6 +53,31 @@ def test_gradients_and_hessians_are_the_derivatives_of_the_loss(name, seed, n_ro
         if not isinstance(loss, losses.RobustLoss):
             curvature = (low - 2 * middle + high) / 1e-8
             np.testing.assert_allclose(loss.hessian[output], damping * curvature, atol=1e-4)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 1000), (40, 6000)])
+def test_the_log_loss_holds_over_many_blocks_and_threads(n_classes, n_rows, weighted):
+    data = table(0, n_rows, n_classes, ("ties",), weighted)
+    loss, random = losses.LogLoss(data), np.random.default_rng(0)
+    scores = random.normal(size=(loss.width, n_rows)) * random.choice([0, 1, 900], n_rows)
+    chances = twins.probabilities(scores.T)
+    own = np.maximum(chances[np.arange(n_rows), data.y], 1e-15)
+    with ThreadPool(3) as pool:
+        error, mean = loss.error_and_loss(scores, pool)
+    assert_close(error, twins.error(chances, data.y, data.weight))
+    assert_close(mean, -np.average(np.log(own), weights=data.weight))
+    assert_close([loss.negative_gradient, loss.hessian], derivatives(data, scores.T))
+    assert loss.evaluate(scores) == mean
+
+
+@pytest.mark.parametrize("n_rows", [50, 20_000])
+def test_rows_that_want_the_same_step_are_not_split_whatever_their_weights(n_rows):
+    random = np.random.default_rng(0)
+    X, weight = random.random((n_rows, 2)).round(2), 10 ** random.uniform(-4, 0, n_rows)
+    data = Data.of(X, (X[:, 0] > 0.5) * 0.3, 0, weight=weight)
+    method = GradientBoostingRegression(n_estimators=1, l2_regularization=0, min_samples_leaf=1)
+    assert len(train(method, data).trees.nodes) == 3
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import strategies as st
 from numba import types
 
-from ensembles.jit import intrinsics, simd
+from ensembles.jit import elementary, intrinsics, simd
 from ensembles.jit.decorators import kernel
 from tests.engine.tables import for_all, seeds
 
@@ -93,6 +93,21 @@ def test_chosen_lanes_are_written_together_and_nothing_after_them(bits):
     _keep(values, bits, out)
     kept = [lane + 1 for lane in range(16) if bits >> lane & 1]
     assert out.tolist() == [0, *kept] + [0] * (17 - len(kept))
+
+
+@kernel
+def _use_functions(values, exps, logs):
+    for i in range(len(values)):
+        exps[i] = elementary.bounded_exp(values[i])
+        logs[i] = elementary.positive_log(exps[i])
+
+
+def test_exp_and_log_are_right_to_thirteen_digits():
+    values = np.append(np.linspace(-310, 310, 5001), [0, 1e-9, -1e-9, 1e300, -1e300])
+    exps, logs = np.empty((2, len(values)))
+    _use_functions(values, exps, logs)
+    np.testing.assert_allclose(exps, np.exp(values.clip(-300, 300)), rtol=1e-13)
+    np.testing.assert_allclose(logs, np.log(exps), rtol=1e-13)
 
 
 @kernel

@@ -59,7 +59,7 @@ def test_every_path_grows_the_same_tree(n_rows, n_classes, kinds, seed, min_rows
 def test_threads_that_share_the_rows_grow_the_same_tree(n_threads, n_classes, is_sampled):
     data, params = table(0, 2**14, n_classes, MIXED * 2), TreeParams(max_leaves=12)
     sample = np.arange(2.0**14) % 7 if is_sampled else EVERY_ROW
-    grower = new_grower(data, params, row_parallel_from=100)
+    grower = new_grower(data, params, row_parallel_from=100, partition_parallel_from=100)
     with grower.threads(n_threads):
         assert len(grower._cache.partials) == n_threads - 1
         found = grow(grower, data, sample=sample)

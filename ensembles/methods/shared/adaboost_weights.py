@@ -10,7 +10,7 @@ import numpy as np
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
 from ensembles.jit.decorators import kernel, reordered, unsigned
-from ensembles.methods.shared.training_scores import MemberOutputs
+from ensembles.methods.shared.training_scores import ErrorAndMargin, MemberOutputs, error_and_margin
 
 MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
 _TINY_WEIGHT = 1e-50
@@ -43,8 +43,10 @@ class ClassificationWeights(RowWeights):
     The weights are not normalised each round. The rows that a stump got right keep exactly the
     same weights, so the grower can update the last stump's histograms from the wrong rows alone.
     Before a weight overflows or underflows, all are recomputed from `scores`, the ensemble's
-    running scores, to which the caller adds each member before `update`.
+    running scores, to which `update` adds each member. `fit` is how they do on the training rows.
     """
+
+    fit: ErrorAndMargin
 
     def __init__(self, data: Data, scores: Floats) -> None:
         self._data, self._scores = data, scores
@@ -60,9 +62,24 @@ class ClassificationWeights(RowWeights):
         is_binary = self._data.n_classes == 2
         exponents = -vote * (outputs.values * _HALVES if is_binary else outputs.values)
         shift = max(exponents.min(), exponents.max() - _MAX_EXPONENT)  # the smallest factor is 1
-        before, after, n_tiny = _multiply_weights(
-            self.values, np.exp(exponents - shift), outputs.value_index, self._data.y
-        )
+        factors, data = np.exp(exponents - shift), self._data
+        if is_binary:
+            before, after, n_tiny, *fit = _update_two_classes(
+                self._scores[0],
+                self.values,
+                vote * outputs.values[:, 0],
+                factors,
+                outputs.value_index,
+                data.y,
+                data.weight,
+            )
+            self.fit = ErrorAndMargin(*fit)
+        else:
+            outputs.add_to(self._scores, vote)
+            before, after, n_tiny = _multiply_weights(
+                self.values, factors, outputs.value_index, data.y
+            )
+            self.fit = error_and_margin(self._scores, data, data.weight)
         # After a late perfect member, the ratio of the sums would round to 0.
         self.log_normaliser += shift + math.log(after) - math.log(before)
         if n_tiny or after * _TINY_WEIGHT > 1:
@@ -137,6 +154,57 @@ def weights_from_logs(logs: Floats) -> Floats:
     weight: Floats = np.maximum(np.exp(logs - logs.max()), MIN_WEIGHT)
     weight /= weight.sum()
     return weight
+
+
+@kernel
+def _update_two_classes(
+    scores: Floats,
+    weight: Floats,
+    steps: Floats,
+    factors: Floats,
+    value_index: Array,
+    classes: Array,
+    initial: Floats,
+) -> tuple[float, float, int, float, float]:
+    """`add_to`, `_multiply_weights` and `error_and_margin`, in one pass over the rows."""
+    if len(steps) == 2:  # each of these calls is compiled for its own constant
+        return _update_rows(scores, weight, steps, factors, value_index, classes, initial, True)
+    return _update_rows(scores, weight, steps, factors, value_index, classes, initial, False)
+
+
+@reordered
+def _update_rows(
+    scores: Floats,
+    weight: Floats,
+    steps: Floats,
+    factors: Floats,
+    value_index: Array,
+    classes: Array,
+    initial_weight: Floats,
+    has_two_values: bool,
+) -> tuple[float, float, int, float, float]:
+    before, after, n_tiny, wrong, margin, total = 0.0, 0.0, 0, 0.0, 0.0, 0.0
+    first, last = (
+        (steps[0], factors[0, 0], factors[0, 1]),
+        (steps[-1], factors[-1, 0], factors[-1, 1]),
+    )
+    for row in range(len(weight)):
+        at, is_second, old, initial = (
+            value_index[row],
+            classes[row] != 0,
+            weight[row],
+            initial_weight[row],
+        )
+        if has_two_values:  # a choice vectorises, and a look-up does not
+            step, if_first, if_second = last if at else first
+        else:
+            step, if_first, if_second = steps[at], factors[at, 0], factors[at, 1]
+        scores[row] = score = scores[row] + step
+        weight[row] = new = max(old * (if_second if is_second else if_first), MIN_WEIGHT)
+        before, after, n_tiny = before + old, after + new, n_tiny + (new < _TINY_WEIGHT)
+        wrong += initial * np.float64((score > 0) != is_second)
+        margin, total = margin + initial * (score if is_second else -score), total + initial
+    return before, after, n_tiny, wrong / total, margin / total
 
 
 @kernel

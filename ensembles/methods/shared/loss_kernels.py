@@ -13,6 +13,7 @@ from ensembles.jit.elementary import bounded_exp, positive_log
 MIN_PROBABILITY = 1e-15
 _MAX_LOG_ODDS = 100.0
 _BLOCK_ROWS = 256
+_FACTORS_PER_LOG = 8
 
 
 @kernel
@@ -30,24 +31,64 @@ def _squared_error(scores: Floats, y: Floats, weight: Floats, derivatives: Float
     return total
 
 
-@kernel
 def logistic(scores: Floats, y: Ints, weight: Floats, derivatives: Floats) -> tuple[float, float]:
-    return _logistic(scores, y, weight, derivatives)
+    return _logistic(scores, y, weight, derivatives, np.empty(_BLOCK_ROWS))
+
+
+@kernel
+def _logistic(
+    scores: Floats, y: Ints, weight: Floats, derivatives: Floats, buffer: Floats
+) -> tuple[float, float]:
+    """Three short loops overlap more rows in the CPU than one long chain of operations would."""
+    wrong = loss = 0.0
+    for start in range(0, len(y), _BLOCK_ROWS):
+        classes, weights, own_scores = (
+            y[start : start + _BLOCK_ROWS],
+            weight[start:],
+            scores[start:],
+        )
+        for i in range(len(classes)):
+            against = -own_scores[i] if classes[i] else own_scores[i]
+            buffer[i] = bounded_exp(min(max(against, -_MAX_LOG_ODDS), _MAX_LOG_ODDS))
+        wrong += _logistic_derivatives(
+            own_scores, classes, weights, buffer, derivatives[2 * start :]
+        )
+        loss += _log_loss(buffer[: len(classes)], weights)
+    return wrong, loss
 
 
 @reordered
-def _logistic(scores: Floats, y: Ints, weight: Floats, derivatives: Floats) -> tuple[float, float]:
-    wrong = loss = 0.0
-    for row in range(len(y)):
-        score, own_weight, is_second = scores[row], weight[row], y[row] != 0
-        sign = 1.0 if is_second else -1.0
-        odds_against = bounded_exp(min(max(-sign * score, -_MAX_LOG_ODDS), _MAX_LOG_ODDS))
-        own = 1 / (1 + odds_against)
-        other = own_weight * odds_against * own
-        derivatives[2 * row], derivatives[2 * row + 1] = sign * other, own * other
-        wrong += own_weight if (score > 0) != is_second else 0.0
-        loss -= own_weight * positive_log(max(own, MIN_PROBABILITY))
-    return wrong, loss
+def _logistic_derivatives(
+    scores: Floats, classes: Ints, weights: Floats, buffer: Floats, derivatives: Floats
+) -> float:
+    """`buffer` has the odds against each row's own class, and is left with its probability."""
+    wrong = 0.0
+    for i in range(len(classes)):
+        odds_against, weight, is_second = buffer[i], weights[i], classes[i] != 0
+        buffer[i] = own = 1 / (1 + odds_against)
+        other = weight * odds_against * own
+        derivatives[2 * i], derivatives[2 * i + 1] = other if is_second else -other, own * other
+        wrong += weight if (scores[i] > 0) != is_second else 0.0
+    return wrong
+
+
+@reordered
+def _log_loss(probabilities: Floats, weights: Floats) -> float:
+    """Rows of equal weight share the logarithm of their product, which cannot underflow."""
+    n_rows, n_unequal, loss = len(probabilities), 0, 0.0
+    for i in range(n_rows):
+        probabilities[i] = max(probabilities[i], MIN_PROBABILITY)
+        n_unequal += weights[i] != weights[0]
+    if n_rows == _BLOCK_ROWS and not n_unequal:
+        n_rows = _BLOCK_ROWS // _FACTORS_PER_LOG
+        for i in range(_BLOCK_ROWS // _FACTORS_PER_LOG):
+            product = 1.0
+            for factor in range(_FACTORS_PER_LOG):
+                product *= probabilities[i + factor * (_BLOCK_ROWS // _FACTORS_PER_LOG)]
+            probabilities[i] = product
+    for i in range(n_rows):
+        loss -= weights[i] * positive_log(probabilities[i])
+    return loss
 
 
 def softmax(
@@ -80,8 +121,8 @@ def _softmax(
             _keep_highest(scores[label, start:][: len(classes)], label, highest, predicted)
         for label in range(len(scores)):
             _add_odds(scores[label, start:], label, classes, highest, odds[label], totals, own_odds)
-        sums = _sum_losses(classes, weights, predicted, own_odds, totals)
-        wrong, loss = wrong + sums[0], loss + sums[1]
+        wrong += _normalize(classes, weights, predicted, own_odds, totals)
+        loss += _log_loss(own_odds[: len(classes)], weights)
         for label in range(len(scores)):
             pairs, class_odds = derivatives[label, 2 * start :], odds[label]
             for i in range(len(classes)):
@@ -117,16 +158,16 @@ def _add_odds(
 
 
 @reordered
-def _sum_losses(
+def _normalize(
     classes: Ints, weights: Floats, predicted: Floats, own_odds: Floats, totals: Floats
-) -> tuple[float, float]:
-    """It also replaces `totals` by their reciprocals."""
-    wrong = loss = 0.0
+) -> float:
+    """Invert `totals`, make `own_odds` probabilities, and return the weight of the wrong rows."""
+    wrong = 0.0
     for i in range(len(classes)):
         totals[i] = share = 1 / totals[i]
+        own_odds[i] *= share
         wrong += weights[i] * np.float64(np.int32(predicted[i]) != classes[i])
-        loss -= weights[i] * positive_log(max(own_odds[i] * share, MIN_PROBABILITY))
-    return wrong, loss
+    return wrong
 
 
 @kernel

@@ -5,6 +5,7 @@ codes for a whole group, and the group's histograms fit the L1 cache. A category
 levels is *wide*: it is a group of its own, with two bytes a value.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ensembles.jit.intrinsics import element
 from ensembles.jit.simd import VECTOR_WIDTH
 from ensembles.model.binning import bin_matrix
 from ensembles.model.nodes import MAX_BINS, Binning
-from ensembles.run import Run
+from ensembles.threads import ThreadPool
 from ensembles.trees.binning.edges import find_edges
 
 GROUP_WIDTH = 8
@@ -70,7 +71,7 @@ class Bins(NamedTuple):
         return self._replace(by_row=by_row)
 
 
-def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
+def make_bins(X: Array, categorical: Bools, n_threads: int = 1) -> Bins:
     n_rows, n_columns = X.shape
     n_levels = np.zeros(n_columns, np.int64)
     for column in np.flatnonzero(categorical):
@@ -80,11 +81,9 @@ def make_bins(X: Floats, categorical: Bools, n_threads: int = 1) -> Bins:
         Binning(np.full((n_columns, MAX_BINS), np.inf), n_levels),
         np.zeros((n_columns, 2, MAX_BINS + 1)),
     )
-    run = Run(n_threads if X.size > _MIN_PARALLEL_VALUES else 1)
-    list(run.map(_find_edges, (X, bins), np.array_split(np.arange(n_columns), run.n_threads)))
-    block_rows = max(_BLOCK_VALUES // n_columns, 64)
-    starts = np.array_split(np.arange(0, n_rows, block_rows), run.n_threads)
-    list(run.map(_bin_rows, (X, bins, block_rows), starts))
+    with ThreadPool(n_threads if X.size > _MIN_PARALLEL_VALUES else 1) as pool:
+        pool.for_each(partial(_find_edges, X, bins), range(n_columns))
+        _bin_rows(X, bins, pool)
     place_histograms(bins.codes.columns, 0)
     return bins
 
@@ -120,19 +119,20 @@ def allocate_codes(n_rows: int, n_levels: Array) -> BinCodes:
     )
 
 
-def _find_edges(shared: tuple[Floats, Bins], columns: Array, _run: Run) -> None:
-    X, (codes, (edges, n_levels), extremes, _) = shared
-    for column in columns:
-        n_bins = n_levels[column] or find_edges(X[:, column], edges[column], *extremes[column])
-        codes.columns["n_codes"][column] = n_bins + 1
+def _find_edges(X: Array, bins: Bins, column: int) -> None:
+    edges, n_bins = bins.binning.edges[column], bins.binning.n_levels[column]
+    n_bins = n_bins or find_edges(X[:, column], edges, *bins.extremes[column])
+    bins.codes.columns["n_codes"][column] = n_bins + 1
 
 
-def _bin_rows(shared: tuple[Floats, Bins, int], starts: Array, _: Run) -> None:
-    X, bins, block_rows = shared
-    for start in starts:
-        _store_codes(
-            bin_matrix(X[start : start + block_rows], bins.binning), int(start), bins.codes
-        )
+def _bin_rows(X: Array, bins: Bins, pool: ThreadPool) -> None:
+    block_rows = max(_BLOCK_VALUES // X.shape[1], 64)
+
+    def bin_block(start: int) -> None:
+        block = X[start : start + block_rows].astype(np.float64, copy=False)
+        _store_codes(bin_matrix(block, bins.binning), start, bins.codes)
+
+    pool.for_each(bin_block, range(0, X.shape[0], block_rows))
 
 
 @kernel

@@ -18,9 +18,9 @@ _WIDE_SHARE = 1 / 32  # of the distance from the median plus the width of the mi
 _MAX_FORCED = 160
 
 
-def find_edges(values: Floats, edges: Floats, lowest: Floats, highest: Floats) -> int:
+def find_edges(values: Array, edges: Floats, lowest: Floats, highest: Floats) -> int:
     """Fill in a column's edges and each bin's extreme values, and count its bins."""
-    ordered = np.sort(values)
+    ordered = np.sort(values).astype(np.float64, copy=False)
     known = ordered[: ordered.searchsorted(np.inf)]
     if not len(known):
         return 0
@@ -62,8 +62,9 @@ def _find_runs(ordered: Floats, bounds: Array) -> int:
     """Write where each run of equal values starts, and then where the last one ends."""
     bounds[0], count = 0, 1
     for row in range(1, len(ordered)):
-        bounds[unsigned(count)] = row
-        count += ordered[row] != ordered[row - 1]
+        if ordered[row] != ordered[row - 1]:  # seldom mispredicted: most runs are long, or of one
+            bounds[unsigned(count)] = row
+            count += 1
     bounds[count] = len(ordered)
     return count
 

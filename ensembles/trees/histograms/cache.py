@@ -7,16 +7,19 @@ are built from rows. The larger child takes over the slot, and subtracts its sib
 import numpy as np
 
 from ensembles.arrays import Array, Record
-from ensembles.jit.decorators import helper, routine
+from ensembles.jit.decorators import helper, routine, unsigned
 from ensembles.jit.intrinsics import add_pair, element
 from ensembles.jit.simd import VECTOR_WIDTH, broadcast, load, load_pairs, store, sum_of
 from ensembles.trees.binning.binned_matrix import BinCodes
 from ensembles.trees.binning.bundles import Bundles
 from ensembles.trees.histograms.accumulation import ColumnDescriptor, fill_any_columns, fill_group
 from ensembles.trees.splitting.categorical import order_levels, set_keys
-from ensembles.trees.splitting.gains import bin_hessian
+from ensembles.trees.splitting.gains import bin_hessian, may_gain
 from ensembles.trees.splitting.thresholds import keep_best_splits, score_candidate
-from ensembles.trees.structures import NO_GAIN, HistogramCache, Scratch, new_totals
+from ensembles.trees.structures import NO_GAIN, HistogramCache, NodeSums, Scratch, new_totals
+
+_FEW_CODES = 16
+_CLEARLY_LESS = 1 - 1e-4  # further than any chain of ties reaches
 
 
 @routine
@@ -103,32 +106,51 @@ def search_columns(
     """Find each column's best split, for two siblings or for the root given twice.
 
     The first sibling's histograms are complete. The second's slot still holds the parent's.
+    A column that gains clearly less than one before it is given NO_GAIN.
     """
-    for column in columns:
-        span = _column_slice(codes.columns[column], params)
-        for sibling in range(1 + (siblings[0].slot != siblings[1].slot)):
-            node, best = siblings[sibling], cache.splits[sibling, column : column + 1]
-            histogram = cache.histograms[node.slot][span]
+    for sibling in range(1 + (siblings[0].slot != siblings[1].slot)):
+        node, splits = siblings[sibling], cache.splits[sibling]
+        totals = new_totals(params.by_class != 0, params.width, node.gradient, node, params)
+        may_split = node.stop - node.start >= 2 * params.min_rows and not node.is_pure
+        for column in columns:
+            info, best = codes.columns[unsigned(column)], splits[column : column + 1]
+            span = _column_slice(info, params)
+            histogram, least = cache.histograms[node.slot][span], scratch.least_gains[sibling]
             if sibling:
                 _subtract(histogram, cache.histograms[siblings[0].slot][span])
-            best[0].gain = NO_GAIN
-            if node.stop - node.start >= 2 * params.min_rows and not node.is_pure:
-                _search_column(histogram, column, codes, node, params, scratch, best, pending_sets)
+            if best[0].gain != NO_GAIN:  # a needless store would take the line from another core
+                best[0].gain = NO_GAIN
+            if not may_split or _is_ruled_out(histogram, info, least, totals, params):
+                continue
+            candidate = _score_column(histogram, column, info, node, totals, params, scratch)
+            if candidate.gain >= 0 and candidate.gain * candidate.penalty_factor >= least:
+                keep_best_splits(
+                    candidate, scratch.every_code, info.n_words, totals, scratch, best, pending_sets
+                )
+                if not params.shuffle:  # otherwise a node may not try this column
+                    scratch.least_gains[sibling] = max(least, best[0].gain * _CLEARLY_LESS)
 
 
 @helper
-def _search_column(
+def _is_ruled_out(
+    histogram: Array, info: Record, least: float, totals: NodeSums, params: Record
+) -> bool:
+    if info.n_codes > _FEW_CODES or info.is_category or params.by_class or params.is_monotone:
+        return False
+    has_missing = histogram[1] != 0
+    return not (has_missing or may_gain(histogram, info.n_codes, least, totals, params))
+
+
+@helper
+def _score_column(
     histogram: Array,
     column: int,
-    codes: BinCodes,
+    info: Record,
     node: Record,
+    totals: NodeSums,
     params: Record,
     scratch: Scratch,
-    best: Array,
-    pending_sets: Array,
-) -> None:
-    info = codes.columns[column]
-    totals = new_totals(params.by_class != 0, params.width, node.gradient, node, params)
+) -> Record:
     if params.by_class:
         _add_up_classes(histogram, info.n_bins, scratch.classes[: params.width])
     candidate = scratch.candidates[0]
@@ -141,10 +163,7 @@ def _search_column(
         set_keys(histogram, candidate, totals, params, scratch)
         order_levels(histogram, candidate, totals, scratch)
     score_candidate(histogram, candidate, node.noise_gain, totals, params, scratch)
-    if candidate.gain >= 0:
-        keep_best_splits(
-            candidate, scratch.every_code, info.n_words, totals, scratch, best, pending_sets
-        )
+    return candidate
 
 
 @helper

@@ -7,6 +7,7 @@ histograms of its own rows, which are added up.
 
 from ensembles.arrays import Array
 from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
+from ensembles.jit.intrinsics import prefetch
 from ensembles.trees.binning.binned_matrix import GROUP_WIDTH, BinCodes
 from ensembles.trees.growing.partition import (
     ROW_STEP,
@@ -34,10 +35,9 @@ from ensembles.trees.parallel.work_queue import (
     post,
     wait_for_parts,
 )
-from ensembles.trees.structures import Growth, HistogramCache, Scratch, Table
+from ensembles.trees.structures import NO_GAIN, Growth, HistogramCache, Scratch, Table
 
 _SEPARATE, _COPY_BACK, QUANTIZE, UPDATE, _FILL, _ADD_AND_SEARCH, _FILL_AND_SEARCH = range(7)
-_MIN_PARALLEL_PARTITION_ROWS = 6000
 
 
 @helper
@@ -58,7 +58,7 @@ def partition_node(
 ) -> None:
     node = growth.node_stats[unsigned(index)]
     rows, threshold = growth.rows[node.start : node.stop], node.partition_bin
-    if len(cache.partials) == 0 or len(rows) < _MIN_PARALLEL_PARTITION_ROWS:
+    if len(cache.partials) == 0 or len(rows) < growth.params[0].partition_parallel_from:
         partition(growth.tree, index, threshold, table.codes, table.raw, rows, growth.buffers)
         return
     for kind in range(_SEPARATE, _COPY_BACK + 1):
@@ -101,6 +101,9 @@ def run_worker(
     """Work on each job until stopped. Taking the same part first keeps its data in cache."""
     job = next_job(cache.queue, 0)
     while job:
+        for place in (FIRST_NODE, SECOND_NODE):  # they arrive from the other core during the claim
+            for node in (cache.queue[0, place], cache.queue[0, place] + 1):
+                prefetch(growth.node_stats, node)
         _claim_parts(job, first_part, table, growth, cache, scratch)
         job = next_job(cache.queue, job)
 
@@ -112,7 +115,7 @@ def _claim_parts(
     queue, n_parts = cache.queue, len(cache.queue) - 1
     for turn in range(first_part, first_part + n_parts):
         part = turn - n_parts if turn >= n_parts else turn
-        if claim(queue, part, job):
+        if claim(queue, part, job) if part else first_part == 0:
             if queue[0, KIND] <= _COPY_BACK:
                 _partition_part(part, table, growth, queue)
             elif queue[0, KIND] == QUANTIZE:
@@ -218,6 +221,7 @@ def _search_part(
         cache.histograms[siblings[0].slot],
     )
     first, last = cache.bundle_parts[part], cache.bundle_parts[part + 1]
+    scratch.least_gains[0] = scratch.least_gains[1] = NO_GAIN
     for group in range(first // GROUP_WIDTH, -(-last // GROUP_WIDTH)):
         offset = group * GROUP_WIDTH
         own = bundles.codes.group_columns[group][max(first - offset, 0) : last - offset]

@@ -2,8 +2,8 @@
 
 Boosting grows one tree at a time, and a node takes microseconds: too little to wake a sleeping
 thread for. So workers spin on shared counters. The main thread posts a job, which has a part for
-each thread, and starts on it at once. A part goes to the first thread that claims it, so a worker
-that has no core delays nobody.
+each thread, and starts on the first at once. Any other part goes to the first thread that claims
+it, so a worker that has no core delays nobody.
 """
 
 from ensembles.arrays import Array

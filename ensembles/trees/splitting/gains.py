@@ -8,6 +8,7 @@ import math
 
 from ensembles.arrays import Array, Record
 from ensembles.jit.decorators import helper, routine, unsigned
+from ensembles.jit.intrinsics import element
 from ensembles.jit.simd import (
     VECTOR_WIDTH,
     Vector,
@@ -22,7 +23,7 @@ from ensembles.jit.simd import (
     where,
 )
 from ensembles.trees.splitting.monotone import constrain_gains
-from ensembles.trees.structures import NO_GAIN, NodeSums, Scratch
+from ensembles.trees.structures import NO_GAIN, TIE, NodeSums, Scratch
 
 
 @helper
@@ -83,8 +84,10 @@ def limits_of(min_rows: int, totals: NodeSums, params: Record) -> tuple[int, ...
 def allowed_gains(gains: Vector, left: Vector, limits: tuple[int, ...]) -> Vector:
     count_mask, min_rows, max_rows, min_hessian, max_hessian = limits
     rows = left & count_mask
-    has_rows = (rows >= min_rows) & (rows <= max_rows)
-    return where(has_rows & (left >= min_hessian) & (left <= max_hessian), gains, NO_GAIN)
+    # Each term is negative within its limit: x ^ -1 is -x - 1. AVX2 is slow to join comparisons.
+    has_rows = ((rows ^ -1) + min_rows) & (rows - (max_rows + 1))
+    has_weight = ((left ^ -1) + min_hessian) & (left - (max_hessian + 1))
+    return where(has_rows & has_weight < 0, gains, NO_GAIN)
 
 
 @helper
@@ -111,6 +114,27 @@ def pair_gains(gradient: Vector, hessian: Vector, totals: NodeSums, l2: float) -
     left, right = as_floats(hessian) + l2, as_floats(broadcast(totals.hessian) - hessian) + l2
     contrast = as_floats(gradient) * right + as_floats(gradient - totals.gradient) * left
     return contrast * contrast * totals.gain_scale / (left * right) - totals.l2_offset
+
+
+@helper
+def may_gain(
+    histogram: Array, n_codes: int, least: float, totals: NodeSums, params: Record
+) -> bool:
+    """False if no threshold of a numeric column with no missing values has a gain of `least`.
+
+    It is `pair_gains` a bin at a time, which for a few bins is far quicker than scoring them.
+    """
+    count_mask, min_rows, max_rows, _, _ = limits_of(params.min_rows, totals, params)
+    needed, l2 = (least + totals.l2_offset) * (1 - TIE), params.scaled_l2
+    gradient, hessian, is_reached = 0, 0, False
+    for code in range(1, n_codes - 1):
+        gradient += element(histogram, 2 * code)
+        hessian += element(histogram, 2 * code + 1)
+        left, right, rows = hessian + l2, totals.hessian - hessian + l2, hessian & count_mask
+        contrast = gradient * right + (gradient - totals.gradient) * left
+        is_allowed = (rows >= min_rows) & (rows <= max_rows)
+        is_reached |= is_allowed & (contrast**2 * totals.gain_scale >= needed * left * right)
+    return is_reached
 
 
 @helper
