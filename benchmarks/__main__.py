@@ -12,7 +12,7 @@ TOPICS = (
     *("fitting", "scoring", "memory", "combining", "explaining", "importing"),
     *("quality", "intervals", "classic", "breiman", "auto"),
     *("reading", "serving", "commands", "inspecting", "operations", "overload", "cluster"),
-    *("drift", "monitoring", "transforms"),
+    *("drift", "monitoring", "transforms", "features"),
 )
 _HEADLINES = ("fitting", "scoring", "serving")
 _PACKAGES = (
