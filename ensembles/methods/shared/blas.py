@@ -4,11 +4,11 @@ Their matrices are too narrow to gain from more, BLAS's waiting threads take the
 members that train beside them, and the number of threads would change the last bits of a model.
 """
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from importlib import import_module
 
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
@@ -16,25 +16,29 @@ from ensembles.imports import import_lock
 
 _lock = threading.Lock()
 _limit = ExitStack()
+_limited: set[ThreadpoolController] = set()
 _holders = 0
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _controller(has_scipy: bool) -> ThreadpoolController:
     """It knows only the libraries that are loaded, and SciPy has a BLAS of its own."""
-    with import_lock:
-        import_module("scipy.linalg")
     return ThreadpoolController()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the first thread in sets it and the last lifts it."""
+    """The limit is the whole process's, so the first thread in sets it and the last lifts it.
+
+    Import a solver first. SciPy is not loaded here, as it would add 25 MB to an idle worker.
+    """
     global _holders
-    controller = _controller()
+    with import_lock:
+        controller = _controller("scipy.linalg" in sys.modules)
     with _lock:
-        if not _holders:
+        if controller not in _limited:
             _limit.enter_context(controller.limit(limits=1, user_api="blas"))
+            _limited.add(controller)
         _holders += 1
     try:
         yield
@@ -43,3 +47,4 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+                _limited.clear()
