@@ -6,6 +6,7 @@ This and `AsyncClient` are written once, as coroutines. `AsyncConnection` awaits
 
 import os
 import random
+import ssl
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -40,6 +41,8 @@ class Connection(ABC):
             # A proxy in http_proxy would look for this machine's addresses on its own.
             "mounts": {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")},
         }
+        if self.url.startswith("http://"):  # loading the certificates would take 25 ms
+            self._options["verify"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     async def request(
         self, method: str, path: str, output: IO[bytes] | None = None, **options: Any
