@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -164,7 +165,8 @@ def train(
     train_data = data.take(plan.held_out.train) if plan.held_out else data
     leaderboard, warnings = None, []
     if plan.method is None:
-        choice = search.choose(plan.params, train_data, run, classes)
+        warm_up()  # or the first trials would be timed with the loading of their kernels
+        choice = search.choose(plan.params, train_data, run, classes, time.monotonic() - started)
         fit, leaderboard, warnings = _Fit(*choice[:4]), choice.leaderboard, choice.warnings
         if validation != "auto":
             fit = fit._replace(estimate=None)
@@ -228,6 +230,7 @@ def fitted_rows(data: Data, validation: Validation, params: Mapping[str, Any]) -
     return held_out.train if held_out else np.arange(data.n_rows)
 
 
+@cache
 def warm_up() -> None:
     """Compile or load every kernel, by using tiny models. A test checks that none is missed."""
     tree_ensemble.warm_up()

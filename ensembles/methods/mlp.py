@@ -26,6 +26,7 @@ MAX_STEPS = 8000  # of early stopping
 FIRST_CHECK, CHECK_GROWTH = 12, 1.25  # the steps after which the validation loss is measured
 PATIENCE = 3  # checks without a gain, which take about as many steps again
 MIN_GAIN = 0.001  # of the loss
+PLATEAU_STEPS, PLATEAU_RISE = 150, 0.03  # so early, a level loss often falls again
 STOPPING_SHARE, MAX_STOPPING_ROWS = 0.15, 10_000
 MIN_STOPPING_ROWS, FEW_ROWS_STEPS = 50, 100  # with fewer rows than that, so many steps are taken
 MIN_BATCH_SIZE, MIN_BATCHES = 32, 8
@@ -74,12 +75,20 @@ class MLP(Method):
 
     def train(self, data: Data, run: Run) -> Networks:
         data = self.with_class_weights(data)
-        return assemble(
-            run.map(fit_network, (self, data), self.seeds(self.n_estimators)),
-            data,
-            run,
-            self.n_estimators,
-        )
+        fitted = run.map(_train_network, (self, data), self.seeds(self.n_estimators))
+        return average_networks(fitted, self.n_estimators, data, run)
+
+    def train_network(
+        self, data: Data, seed: int, run: Run, seconds: float = np.inf
+    ) -> tuple[Networks, Floats, int]:
+        """One network, its scores for the table, and its steps, which end after `seconds`."""
+        end = time.monotonic() + seconds
+        n_steps = self.n_steps or self._best_steps(data, seed, run)
+        with one_blas_thread():
+            training = _Training(self, data, seed)
+            training.advance(n_steps, run, end)
+            model = training.model()
+        return model, model.scores(data.X), training.trainer.n_steps
 
     def snapshots(
         self, data: Data, validation: Data, run: Run, seed: int, seconds: float = np.inf
@@ -95,9 +104,17 @@ class MLP(Method):
                 loss = training.trainer.loss(examples)
                 snapshots.append(Snapshot(training.trainer.n_steps, loss, training.model()))
                 n_idle, best = (0, loss) if loss < (1 - MIN_GAIN) * best else (n_idle + 1, best)
-                if n_idle == PATIENCE or time.monotonic() > end:
+                is_plateau = n_steps < PLATEAU_STEPS and loss < (1 + PLATEAU_RISE) * best
+                if (n_idle >= PATIENCE and not is_plateau) or time.monotonic() > end:
                     break
         return snapshots
+
+    def _best_steps(self, data: Data, seed: int, run: Run) -> int:
+        fold = try_split(data, min(STOPPING_SHARE, MAX_STOPPING_ROWS / data.n_rows), seed)
+        if fold is None or data.n_rows < MIN_STOPPING_ROWS:
+            return FEW_ROWS_STEPS
+        snapshots = self.snapshots(data.take(fold.train), data.take(fold.test), run, seed)
+        return min(snapshots, key=lambda one: one.loss).n_steps
 
 
 class MLPRegression(MLP):
@@ -109,26 +126,15 @@ class MLPClassification(MLP, Classification):
         return False
 
 
-def fit_network(shared: tuple[MLP, Data], seed: int, run: Run) -> tuple[Networks, Floats]:
-    """One network, and its scores [row, width] for the table."""
+def _train_network(shared: tuple[MLP, Data], seed: int, run: Run) -> tuple[Networks, Floats]:
     method, data = shared
-    stops_early = method.n_steps is None and data.n_rows >= MIN_STOPPING_ROWS
-    share = min(STOPPING_SHARE, MAX_STOPPING_ROWS / data.n_rows)
-    with one_blas_thread():
-        training = _Training(method, data, seed)
-        n_steps = method.n_steps or FEW_ROWS_STEPS
-        if stops_early and (fold := try_split(data, share, seed)):
-            snapshots = method.snapshots(data.take(fold.train), data.take(fold.test), run, seed)
-            n_steps = min(snapshots, key=lambda one: one.loss).n_steps
-        training.advance(n_steps, run)
-        model = training.model()
-    return model, model.scores(data.X)
+    return method.train_network(data, seed, run)[:2]
 
 
-def assemble(
-    fitted: Iterable[tuple[Networks, Floats]], data: Data, run: Run, count: int
+def average_networks(
+    fitted: Iterable[tuple[Networks, Floats]], count: int, data: Data, run: Run
 ) -> Networks:
-    """The average of up to `count` networks of the same table, with its history."""
+    """The model of `count` single networks with its history, from their scores for `data`."""
     networks, rounds, sums = [], [], np.zeros((score_width(data.n_classes), data.n_rows))
     for network, scores in fitted:
         networks.append(network)

@@ -11,14 +11,17 @@ from sklearn.datasets import make_friedman1, make_moons
 
 import ensembles
 from ensembles.data import Data
-from ensembles.evaluation.auto import candidates, search, trials
+from ensembles.evaluation.auto import blending, candidates, refitting, search, trials
 from ensembles.evaluation.auto.blending import TrialPool, blend, blended, unbiased_predictions
 from ensembles.evaluation.auto.candidates import Candidate
+from ensembles.evaluation.auto.params import method_of, plain_boosting
+from ensembles.evaluation.auto.scheduling import Scheduler
 from ensembles.evaluation.extending import Extender
 from ensembles.evaluation.metrics import Scored, loss
 from ensembles.evaluation.training import train
 from ensembles.evaluation.validation import OutOfTimeError, cross_validate, plan_folds
-from ensembles.methods.params import build
+from ensembles.methods import mlp
+from ensembles.methods.params import build, dump
 from ensembles.objective import Objective
 from ensembles.run import Run
 from tests.evaluation.test_added_columns import shops
@@ -26,6 +29,9 @@ from tests.evaluation.test_exposure import policies
 
 MOONS = Data.of(*make_moons(200, noise=0.2, random_state=0), 2)
 FRIEDMAN = Data.of(*make_friedman1(200, 5, noise=1, random_state=0), 0)
+NETWORK = Candidate(
+    "mlp", {"n_estimators": 1, "width": 16, "learning_rate": 0.03, "weight_decay": 0}
+)
 
 
 def pool_of(y, predictions, refit_seconds=0.0):
@@ -37,6 +43,14 @@ def try_only(monkeypatch, listed, patience=0):
     """After the first trial, which is always boosting."""
     monkeypatch.setattr(trials, "portfolio", lambda *_: listed)
     monkeypatch.setattr(trials, "PATIENCE", patience)
+    monkeypatch.setattr(trials, "FOLDS", 2)
+    monkeypatch.setattr(mlp, "MAX_STEPS", 100)
+    monkeypatch.setattr(refitting, "MAX_NETWORKS", 2)
+
+
+def assert_repeats(trained, data):
+    again = train(trained.algorithm, trained.params, data, validation=0).model
+    assert (again.predict(data.X) == trained.model.predict(data.X)).all()
 
 
 def test_independent_errors_are_weighted_by_their_precision_if_there_is_time():
@@ -71,19 +85,69 @@ def test_the_best_of_many_guesses_is_not_reported_as_skill():
 
 @pytest.mark.parametrize("data", [MOONS, FRIEDMAN], ids=["classes", "values"])
 def test_auto_tries_every_kind_of_method_and_reports_a_winner_that_repeats(data, monkeypatch):
-    try_only(monkeypatch, [candidates.portfolio(data, 1e7)[at] for at in (1, 2, 5)])
+    forest = Candidate("random_forest", {"n_estimators": 10})
+    try_only(monkeypatch, [forest, Candidate("linear", {}), NETWORK])
     trained = train("auto", {"time_budget": 600}, data, run=Run(2))
     board, measure = trained.leaderboard, "log_loss" if data.n_classes else "rmse"
     assert {entry["algorithm"] for entry in board} >= {
         "gradient_boosting",
         "random_forest",
         "linear",
+        "mlp",
     }
     losses = [entry["metrics"][measure] for entry in board]
     assert losses == sorted(losses)
     assert trained.metrics[measure] < np.median(losses)
-    again = train(trained.algorithm, trained.params, data, validation=0).model
-    assert (again.predict(data.X) == trained.model.predict(data.X)).all()
+    assert_repeats(trained, data)
+
+
+@pytest.mark.parametrize("data", [MOONS, FRIEDMAN], ids=["classes", "values"])
+def test_every_candidate_and_its_variations_have_valid_parameters(data):
+    plain, listed = plain_boosting({}, data, None), candidates.portfolio(data, 1e7)
+    variations = candidates.Variations(data, np.random.default_rng(0))
+    for candidate in listed:
+        for _ in range(20 if candidate.algorithm in ("mlp", "gradient_boosting") else 0):
+            method = method_of(candidates.hastened(candidate, 3), plain, data)
+            candidate = variations.near(candidate._replace(params=dump(method)))
+        assert method_of(candidate, plain, data)
+
+
+def test_time_goes_to_the_kind_of_method_that_has_the_weight():
+    tried = [plain_boosting({}, FRIEDMAN, None), build("mlp", "regression", {})]
+    variations = candidates.Variations(FRIEDMAN, np.random.default_rng(0))
+    scheduler, algorithms = Scheduler([], variations, 30), []
+    for _ in range(28):
+        (algorithm, _), _ = scheduler.next_candidate(tried, np.array([0.1, 0.9]), may_vary=True)
+        scheduler.charge(algorithm, 1)
+        algorithms.append(algorithm)
+    assert algorithms.count("mlp") == 22
+    assert scheduler.next_candidate(tried, np.array([0.1, 0.9]), may_vary=False) is None
+
+
+def test_slow_folds_and_slow_added_columns_mean_fewer_folds():
+    given = plain_boosting({}, FRIEDMAN, None), Extender(FRIEDMAN), Run(2)
+    plan = trials.plan_trials(*given, budget=1e9)
+    searching = trials.Trials({"time_budget": 30}, Extender(FRIEDMAN), plan, 0, Run(2))
+    assert [len(searching._affordable_folds(seconds)) for seconds in (0.1, 1.2, 9)] == [6, 4, 2]
+    assert len(trials.plan_trials(*given, budget=1e-9)) == 1
+
+
+def test_networks_are_added_as_time_and_size_allow_and_one_may_be_cut_short(monkeypatch):
+    def train_networks(**limits):
+        trained = train("auto", {"time_budget": 600, **limits}, plane, run=Run(2))
+        assert_repeats(trained, plane)
+        return trained
+
+    plane = FRIEDMAN.relabel(FRIEDMAN.X.sum(axis=1), 0)
+    try_only(monkeypatch, [NETWORK])
+    monkeypatch.setattr(blending, "MIN_GAIN", 1)  # the best trial alone
+    both = train_networks()
+    assert (both.algorithm, both.params["n_estimators"]) == ("mlp", 2)
+    assert train_networks(max_model_bytes=both.model.nbytes - 1).params["n_estimators"] == 1
+    monkeypatch.setattr(search, "REFIT_SHARE", 0)
+    hurried = train_networks()
+    assert (hurried.params["n_steps"], hurried.params["n_estimators"]) == (1, 1)
+    assert "cut short" in hurried.warnings[0]
 
 
 def test_a_vote_predicts_what_the_blend_was_chosen_for():
@@ -97,6 +161,7 @@ def test_a_vote_predicts_what_the_blend_was_chosen_for():
 def test_a_trial_that_cannot_end_in_time_is_dropped(monkeypatch):
     endless = Candidate("random_forest", {"n_estimators": 1_000_000})
     try_only(monkeypatch, [endless])
+    monkeypatch.setattr(trials, "least_seconds", lambda *_: 0)
     trained = train("auto", {"time_budget": 2}, FRIEDMAN)
     assert [entry["algorithm"] for entry in trained.leaderboard] == ["gradient_boosting"]
     assert "time_budget" in trained.warnings[0]
@@ -124,7 +189,8 @@ def test_the_deadline_reaches_folds_that_run_elsewhere():
 
 
 @pytest.mark.parametrize(("validation", "source"), [(0.3, "holdout"), (0, "training")])
-def test_auto_follows_the_validation_asked_for(validation, source):
+def test_auto_follows_the_validation_asked_for(validation, source, monkeypatch):
+    try_only(monkeypatch, [])
     assert train("auto", {"time_budget": 0.3}, MOONS, validation).metrics["source"] == source
 
 
@@ -136,13 +202,12 @@ def test_a_member_that_cannot_be_refitted_in_time_leaves_the_blend(monkeypatch):
     monkeypatch.setattr(search, "REFIT_SHARE", 0)
     trained = train("auto", {"time_budget": 600}, data)
     assert np.count_nonzero([entry["weight"] for entry in trained.leaderboard]) == 1
-    again = train(trained.algorithm, trained.params, data, validation=0).model
-    assert (again.predict(data.X) == trained.model.predict(data.X)).all()
+    assert_repeats(trained, data)
 
 
 def test_the_search_goes_on_while_the_blend_improves(monkeypatch):
     try_only(monkeypatch, [], patience=1)
-    board = train("auto", {"time_budget": 600}, MOONS.take(np.arange(60))).leaderboard
+    board = train("auto", {"time_budget": 600}, FRIEDMAN.take(np.arange(40))).leaderboard
     assert 3 <= len(board) < trials.MAX_TRIALS
 
 
@@ -174,10 +239,9 @@ def test_a_blend_minimises_the_loss_that_was_asked_for(objective):
 
 
 def test_the_estimator_obeys_a_loss_an_exposure_and_a_constraint(monkeypatch, tmp_path):
-    listed = candidates.portfolio
-    monkeypatch.setattr(trials, "portfolio", lambda *given: listed(*given)[:2])
-    monkeypatch.setattr(trials, "PATIENCE", 0)
+    listed = candidates.portfolio(FRIEDMAN, 1e7)
     X, y, _ = policies(600, 0)
+    try_only(monkeypatch, [NETWORK, *listed[5:7], Candidate("random_forest", {})])
     model = ensembles.AutoRegressor(
         time_budget=600, loss="poisson", exposure=2, monotonic_cst=[-1, 0, 0]
     )

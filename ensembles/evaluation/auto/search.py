@@ -10,31 +10,29 @@ import numpy as np
 
 from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
-from ensembles.evaluation import tuning
 from ensembles.evaluation.auto.blending import blend, is_single, unbiased_predictions
 from ensembles.evaluation.auto.candidates import Candidate
+from ensembles.evaluation.auto.costs import Costs
 from ensembles.evaluation.auto.params import ADDED_COLUMNS, method_of, plain_boosting
-from ensembles.evaluation.auto.trials import Trial, Trials
+from ensembles.evaluation.auto.refitting import Member, refit
+from ensembles.evaluation.auto.trials import Trial, Trials, plan_trials
 from ensembles.evaluation.extending import Extended, Extender
 from ensembles.evaluation.metrics import loss, summarise
 from ensembles.evaluation.validation import (
     Estimate,
     FoldModel,
-    OutOfTimeError,
-    plan_stopping_folds,
-    with_deadline,
 )
 from ensembles.imports import import_lock
 from ensembles.methods.base import Method
-from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.params import NAMES, Labels, build, dump
-from ensembles.methods.shared.members import drop_training_outputs, training_predictions
+from ensembles.methods.shared.members import drop_training_outputs
 from ensembles.methods.voting import Voting
 from ensembles.model.base import Model
 from ensembles.run import Run
 
 SEARCH_SHARE = 0.92  # of the budget, for the trials and all later work, as it was foreseen
-REFIT_SHARE = 0.95  # where a refit is cut short; the rest is for the diagnostics
+REFIT_SHARE = 0.96  # where refits and diagnostics must end; the rest is for metrics and intervals
+LOST_SHARE = 0.75
 TOLERANCE = 0.1
 _TRIAL_PROGRESS = 0.85
 
@@ -48,20 +46,20 @@ class Choice(NamedTuple):
     warnings: list[str]
 
 
-class _Member(NamedTuple):
-    method: Method
-    model: Model
-    predictions: Floats  # for the training rows
+def choose(
+    params: Mapping[str, Any], data: Data, run: Run, classes: Labels, spent: float
+) -> Choice:
+    """The best method or blend that can be found and trained on all of `data` within the budget.
 
-
-def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> Choice:
-    """The best method or blend that can be found and trained on all of `data` within the budget."""
-    started, budget = time.time(), params["time_budget"]
+    `spent` seconds of it have gone, as on loading kernels. If they had to be compiled, the budget
+    may be lost already, and then it starts again.
+    """
+    budget = params["time_budget"]
+    started = time.time() - (spent if spent < LOST_SHARE * budget else 0)
     with import_lock:
         import_module("scipy.optimize")  # slow to load, which would upset a trial's timing
     plain, extender = plain_boosting(params, data, classes), Extender(data)
-    extender.extend(plain, run)  # now, so that the refit's time is that of its members alone
-    plan = plan_stopping_folds(data, plain.random_state, tuning.FOLDS)
+    plan = plan_trials(plain, extender, run, budget)
     trials = Trials(
         params, extender, plan, started + SEARCH_SHARE * budget, run.stage(0, _TRIAL_PROGRESS)
     )
@@ -79,15 +77,11 @@ def choose(params: Mapping[str, Any], data: Data, run: Run, classes: Labels) -> 
     weights, first = trials.weights, trials.done[0].estimate
     predictions = unbiased_predictions(pool, _blocks(first, data))
     places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
-    shared = extended.data, started + REFIT_SHARE * budget
-    items = [(trials.done[at].method, at == places[0]) for at in places]
-    if len(plan) > 1 or run.cluster_map:
-        results = run.map(_refit, shared, items)
-    else:  # each member gets all the threads, as it had when it was timed
-        silent = Run(run.n_threads, checkpoint=run.checkpoint)
-        results = (_refit(shared, item, silent) for item in items)
-    refitted = zip(places, results, strict=True)
-    members = {at: member for at, member in refitted if member}
+    chosen = {at: trials.done[at] for at in places}
+    diagnosis_seconds = sum(trial.costs.diagnosis_seconds for trial in chosen.values())
+    deadline = started + REFIT_SHARE * budget - diagnosis_seconds
+    shares_threads = len(trials.plan) == 1 and not run.cluster_map
+    members = refit(chosen, params, extended.data, deadline, run, shares_threads=shares_threads)
     warnings = _limit_warnings(trials, members)
     if len(members) < len(places):
         pool = pool.only(list(members))
@@ -118,22 +112,8 @@ def _blocks(estimate: Estimate, data: Data) -> Ints:
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
-def _refit(shared: tuple[Data, float], item: tuple[Method, bool], run: Run) -> _Member | None:
-    """None if time runs out, but the heaviest member is kept, with the rounds that it has."""
-    (data, deadline), (method, is_needed) = shared, item
-    try:
-        if is_needed and isinstance(method, GradientBoosting):
-            model = method.train_rounds(data, None, run, deadline - time.time())
-            method = replace(method, n_estimators=model.n_rounds)
-        else:
-            model = method.train(data, run if is_needed else with_deadline(deadline, run))
-    except OutOfTimeError:
-        return None
-    return _Member(method, model, training_predictions(model, data, run))
-
-
 def _combine(
-    members: Mapping[int, _Member],
+    members: Mapping[int, Member],
     trials: Sequence[Trial],
     weights: Floats,
     extended: Extended,
@@ -167,19 +147,16 @@ def _combine(
     return method, method.assemble(fitted, extended.data, run), estimate
 
 
-def _limit_warnings(trials: Trials, members: Mapping[int, _Member]) -> list[str]:
+def _limit_warnings(trials: Trials, members: Mapping[int, Member]) -> list[str]:
     warnings = (
         [] if len(trials.done) > 1 else ["Only one method fitted into time_budget; raise it."]
     )
-    at, heaviest = next(iter(members.items()))
-    if heaviest.model.n_rounds < 0.8 * getattr(
-        trials.done[at].method, "n_estimators", 0
-    ) and isinstance(heaviest.method, GradientBoosting):
+    if next(iter(members.values())).trained_share < 0.8:
         warnings.append(
             "The final training was cut short, so the metrics may be too good; raise time_budget."
         )
-    _, n_bytes, row_seconds = np.sum([trials.done[at].costs for at in members], axis=0)
-    for name, cost in (("max_model_bytes", n_bytes), ("max_row_seconds", row_seconds)):
+    total = Costs(*np.sum([trials.done[at].costs for at in members], axis=0))
+    for name, cost in (("max_model_bytes", total.n_bytes), ("max_row_seconds", total.row_seconds)):
         if cost > trials.params[name]:
             warnings.append(f"No method was within {name}, so auto took the one nearest to it.")
     return warnings

@@ -1,9 +1,9 @@
 """Trying methods on the same folds, for as long as time remains and the blend improves."""
 
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,36 +11,50 @@ import numpy as np
 from ensembles.arrays import Floats
 from ensembles.evaluation import tuning
 from ensembles.evaluation.auto.blending import TrialPool, blend, blended_loss
-from ensembles.evaluation.auto.candidates import Candidate, Variations, portfolio
+from ensembles.evaluation.auto.candidates import Candidate, Variations, hastened, portfolio
+from ensembles.evaluation.auto.costs import Costs, foretell, least_seconds, refit_factor
 from ensembles.evaluation.auto.params import method_of
-from ensembles.evaluation.diagnostics import n_permuted_rows
-from ensembles.evaluation.extending import ExtendedModel, Extender
-from ensembles.evaluation.metrics import Scored, loss
+from ensembles.evaluation.auto.scheduling import Scheduler
+from ensembles.evaluation.auto.step_selection import with_best_steps
+from ensembles.evaluation.extending import Extender
+from ensembles.evaluation.metrics import Scored
 from ensembles.evaluation.round_selection import (
     BoostedFold,
     as_trained,
     boost_folds,
     with_best_rounds,
 )
-from ensembles.evaluation.validation import Estimate, OutOfTimeError, Validated, cross_validate
-from ensembles.folds import Fold
+from ensembles.evaluation.validation import (
+    MIN_ROWS,
+    Estimate,
+    OutOfTimeError,
+    Validated,
+    cross_validate,
+    plan_stopping_folds,
+)
+from ensembles.folds import Fold, folds
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
-from ensembles.methods.params import NAMES, dump
-from ensembles.model.base import Model
+from ensembles.methods.mlp import MLP
+from ensembles.methods.params import NAMES
 from ensembles.run import Run
+from ensembles.threads import ThreadPool
 
-FIRST_TRIAL_SHARE = 0.4  # of the time
-TRIAL_SHARE = 0.25  # of the time, for each later trial
-FEATURE_SEARCH_SHARE = 0.1  # it is skipped if the first trial took more of the time than this
-MIN_TRIAL_SHARE = 0.02  # of the budget; with less than this left, no trial is worth starting
-SOLVER_LOAD_SECONDS = 2
-SOLVER_SECONDS_A_VALUE = 1e-6
+FOLDS, PILOT_FOLDS = 6, 2
+MAX_FOLDED_ROWS = 50_000  # a larger table has one holdout set
+ENOUGH_TEST_ROWS = 2000
+# Shares of the budget.
+FOLDS_SHARE, SCARCE_FOLDS_SHARE = 0.02, 0.1  # for the first trial, with enough test rows or without
+EXTENDING_SHARE = 0.12  # if the first added columns take more, one fold must do
+FIRST_TRIAL_SHARE = 0.25
+TRIAL_SHARE = 0.13  # for each later trial, or as much as the first one took
+FEATURE_SEARCH_SHARE = 0.05  # it is skipped if the pilot folds took more
+MIN_TRIAL_SHARE = 0.02  # with less than this left, no trial is worth starting
+
 PATIENCE = 12  # variations in a row that leave the blend as it was
 MIN_GAIN = 0.0005  # of the blend's loss
 MAX_TRIALS = 60
-VARIED_TRIALS = 4
-_TIMED_ROWS = 500
+SLOWER_THAN_FIRST, MAX_HASTE = 4, 3  # a typical booster's time, and the most on its learning rate
 
 
 class Trial(NamedTuple):
@@ -48,11 +62,28 @@ class Trial(NamedTuple):
     estimate: Estimate
     scored: Scored  # under the loss and the weights that training uses
     seconds: float
-    costs: tuple[float, float, float]  # seconds to finish, bytes, and seconds to score a row
+    costs: Costs
 
     @property
     def algorithm(self) -> str:
         return NAMES[type(self.method)]
+
+
+def plan_trials(method: Method, extender: Extender, run: Run, budget: float) -> list[Fold]:
+    """The most folds that trials may use.
+
+    Added columns cannot be cut short, so those that any search needs are fitted now, side by side:
+    the last fold's and the whole table's. Their time tells whether more folds are affordable.
+    """
+    data, seed, started = extender.data, method.random_state, time.time()
+    is_folded = data.time is None and MIN_ROWS <= data.n_rows <= MAX_FOLDED_ROWS
+    plan = folds(data, FOLDS, seed) if is_folded else plan_stopping_folds(data, seed, tuning.FOLDS)
+    needed = [None, *(fold.train for fold in plan[-1:])]
+    with ThreadPool(run.n_threads) as pool:
+        pool.for_each(partial(extender.extend, method, run), needed)
+    is_slow = time.time() - started > EXTENDING_SHARE * budget
+    is_costly = is_folded and tuning.n_values(data) > tuning.MAX_TUNED_VALUES
+    return plan[-1:] if is_slow or is_costly else plan
 
 
 @dataclass
@@ -69,75 +100,96 @@ class Trials:
     too_slow: set[str] = field(default_factory=set)  # algorithms that ran out of time
 
     def pool(self) -> TrialPool:
-        limits = (
-            self.end - time.time(),
-            self.params["max_model_bytes"],
-            self.params["max_row_seconds"],
-        )
-        costs = np.array([trial.costs for trial in self.done])
-        if self.weights.any():  # time was reserved for these, even if a later trial overran
-            limits = max(limits[0], self._reserved_seconds()), *limits[1:]
-        return TrialPool([trial.scored for trial in self.done], costs, np.array(limits))
+        # Time was reserved for the blend so far, even if a later trial overran.
+        seconds = max(self.end - time.time(), self._reserved_seconds() + 1e-9)
+        limits = seconds, self.params["max_model_bytes"], self.params["max_row_seconds"]
+        costs = []
+        for refit, _, diagnosis, n_bytes, row_seconds in (trial.costs for trial in self.done):
+            can_share = refit + diagnosis <= seconds
+            shared = refit / (self._n_parallel_refits if can_share else 1)
+            costs.append((shared + diagnosis, n_bytes, row_seconds))
+        return TrialPool([trial.scored for trial in self.done], np.array(costs), np.array(limits))
 
     def search(self, plain: GradientBoosting) -> None:
         data = self.extender.data
-        like = self._first_trials(replace(plain, **tuning.first_settings(plain, data)))
-        for candidate in portfolio(data, self.params["max_model_bytes"]):
-            if candidate.algorithm == "gradient_boosting":
-                min_rows = candidate.params["min_samples_leaf"]
-                candidate.params.update(tuning.leaf_settings(like, data, min_rows))
-            self._try_candidate(candidate, like)
+        like = self._first_trial(replace(plain, **tuning.first_settings(plain, data)))
+        if not self.done:
+            return
+        listed = portfolio(data, self.params["max_model_bytes"])
+        for algorithm, params in listed:
+            if algorithm == "gradient_boosting":
+                params.update(tuning.leaf_settings(like, data, params["min_samples_leaf"]))
         variations = Variations(data, np.random.default_rng(plain.random_state))
-        n_idle, best = 0, np.inf
-        while self.done and n_idle < PATIENCE and len(self.done) < MAX_TRIALS and self._has_time():
-            boosters = [one for one in self.done if isinstance(one.method, GradientBoosting)]
-            leaders = sorted(boosters, key=lambda one: loss(one.scored))[:VARIED_TRIALS]
-            if not leaders:
+        scheduler, n_idle, best = Scheduler(listed, variations, self._budget), 0, np.inf
+        while len(self.done) < MAX_TRIALS and self._has_time():
+            tried, started = [trial.method for trial in self.done], time.time()
+            chosen = scheduler.next_candidate(tried, self.weights, may_vary=n_idle < PATIENCE)
+            if chosen is None:
                 return
-            leader = leaders[variations.random.integers(len(leaders))]
-            self._try_candidate(variations.near(dump(leader.method)), like)
+            candidate, is_variation = chosen
+            self._try_candidate(candidate, like)
+            scheduler.charge(candidate.algorithm, time.time() - started)
             now = blended_loss(self.pool(), self.weights)
-            n_idle, best = (0, now) if now < (1 - MIN_GAIN) * best else (n_idle + 1, best)
+            n_idle, best = (
+                (0, now) if now < (1 - MIN_GAIN) * best else (n_idle + is_variation, best)
+            )
 
-    def _first_trials(self, method: GradientBoosting) -> GradientBoosting:
-        """Train one method whatever the budget, and give it with the derived features that help."""
-        budget, data = self.end - time.time(), self.extender.data
-        folds = tuning.pilot_folds(self.plan, data)
-        seconds = self._seconds_a_fold(FIRST_TRIAL_SHARE * budget / 1.25)
-        pilots = tuning.PilotSearch(self.extender, folds, self.run, seconds)
-        started = time.time()
+    def _first_trial(self, method: GradientBoosting) -> GradientBoosting:
+        """Train one method whatever the budget, and give it with the derived features that help.
+
+        Its time on the pilot folds decides how many of the folds all trials use.
+        """
+        pilot_folds, started = self.plan[-PILOT_FOLDS:], time.time()
+        allowed = min(FIRST_TRIAL_SHARE * self._budget, (self.end - started) / 3)
+        seconds = allowed / self._n_waves(pilot_folds)
+        pilots = tuning.PilotSearch(self.extender, pilot_folds, self.run, seconds)
         pilots.attempt(method)
         pilot_seconds = time.time() - started
-        if pilot_seconds < FEATURE_SEARCH_SHARE * budget and "derived_features" not in self.params:
+        is_quick = pilot_seconds < FEATURE_SEARCH_SHARE * self._budget
+        if is_quick and "derived_features" not in self.params:
             pilots.add_features()
         if pilots.best is None:
             return method
+        self.plan = self._affordable_folds(pilot_seconds / self._n_waves(pilot_folds))
         method, boosted = pilots.best.method, pilots.best.boosted
         started = time.time() - pilot_seconds
-        others = boost_folds(method, self.extender, self.plan[: -len(folds)], self.run, seconds)
+        others = boost_folds(method, self.extender, self.plan[:-PILOT_FOLDS], self.run, seconds)
         self._record_boosted(method, others + boosted, started)
         return method
 
+    def _affordable_folds(self, fold_seconds: float) -> list[Fold]:
+        """More folds judge better, but leave time for fewer trials."""
+        kept, has_windows = self.plan[-PILOT_FOLDS:], self.extender.data.time is not None
+        while len(kept) < len(self.plan):
+            more = self.plan[-len(kept) - PILOT_FOLDS :]
+            is_scarce = has_windows or sum(len(fold.test) for fold in kept) < ENOUGH_TEST_ROWS
+            share = SCARCE_FOLDS_SHARE if is_scarce else FOLDS_SHARE
+            if fold_seconds * self._n_waves(more) > share * self._budget:
+                break
+            kept = more
+        return kept
+
     def _try_candidate(self, candidate: Candidate, like: GradientBoosting) -> None:
-        data, started, spare = self.extender.data, time.time(), self._spare_seconds()
-        if not self._has_time() or candidate.algorithm in self.too_slow:
-            return
+        data, started, n_waves = self.extender.data, time.time(), self._n_waves(self.plan)
+        usual = max(TRIAL_SHARE * self._budget, self.done[0].seconds) / n_waves
         # A trial must leave time for its own refit.
-        seconds = min(spare / (1 + self._refit_share), TRIAL_SHARE * self.params["time_budget"])
-        if candidate.algorithm == "linear" and seconds < self._solver_seconds():
+        refit = refit_factor(self.plan, data) / self._n_parallel_refits
+        each = min(usual, self._spare_seconds() / (n_waves + refit))
+        if candidate.algorithm in self.too_slow or each < least_seconds(candidate, data):
             return
-        method = method_of(candidate, like, data)
+        haste = SLOWER_THAN_FIRST * self.done[0].seconds / n_waves / each
+        method = method_of(hastened(candidate, min(max(haste, 1), MAX_HASTE)), like, data)
         if isinstance(method, GradientBoosting):
-            each = self._seconds_a_fold(seconds)
-            self._record_boosted(
-                method, boost_folds(method, self.extender, self.plan, self.run, each), started
-            )
+            boosted = boost_folds(method, self.extender, self.plan, self.run, each)
+            self._record_boosted(method, boosted, started)
+        elif isinstance(method, MLP):
+            validated, length = with_best_steps(method, self.extender, self.plan, self.run, each)
+            self._record(validated, started, length)
         elif method:
             silent = replace(self.run, on_progress=lambda _: None)  # progress goes by the clock
             try:
-                validated = cross_validate(
-                    method, self.extender, self.plan, silent, started + seconds
-                )
+                deadline = started + each * n_waves
+                validated = cross_validate(method, self.extender, self.plan, silent, deadline)
             except OutOfTimeError:
                 self.too_slow.add(candidate.algorithm)
             else:
@@ -150,71 +202,43 @@ class Trials:
             data = self.extender.data
             self._record(with_best_rounds(method, boosted, len(self.plan), data, self.run), started)
 
-    def _record(self, validated: Validated, started: float) -> None:
+    def _record(self, validated: Validated, started: float, length: float = 1.0) -> None:
+        """`length` is the steps of a network's refit over those of its folds."""
         (method, estimate), data = validated, self.extender.data
         if estimate is None or len(estimate.fold_models) < len(self.plan):
             return
         seconds, scored = time.time() - started, as_trained(estimate, method, data)
-        costs = self._costs(method, estimate, seconds)
+        fold_seconds = length * seconds / self._n_waves(self.plan)
+        costs = foretell(method, estimate, self.plan, data, fold_seconds, self.run.n_threads)
         self.done.append(Trial(method, estimate, scored, seconds, costs))
         self.weights = np.append(self.weights, 0)
         self.weights = blend(self.pool())
-        self.run.on_progress(min(1 - (self.end - time.time()) / self.params["time_budget"], 1))
-
-    def _costs(
-        self, method: Method, estimate: Estimate, seconds: float
-    ) -> tuple[float, float, float]:
-        """Those of a model of every row, which has more rows and its own number of rounds."""
-        data, model = self.extender.data, estimate.fold_models[-1].model
-        X, n_scored = data.X[:_TIMED_ROWS], model.n_rounds
-        if isinstance(model, ExtendedModel):
-            X, model = model.matrix(X), model.inner
-        n_trained = np.mean(
-            [getattr(one, "inner", one).n_rounds for one, _ in estimate.fold_models]
-        )
-        n_rounds: float = vars(method).get("n_estimators") or float(n_trained)
-        row_seconds = _row_seconds(model, X, n_scored) * n_rounds / n_scored
-        n_diagnosed = min(n_permuted_rows(data), len(estimate.rows)) * data.n_features
-        diagnosis_seconds = row_seconds * (n_diagnosed / self.run.n_threads + len(estimate.rows))
-        growth = data.n_rows / len(self.plan[-1].train)  # of trees without a limit on leaves
-        return (
-            seconds * self._refit_share * n_rounds / n_trained + diagnosis_seconds,
-            model.nbytes
-            * n_rounds
-            / model.n_rounds
-            * (1 if isinstance(method, GradientBoosting) else growth),
-            row_seconds,
-        )
-
-    def _solver_seconds(self) -> float:
-        """No deadline can interrupt a linear model, nor the import of scikit-learn."""
-        loading = SOLVER_LOAD_SECONDS * ("sklearn.linear_model" not in sys.modules)
-        n_values = tuning.n_values(self.extender.data) * len(self.plan)
-        return loading + n_values * SOLVER_SECONDS_A_VALUE
+        self.run.on_progress(min(1 - (self.end - time.time()) / self._budget, 1))
 
     @property
-    def _refit_share(self) -> float:
-        """A refit's time over that of all folds, for as many rounds."""
-        return 1.15 * self.extender.data.n_rows / sum(len(fold.train) for fold in self.plan)
+    def _budget(self) -> float:
+        return float(self.params["time_budget"])
 
-    def _seconds_a_fold(self, seconds: float) -> float:
-        return seconds / -(-len(self.plan) // self.run.n_threads)
+    def _n_waves(self, plan: list[Fold]) -> int:
+        """How many folds a thread trains one after another."""
+        return -(-len(plan) // self.run.n_threads)
+
+    @property
+    def _n_parallel_refits(self) -> int:
+        """They run side by side as the folds did."""
+        return min(len(self.plan), self.run.n_threads)
 
     def _reserved_seconds(self) -> float:
-        members = zip(self.done, self.weights, strict=True)
-        return sum(trial.costs[0] for trial, weight in members if weight)
+        """For all that the blend so far needs after the search."""
+        costs = [self.done[at].costs for at in np.flatnonzero(self.weights)]
+        refits = [one.refit_seconds for one in costs]
+        longest = max([sum(refits) / self._n_parallel_refits, *refits])
+        return longest + sum(one.diagnosis_seconds for one in costs)
 
     def _spare_seconds(self) -> float:
         return self.end - time.time() - self._reserved_seconds()
 
     def _has_time(self) -> bool:
-        """Also enough for a trial to come near the quickest one so far."""
-        quickest = min((trial.seconds for trial in self.done), default=0)
-        return self._spare_seconds() > max(MIN_TRIAL_SHARE * self.params["time_budget"], quickest)
-
-
-def _row_seconds(model: Model, X: Floats, rounds: int) -> float:
-    X = np.resize(X, (_TIMED_ROWS, X.shape[1]))
-    started = time.thread_time()
-    model.predict(X, rounds)
-    return (time.thread_time() - started) / len(X)
+        """Also enough for a hastened trial to come near the quickest one so far."""
+        quickest = min(trial.seconds for trial in self.done)
+        return self._spare_seconds() > max(MIN_TRIAL_SHARE * self._budget, quickest / MAX_HASTE)
