@@ -109,6 +109,10 @@ class MLP(Method):
                     break
         return snapshots
 
+    def batch_rows(self, n_rows: int) -> int:
+        """The size of a minibatch of a table with so many rows."""
+        return min(self.batch_size, max(MIN_BATCH_SIZE, n_rows // MIN_BATCHES))
+
     def _best_steps(self, data: Data, seed: int, run: Run) -> int:
         fold = try_split(data, min(STOPPING_SHARE, MAX_STOPPING_ROWS / data.n_rows), seed)
         if fold is None or data.n_rows < MIN_STOPPING_ROWS:
@@ -165,7 +169,7 @@ class _Training:
             method.learning_rate,
             method.weight_decay,
             method.dropout,
-            min(method.batch_size, max(MIN_BATCH_SIZE, data.n_rows // MIN_BATCHES)),
+            method.batch_rows(data.n_rows),
         )
         self.trainer = Trainer(self._inputs.basis, self.examples(data), settings, seed)
 

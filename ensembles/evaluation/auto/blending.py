@@ -24,7 +24,7 @@ LossAndGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 MAX_MEMBERS = 8
 MIN_WEIGHT = 0.02
 MIN_GAIN = 0.001  # of the loss; for less, one model is simpler and quicker to serve
-L2_PENALTY = 24  # spreads the weight over like members, where rows are too few to tell them apart
+L2_PENALTY = 4.0  # spreads the weight over like members, where rows are too few to tell them apart
 MAX_FITTED_VALUES = 60_000
 BLOCKS = 5
 

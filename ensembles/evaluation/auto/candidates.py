@@ -46,7 +46,7 @@ def portfolio(data: Data, max_bytes: float) -> list[Candidate]:
         return Candidate("mlp", shared | shape | params) if is_narrow else None
 
     listed = [
-        network(128, 1.5, 0.1, n_layers=3, batch_size=512),
+        network(128, 1.5, 0.15, n_layers=3, batch_size=512),
         network(64, 1, 0.6, learning_rate=0.01),
         network(96, 3, 0.15),
         network(128, 2, 0.25, dropout=0.25, learning_rate=0.008),

@@ -90,7 +90,7 @@ def _further_networks(chosen: Mapping[int, Trial], params: Mapping[str, Any]) ->
 def _fit(shared: tuple[Data, float], task: _Task, run: Run) -> Member | None:
     (data, deadline), method = shared, task.method
     seconds = deadline - time.time()
-    if not task.is_needed and seconds < task.seconds * (1 if task.network else MIN_TRAINED_SHARE):
+    if not task.is_needed and seconds < task.seconds * MIN_TRAINED_SHARE:
         return None
     model: Model
     if isinstance(method, MLP):

@@ -25,7 +25,7 @@ class _TrainedFold(NamedTuple):
 def with_best_steps(
     method: MLP, extender: Extender, plan: list[Fold], run: Run, seconds: float
 ) -> tuple[Validated, float]:
-    """The method for all rows with its estimate, and its steps over those that a fold took.
+    """The method for all rows with its estimate, and its epochs over those that a fold took.
 
     Each fold trains one network, which also stops once it has taken `seconds`.
     """
@@ -39,10 +39,13 @@ def with_best_steps(
         fold_models.append(FoldModel(replace(own.wrapper, inner=snapshot.model), fold.test))
     source: Source = "cross_validation" if len(plan) > 1 else "holdout"
     estimate = Estimate.from_fold_models(fold_models, source, data, run)
-    growth = np.sqrt(data.n_rows / np.mean([len(fold.train) for fold in plan]))
-    n_steps = round(growth * max(one.at(_best_check(trained)).n_steps for one in trained))
+    n_rows = round(np.mean([len(fold.train) for fold in plan]))
+    best = max(one.at(_best_check(trained)).n_steps for one in trained)
+    n_steps = round(best * np.sqrt(data.n_rows / n_rows))
     n_taken = float(np.mean([one.snapshots[-1].n_steps for one in trained]))
-    return Validated(replace(method, n_steps=n_steps), estimate), n_steps / n_taken
+    epochs = n_steps * method.batch_rows(data.n_rows) / data.n_rows
+    fold_epochs = n_taken * method.batch_rows(n_rows) / n_rows
+    return Validated(replace(method, n_steps=n_steps), estimate), epochs / fold_epochs
 
 
 def _train_fold(

@@ -41,7 +41,7 @@ from ensembles.run import Run
 from ensembles.threads import ThreadPool
 
 FOLDS, PILOT_FOLDS = 6, 2
-MAX_FOLDED_ROWS = 50_000  # a larger table has one holdout set
+MAX_FOLDED_ROWS, MAX_FOLDED_VALUES = 50_000, 8_000_000  # a larger table has one holdout set
 ENOUGH_TEST_ROWS = 2000
 # Shares of the budget.
 FOLDS_SHARE, SCARCE_FOLDS_SHARE = 0.02, 0.1  # for the first trial, with enough test rows or without
@@ -82,7 +82,7 @@ def plan_trials(method: Method, extender: Extender, run: Run, budget: float) -> 
     with ThreadPool(run.n_threads) as pool:
         pool.for_each(partial(extender.extend, method, run), needed)
     is_slow = time.time() - started > EXTENDING_SHARE * budget
-    is_costly = is_folded and tuning.n_values(data) > tuning.MAX_TUNED_VALUES
+    is_costly = is_folded and tuning.n_values(data) > MAX_FOLDED_VALUES
     return plan[-1:] if is_slow or is_costly else plan
 
 
@@ -203,7 +203,7 @@ class Trials:
             self._record(with_best_rounds(method, boosted, len(self.plan), data, self.run), started)
 
     def _record(self, validated: Validated, started: float, length: float = 1.0) -> None:
-        """`length` is the steps of a network's refit over those of its folds."""
+        """`length` is the epochs of a network's refit over those of its folds."""
         (method, estimate), data = validated, self.extender.data
         if estimate is None or len(estimate.fold_models) < len(self.plan):
             return
