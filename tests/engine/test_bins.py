@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ensembles.data import Data
 from ensembles.methods.tree import TreeRegression
-from ensembles.model.binning import bin_matrix
+from ensembles.model.binning import Binner
 from ensembles.model.nodes import MAX_BINS
 from ensembles.trees.binning.binned_matrix import make_bins
 from tests.engine import twins
@@ -25,7 +25,7 @@ SHAPES = {
 
 def bin_column(values):
     binning = make_bins(values[:, None], np.zeros(1, bool)).binning
-    return binning.edges[np.isfinite(binning.edges)], bin_matrix(values[:, None], binning)[0]
+    return binning.edges[np.isfinite(binning.edges)], Binner.of(binning).codes(values[:, None])[0]
 
 
 @for_all(100, values=st.lists(st.floats(allow_infinity=False), min_size=1, max_size=40))
@@ -76,7 +76,7 @@ def test_any_cell_in_any_layout_gets_the_code_of_a_plain_search(layout, seed):
         [twins.code_of(value, edges, n_levels) for value in values]
         for values, edges, n_levels in zip(X.T, *binning, strict=True)
     ]
-    assert bin_matrix(X, binning).tolist() == expected
+    assert Binner.of(binning).codes(X).tolist() == expected
 
 
 @pytest.mark.parametrize("n_levels", [1, 64, 254, 255, 256, 257, 1000])

@@ -23,6 +23,7 @@ from ensembles.methods.gradient_boosting import (
 from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
 from ensembles.model import file
 from ensembles.model.base import Model
+from ensembles.model.binning import Binner
 from ensembles.model.joining import join_trees
 from ensembles.model.links import softmax
 from ensembles.model.medians import RunningMedians, weighted_medians
@@ -40,8 +41,8 @@ CASES = {
     "samme": (AdaBoostClassification(n_estimators=4), 4, MIXED),
     "real": (AdaBoostClassification(n_estimators=4, variant="real"), 3, NUMBERS),
     "median": (AdaBoostRegression(n_estimators=5, max_depth=4), 0, MIXED),
-    "tree_per_class": (GradientBoostingClassification(n_estimators=3), 3, MIXED),
-    "boosted_numbers": (GradientBoostingRegression(n_estimators=4), 0, NUMBERS),
+    "tree_per_class": (GradientBoostingClassification(n_estimators=9), 3, MIXED),
+    "boosted_numbers": (GradientBoostingRegression(n_estimators=11), 0, NUMBERS),
     "largest_whole": (RandomForestRegression(n_estimators=2, max_leaf_nodes=97), 0, NUMBERS),
     "smallest_cut": (RandomForestRegression(n_estimators=2, max_leaf_nodes=98), 0, NUMBERS),
     "large_on_sets": (RandomForestRegression(n_estimators=3), 0, KINDS),
@@ -172,13 +173,25 @@ def rows_around(thresholds, n_levels):
     return np.c_[random.permutation(values), random.integers(-1, n_levels + 1, len(values))]
 
 
-@pytest.mark.parametrize("count", [2, 8, 9, 10, 255, 256, 257, 4079, 4080, 65_279, 65_534, 70_000])
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 10, 255, 256, 257, 4080, 65_534, 65_535, 70_000])
 def test_a_code_counts_the_thresholds_below_however_many_they_are(count):
     trees = with_thresholds(random_forest(0, 0, 6, 1), count).trees
     X = rows_around(trees.thresholds, 0)
     expected = np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(trees.thresholds, X[:, 0]))
     for layout in (X, np.asfortranarray(X)):
         assert np.array_equal(ThresholdBinner(trees).codes(layout)[0], expected)
+
+
+@for_all(60, edges=st.lists(st.floats(allow_nan=False), max_size=40), power=st.integers(0, 300))
+def test_thresholds_of_any_spread_give_the_codes_of_a_plain_search(edges, power):
+    edges = np.unique(np.r_[edges, 1.1 ** np.arange(power)])
+    binner = Binner(edges, np.array([0, len(edges)]), np.zeros(1, int), np.zeros(1, int))
+    with np.errstate(over="ignore"):
+        values = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]
+        values = np.r_[values, -np.inf, 0, np.inf, np.nan]
+        for own in (values, values.astype(np.float32)):
+            expected = np.where(np.isnan(own), 0, 1 + np.searchsorted(edges, own.astype(float)))
+            assert np.array_equal(binner.codes(own[:, None])[0], expected)
 
 
 @pytest.mark.parametrize("count", [255, 256, 5000, 70_000])

@@ -15,7 +15,7 @@ import numpy as np
 from ensembles.arrays import Array, Bools, Floats, Record
 from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.jit.intrinsics import choose
-from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS
+from ensembles.model.nodes import CATEGORY, LEAF, MAX_BINS, OBLIQUE
 from ensembles.model.split_rules import level_goes_right, number_goes_right, oblique_value
 from ensembles.model.trees import Trees, detail_of, threshold_bin
 
@@ -40,19 +40,22 @@ class PackedNodes(NamedTuple):
     split_kinds: int
 
 
+class Block(NamedTuple):
+    """Rows in the forms that splits read."""
+
+    n_rows: int  # under 2 ** 16
+    codes: Array  # [column, row]
+    tiles: Array  # none if the rows are too few to sweep
+    raw: Floats  # [row, column], for oblique splits only
+
+
 @helper
-def packed_goes_right(
-    packed: PackedNodes, split_kinds: int, split: Record, codes: Array, raw: Floats, row: Any
-) -> Any:
-    """A constant `split_kinds` leaves no branch."""
-    if split_kinds == ALL_SETS:
-        return level_goes_right(packed.level_sets, split.detail, 0, codes[split.column, row])
-    if split_kinds == ALL_NUMBERS or split.kind < CATEGORY:
-        return number_goes_right(codes[split.column, row], split.detail, split.kind)
+def packed_goes_right(packed: PackedNodes, split: Record, code: int, raw: Floats, row: Any) -> Any:
+    """For a split of any kind. `code` is the row's in the split's column."""
+    if split.kind < CATEGORY:
+        return number_goes_right(code, split.detail, split.kind)
     if split.kind == CATEGORY:
-        return level_goes_right(
-            packed.level_sets, split.detail, split.listing, codes[split.column, row]
-        )
+        return level_goes_right(packed.level_sets, split.detail, split.listing, code)
     weights = packed.oblique_weights[split.detail]
     columns = packed.oblique_columns[split.detail]
     return oblique_value(columns, weights, packed.centers, raw, row) > weights[-1]
@@ -100,7 +103,7 @@ def _fill_splits(trees: Trees, n_words: Array, ends: Array, parents: Array, spli
         split.ends[0], split.ends[1] = ends[node.child], ends[node.child + 1]
         index, is_number = parents[at], node.kind < CATEGORY
         split.detail = choose(is_number, threshold_bin(trees, index), detail_of(trees, index))
-        split.column, split.kind = node.column, node.kind
+        split.column, split.kind = node.column * (node.kind != OBLIQUE), node.kind
         split.listing = node.operand * (node.kind == CATEGORY)
         n_expanded += n_words[node.column] * (split.listing != 0)
     return n_expanded

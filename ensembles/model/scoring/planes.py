@@ -1,7 +1,8 @@
-"""Bin codes as *planes* of one byte a row, which a vector instruction tests 64 rows at a time.
+"""Bin codes as *planes* of one byte a row, which vector instructions test a *tile* at a time.
 
 A number's plane is its code, less 1 where missing values go right, so that code 0 wraps to 255.
-A category has a plane for every eight codes, with a bit for each.
+A category has a plane for every eight codes, with a bit for each. A plane is stored with its high
+bit flipped, since x86 before AVX-512 compares only signed bytes.
 
 A wide column's codes do not fit a byte. They are first mapped to ranks among the few thresholds
 that the trees' top levels test, and each *window* of 254 ranks then has a plane of its own.
@@ -11,12 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensembles.arrays import Array
+from ensembles.arrays import Array, aligned_empty
 from ensembles.jit.decorators import helper, kernel, signed, unsigned
+from ensembles.jit.long_vectors import LONG_BYTES
 from ensembles.model.nodes import MAX_BINS
 from ensembles.model.trees import Trees
 
-TILE_ROWS = 256  # whose exits stay in four vector registers
+TILE_ROWS = 2 * LONG_BYTES  # whose exits stay in vector registers
+HIGH_BIT = 128
 MAX_PLANES = 32  # of one category
 
 _WINDOW = MAX_BINS - 1
@@ -39,9 +42,9 @@ class Planes(NamedTuple):
         return sum(array.nbytes for array in self)
 
     def tiles(self, codes: Array) -> Array:
-        """The planes of codes [column, row], as uint8 [tile, plane, row of the tile]."""
+        """The planes of codes [column, row], as int8 [tile, plane, row of the tile]."""
         shape = -(-codes.shape[1] // TILE_ROWS), len(self.columns), TILE_ROWS
-        tiles = np.zeros(shape, np.uint8)
+        tiles = aligned_empty(shape, np.int8)  # what rows past the last one hold is never used
         _fill_tiles(*self, codes, tiles)
         return tiles
 
@@ -63,7 +66,8 @@ def number_planes(moves: Array, trees: Trees) -> Planes:
     planes = np.array([columns, variants, np.full(len(columns), _NO_WINDOW)])
     ranks = np.zeros(0, np.int32)
     if is_wide.any():
-        ranks, wanted, moves["limit"][is_wide] = _windows(keys[is_wide] - _WIDE_KEY, trees)
+        ranks, wanted, limits = _windows(keys[is_wide] - _WIDE_KEY, trees)
+        moves["limit"][is_wide] = limits - HIGH_BIT
         distinct, places = np.unique(wanted, axis=1, return_inverse=True)
         moves["plane"][is_wide] = len(columns) + places.ravel()
         planes = np.hstack([planes, distinct])
@@ -98,16 +102,19 @@ def _fill_tiles(
 ) -> None:
     for plane, column in enumerate(columns):
         variant, first_rank = variants[plane], first_ranks[plane]
+        shift = np.uint8(HIGH_BIT - variant)
         for tile in range(len(tiles)):
             own, out = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
-            if is_category[plane]:
+            if is_category[plane]:  # which has under 256 codes
                 for row in range(len(own)):
-                    out[row] = (own[row] >> 3 == variant) << (own[row] & 7)
+                    place = np.uint8(own[row] - 8 * variant)
+                    out[row] = np.uint8(1 << (place & 7)) * (place < 8) ^ HIGH_BIT
             elif first_rank == _NO_WINDOW:
                 for row in range(len(own)):
-                    out[row] = own[row] - variant
+                    out[row] = np.uint8(own[row]) + shift
             else:
                 own_ranks = ranks[first_thresholds[plane] :]
                 for row in range(len(own)):
                     rank = own_ranks[unsigned(max(signed(own[row]) - 1, 0))] - first_rank
-                    out[row] = (min(max(rank, 0), _WINDOW) + 1) * (own[row] != 0) - variant
+                    code = (min(max(rank, 0), _WINDOW) + 1) * (own[row] != 0)
+                    out[row] = code - variant ^ HIGH_BIT

@@ -2,10 +2,8 @@
 
 Following one row down one tree waits on memory at every step. So the top levels of a tree are
 *swept* over all rows (see `top_levels.py`), and the rest is *walked* by thousands of rows in step,
-whose waits overlap; a few rows walk many trees in step instead. Either way the values are added in
-the order of the trees, so a row's answer does not depend on its batch.
-
-A *walker* is one word: the packed node where it stands, its row, and its slot among the leaves.
+whose waits overlap (see `walking.py`). An output's values are added in the order of the trees, so a
+row's answer does not depend on its batch.
 """
 
 from collections.abc import Sequence
@@ -13,37 +11,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
-from ensembles.jit.decorators import helper, kernel, routine, unsigned
+from ensembles.arrays import Array, Floats, Ints, aligned_empty
+from ensembles.jit.decorators import helper, kernel
+from ensembles.jit.intrinsics import element
 from ensembles.model.scoring.packed_nodes import (
-    ALL_NUMBERS,
-    ALL_SETS,
     AT_LEAF,
-    MIXED_KINDS,
+    Block,
     PackedNodes,
     pack_nodes,
-    packed_goes_right,
 )
 from ensembles.model.scoring.planes import TILE_ROWS
 from ensembles.model.scoring.threshold_bins import ThresholdBinner
-from ensembles.model.scoring.top_levels import TopLevels, find_top_levels, sweep
+from ensembles.model.scoring.top_levels import MAX_EXITS, TopLevels, find_top_levels, sweep
+from ensembles.model.scoring.walking import PADDING, WALKER_ARRAYS, walk
 from ensembles.model.split_rules import raw_values
 from ensembles.model.trees import Trees
 
-_ROW_SHIFT, _SLOT_SHIFT = unsigned(32), unsigned(48)
-_NEXT_ROW = unsigned(1 << 32 | 1 << 48)  # and the next slot
-_PLACE = unsigned(0xFFFF_FFFF << 32)  # a walker's row and slot
-
-_MAX_WALKERS = 2048  # unless one tree's rows are more
-_NO_TILES = np.empty((0, 0, TILE_ROWS), np.uint8)
+_MAX_SLOTS = 2048  # unless one tree's are more
+_SMALL_TREES = 8  # are added at once, so that a row's sum is loaded and stored once for all
+_TERMS = MAX_EXITS + 9  # of each. Were it a power of two, they would compete for cache lines.
+_NO_TILES = np.empty((0, 0, TILE_ROWS), np.int8)
 _NO_RAW = raw_values(None)
 
 
-class Block(NamedTuple):
-    n_rows: int  # under 2 ** 16
-    codes: Array  # [column, row]
-    tiles: Array  # none if the rows are too few to sweep
-    raw: Floats  # [row, column], for oblique splits only
+class _Scratch(NamedTuple):
+    walkers: Array  # uint32, as `walk` takes it
+    exits: Array  # uint8 [small tree, row of a tile]
+    terms: Floats  # [small tree, exit]
 
 
 class Scorer:
@@ -68,7 +62,7 @@ class Scorer:
         own = self._packed.splits, self._packed.level_sets, *self._tops, self._planes, self.binner
         return sum(array.nbytes for array in own)
 
-    def block(self, X: Floats) -> Block:
+    def block(self, X: Array) -> Block:
         codes = self.binner.codes(X)
         tiles = self._planes.tiles(codes) if len(X) >= self._min_swept_rows else _NO_TILES
         raw = raw_values(X) if len(self._packed.oblique_columns) else _NO_RAW
@@ -76,147 +70,105 @@ class Scorer:
 
     def add(self, block: Block, first: int, last: int, votes: Floats, sums: Floats) -> None:
         """Add those trees to `sums` [output, row], in Fortran order if a leaf has many values."""
-        n_rows, codes, tiles, raw = block
-        if n_rows:
-            _add_trees(
-                tuple(self._packed),  # numba takes a microsecond to recognise named tuples
-                tuple(self._tops),
-                self._values,
-                self._n_one_hot,
-                codes,
-                tiles,
-                raw,
-                first,
-                last,
-                votes,
-                sums if self._values.shape[1] == 1 else sums.T,
-                np.empty((3, max(n_rows, _MAX_WALKERS)), np.uint64),
-            )
+        if not block.n_rows:
+            return
+        row_bits, is_by_row = (block.n_rows - 1).bit_length(), self._values.shape[1] > 1
+        n_slots, order = max(1 << row_bits, _MAX_SLOTS), np.arange(first, last)
+        if not is_by_row and len(sums) > 1:
+            order = order.reshape(-1, len(sums)).T.ravel()
+        _add_trees(
+            tuple(self._packed),  # numba takes a microsecond to recognise named tuples
+            tuple(self._tops),
+            tuple(block),
+            self._values,
+            self._n_one_hot,
+            votes,
+            order,
+            row_bits,
+            sums.T if is_by_row else sums,
+            (
+                aligned_empty((WALKER_ARRAYS, n_slots + PADDING), np.uint32),
+                aligned_empty((_SMALL_TREES, TILE_ROWS), np.uint8),
+                np.empty((_SMALL_TREES, _TERMS)),
+            ),
+        )
 
 
 @kernel
 def _add_trees(
     packed_fields: tuple[Any, ...],
     top_fields: tuple[Any, ...],
+    block_fields: tuple[Any, ...],
     values: Floats,
     n_one_hot: int,
-    codes: Array,
-    tiles: Array,
-    raw: Floats,
-    first: int,
-    last: int,
+    votes: Floats,
+    order: Ints,
+    row_bits: int,
+    sums: Floats,
+    scratch_fields: tuple[Any, ...],
+) -> None:
+    """`order` has the trees of one output, then those of the next."""
+    packed, tops, block = PackedNodes(*packed_fields), TopLevels(*top_fields), Block(*block_fields)
+    scratch, is_by_row = _Scratch(*scratch_fields), values.shape[1] > 1
+    at, per_output = 0, len(order) // len(sums)
+    while at < len(order):
+        count = 0
+        if len(block.tiles) and not is_by_row:
+            most = min(_SMALL_TREES, per_output - at % per_output)
+            while count < most and tops.trees[order[at + count]].is_whole:
+                count += 1
+        if count:
+            trees, own_sums = order[at : at + count], sums[at // per_output]
+            _add_small_trees(packed, tops, trees, block, values, votes, own_sums, scratch)
+            at += count
+            continue
+        trees = order[at : at + (scratch.walkers.shape[1] - PADDING >> row_bits)]
+        walk(packed, tops, trees, block, row_bits, scratch.walkers, scratch.exits[0])
+        for walked, tree in enumerate(trees):
+            leaves = scratch.walkers[0, walked << row_bits :][: block.n_rows]
+            if is_by_row:
+                _add_shares(values, n_one_hot, votes[tree], leaves, sums)
+            else:
+                _add_values(values, votes[tree], leaves, sums[at // per_output])
+            at += 1
+
+
+@helper
+def _add_small_trees(
+    packed: PackedNodes,
+    tops: TopLevels,
+    trees: Ints,
+    block: Block,
+    values: Floats,
     votes: Floats,
     sums: Floats,
-    scratch: Array,
+    scratch: _Scratch,
 ) -> None:
-    packed, tops = PackedNodes(*packed_fields), TopLevels(*top_fields)
-    n_rows, tree, output = codes.shape[1], first, 0
-    leaves = scratch[0].view(np.uint32)
-    while tree < last:
-        if len(tiles) and tops.trees[tree].is_whole and values.shape[1] == 1:
-            _add_small_tree(packed, tops, tree, tiles, values, votes[tree], sums[output], scratch)
-            tree, output = tree + 1, _next_output(output, sums)
-            continue
-        count = min(last - tree, scratch.shape[1] // n_rows)
-        _walk(packed, tops, tree, count, codes, tiles, raw, scratch)
-        for walked in range(count):
-            own = leaves[walked * n_rows : (walked + 1) * n_rows]
-            if values.shape[1] == 1:
-                _add_values(values, votes[tree], own, sums[output])
-            else:
-                _add_shares(values, n_one_hot, votes[tree], own, sums)
-            tree, output = tree + 1, _next_output(output, sums)
-
-
-@helper
-def _next_output(output: int, sums: Floats) -> int:
-    return output + 1 if output + 1 < len(sums) else 0
-
-
-@helper
-def _add_small_tree(
-    packed: PackedNodes,
-    tops: TopLevels,
-    tree: int,
-    tiles: Array,
-    values: Floats,
-    vote: float,
-    sums: Floats,
-    scratch: Array,
-) -> None:
-    """Add a tree whose top levels are all of it."""
-    exits, terms = scratch[0].view(np.uint8), scratch[1].view(np.float64)
-    sweep(tops, tree, tiles, exits, packed.splits)
-    ends = tops.ends[tops.trees[tree].first_exit : tops.trees[tree + 1].first_exit]
-    for at in range(len(ends)):
-        terms[at] = vote * values[np.uint32(ends[at] - AT_LEAF), 0]
-    for row in range(len(sums)):
-        sums[row] += terms[exits[row]]
-
-
-@helper
-def _walk(
-    packed: PackedNodes,
-    tops: TopLevels,
-    first: int,
-    count: int,
-    codes: Array,
-    tiles: Array,
-    raw: Floats,
-    scratch: Array,
-) -> None:
-    """Leave in `scratch[0]` the end of each of `count` trees for each row."""
-    leaves, walkers, exits = scratch[0].view(np.uint32), scratch[1], scratch[2].view(np.uint8)
-    n_rows, n_walking = codes.shape[1], unsigned(0)
-    for tree in range(first, first + count):
-        place = unsigned((tree - first) * n_rows) << _SLOT_SHIFT
-        if len(tiles):
-            sweep(tops, tree, tiles, exits, packed.splits)
-            ends = tops.ends[tops.trees[tree].first_exit :]
-            for row in range(n_rows):
-                n_walking = _record_node(place, ends[exits[row]], leaves, walkers, n_walking)
-                place += _NEXT_ROW
+    """Add trees whose top levels are all of them, a tile at a time while it is in the cache."""
+    for at, tree in enumerate(trees):
+        ends = tops.ends[tops.trees[tree].first_exit : tops.trees[tree + 1].first_exit]
+        for place, end in enumerate(ends):
+            scratch.terms[at, 1 + place] = votes[tree] * values[np.uint32(end - AT_LEAF), 0]
+    for tile in range(len(block.tiles)):
+        for at, tree in enumerate(trees):
+            sweep(tops, tree, block.tiles, tile, scratch.exits[at], packed.splits)
+        own = sums[tile * TILE_ROWS :][:TILE_ROWS]
+        if len(trees) == _SMALL_TREES:  # a constant count unrolls the loop
+            _add_terms(scratch, 0, _SMALL_TREES, own)
         else:
-            for _ in range(n_rows):
-                n_walking = _record_node(place, tops.trees[tree].root, leaves, walkers, n_walking)
-                place += _NEXT_ROW
-    _finish(packed, codes, raw, leaves, walkers[:n_walking])
-
-
-@routine
-def _finish(packed: PackedNodes, codes: Array, raw: Floats, leaves: Array, walkers: Array) -> None:
-    """Each value of `split_kinds` gets its own loop, short enough to work in registers."""
-    if packed.split_kinds == ALL_NUMBERS:
-        _descend(packed, ALL_NUMBERS, codes, raw, leaves, walkers)
-    elif packed.split_kinds == ALL_SETS:
-        _descend(packed, ALL_SETS, codes, raw, leaves, walkers)
-    else:
-        _descend(packed, MIXED_KINDS, codes, raw, leaves, walkers)
+            for at in range(len(trees)):
+                _add_terms(scratch, at, 1, own)
 
 
 @helper
-def _descend(
-    packed: PackedNodes, split_kinds: int, codes: Array, raw: Floats, leaves: Array, walkers: Array
-) -> None:
-    """Move every walker down a level, again and again. Those that reach a leaf drop out."""
-    n_walking = unsigned(len(walkers))
-    while n_walking:
-        count, n_walking = n_walking, unsigned(0)
-        for i in range(count):
-            walker = walkers[i]
-            split, row = packed.splits[np.uint32(walker)], np.uint16(walker >> _ROW_SHIFT)
-            end = split.ends[
-                unsigned(packed_goes_right(packed, split_kinds, split, codes, raw, row))
-            ]
-            n_walking = _record_node(walker & _PLACE, end, leaves, walkers, n_walking)
-
-
-@helper
-def _record_node(place: Any, end: Any, leaves: Array, walkers: Array, n_walking: Any) -> Any:
-    """Note an end both as a leaf and as a walker, and count the walker unless it is a leaf."""
-    leaves[place >> _SLOT_SHIFT] = end
-    walkers[n_walking] = place | end
-    return n_walking + unsigned(end < AT_LEAF)
+def _add_terms(scratch: _Scratch, first: int, count: int, sums: Floats) -> None:
+    for row in range(len(sums)):
+        total = sums[row]
+        for at in range(first, first + count):
+            total += element(
+                scratch.terms, at * _TERMS + element(scratch.exits, at * TILE_ROWS + row)
+            )
+        sums[row] = total
 
 
 @helper

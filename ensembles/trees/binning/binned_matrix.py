@@ -14,7 +14,7 @@ from ensembles.arrays import Array, Bools, Floats
 from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.jit.intrinsics import element
 from ensembles.jit.simd import VECTOR_WIDTH
-from ensembles.model.binning import bin_matrix
+from ensembles.model.binning import Binner
 from ensembles.model.nodes import MAX_BINS, Binning
 from ensembles.threads import ThreadPool
 from ensembles.trees.binning.edges import find_edges
@@ -126,11 +126,10 @@ def _find_edges(X: Array, bins: Bins, column: int) -> None:
 
 
 def _bin_rows(X: Array, bins: Bins, pool: ThreadPool) -> None:
-    block_rows = max(_BLOCK_VALUES // X.shape[1], 64)
+    block_rows, binner = max(_BLOCK_VALUES // X.shape[1], 64), Binner.of(bins.binning)
 
     def bin_block(start: int) -> None:
-        block = X[start : start + block_rows].astype(np.float64, copy=False)
-        _store_codes(bin_matrix(block, bins.binning), start, bins.codes)
+        _store_codes(binner.codes(X[start : start + block_rows]), start, bins.codes)
 
     pool.for_each(bin_block, range(0, X.shape[0], block_rows))
 
