@@ -1,12 +1,26 @@
 """The one way to run independent work on threads. Only `trees.parallel` has threads of its own."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MAX_KEPT_THREADS = 256
+
+
+@cache
+def _kept_threads() -> ThreadPoolExecutor:
+    """For short work, beside which a new thread is slow to start. They start only when needed."""
+    return ThreadPoolExecutor(_MAX_KEPT_THREADS, "stumpery")
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_kept_threads.cache_clear)
 
 
 class ThreadPool:
@@ -52,7 +66,10 @@ class ThreadPool:
                 waiting.clear()  # after an error or an interrupt, the others stop too
 
         n_others = min(self._n_threads, len(waiting)) - 1
-        others = [self._executor.submit(drain) for _ in range(n_others)] if self._executor else []
-        drain()
+        others = [_kept_threads().submit(drain) for _ in range(n_others)]
+        try:
+            drain()
+        finally:
+            wait(others := [other for other in others if not other.cancel()])
         for other in others:
             other.result()

@@ -42,6 +42,7 @@ from ensembles.folds import sample_rows
 from ensembles.model.base import Model
 from ensembles.model.conformal import Conformal, list_sets
 from ensembles.model.pipeline import Pipeline, choose_classes
+from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -212,7 +213,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any, rounds: int | None) -> Floats:
         predict, n_threads = self._predictor.predict, self._n_threads()
-        if self._inputs.is_matrix(X):  # for one row, the steps below take as long as the trees
+        # The steps below, and their copies, may take as long as the trees.
+        if self._inputs.is_matrix(X, type(self.model_) is TreeEnsemble, n_threads):
             return predict(X, rounds, n_threads)
         return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
 

@@ -52,6 +52,7 @@ from ensembles.transforms.base import AddedColumns
 from ensembles.transforms.preprocessor import Preprocessor
 
 _COPIED_VALUES = 500_000
+_TREE_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 
 @dataclass(eq=False)
@@ -196,18 +197,26 @@ class Inputs:
             return self.by_name or list(X.columns) == self.names
         return is_records(X)
 
-    def is_matrix(self, X: Any) -> bool:
-        """Whether `X` is one row that `encode` would give back as it is."""
-        is_row = type(X) is np.ndarray and X.shape == self._plain_row and X.dtype == np.float64
-        return is_row and not np.count_nonzero(np.isinf(X))
+    def is_matrix(self, X: Any, for_trees: bool, n_threads: int) -> bool:
+        """Whether a model can take `X` as it is, and answer as it would for `encode(X)`.
+
+        Trees also read float32, and take what is not a level's code as missing.
+        """
+        if type(X) is not np.ndarray or X.shape[1:] != self._plain_shape or not len(X):
+            return False
+        is_read = (
+            X.dtype in _TREE_TYPES if for_trees else X.dtype == np.float64 and not self._categories
+        )
+        return is_read and not has_infinity(X, n_threads)
 
     @cached_property
-    def _plain_row(self) -> tuple[int, int] | None:
-        """The shape of a row, if arrays are taken and need no reading or transform."""
+    def _plain_shape(self) -> tuple[int] | None:
+        """That of a row, if arrays are taken and need no reading or transform."""
         own = self.fitted
         is_transformed = own and (own.transforms or own.added or own.schema.exposure)
-        is_plain = self._takes_numbers and not self._categories and not is_transformed
-        return (1, self.n_columns) if is_plain and (self.names is None or self.by_name) else None
+        are_codes = all(levels.are_own_codes for levels in self._categories.values())
+        is_plain = self._takes_numbers and are_codes and not is_transformed
+        return (self.n_columns,) if is_plain and (self.names is None or self.by_name) else None
 
     def encode(self, X: Any, n_threads: int = 1) -> Any:
         """The matrix, with NaN for missing values and unseen levels. Sparse numbers stay sparse."""

@@ -26,6 +26,7 @@ class NumericLevels:
             one.lstrip("-")[_EXACT_DIGITS:].isdigit() and "." not in one for one in levels
         )
         self.table: Floats | None = None  # the code of each small number, and then of any other
+        self.are_own_codes = False
         self.rounding = _ROUNDINGS[feature.code_rule]
         has_other = feature.code_rule and levels[-1:] == [OTHER_CODES]
         codes = levels[:-1] if has_other else levels
@@ -35,6 +36,7 @@ class NumericLevels:
                 max(numbers, default=0) + 2, len(codes) if has_other else np.nan, float
             )
             self.table[numbers] = range(len(numbers))
+            self.are_own_codes = not feature.code_rule and numbers == list(range(len(numbers)))
 
     def encode(self, values: Floats) -> Floats | None:
         """None if the values are their own codes."""

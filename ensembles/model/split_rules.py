@@ -54,6 +54,6 @@ def level_sides(level_set: Array, listing: int, n_levels: int) -> Array:
 
 def raw_values(X: Floats | None) -> Floats:
     """The matrix in the one layout that kernels take, or an empty one where none reads it."""
-    raw = np.empty((0, 0)) if X is None else np.ascontiguousarray(X).view()
+    raw = np.empty((0, 0)) if X is None else np.ascontiguousarray(X, np.float64).view()
     raw.flags.writeable = False
     return raw

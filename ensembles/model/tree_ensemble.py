@@ -60,6 +60,11 @@ class TreeEnsemble(Ensemble):
             return None
         return RowScorer(self.trees, self.base, self.n_outputs)
 
+    def _checked(self, X: Floats) -> Floats:
+        """Binning reads float32 as it is."""
+        is_float32 = X.dtype == np.float32 and X.shape[1:] == (self.n_features,)
+        return X if is_float32 else super()._checked(X)
+
     def _predict_block(self, X: Floats, count: int) -> Floats:
         if len(X) != 1 or (scorer := self._row_scorer) is None:
             return super()._predict_block(X, count)

@@ -3,6 +3,7 @@
 Top levels are swept unless the rows are few, and the rest is walked, so both sizes vary.
 """
 
+import multiprocessing
 import pickle
 import threading
 from dataclasses import replace
@@ -241,6 +242,20 @@ def test_threads_do_each_item_once_and_pass_on_an_error_from_any_of_them(n_threa
 
     with pytest.raises(MemoryError), ThreadPool(n_threads) as pool:
         pool.for_each(fail_elsewhere, range(n_threads))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_gets_threads_of_its_own():
+    def meet():
+        both = threading.Barrier(2, timeout=30)
+        with ThreadPool(2) as pool:
+            pool.for_each(lambda _: both.wait(), range(2))
+
+    meet()
+    child = multiprocessing.get_context("fork").Process(target=meet)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 members = st.lists(st.tuples(st.integers(-3, 3), st.integers(1, 4)), min_size=1, max_size=40)

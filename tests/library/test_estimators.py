@@ -262,6 +262,21 @@ def test_numbered_levels_are_read_alike_in_a_batch_and_alone(levels):
     assert tree.predict(X).tolist() == y.tolist()
 
 
+@pytest.mark.parametrize("params", [{}, {"splitter": "combinations"}])
+def test_trees_read_float32_and_unknown_codes_in_place_as_the_general_path_does(params):
+    random = np.random.default_rng(0)
+    X = np.c_[random.normal(size=(2500, 3)), random.integers(5, size=2500)].astype(np.float32)
+    model = e.RandomForestRegressor(n_estimators=3, categorical_features=[3], n_jobs=2, **params)
+    model.fit(X, X[:, 0] + X[:, 3] % 2)
+    X[:5, 3], X[5] = [-1, 1.5, 5, 1e30, np.nan], np.nan
+    expected = model.predict(X.tolist())
+    for rows in (X, np.asfortranarray(X), X.astype(np.float64), X[:1]):
+        assert np.array_equal(model.predict(rows), expected[: len(rows)])
+    X[9, 0] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(X)
+
+
 def test_a_large_matrix_is_copied_only_to_change_its_codes_and_none_is_written_to():
     small = np.array([[0.5, 0], [1.5, 1], [2.5, np.nan], [3.5, 2]])
     large = np.tile(small, (70_000, 1))

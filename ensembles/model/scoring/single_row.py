@@ -34,7 +34,8 @@ class RowScorer:
 
     def predict(self, X: Floats, n_trees: int, factor: float, is_log_odds: bool) -> Floats:
         predictions, scratch = np.empty(self._shape), np.empty(self._n_scratch)
-        _predict(X.flatten(), *self._arrays, n_trees, factor, is_log_odds, scratch, predictions)
+        row = X[0].astype(np.float64)
+        _predict(row, *self._arrays, n_trees, factor, is_log_odds, scratch, predictions)
         return predictions
 
 
