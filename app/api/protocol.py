@@ -113,6 +113,8 @@ class Protocol(HttpToolsProtocol):
         self._is_receiving = True
         room = MAX_HEADER_BYTES - self._header_bytes
         self._header_bytes += min(len(data), room)
+        if len(data) > room:
+            data = cast(bytes, memoryview(data))  # whose slices are not copies
         HttpToolsProtocol.data_received(self, data[:room])
         if self._header_bytes == MAX_HEADER_BYTES:
             limit = f"{MAX_HEADER_BYTES:,} bytes"

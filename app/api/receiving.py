@@ -62,12 +62,10 @@ async def receive_body(
 
 async def receive_some(receive: Receive) -> tuple[bytes, bool]:
     """The rest of the body or a little over a megabyte of it, and whether there is more."""
-    data = bytearray()
+    pieces, size = [], 0
     while (message := await receive())["type"] == "http.request":
-        has_more = message.get("more_body", False)
-        if not (data or has_more):
-            return message.get("body", b""), False
-        data += message.get("body", b"")
-        if not has_more or len(data) > SMALL_BODY_BYTES:
-            return bytes(data), has_more
+        pieces.append(message.get("body", b""))
+        size, has_more = size + len(pieces[-1]), message.get("more_body", False)
+        if not has_more or size > SMALL_BODY_BYTES:
+            return b"".join(pieces), has_more
     raise AbandonedError

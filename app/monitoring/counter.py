@@ -82,8 +82,10 @@ class Counter:
 
     def _count_together(self, group: list[ScoredRows]) -> None:
         _, _, values, outputs, times = zip(*group, strict=True)
+        # Counting reads by column, and each call's rows are turned while they are in the cache.
+        by_column = np.empty((sum(map(len, values)), values[0].shape[1]), order="F")
         together = group[0]._replace(
-            values=np.concatenate(values),
+            values=np.concatenate(values, out=by_column),
             outputs=None if outputs[0] is None else np.concatenate(outputs),
         )
         self.add(together.loaded, self.count(together), min(times), max(times))
