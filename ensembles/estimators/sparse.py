@@ -50,7 +50,7 @@ class _DenseView:
     def __init__(self, X: Any) -> None:
         self._csr, self._csc = X, X.tocsc()
         self._csc.sum_duplicates()
-        self.shape, self.size = X.shape, X.shape[0] * X.shape[1]
+        self.shape, self.size, self.dtype = X.shape, X.shape[0] * X.shape[1], X.dtype
 
     def __getitem__(self, index: slice | tuple[slice, int]) -> Any:
         if isinstance(index, slice):

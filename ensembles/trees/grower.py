@@ -1,19 +1,21 @@
 """The learner's Python interface."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats
+from ensembles.arrays import Array, Floats, Ints
 from ensembles.model.nodes import LEAF, NODE, BinnedTrees
 from ensembles.trees import allocation
 from ensembles.trees.binning.binned_matrix import Bins
 from ensembles.trees.binning.bundles import Bundles, single_columns
 from ensembles.trees.growing.build_tree import build_tree
 from ensembles.trees.parallel.node_jobs import run_worker
+from ensembles.trees.parallel.thread_trial import ThreadTrial
 from ensembles.trees.parallel.work_queue import MAX_THREADS, STOPPED
 from ensembles.trees.params import TreeParams
 from ensembles.trees.splitting.monotone import clip_leaves
@@ -22,7 +24,7 @@ from ensembles.trees.structures import CLASS_SHARES, MEAN, NEWTON_STEP, TOP_CLAS
 _MIN_PARALLEL_WORK = 240_000  # rows x columns x leaves, counting only the first 32 leaves
 _VALUES_PER_WORKER = 20_000
 _MAX_OFFSET = 1e10  # times the width of the middle 90% of the targets
-EVERY_ROW, _UNUSED = np.empty(0), np.empty(0)
+EVERY_ROW, _UNUSED, _NO_CLASSES = np.empty(0), np.empty(0), np.empty(0, np.int64)
 
 
 class GrownTree(NamedTuple):
@@ -53,7 +55,7 @@ class Grower:
         self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
         # Only a stump leaves its root's histograms as they were.
         self._is_pair_stump = params.max_depth == 1 and not record["by_class"][0]
-        self._stump_classes: Floats | None = None  # the classes of the last tree, if it was a stump
+        self._stump_classes: Ints | None = None  # the classes of the last tree, if it was a stump
         self._derivatives = _UNUSED
         self._table, centers = allocation.new_table(bins, X)
         self._growth = allocation.new_growth(record, params, bins, n_classes, centers)
@@ -63,6 +65,7 @@ class Grower:
         self._on_demand = allocation.new_on_demand(bins, n_rows, self._width, params.top_k)
         self._scratch = allocation.new_scratch(bins, self._width, self._directions)
         self._workers: list[threading.Thread] = []
+        self._trial: ThreadTrial | None = None
 
     @contextmanager
     def threads(self, n_threads: int) -> Iterator[None]:
@@ -73,17 +76,17 @@ class Grower:
         is_large = n_values * n_leaves >= _MIN_PARALLEL_WORK and len(self._cache.histograms)
         try:
             if size > 1 and is_large:
+                self._trial = ThreadTrial(size)
                 self._start_workers(size)
             yield
         finally:
+            self._trial = None
             self._stop_workers()
 
     def _start_workers(self, n_threads: int) -> None:
         self._stop_workers()
-        self._cache = allocation.new_cache(
-            self._growth.params, self._bins, self._bundles, n_threads
-        )
-        self._stump_classes = None
+        cache = allocation.new_cache(self._growth.params, self._bins, self._bundles, n_threads)
+        self._cache = cache._replace(histograms=self._cache.histograms)  # a stump updates them
         for part in range(1, n_threads):
             scratch = allocation.new_scratch(self._bins, self._width, self._directions)
             shared = part, self._table, self._growth, self._cache, scratch
@@ -102,11 +105,13 @@ class Grower:
             self._start_workers(1 + len(self._workers))
 
     def grow_classes(
-        self, classes: Floats, weight: Floats, sample: Floats, seed: int, *, hard: bool
+        self, classes: Ints, weight: Floats, sample: Floats, seed: int, *, hard: bool
     ) -> GrownTree:
         """Split by Gini or entropy. See `set_class_shares` for `hard`."""
         if len(self._directions):
-            return _as_class_tree(self.grow_means(classes, weight, sample, seed), hard)
+            return _as_class_tree(
+                self.grow_means(classes.astype(float), weight, sample, seed), hard
+            )
         is_stump = self._is_pair_stump and sample is EVERY_ROW
         may_update = is_stump and len(self._cache.histograms) > 0
         if may_update and weight is not self._growth.weight:
@@ -114,7 +119,9 @@ class Grower:
         is_incremental = may_update and self._stump_classes is classes
         kind = TOP_CLASS if hard else CLASS_SHARES
         grown = self._grow(
-            TreeInputs(kind, classes, classes, weight, sample, seed, is_stump, is_incremental)
+            TreeInputs(
+                kind, classes, _UNUSED, _UNUSED, weight, sample, seed, is_stump, is_incremental
+            )
         )
         self._stump_classes = classes if may_update else None
         return grown
@@ -123,7 +130,7 @@ class Grower:
         """Split by the squared error around the weighted means."""
         if self._offsets[0] is not y:
             self._offsets = y, _centered(y)
-        return self._grow(TreeInputs(MEAN, y, self._offsets[1], weight, sample, seed))
+        return self._grow(TreeInputs(MEAN, _NO_CLASSES, y, self._offsets[1], weight, sample, seed))
 
     def grow_newton(self, derivatives: Floats, sample: Floats, seed: int) -> GrownTree:
         """Split by the gain of a Newton step.
@@ -133,7 +140,9 @@ class Grower:
         if derivatives is not self._derivatives:
             self._derivatives = derivatives
             self._replace_arrays(stats=derivatives.view(np.int64).ravel())
-        return self._grow(TreeInputs(NEWTON_STEP, _UNUSED, _UNUSED, _UNUSED, sample, seed))
+        return self._grow(
+            TreeInputs(NEWTON_STEP, _NO_CLASSES, _UNUSED, _UNUSED, _UNUSED, sample, seed)
+        )
 
     def leaf_rows(self) -> Iterator[Array]:
         """The rows in each leaf of the last tree."""
@@ -148,6 +157,9 @@ class Grower:
         return tree
 
     def _grow(self, inputs: TreeInputs) -> GrownTree:
+        n_threads = self._trial.n_threads(time.perf_counter()) if self._trial else 1
+        if n_threads != 1 + len(self._workers):
+            self._start_workers(n_threads)
         leaf_index = np.empty(self._n_rows, np.uint32)
         while True:
             growth, tree = self._growth, self._growth.tree

@@ -162,8 +162,9 @@ class TreeInputs(NamedTuple):
     """What differs from one tree to the next."""
 
     leaf_kind: int
-    # The next three are empty for NEWTON_STEP, whose `Growth.stats` arrive holding floats.
-    target: Floats  # rows that agree on it are not split further
+    # Those that a kind does not use are empty. NEWTON_STEP's `Growth.stats` arrive holding floats.
+    classes: Array  # int64
+    target: Floats  # for MEAN
     gradient: Floats  # for MEAN, not yet multiplied by the weight
     weight: Floats
     sample: Floats  # rows where it is 0 are left out; empty for none

@@ -58,7 +58,7 @@ def test_bundles_change_no_updated_stump(n_threads):
     weight, all_rows = data.weight.copy(), np.ones(data.n_rows)  # a sample forbids updating
     with bundled.threads(n_threads):
         for _ in range(12):
-            found = bundled.grow_classes(data.target, weight, EVERY_ROW, 0, hard=True)
-            expected = plain.grow_classes(data.target, weight, all_rows, 0, hard=True)
+            found = bundled.grow_classes(data.y, weight, EVERY_ROW, 0, hard=True)
+            expected = plain.grow_classes(data.y, weight, all_rows, 0, hard=True)
             np.testing.assert_equal(found, expected)
             weight[found.leaf_index != data.y] *= 1.5

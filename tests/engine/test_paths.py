@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from ensembles.data import Data
 from ensembles.trees import allocation
 from ensembles.trees.grower import EVERY_ROW, Grower
+from ensembles.trees.parallel.thread_trial import ThreadTrial
 from ensembles.trees.params import TreeParams
 from ensembles.trees.structures import BEST, COMBINATIONS, EXTRA, TOP_K
 from tests.engine.tables import KINDS, NUMBERS, for_all, seeds, table
@@ -33,7 +34,7 @@ def new_grower(data, params, **thresholds):
 def grow(grower, data, weight=None, sample=EVERY_ROW):
     weight = data.weight if weight is None else weight
     if data.n_classes:
-        return grower.grow_classes(data.target, weight, sample, 0, hard=False)
+        return grower.grow_classes(data.y, weight, sample, 0, hard=False)
     return grower.grow_means(data.target, weight, sample, 0)
 
 
@@ -116,3 +117,14 @@ def test_unset_memory_is_not_read_nor_written_past_its_padding(
     monkeypatch.setattr(allocation, "_empty", garbage)
     np.testing.assert_equal(grow(new_grower(data, params), data), expected)
     assert fences and all(np.array_equal(*fence) for fence in fences)
+
+
+@pytest.mark.parametrize(
+    ("shared", "alone", "n_alone"), [(1, 2, 3), (1, 1, 3), (2, 1, 244), (20, 10, 0)]
+)
+def test_threads_are_dropped_only_while_short_trees_are_quicker_without(shared, alone, n_alone):
+    trial, now, chosen = ThreadTrial(4), 0.0, []
+    for _ in range(500):
+        chosen.append(trial.n_threads(now))
+        now += {1: alone, 4: shared}[chosen[-1]] / 1000
+    assert chosen == 2 * ([4] * 6 + [1] * n_alone + [4] * (244 - n_alone))

@@ -224,3 +224,22 @@ def test_a_row_has_one_answer_alone_in_a_batch_in_stages_and_from_a_file(estimat
     assert len(stages) == model.n_rounds
     for rounds, stage in enumerate(stages, 1):
         np.testing.assert_allclose(stage, model.predict(X, rounds), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        e.GradientBoostingRegressor(**FEW),
+        e.GradientBoostingRegressor(splitter="combinations", early_stopping=True, **FEW),
+        e.GradientBoostingRegressor(loss="poisson", exposure=0, **FEW),
+        e.LinearRegressor(),
+    ],
+)
+def test_float32_gives_the_model_of_the_same_numbers_as_float64(estimator):
+    X = np.random.default_rng(0).lognormal(size=(400, 3)).astype(np.float32)
+    X[::7, 2], y = np.nan, X[:, 1].astype(float)
+    narrow, wide = (clone(estimator).fit(rows, y) for rows in (X, X.astype(float)))
+    assert np.array_equal(narrow.predict(X), wide.predict(X))
+    X[0, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        clone(estimator).fit(X, y)

@@ -81,11 +81,11 @@ class TreeLearner(BaseLearner):
     def fit(
         self, weight: Floats, seed: int, *, sampled: bool
     ) -> tuple[FittedMember, MemberOutputs]:
-        y, sample = self.data.target, weight if sampled else EVERY_ROW
+        sample = weight if sampled else EVERY_ROW
         if not len(self._pure_leaves):
-            return self.finish(self.grower.grow_means(y, weight, sample, seed))
+            return self.finish(self.grower.grow_means(self.data.target, weight, sample, seed))
         is_hard = self.vote_transform in ("hard", "sign")
-        grown = self.grower.grow_classes(y, weight, sample, seed, hard=is_hard)
+        grown = self.grower.grow_classes(self.data.y, weight, sample, seed, hard=is_hard)
         shares = grown.tree.values
         return self.finish(
             grown,

@@ -65,7 +65,8 @@ def _logistic_derivatives(
     wrong = 0.0
     for i in range(len(classes)):
         odds_against, weight, is_second = buffer[i], weights[i], classes[i] != 0
-        buffer[i] = own = 1 / (1 + odds_against)
+        own = 1 / (1 + odds_against)
+        buffer[i] = max(own, MIN_PROBABILITY)
         other = weight * odds_against * own
         derivatives[2 * i], derivatives[2 * i + 1] = other if is_second else -other, own * other
         wrong += weight if (scores[i] > 0) != is_second else 0.0
@@ -77,7 +78,6 @@ def _log_loss(probabilities: Floats, weights: Floats) -> float:
     """Rows of equal weight share the logarithm of their product, which cannot underflow."""
     n_rows, n_unequal, loss = len(probabilities), 0, 0.0
     for i in range(n_rows):
-        probabilities[i] = max(probabilities[i], MIN_PROBABILITY)
         n_unequal += weights[i] != weights[0]
     if n_rows == _BLOCK_ROWS and not n_unequal:
         n_rows = _BLOCK_ROWS // _FACTORS_PER_LOG
@@ -136,9 +136,10 @@ def _softmax(
 @helper
 def _keep_highest(scores: Floats, label: int, highest: Floats, predicted: Floats) -> None:
     for i in range(len(scores)):
-        # With a choice in place of this product, LLVM would use masked stores, slow on AMD.
-        predicted[i] = max(predicted[i], label * np.float64(scores[i] > highest[i]))
-        highest[i] = max(highest[i], scores[i])
+        score, before = scores[i], highest[i]
+        # Storing a plain choice of the old value becomes a masked store, which is slow on AMD.
+        predicted[i] += label - predicted[i] if score > before else 0.0
+        highest[i] = max(before, score) + 0.0
 
 
 @helper
@@ -165,7 +166,7 @@ def _normalize(
     wrong = 0.0
     for i in range(len(classes)):
         totals[i] = share = 1 / totals[i]
-        own_odds[i] *= share
+        own_odds[i] = max(own_odds[i] * share, MIN_PROBABILITY)
         wrong += weights[i] * np.float64(np.int32(predicted[i]) != classes[i])
     return wrong
 

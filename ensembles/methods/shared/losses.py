@@ -66,6 +66,10 @@ class Loss(ABC):
         """A step for all rows that makes the predicted total the observed one, if one is needed."""
         return 0.0
 
+    def release(self) -> None:
+        """Free the derivatives, so that they are not held while the model is assembled."""
+        del self._derivatives, self.negative_gradient, self.hessian, self.by_output
+
     def for_rows(self, data: Data) -> Self:
         """The same loss on other rows."""
         return type(self)(data, self.alpha)

@@ -50,6 +50,7 @@ class NewtonBooster(Booster):
     def threads(self) -> Iterator[None]:
         with self._pool if self.loss.width > 1 else self._learners[0].threads():
             yield
+        self.loss.release()
 
     def add_round(self, seed: int) -> dict[str, float]:
         sample = self._draw_rows(seed)

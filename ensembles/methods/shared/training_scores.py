@@ -35,7 +35,9 @@ class MemberOutputs(NamedTuple):
     def error(self, data: Data, weight: Floats, threshold: float) -> float:
         """The member's own weighted error, or NaN with no weight."""
         labels = self.labels(data, threshold)
-        return _member_error(labels, self.value_index, data.target, weight, data.n_classes > 0)
+        if data.n_classes:
+            return _wrong_share(labels.astype(np.int64), self.value_index, data.y, weight)
+        return _member_rmse(labels, self.value_index, data.target, weight)
 
 
 @kernel
@@ -62,23 +64,36 @@ def residual_of(score: float, y: float, threshold: float, classes: bool) -> floa
 
 
 @kernel
-def _member_error(
-    predicted: Floats, value_index: Array, y: Floats, weight: Floats, classes: bool
-) -> float:
-    loss, total = _member_losses(predicted, value_index, y, weight, classes)
-    return loss / total if classes else math.sqrt(loss / total)
+def _wrong_share(predicted: Array, value_index: Array, y: Array, weight: Floats) -> float:
+    if len(predicted) == 2:  # each of these calls is compiled for its own constant
+        return _mean_wrong(predicted, value_index, y, weight, True)
+    return _mean_wrong(predicted, value_index, y, weight, False)
 
 
 @reordered
-def _member_losses(
-    predicted: Floats, value_index: Array, y: Floats, weight: Floats, classes: bool
-) -> tuple[float, float]:
+def _mean_wrong(
+    predicted: Array, value_index: Array, y: Array, weight: Floats, has_two_values: bool
+) -> float:
+    first, last, wrong, total = predicted[0], predicted[-1], 0.0, 0.0
+    for row in range(len(y)):
+        at = value_index[row]  # a choice vectorises, and a look-up does not
+        label = (last if at else first) if has_two_values else predicted[at]
+        wrong, total = wrong + weight[row] * np.float64(label != y[row]), total + weight[row]
+    return wrong / total
+
+
+@kernel
+def _member_rmse(predicted: Floats, value_index: Array, y: Floats, weight: Floats) -> float:
+    return math.sqrt(_mean_square(predicted, value_index, y, weight))
+
+
+@reordered
+def _mean_square(predicted: Floats, value_index: Array, y: Floats, weight: Floats) -> float:
     loss = total = 0.0
     for row in range(len(y)):
         residual = predicted[value_index[row]] - y[row]
-        loss += weight[row] * (min(residual * residual, 1.0) if classes else residual * residual)
-        total += weight[row]
-    return loss, total
+        loss, total = loss + weight[row] * residual * residual, total + weight[row]
+    return loss / total
 
 
 class ErrorAndMargin(NamedTuple):

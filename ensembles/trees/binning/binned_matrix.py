@@ -5,7 +5,6 @@ codes for a whole group, and the group's histograms fit the L1 cache. A category
 levels is *wide*: it is a group of its own, with two bytes a value.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from ensembles.jit.simd import VECTOR_WIDTH
 from ensembles.model.binning import Binner
 from ensembles.model.nodes import MAX_BINS, Binning
 from ensembles.threads import ThreadPool
-from ensembles.trees.binning.edges import find_edges
+from ensembles.trees.binning.edges import EdgeFinder
 
 GROUP_WIDTH = 8
 COLUMN = np.dtype(
@@ -81,8 +80,9 @@ def make_bins(X: Array, categorical: Bools, n_threads: int = 1) -> Bins:
         Binning(np.full((n_columns, MAX_BINS), np.inf), n_levels),
         np.zeros((n_columns, 2, MAX_BINS + 1)),
     )
-    with ThreadPool(n_threads if X.size > _MIN_PARALLEL_VALUES else 1) as pool:
-        pool.for_each(partial(_find_edges, X, bins), range(n_columns))
+    n_threads = n_threads if X.size > _MIN_PARALLEL_VALUES else 1
+    with ThreadPool(n_threads) as pool:
+        _find_edges(X, bins, pool, min(n_threads, n_columns))
         _bin_rows(X, bins, pool)
     place_histograms(bins.codes.columns, 0)
     return bins
@@ -119,10 +119,16 @@ def allocate_codes(n_rows: int, n_levels: Array) -> BinCodes:
     )
 
 
-def _find_edges(X: Array, bins: Bins, column: int) -> None:
-    edges, n_bins = bins.binning.edges[column], bins.binning.n_levels[column]
-    n_bins = n_bins or find_edges(X[:, column], edges, *bins.extremes[column])
-    bins.codes.columns["n_codes"][column] = n_bins + 1
+def _find_edges(X: Array, bins: Bins, pool: ThreadPool, n_threads: int) -> None:
+    (edges, n_levels), n_codes = bins.binning, bins.codes.columns["n_codes"]
+    columns = iter(range(len(edges)))  # shared, so a free thread takes the next
+
+    def find_with(finder: EdgeFinder) -> None:
+        for at in columns:
+            n_bins = n_levels[at] or finder.find(X[:, at], edges[at], *bins.extremes[at])
+            n_codes[at] = n_bins + 1
+
+    pool.for_each(find_with, [EdgeFinder(X.shape[0], X.dtype) for _ in range(n_threads)])
 
 
 def _bin_rows(X: Array, bins: Bins, pool: ThreadPool) -> None:

@@ -6,8 +6,10 @@ which would merge outliers with ordinary values, or make one value of a long tai
 """
 
 import math
+import mmap
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import helper, kernel, signed, unsigned
@@ -18,14 +20,30 @@ _WIDE_SHARE = 1 / 32  # of the distance from the median plus the width of the mi
 _MAX_FORCED = 160
 
 
-def find_edges(values: Array, edges: Floats, lowest: Floats, highest: Floats) -> int:
-    """Fill in a column's edges and each bin's extreme values, and count its bins."""
-    ordered = np.sort(values).astype(np.float64, copy=False)
-    known = ordered[: ordered.searchsorted(np.inf)]
-    if not len(known):
-        return 0
-    bounds, forced = np.empty(len(known) + 1, np.uint32), np.empty(len(known), np.bool_)
-    return _find_edges(known, bounds, forced, edges, lowest, highest)
+class EdgeFinder:
+    """One thread's buffers, for one column after another."""
+
+    def __init__(self, n_rows: int, dtype: DTypeLike) -> None:
+        self._ordered = _mapped(n_rows, np.float64)
+        self._sorted = self._ordered if dtype == np.float64 else _mapped(n_rows, dtype)
+        self._bounds, self._forced = _mapped(n_rows + 1, np.uint32), _mapped(n_rows, np.bool_)
+
+    def find(self, values: Array, edges: Floats, lowest: Floats, highest: Floats) -> int:
+        """Fill in a column's edges and each bin's extreme values, and count its bins."""
+        self._sorted[:] = values
+        self._sorted.sort()
+        self._ordered[:] = self._sorted
+        known = self._ordered[: self._ordered.searchsorted(np.inf)]
+        if not len(known):
+            return 0
+        return _find_edges(known, self._bounds, self._forced, edges, lowest, highest)
+
+
+def _mapped(length: int, dtype: DTypeLike) -> Array:
+    """An array whose memory goes back to the system. malloc would keep it throughout training."""
+    return np.frombuffer(
+        mmap.mmap(-1, length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype
+    )
 
 
 @kernel

@@ -63,7 +63,7 @@ def _set_values(inputs: TreeInputs, leaves: Array, growth: Growth) -> None:
         set_newton_steps(leaves, scales, growth)
     else:
         is_hard = inputs.leaf_kind == TOP_CLASS
-        set_class_shares(leaves, inputs.target, inputs.weight, is_hard, growth)
+        set_class_shares(leaves, inputs.classes, inputs.weight, is_hard, growth)
     for column in range(len(growth.importances)):  # into the units of the loss
         growth.importances[column] *= scales[1] / scales[0] / scales[0]
 

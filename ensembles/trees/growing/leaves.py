@@ -46,7 +46,7 @@ def set_newton_steps(leaves: Array, scales: tuple[float, float], growth: Growth)
 
 @helper
 def set_class_shares(
-    leaves: Array, classes: Floats, weight: Floats, hard: bool, growth: Growth
+    leaves: Array, classes: Array, weight: Floats, hard: bool, growth: Growth
 ) -> None:
     """Set a leaf's `child` to its heaviest class if the leaf is pure or votes are `hard`.
 
@@ -70,11 +70,11 @@ def set_class_shares(
 
 
 @helper
-def _add_classes(rows: Array, classes: Floats, weight: Floats, sums: Floats) -> None:
+def _add_classes(rows: Array, classes: Array, weight: Floats, sums: Floats) -> None:
     for label in range(len(sums)):
         sums[label] = 0.0
     for row in rows:
-        sums[unsigned(int(classes[row]))] += weight[row]
+        sums[unsigned(classes[row])] += weight[row]
 
 
 @helper

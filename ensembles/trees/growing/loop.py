@@ -7,7 +7,7 @@ keeps few histograms cached at a time.
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats, Record
+from ensembles.arrays import Array, Record
 from ensembles.jit.decorators import helper, signed, unsigned
 from ensembles.jit.intrinsics import choose
 from ensembles.model.nodes import LEAF, OBLIQUE
@@ -18,6 +18,7 @@ from ensembles.trees.splitting.cardinality_penalty import UNKNOWN, estimate_nois
 from ensembles.trees.splitting.monotone import bound_children
 from ensembles.trees.splitting.node_split import find_split
 from ensembles.trees.structures import (
+    MEAN,
     NO_SLOT,
     TIE,
     Growth,
@@ -43,8 +44,8 @@ def grow(
     _start_tree(inputs, growth, cache, on_demand)
     smaller = larger = 0
     while True:
-        _mark_if_pure(growth.node_stats[unsigned(smaller)], inputs.target, growth)
-        _mark_if_pure(growth.node_stats[unsigned(larger)], inputs.target, growth)
+        _mark_if_pure(growth.node_stats[unsigned(smaller)], inputs, growth)
+        _mark_if_pure(growth.node_stats[unsigned(larger)], inputs, growth)
         if state.n_nodes == 2 * params.max_leaves - 1:
             break
         _search_siblings(smaller, larger, table, growth, cache, on_demand, scratch)
@@ -132,19 +133,25 @@ def _may_split(node: Record, params: Record) -> bool:
 
 
 @helper
-def _mark_if_pure(node: Record, target: Floats, growth: Growth) -> None:
-    """Set `is_pure` if all the node's rows have the same target or, with none, the same step."""
+def _mark_if_pure(node: Record, inputs: TreeInputs, growth: Growth) -> None:
+    """Set `is_pure` if all the node's rows have the same class, target or Newton step."""
     params, rows = growth.params[0], growth.rows
-    if params.has_classes and not params.by_class:
+    if params.by_class:
+        node.is_pure = _all_agree(node, rows, inputs.classes)
+    elif params.has_classes:
         node.is_pure = (node.gradient == 0) | (node.gradient == node.hessian)
-        return
-    if len(target) == 0:
+    elif inputs.leaf_kind == MEAN:
+        node.is_pure = _all_agree(node, rows, inputs.target)
+    else:
         node.is_pure = have_equal_steps(node, rows, growth.stats, params.count_bits)
-        return
-    place, first = node.start + unsigned(1), target[rows[node.start]]
-    while place < node.stop and target[rows[place]] == first:
+
+
+@helper
+def _all_agree(node: Record, rows: Array, values: Array) -> bool:
+    place, first = node.start + unsigned(1), values[rows[node.start]]
+    while place < node.stop and values[rows[place]] == first:
         place += unsigned(1)
-    node.is_pure = place == node.stop
+    return bool(place == node.stop)
 
 
 @helper

@@ -54,7 +54,7 @@ def _set_stats(inputs: TreeInputs, growth: Growth) -> None:
         scales = scale, scale
         if not inputs.is_incremental:
             by_class = params.by_class != 0
-            set_class_stats(stats, inputs.target, weight, scale, params.count_bits, by_class)
+            set_class_stats(stats, inputs.classes, weight, scale, params.count_bits, by_class)
     state.gradient_scale, state.hessian_scale = scales
 
 

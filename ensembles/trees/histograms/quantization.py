@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.jit.decorators import helper, reordered, signed
+from ensembles.jit.decorators import helper, reordered
 from ensembles.jit.intrinsics import count_bits as count_set_bits
 from ensembles.jit.simd import VECTOR_WIDTH, as_bits, load, load_pairs, store_compressed
 from ensembles.trees.growing.partition import ROW_STEP, low_bits
@@ -24,11 +24,11 @@ def class_scale(weight: Floats, count_bits: int) -> float:
 
 @helper
 def set_class_stats(
-    stats: Array, classes: Floats, weight: Floats, scale: float, count_bits: int, by_class: bool
+    stats: Array, classes: Array, weight: Floats, scale: float, count_bits: int, by_class: bool
 ) -> None:
     for row in range(len(weight)):
-        hessian, label = _quantize_hessian(weight[row], scale, count_bits), np.int32(classes[row])
-        stats[2 * row] = signed(label) if by_class else hessian * (label != 0)
+        hessian, label = _quantize_hessian(weight[row], scale, count_bits), classes[row]
+        stats[2 * row] = label if by_class or not label else hessian
         stats[2 * row + 1] = hessian
 
 
