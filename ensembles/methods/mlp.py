@@ -87,8 +87,7 @@ class MLP(Method):
         with one_blas_thread():
             training = _Training(self, data, seed)
             training.advance(n_steps, run, end)
-            model = training.model()
-        return model, model.scores(data.X), training.trainer.n_steps
+            return training.model(), training.scores(), training.trainer.n_steps
 
     def snapshots(
         self, data: Data, validation: Data, run: Run, seed: int, seconds: float = np.inf
@@ -171,7 +170,8 @@ class _Training:
             method.dropout,
             method.batch_rows(data.n_rows),
         )
-        self.trainer = Trainer(self._inputs.basis, self.examples(data), settings, seed)
+        self._examples = self.examples(data)
+        self.trainer = Trainer(self._inputs.basis, self._examples, settings, seed)
 
     def examples(self, data: Data) -> Examples:
         targets: Array = data.y
@@ -188,6 +188,11 @@ class _Training:
             self.trainer.step()
             if time.monotonic() > end:
                 break
+
+    def scores(self) -> Floats:
+        """The model's for its own rows, to float32's precision, which is several times as quick."""
+        outputs = self.trainer.outputs(self._examples.positions).astype(np.float64)
+        return (np.diff(outputs) if outputs.shape[1] == 2 else outputs) * self._scale + self._center
 
     def model(self) -> Networks:
         (embeddings, weights), n_classes = self.trainer.network(), self._data.n_classes

@@ -55,6 +55,13 @@ def test_scoring_agrees_with_a_plain_twin():
     np.testing.assert_allclose(model.predict(X), np.mean(scores, axis=0))
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_the_history_comes_from_the_models_own_predictions(n_classes):
+    data, kind = mixed(n_classes), MLPClassification if n_classes else MLPRegression
+    model = kind(n_estimators=2, n_steps=20, width=5).train(data, Run())
+    np.testing.assert_allclose(model.fitted, model.predict(data.X), atol=1e-4)
+
+
 def test_a_smooth_function_is_learned_better_than_by_trees():
     X, y = make_friedman1(1500, noise=0.5, random_state=0)
     network, trees = (

@@ -18,8 +18,10 @@ from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
 from ensembles.methods.mlp import MLP
 from ensembles.model.base import Model
+from ensembles.model.nodes import MAX_BINS
 
 SOLVER_LOAD_SECONDS = 2
+SECONDS_A_LEVEL = 6e-5
 REFIT_MARGIN = 1.15
 _TIMED_ROWS = 500
 
@@ -43,6 +45,14 @@ def least_seconds(candidate: Candidate, data: Data) -> float:
     if candidate.algorithm == "gradient_boosting":
         return 0.0
     return 2e-8 * n_cells * float(candidate.params.get("n_estimators", 50))
+
+
+def interval_seconds(data: Data) -> float:
+    """For the trees behind a regression's intervals, which are slow on many-level categories."""
+    if data.n_classes:
+        return 0.0
+    n_levels = np.fmax.reduce(data.X[:, data.categorical], initial=0)
+    return SECONDS_A_LEVEL * float(n_levels[n_levels > MAX_BINS].sum()) * min(data.n_rows / 2e4, 1)
 
 
 def refit_factor(plan: list[Fold], data: Data) -> float:
@@ -70,7 +80,8 @@ def foretell(
     # Trees without a limit on their leaves grow with the rows.
     is_bounded = isinstance(method, GradientBoosting | MLP)
     growth = 1 if is_bounded else data.n_rows / len(plan[-1].train)
-    fixed_seconds = row_seconds * data.n_rows * isinstance(method, MLP)  # for its training error
+    # A network scores its own rows for its history, though in quicker matrix products.
+    fixed_seconds = row_seconds * data.n_rows / 3 * isinstance(method, MLP)
     return Costs(
         fold_seconds * refit_factor(plan, data) * n_rounds / float(n_trained) + fixed_seconds,
         fixed_seconds,

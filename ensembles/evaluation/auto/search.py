@@ -12,7 +12,7 @@ from ensembles.arrays import Floats, Ints
 from ensembles.data import Data
 from ensembles.evaluation.auto.blending import blend, is_single, unbiased_predictions
 from ensembles.evaluation.auto.candidates import Candidate
-from ensembles.evaluation.auto.costs import Costs
+from ensembles.evaluation.auto.costs import Costs, interval_seconds
 from ensembles.evaluation.auto.params import ADDED_COLUMNS, method_of, plain_boosting
 from ensembles.evaluation.auto.refitting import Member, refit
 from ensembles.evaluation.auto.trials import Trial, Trials, plan_trials
@@ -33,6 +33,7 @@ from ensembles.run import Run
 SEARCH_SHARE = 0.92  # of the budget, for the trials and all later work, as it was foreseen
 REFIT_SHARE = 0.96  # where refits and diagnostics must end; the rest is for metrics and intervals
 LOST_SHARE = 0.75
+MAX_INTERVAL_SHARE = 0.3
 TOLERANCE = 0.1
 _TRIAL_PROGRESS = 0.85
 
@@ -56,6 +57,7 @@ def choose(
     """
     budget = params["time_budget"]
     started = time.time() - (spent if spent < LOST_SHARE * budget else 0)
+    started -= min(interval_seconds(data), MAX_INTERVAL_SHARE * budget)  # as if they were spent
     with import_lock:
         import_module("scipy.optimize")  # slow to load, which would upset a trial's timing
     plain, extender = plain_boosting(params, data, classes), Extender(data)

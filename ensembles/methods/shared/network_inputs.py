@@ -80,4 +80,5 @@ def _quantiles(known: Floats, smoothness: float) -> tuple[Floats, Array, Floats]
 
 
 def _indicator_size(n_rows: Array) -> Floats:
-    return np.sqrt(n_rows / (n_rows + RARE_ROWS))
+    size: Floats = np.sqrt(n_rows / (n_rows + RARE_ROWS))
+    return size

@@ -25,6 +25,7 @@ _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
 _MIN_LOGIT = -30.0
 _TINY = 1e-10  # in every gradient, or idle averages would decay to subnormals, which are slow
 _SPARE_MASKS = 1024
+_BLOCK_ROWS = 512
 
 
 class Settings(NamedTuple):
@@ -81,21 +82,24 @@ class Trainer:
         layers = [*hidden, np.diff(last) if last.shape[1] == 2 else last]
         return self._basis @ average.coefficients * average.scales, np.concatenate(layers, None)
 
+    def outputs(self, positions: Array) -> Array:
+        """Those of `network`, with one for each of two classes."""
+        table, (*hidden, last), blocks = self.network()[0], self._average.layers, []
+        for start in range(0, len(positions), _BLOCK_ROWS):
+            values = _embedded(positions[start : start + _BLOCK_ROWS], table)
+            for layer in hidden:
+                values = np.maximum(_dense(values, layer), 0)
+            blocks.append(_dense(values, last))
+        return np.concatenate(blocks)
+
     def loss(self, examples: Examples) -> float:
         """The log loss or the squared error of `network`."""
-        table, total = self.network()[0], 0.0
-        for start in range(0, len(examples.targets), self._settings.batch_size):
-            rows = slice(start, start + self._settings.batch_size)
-            values = _embedded(examples.positions[rows], table)
-            for layer in self._average.layers[:-1]:
-                values = np.maximum(_dense(values, layer), 0)
-            outputs, targets = _dense(values, self._average.layers[-1]), examples.targets[rows]
-            if outputs.shape[1] == 1:
-                losses = np.square(outputs[:, 0] - targets)
-            else:
-                losses = -np.log(_softmax(outputs)[np.arange(len(targets)), targets])
-            total += float(losses @ examples.weight[rows])
-        return total / len(examples.targets)
+        outputs, targets = self.outputs(examples.positions), examples.targets
+        if outputs.shape[1] == 1:
+            losses = np.square(outputs[:, 0] - targets)
+        else:
+            losses = -np.log(_softmax(outputs)[np.arange(len(targets)), targets])
+        return float(np.mean(losses * examples.weight, dtype=np.float64))
 
     def step(self) -> None:
         rows = next(self._batches)
@@ -195,7 +199,7 @@ def _loss_slopes(outputs: Array, batch: Examples) -> Array:
 def _orthogonalised(matrix: Array) -> Array:
     """The matrix with its singular values moved toward 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
+        return np.transpose(_orthogonalised(matrix.T))
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (np.linalg.norm(matrix) + _TINY)
     for _ in range(NEWTON_SCHULZ_STEPS):
