@@ -79,6 +79,32 @@ def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @instruction
+def keep_rolled(_: Any) -> Any:
+    """Stops the compiler from unrolling or vectorising the loop around it.
+
+    A loop of a few turns would only pay for the branches that choose among its versions.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), emit
+
+
+@instruction
+def keep_apart(_: Any) -> Any:
+    """Stops the compiler from inlining the routine around it.
+
+    In a kernel as large as a tree's, it would keep a hot loop's values on the stack.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("noinline")
+
+    return types.void(), emit
+
+
+@instruction
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start fetching an element that will soon be read. Any index is safe."""
 

@@ -14,8 +14,9 @@ from ensembles.trees.growing.partition import SPARE_ROWS, PartitionBuffers
 from ensembles.trees.histograms.accumulation import PREFETCH_ROWS
 from ensembles.trees.parallel.work_queue import CACHE_LINE, MAX_THREADS
 from ensembles.trees.params import TreeParams
+from ensembles.trees.small_nodes import buffers
 from ensembles.trees.splitting.cardinality_penalty import FREE_LEVELS
-from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, SmallNodes, Table
+from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, Table
 
 _NEVER = 2**62
 _MIN_CACHED_COLUMN_SHARE = 0.4  # of the columns, as candidates
@@ -33,8 +34,6 @@ _UPDATED_ROWS = 4096  # at a time, so that their changes stay in the cache
 _SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
 _INITIAL_IMPURE_LEAVES = 2**14
 _MAX_SMALL_BYTES = 2**18  # of a small node's bin codes, which stay in the L2 cache
-_MAX_SMALL_CLASSES = 64  # a bit for each
-_WALKING_ROWS = 1024
 _MAX_BATCH = 8  # candidates
 _MAX_BATCHED_SUMS = 2**18  # in one histogram
 
@@ -62,8 +61,8 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     record["is_monotone"] = bool(requested.monotone)
     _choose_paths(record, bins)
     if requested.has_small_nodes and len(bins.by_row) and not len(bins.codes.wide):
-        is_supported = n_classes <= _MAX_SMALL_CLASSES
-        record["max_small_rows"] = is_supported * max(_MAX_SMALL_BYTES // len(n_codes), 8)
+        most = max(_MAX_SMALL_BYTES // len(n_codes), buffers.MAX_RANKED_ROWS)
+        record["max_small_rows"] = most if n_classes <= buffers.MAX_CLASSES else 0
     return params
 
 
@@ -209,28 +208,8 @@ def new_on_demand(bins: Bins, n_rows: int, width: int, top_k: int) -> OnDemand:
         class_indices=np.empty(width, np.int64),
         column_order=np.empty(n_columns, np.int64),
         best_splits=_splits(2 * n_columns, top_k),
-        small_nodes=_new_small_nodes(bins, min(width, _MAX_SMALL_CLASSES)),
-    )
-
-
-def _new_small_nodes(bins: Bins, width: int) -> SmallNodes:
-    n_columns, n_ranked = len(bins.codes.columns), structures.MAX_RANKED_ROWS
-    return SmallNodes(
+        small_nodes=_empty(1, buffers.BUFFERS),
         by_row=bins.by_row,
-        lowest=_empty(n_columns, np.uint8),
-        highest=_empty(n_columns, np.uint8),
-        columns=_zeros(n_columns),
-        codes=_empty(len(bins.by_row)),
-        ranks=_empty(n_ranked),
-        bin_codes=np.arange(-n_ranked, MAX_BINS + 1).astype(np.uint8),
-        histogram=_empty(_MAX_BATCH * (MAX_BINS + 1) * width),
-        missing_masks=_zeros(_MAX_BATCH),
-        n_levels=_empty(_MAX_BATCH),
-        level_bins=np.empty((_MAX_BATCH, MAX_BINS + 1), np.uint8),
-        class_totals=np.empty(width),
-        left_classes=_empty(_MAX_BATCH * width),
-        best_gains=_empty(2 * _MAX_BATCH, np.float64).reshape(2, -1),
-        walking=_empty(2 * _WALKING_ROWS).reshape(2, -1),
     )
 
 

@@ -31,7 +31,6 @@ from ensembles.trees.growing.partition import PartitionBuffers
 BEST, COMBINATIONS, TOP_K, EXTRA = range(4)  # the splitters
 MEAN, NEWTON_STEP, CLASS_SHARES, TOP_CLASS = range(4)  # what a leaf predicts
 NO_SLOT = -1
-MAX_RANKED_ROWS = 96  # see `small_nodes.histograms`
 NO_GAIN = -1.0
 TIE = 1e-10  # gains within this share of each other are equal
 
@@ -206,26 +205,6 @@ class HistogramCache(NamedTuple):
     partials: Array  # int64 [worker, bin * width]: the histograms of each worker's rows
 
 
-class SmallNodes(NamedTuple):
-    """The buffers of `small_nodes`. A lane is a column's place in the current batch."""
-
-    by_row: Array  # uint8 [row, column]: the bin codes, or empty if no node counts as small
-    lowest: Array  # uint8 [column]: its lowest code in the node
-    highest: Array  # uint8 [column]
-    columns: Array  # int64: those that vary in the node, shuffled as they are drawn
-    codes: Array  # int64 [row of the node]: a byte for each lane, counted from its lowest code
-    ranks: Array  # int64 [row of the node]: a byte for each lane
-    bin_codes: Array  # uint8: the codes of one lane's ranks, and then 0, 1, 2, ...
-    histogram: Array  # int64
-    missing_masks: Array  # int64 [lane]: -1 if it is numeric and has missing values, else 0
-    n_levels: Array  # int64 [lane]: of a category, that occur in the node
-    level_bins: Array  # uint8 [lane, rank]: the bin that each sorted level came from
-    class_totals: Floats  # [class of the node]
-    left_classes: Array  # int64 [class of the node, lane]
-    best_gains: Floats  # [missing_right, lane]
-    walking: Array  # int64 [2, row of a block]: see `walk_rows`
-
-
 class OnDemand(NamedTuple):
     """The buffers for searching a node whose histograms are not cached."""
 
@@ -239,7 +218,8 @@ class OnDemand(NamedTuple):
     class_indices: Array  # int64 [class]: its index among the node's classes
     column_order: Array  # int64: the columns, shuffled as they are drawn
     best_splits: Array  # SPLIT: the best splits so far, best first
-    small_nodes: SmallNodes
+    small_nodes: Array  # `small_nodes.buffers.BUFFERS` [1]
+    by_row: Array  # as in `Bins`
 
 
 class Table(NamedTuple):

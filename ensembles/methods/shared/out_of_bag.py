@@ -28,6 +28,7 @@ class _Counts(NamedTuple):
     other_classes: Floats  # [2, row, class]: the sums for the others, with over two classes
     needed: Floats  # [2, row]: the least score with which the row's own class beats those
     n_oob: Floats  # [row]
+    member_scores: Floats  # [row]: what the last member added to `scores`
     y: Floats
     weight: Floats
     sample: Array  # the rows whose votes are kept
@@ -42,6 +43,7 @@ class OutOfBagScores:
             np.zeros((2, n_rows, self.width * (self.width > 1))),
             np.zeros((2, n_rows)),
             np.zeros(n_rows),
+            np.empty(n_rows),
             data.target,
             data.weight,
             np.arange(0, n_rows, -(-n_rows // _SAMPLE_ROWS)),
@@ -132,21 +134,30 @@ def _count_scores(
     """
     member_loss = member_weight = train_loss = oob_loss = oob_weight = 0.0
     all_sums, oob_sums, n_oob = counts.scores[_ALL], counts.scores[_OOB], counts.n_oob
-    values, value_index, y = outputs.values[:, 0], outputs.value_index, counts.y
+    values, y, own = outputs.values[:, 0], counts.y, counts.member_scores
     for row in range(len(y)):
-        value, is_oob, weight = values[value_index[row]], times_drawn[row] == 0, counts.weight[row]
-        all_sum, oob_sum = all_sums[row] + value, oob_sums[row] + value * is_oob
-        count = n_oob[row] + is_oob
-        all_sums[row], oob_sums[row], n_oob[row] = all_sum, oob_sum, count
-        member_loss += weight * is_oob * residual_of(value, y[row], _HALF, is_classifier) ** 2
+        own[row] = values[outputs.value_index[row]]
+    _add_member(times_drawn, counts)
+    for row in range(len(y)):
+        weight, is_oob, count = counts.weight[row], times_drawn[row] == 0, n_oob[row]
+        member_loss += weight * is_oob * residual_of(own[row], y[row], _HALF, is_classifier) ** 2
         member_weight += weight * is_oob
-        train_loss += weight * residual_of(all_sum * share, y[row], _HALF, is_classifier) ** 2
-        weight *= count > 0
-        oob_loss += (
-            weight * residual_of(oob_sum / max(count, 1.0), y[row], _HALF, is_classifier) ** 2
-        )
+        train_loss += weight * residual_of(all_sums[row] * share, y[row], _HALF, is_classifier) ** 2
+        weight, oob_mean = weight * (count > 0), oob_sums[row] / max(count, 1.0)
+        oob_loss += weight * residual_of(oob_mean, y[row], _HALF, is_classifier) ** 2
         oob_weight += weight
     return member_loss, member_weight, train_loss, oob_loss, oob_weight
+
+
+@helper
+def _add_member(times_drawn: Array, counts: _Counts) -> None:
+    """Add `member_scores`. A loop that wrote all three arrays would not be vectorised."""
+    own, all_sums, oob_sums = counts.member_scores, counts.scores[_ALL], counts.scores[_OOB]
+    for row in range(len(own)):
+        all_sums[row] += own[row]
+    for row in range(len(own)):
+        oob_sums[row] += own[row] * (times_drawn[row] == 0)
+        counts.n_oob[row] += times_drawn[row] == 0
 
 
 @helper
@@ -195,12 +206,12 @@ def _count_own_classes(
     all_sums, oob_sums, n_oob = counts.scores[_ALL], counts.scores[_OOB], counts.n_oob
     all_needed, oob_needed = counts.needed[_ALL], counts.needed[_OOB]
     for row in range(len(n_oob)):
-        vote, is_oob = _is_own_vote(outputs, row, counts.y), times_drawn[row] == 0
-        all_sum, oob_sum = all_sums[row] + vote, oob_sums[row] + (vote & is_oob)
-        count, weight = n_oob[row] + is_oob, counts.weight[row]
-        all_sums[row], oob_sums[row], n_oob[row] = all_sum, oob_sum, count
-        member_weight += weight * is_oob
-        train_loss += weight * (all_sum < all_needed[row])
-        oob_loss += weight * (oob_sum < oob_needed[row])
-        oob_weight += weight * (count > 0)
+        counts.member_scores[row] = _is_own_vote(outputs, row, counts.y)
+    _add_member(times_drawn, counts)
+    for row in range(len(n_oob)):
+        weight = counts.weight[row]
+        member_weight += weight * (times_drawn[row] == 0)
+        train_loss += weight * (all_sums[row] < all_needed[row])
+        oob_loss += weight * (oob_sums[row] < oob_needed[row])
+        oob_weight += weight * (n_oob[row] > 0)
     return member_loss, member_weight, train_loss, oob_loss, oob_weight

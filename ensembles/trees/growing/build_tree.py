@@ -12,7 +12,7 @@ from ensembles.trees.growing.leaves import (
 from ensembles.trees.growing.loop import grow
 from ensembles.trees.growing.root import start_root
 from ensembles.trees.growing.routing import route_rows, route_stump
-from ensembles.trees.small_nodes.rows import walk_rows
+from ensembles.trees.small_nodes.rows import MAX_WALKED_ROWS, walk_rows
 from ensembles.trees.structures import (
     MEAN,
     NEWTON_STEP,
@@ -21,7 +21,6 @@ from ensembles.trees.structures import (
     HistogramCache,
     OnDemand,
     Scratch,
-    SmallNodes,
     Table,
     TreeInputs,
 )
@@ -50,7 +49,7 @@ def build_tree(
     n_values = len(leaves) if kind <= NEWTON_STEP else n_impure * (kind != TOP_CLASS)
     if state.n_words <= len(tree.level_sets) and n_values <= len(tree.values):
         _set_values(inputs, leaves, growth)
-        _find_leaves(inputs, leaves, table, growth, on_demand.small_nodes, leaf_index)
+        _find_leaves(inputs, leaves, table, growth, on_demand, leaf_index)
     return state.n_nodes, state.n_words, state.n_oblique, n_values
 
 
@@ -74,7 +73,7 @@ def _find_leaves(
     leaves: Array,
     table: Table,
     growth: Growth,
-    buffers: SmallNodes,
+    on_demand: OnDemand,
     leaf_index: Array,
 ) -> None:
     if inputs.is_pair_stump and len(leaves) == 2:
@@ -84,9 +83,9 @@ def _find_leaves(
         node = growth.node_stats[leaf]
         mark_rows(growth.rows[node.start : node.stop], growth.tree.nodes[leaf].child, leaf_index)
     left_out = growth.rows[growth.node_stats[0].stop :]
-    if growth.params[0].max_small_rows:
-        walk_rows(growth.tree, growth.state[0].n_words > 0, left_out, buffers, leaf_index)
-    elif len(left_out):
-        route_rows(
-            growth.tree, table.codes, table.raw, left_out, growth.buffers, growth.stack, leaf_index
-        )
+    max_stopped = MAX_WALKED_ROWS if growth.params[0].max_small_rows else 0
+    if len(left_out):
+        tree, codes, raw, stack = growth.tree, table.codes, table.raw, growth.stack
+        route_rows(tree, codes, raw, left_out, max_stopped, growth.buffers, stack, leaf_index)
+    if max_stopped:
+        walk_rows(growth.tree, growth.state[0].n_words > 0, left_out, on_demand, leaf_index)

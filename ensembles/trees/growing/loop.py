@@ -54,7 +54,7 @@ def grow(
         index = _pop(growth)
         node = growth.node_stats[unsigned(index)]
         if node.stop - node.start <= params.max_small_rows:
-            partition_small_node(unsigned(index), node, growth, on_demand.small_nodes.by_row)
+            partition_small_node(unsigned(index), node, growth, on_demand.by_row)
         elif not inputs.is_pair_stump:
             partition_node(index, table, growth, cache, scratch)
         smaller, larger = _split(index, growth)

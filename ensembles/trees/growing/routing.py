@@ -33,7 +33,7 @@ def _route(
     stack: Array,
     leaf_index: Array,
 ) -> None:
-    route_rows(tree, codes, raw, rows, buffers, stack, leaf_index)
+    route_rows(tree, codes, raw, rows, 0, buffers, stack, leaf_index)
 
 
 @routine
@@ -42,19 +42,24 @@ def route_rows(
     codes: BinCodes,
     raw: Floats,
     rows: Array,
+    max_stopped: int,
     buffers: PartitionBuffers,
     stack: Array,
     leaf_index: Array,
 ) -> None:
-    """Partition the rows down the tree. `stack` holds (node, start, stop) of nodes to visit."""
+    """Partition the rows down the tree. `stack` holds (node, start, stop) of nodes to visit.
+
+    Where at most `max_stopped` rows reach a split, they stop there and are marked with ~node.
+    """
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(rows)
     n_waiting = 1
     while n_waiting:
         n_waiting -= 1
         top = stack[unsigned(n_waiting)]
         node, start, stop = tree.nodes[top[0]], signed(top[1]), signed(top[2])
-        if node.kind == LEAF:
-            mark_rows(rows[start:stop], node.child, leaf_index)
+        if node.kind == LEAF or stop - start <= max_stopped:
+            mark = signed(node.child) if node.kind == LEAF else ~signed(top[0])
+            mark_rows(rows[start:stop], mark, leaf_index)
             continue
         middle = start + partition(
             tree, top[0], node.threshold_bin, codes, raw, rows[start:stop], buffers

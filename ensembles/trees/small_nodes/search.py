@@ -1,21 +1,21 @@
 """A small node's best split: draw a batch of columns, score it, and keep its best threshold."""
 
 from ensembles.arrays import Array, Record
-from ensembles.jit.decorators import helper, unsigned
+from ensembles.jit.decorators import helper, routine, signed, unsigned
 from ensembles.jit.half_vectors import HALF_WIDTH
-from ensembles.jit.intrinsics import choose, lowest_bit
-from ensembles.jit.simd import store
+from ensembles.jit.intrinsics import choose, element, keep_apart, keep_rolled, lowest_bit
 from ensembles.model.nodes import MISSING_CODE
 from ensembles.trees.sampling import shuffle_part
-from ensembles.trees.small_nodes.gains import add_up_classes, first_threshold, score_half
+from ensembles.trees.small_nodes.buffers import BATCH
+from ensembles.trees.small_nodes.gains import add_up_classes, first_threshold, score_batch
 from ensembles.trees.small_nodes.histograms import (
-    BATCH,
     Batch,
+    bin_code,
+    column_of,
     fill_histograms,
-    find_classes,
-    list_varying_columns,
     new_batch,
     record_bin_codes,
+    survey_rows,
 )
 from ensembles.trees.small_nodes.levels import sort_levels
 from ensembles.trees.splitting.candidates import unbeatable_gain
@@ -27,63 +27,89 @@ from ensembles.trees.splitting.cardinality_penalty import (
 )
 from ensembles.trees.splitting.categorical import write_level_set
 from ensembles.trees.splitting.thresholds import beats, set_sides
-from ensembles.trees.structures import TIE, Growth, NodeSums, Scratch, SmallNodes, new_totals
+from ensembles.trees.structures import TIE, NodeSums, new_totals
 
 
-@helper
+@routine
 def search_small_node(
-    node: Record, infos: Array, growth: Growth, buffers: SmallNodes, scratch: Scratch, split: Record
+    node: Record,
+    all_rows: Array,
+    stats: Array,
+    by_row: Array,
+    infos: Array,
+    params: Record,
+    state: Record,
+    buffers: Record,
+    split: Record,
+    level_set: Array,
 ) -> None:
     """Write the best split to `split`, whose gain starts as NO_GAIN. `infos` is COLUMN [column]."""
-    params, rows = growth.params[0], growth.rows[node.start : node.stop]
-    classes = find_classes(rows, growth.stats) if params.by_class else 0
+    keep_apart()
+    rows = all_rows[node.start : node.stop]
+    n_varying, classes = survey_rows(rows, stats, by_row, buffers)
+    classes = choose(params.by_class != 0, classes, 0)
     totals = new_totals(classes != 0, 2, node.gradient, node, params)
-    columns = buffers.columns[: list_varying_columns(rows, buffers)]
     enough = unbeatable_gain(len(rows), totals, params)
     turn, n_wanted = 0, 1 if len(rows) == 2 else params.n_candidates
     # Go on past `n_candidates` until some column can be split.
-    while turn < len(columns) and split.gain < enough and (turn < n_wanted or split.gain < 0):
-        stop = min(max(n_wanted, turn + 1), turn + BATCH, len(columns))
+    while turn < n_varying and split.gain < enough and (turn < n_wanted or split.gain < 0):
+        stop = min(max(n_wanted, turn + 1), turn + BATCH, n_varying)
         if params.shuffle:
-            shuffle_part(columns, turn, stop, growth.state[0])
-        batch, turn = new_batch(columns[turn:stop], len(rows), classes, infos, buffers), stop
-        fill_histograms(batch, rows, growth.stats, buffers)
-        _score(batch, node, totals, growth, buffers, scratch)
+            shuffle_part(buffers.columns[:n_varying], turn, stop, state)
+        column = signed(buffers.columns[unsigned(turn)])
+        if len(rows) == 2 and _is_known(column, infos, buffers) and not params.scaled_min_hessian:
+            _split_two_rows(split, column, rows, stats, by_row, totals)
+            return
+        batch, turn = new_batch(turn, stop - turn, len(rows), classes, infos, buffers), stop
+        fill_histograms(batch, rows, stats, by_row, buffers)
+        if classes:
+            add_up_classes(batch, buffers)
+        if _sort_categories(batch, totals, params, buffers) and node.noise_gain == UNKNOWN:
+            node.noise_gain = estimate_noise_gain(node, all_rows, stats, params)
+        score_batch(batch, totals, params, buffers)
         lane, gain = _best_lane(batch, split.gain, node.noise_gain, params, buffers)
         if lane >= 0:
-            split.column, split.gain = batch.columns[unsigned(lane)], gain
-            n_words = infos[unsigned(split.column)].n_words
-            words = growth.pending_sets[unsigned(split.pending_set)][:n_words]
-            _write_best_split(split, words, lane, batch, len(rows), totals, buffers, scratch)
+            split.column, split.gain = column_of(lane, batch, buffers), gain
+            words = level_set[: infos[unsigned(split.column)].n_words]
+            _write_best_split(split, words, lane, batch, len(rows), totals, buffers)
 
 
 @helper
-def _score(
-    batch: Batch,
-    node: Record,
-    totals: NodeSums,
-    growth: Growth,
-    buffers: SmallNodes,
-    scratch: Scratch,
+def _is_known(column: int, infos: Array, buffers: Record) -> bool:
+    """Whether a column is numeric, with no missing value in the node."""
+    is_category, lowest = infos[unsigned(column)].is_category, buffers.lowest[unsigned(column)]
+    return bool((is_category == 0) & (lowest != MISSING_CODE))
+
+
+@helper
+def _split_two_rows(
+    split: Record, column: int, rows: Array, stats: Array, by_row: Array, totals: NodeSums
 ) -> None:
-    """Write each lane's highest gain to `best_gains[0]`, and with missing values right to [1]."""
-    params, categories = growth.params[0], batch.categories
-    if batch.classes:
-        add_up_classes(batch, buffers)
+    """Two known numbers split in only one way. Such nodes are a third of a full tree's."""
+    first, second = by_row[rows[0], unsigned(column)], by_row[rows[1], unsigned(column)]
+    left = 2 * signed(rows[unsigned(second < first)])
+    gradient, hessian = element(stats, left) * (not totals.by_class), element(stats, left + 1)
+    weight, other_weight = float(hessian), float(totals.hessian - hessian)
+    difference = gradient / weight - (totals.gradient - gradient) / other_weight
+    squares = 2.0 if totals.by_class else difference * difference
+    split.column, split.gain = column, squares * weight * other_weight / totals.hessian
+    split.last_code, split.next_code = min(first, second), max(first, second)
+    set_sides(split, gradient, hessian, False, False, totals)
+
+
+@helper
+def _sort_categories(batch: Batch, totals: NodeSums, params: Record, buffers: Record) -> bool:
+    """Returns whether any has so many levels that its gain is penalised."""
+    categories, most_levels = batch.categories, 0
     while categories:
         lane, categories = lowest_bit(categories), categories & categories - 1
-        n_levels = sort_levels(lane, batch, totals, params, buffers, scratch)
-        buffers.n_levels[unsigned(lane)] = n_levels
-        if n_levels > FREE_LEVELS and node.noise_gain == UNKNOWN:
-            node.noise_gain = estimate_noise_gain(node, growth.rows, growth.stats, params)
-    for first_lane in range(0, len(batch.columns), HALF_WIDTH):
-        for missing_right in range(batch.has_missing, -1, -1):
-            gains = score_half(first_lane, missing_right, batch, totals, params, buffers, scratch)
-            store(buffers.best_gains, missing_right * BATCH + first_lane, gains)
+        buffers.n_levels[unsigned(lane)] = count = sort_levels(lane, batch, totals, params, buffers)
+        most_levels = max(most_levels, count)
+    return most_levels > FREE_LEVELS
 
 
 @helper
-def _best_side(lane: int, buffers: SmallNodes) -> tuple[int, float]:
+def _best_side(lane: int, buffers: Record) -> tuple[int, float]:
     """Whether a lane's best split sends missing values right, and its gain."""
     left, right = buffers.best_gains[0, unsigned(lane)], buffers.best_gains[1, unsigned(lane)]
     if buffers.missing_masks[unsigned(lane)] and not beats(left, right):
@@ -93,11 +119,12 @@ def _best_side(lane: int, buffers: SmallNodes) -> tuple[int, float]:
 
 @helper
 def _best_lane(
-    batch: Batch, highest: float, noise_gain: float, params: Record, buffers: SmallNodes
+    batch: Batch, highest: float, noise_gain: float, params: Record, buffers: Record
 ) -> tuple[int, float]:
     """The first lane of the highest gain and that gain, or -1 if none beats `highest`."""
     best = -1
-    for lane in range(len(batch.columns)):
+    for lane in range(batch.n_columns):
+        keep_rolled()
         gain = buffers.best_gains[0, lane]
         if batch.has_missing:
             has_missing = buffers.missing_masks[lane] != 0
@@ -115,45 +142,48 @@ def _write_best_split(
     batch: Batch,
     n_rows: int,
     totals: NodeSums,
-    buffers: SmallNodes,
-    scratch: Scratch,
+    buffers: Record,
 ) -> None:
     missing_right, gain = _best_side(lane, buffers)
     first, n_scored = first_threshold(lane, missing_right, batch), batch.n_bins - 1 + missing_right
-    last = _best_threshold(first, n_scored, gain * (1 - TIE), batch, totals, scratch)
+    last = _best_threshold(first, n_scored, gain * (1 - TIE), batch, totals, buffers)
     at = unsigned(first + HALF_WIDTH * last)
-    gradient, hessian = 0 if batch.classes else scratch.left_gradient[at], scratch.left_hessian[at]
+    gradient, hessian = 0 if batch.classes else buffers.left_gradient[at], buffers.left_hessian[at]
     has_missing = buffers.missing_masks[unsigned(lane)] != 0
     set_sides(split, gradient, hessian, has_missing, missing_right != 0, totals)
-    codes = buffers.bin_codes[record_bin_codes(lane, batch, n_rows, buffers) :]
+    record_bin_codes(lane, batch, n_rows, buffers)
     if batch.categories >> lane & 1:
-        levels = scratch.levels[: buffers.n_levels[unsigned(lane)]]
+        levels = buffers.levels[: buffers.n_levels[unsigned(lane)]]
         for rank in range(len(levels)):
-            levels[rank] = codes[buffers.level_bins[unsigned(lane), rank]]
+            keep_rolled()
+            place = signed(buffers.level_bins[unsigned(lane), rank])
+            levels[rank] = bin_code(place, split.column, batch, buffers)
         write_level_set(words, levels, last + 1, split)
         return
     after = last + 1
     while (
-        after < n_scored and scratch.left_hessian[unsigned(first + HALF_WIDTH * after)] == hessian
+        after < n_scored and buffers.left_hessian[unsigned(first + HALF_WIDTH * after)] == hessian
     ):
         after += 1  # past the empty bins
-    split.last_code = codes[unsigned(last)]
-    split.next_code = codes[unsigned(after)] if after < batch.n_bins else MISSING_CODE
+    split.last_code = bin_code(last, split.column, batch, buffers)
+    is_last = after == batch.n_bins
+    split.next_code = MISSING_CODE if is_last else bin_code(after, split.column, batch, buffers)
 
 
 @helper
 def _best_threshold(
-    first: int, n_scored: int, least: float, batch: Batch, totals: NodeSums, scratch: Scratch
+    first: int, n_scored: int, least: float, batch: Batch, totals: NodeSums, buffers: Record
 ) -> int:
     """The first bin that gains `least`; with over two classes, that of the most equal sides."""
     best = 0
-    while scratch.gains[unsigned(first + HALF_WIDTH * best)] < least:
+    while buffers.gains[unsigned(first + HALF_WIDTH * best)] < least:
         best += 1
     best_weight = 0
     for place in range(best, n_scored if batch.width > 2 else 0):
+        keep_rolled()
         at = unsigned(first + HALF_WIDTH * place)
-        if scratch.gains[at] >= least:
-            weight = min(scratch.left_hessian[at], totals.hessian - scratch.left_hessian[at])
+        if buffers.gains[at] >= least:
+            weight = min(buffers.left_hessian[at], totals.hessian - buffers.left_hessian[at])
             if beats(weight, best_weight):
                 best, best_weight = place, weight
     return best

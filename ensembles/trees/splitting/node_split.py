@@ -57,8 +57,19 @@ def _search_on_demand(
     for best_split in on_demand.best_splits:
         best_split.gain = NO_GAIN
     if len(rows) <= params.max_small_rows:
-        buffers, split = on_demand.small_nodes, on_demand.best_splits[0]
-        search_small_node(node, table.codes.columns, growth, buffers, scratch, split)
+        split = on_demand.best_splits[0]
+        search_small_node(
+            node,
+            growth.rows,
+            growth.stats,
+            on_demand.by_row,
+            table.codes.columns,
+            params,
+            growth.state[0],
+            on_demand.small_nodes[0],
+            split,
+            growth.pending_sets[unsigned(split.pending_set)],
+        )
     else:
         totals = gather_stats(node, rows, growth.stats, params, on_demand, scratch)
         search_candidates(node, totals, table, growth, on_demand, scratch)
@@ -106,7 +117,21 @@ def _write_split(index: int, split: Record, table: Table, growth: Growth) -> Non
         tree_node.kind = split.missing_right
         node.partition_bin = MAX_BINS if split.next_code == MISSING_CODE else split.last_code
         edges, extremes = table.edges[column], table.extremes[column]
-        tree_node.threshold_bin = _middle_threshold(split, edges, extremes)
+        if growth.params[0].shuffle:
+            tree_node.threshold_bin = _random_middle(split, state)
+        else:
+            tree_node.threshold_bin = _middle_threshold(split, edges, extremes)
+
+
+@helper
+def _random_middle(split: Record, state: Record) -> int:
+    """The middle bin edge between the two sides, or either of two middle ones.
+
+    Among whole numbers a value often lies just halfway. A fixed rule would send it the same way in
+    every tree of a forest, where its vote should be divided.
+    """
+    middle = (split.last_code + split.next_code - 1 + random_below(state, 2)) >> 1
+    return choose(split.next_code == MISSING_CODE, MAX_BINS, middle)
 
 
 @helper
