@@ -58,6 +58,8 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     if bins.binning.n_levels.max() >= FREE_LEVELS:
         record["cardinality_penalty"] = requested.cardinality_penalty
     record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
+    # With classes, where most splits of small nodes tie, it would make the trees too alike.
+    record["ties_by_importance"] = record["shuffle"] and not n_classes
     record["is_monotone"] = bool(requested.monotone)
     _choose_paths(record, bins)
     if requested.has_small_nodes and len(bins.by_row) and not len(bins.codes.wide):

@@ -44,7 +44,7 @@ def assert_same_splits(found, expected):
     assert np.array_equal(found.leaf_index, expected.leaf_index)
 
 
-@pytest.mark.parametrize("n_rows", [2, 8, 9, 32, 33, 64, 65, 256])
+@pytest.mark.parametrize("n_rows", [2, 8, 9, 17, 33, 64, 65, 96, 97, 256])
 @pytest.mark.parametrize(("n_classes", "kinds"), [(0, KINDS), (2, KINDS), (0, MIXED), (5, NUMBERS)])
 @for_all(4, seed=seeds, min_rows=st.integers(1, 3), weighted=st.booleans())
 def test_every_path_grows_the_same_tree(n_rows, n_classes, kinds, seed, min_rows, weighted):
@@ -52,6 +52,20 @@ def test_every_path_grows_the_same_tree(n_rows, n_classes, kinds, seed, min_rows
     expected = grow(new_grower(data, params), data)
     for path in PATHS:
         assert_same_splits(grow(new_grower(data, params, **path), data), expected)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "kinds"),
+    [(0, KINDS * 5), (2, KINDS * 10), (3, NUMBERS * 7), (64, NUMBERS), (65, NUMBERS)],
+)
+def test_small_nodes_agree_on_many_columns_or_classes_and_on_left_out_rows(n_classes, kinds):
+    data, sample = table(0, 3000, n_classes, kinds), np.arange(3000.0) % 2
+    small = new_grower(data, TreeParams(), cache_from=NEVER)
+    general = new_grower(data, TreeParams(), cache_from=NEVER, max_small_rows=0)
+    assert bool(small._growth.params["max_small_rows"][0]) == (n_classes <= 64)
+    found, expected = grow(small, data, sample=sample), grow(general, data, sample=sample)
+    assert_same_splits(found, expected)
+    np.testing.assert_allclose(found.importances, expected.importances, rtol=1e-9)
 
 
 @pytest.mark.parametrize("n_threads", [2, 3, 7])

@@ -3,14 +3,17 @@ import pytest
 
 from ensembles.data import Data
 from ensembles.methods.random_forest import RandomForestClassification, RandomForestRegression
-from ensembles.model.nodes import OBLIQUE
+from ensembles.model.nodes import LEAF, OBLIQUE
 from tests.engine import twins
 from tests.engine.tables import KINDS, NUMBERS, assert_close, for_all, seeds, table, train
 
+# The roots of deep trees are searched as small nodes, and those of stumps are not.
+depths = pytest.mark.parametrize("max_depth", [1, 5])
+
 
 def stumps(data, count, **params):
-    method = RandomForestRegression(n_estimators=count, max_depth=1, bootstrap=False, **params)
-    return train(method, data)
+    params = {"max_depth": 1, "bootstrap": False} | params
+    return train(RandomForestRegression(n_estimators=count, **params), data)
 
 
 def root_gains(model, data):
@@ -33,12 +36,13 @@ def test_every_splitter_grows_until_its_leaves_are_pure(splitter, n_classes, see
         assert model.trees.cover[index] == pytest.approx(share)
 
 
+@depths
 @pytest.mark.parametrize("n_tried", [1, 2, 3])
-def test_the_best_of_so_many_random_columns_wins(n_tried):
+def test_the_best_of_so_many_random_columns_wins(n_tried, max_depth):
     data = table(0, 200, 0, ("smooth",) * 4)
     splits = twins.splits(data, twins.impurity(data, "squared_error"), np.arange(200))
     best = np.array([max(gain for gain, own, _ in splits if own == c) for c in range(4)])
-    model = stumps(data, 400, max_features=n_tried)
+    model = stumps(data, 400, max_features=n_tried, max_depth=max_depth)
     columns = model.trees.nodes["column"][model.trees.roots[:-1]]
     assert_close(root_gains(model, data), best[columns])
     chances = {1: [1 / 4] * 4, 2: [0, 1 / 6, 2 / 6, 3 / 6], 3: [0, 0, 1 / 4, 3 / 4]}[n_tried]
@@ -46,13 +50,33 @@ def test_the_best_of_so_many_random_columns_wins(n_tried):
     np.testing.assert_allclose(shares, chances, atol=0.08)
 
 
+@depths
 @pytest.mark.parametrize("n_rows", [8, 40, 300, 3000])
 @pytest.mark.parametrize("n_constant", [2, 70])
-def test_columns_that_are_constant_in_a_node_do_not_count_as_tried(n_rows, n_constant):
+def test_columns_that_are_constant_in_a_node_do_not_count_as_tried(n_rows, n_constant, max_depth):
     y = np.arange(n_rows) * 2 // n_rows
     X = np.column_stack([np.ones((n_rows, n_constant)), np.arange(n_rows) % 3, y])
-    model = stumps(Data.of(X, y, 0), 40, max_features=2)
+    model = stumps(Data.of(X, y, 0), 40, max_features=2, max_depth=max_depth)
     assert (model.trees.nodes["column"][model.trees.roots[:-1]] == n_constant + 1).all()
+
+
+@pytest.mark.parametrize(("values", "thresholds"), [(3, {0.5, 1.5}), (4, {1.5}), (5, {1.5, 2.5})])
+def test_a_value_halfway_between_the_sides_goes_each_way_in_half_the_trees(values, thresholds):
+    data = Data.of(np.arange(values)[:, None], np.arange(values), 0)
+    model = stumps(data.take(np.array([0, values - 1])), 200)  # it keeps the table's bins
+    found = [twins.threshold(model, root) for root in model.trees.roots[:-1]]
+    assert set(found) == thresholds
+    assert np.mean(found) == pytest.approx((values - 1) / 2, abs=0.12)
+
+
+@pytest.mark.parametrize("n_copies", [1, 3])
+@pytest.mark.parametrize("n_columns", [3, 20])
+def test_equal_gains_go_to_the_column_that_has_gained_most_in_the_tree(n_columns, n_copies):
+    X = np.tile([[0], [1], [0], [1]], (n_copies, n_columns))
+    X[:, 1] = np.tile(np.arange(4), n_copies)  # only this column makes the root's best split
+    data = Data.of(X, np.tile([0, 1, 10, 11], n_copies), 0)
+    nodes = stumps(data, 20, max_depth=None, max_features=None).trees.nodes
+    assert nodes["column"][nodes["kind"] != LEAF].tolist() == [1] * 60
 
 
 @pytest.mark.parametrize("top_k", [1, 3, 8])

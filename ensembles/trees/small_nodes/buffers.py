@@ -21,6 +21,7 @@ BUFFERS = np.dtype(
         ("missing_masks", "i8", BATCH),  # [lane]: -1 if it is numeric and has missing values, or 0
         ("n_levels", "i8", BATCH),  # [lane]: of a category, that occur in the node
         ("best_gains", "f8", (2, BATCH)),  # [missing_right, lane]
+        ("penalized_gains", "f8", BATCH),  # [lane]: its best
         ("class_totals", "f8", MAX_CLASSES),  # [class of the node]
         ("left_classes", "i8", MAX_CLASSES * HALF_WIDTH),  # [class of the node, lane]
         ("words", "i8", MAX_RANKED_ROWS + _PADDING),  # [row of the node]: a code in each byte

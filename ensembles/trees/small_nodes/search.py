@@ -1,6 +1,10 @@
-"""A small node's best split: draw a batch of columns, score it, and keep its best threshold."""
+"""A small node's best split: draw a batch of columns, score it, and keep its best threshold.
 
-from ensembles.arrays import Array, Record
+Several columns often divide a few rows in the same way. With `ties_by_importance`, the one that has
+gained most in the tree so far wins, as it is the likeliest to divide new rows well too.
+"""
+
+from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper, routine, signed, unsigned
 from ensembles.jit.half_vectors import HALF_WIDTH
 from ensembles.jit.intrinsics import choose, element, keep_apart, keep_rolled, lowest_bit
@@ -37,6 +41,7 @@ def search_small_node(
     stats: Array,
     by_row: Array,
     infos: Array,
+    importances: Floats,
     params: Record,
     state: Record,
     buffers: Record,
@@ -50,16 +55,18 @@ def search_small_node(
     classes = choose(params.by_class != 0, classes, 0)
     totals = new_totals(classes != 0, 2, node.gradient, node, params)
     enough = unbeatable_gain(len(rows), totals, params)
-    turn, n_wanted = 0, 1 if len(rows) == 2 else params.n_candidates
+    turn, columns, n_wanted = 0, buffers.columns[:n_varying], params.n_candidates
     # Go on past `n_candidates` until some column can be split.
     while turn < n_varying and split.gain < enough and (turn < n_wanted or split.gain < 0):
-        stop = min(max(n_wanted, turn + 1), turn + BATCH, n_varying)
+        stop = min(max(n_wanted, turn + 1), n_varying)
+        stop = stop if len(rows) == 2 else min(stop, turn + BATCH)
         if params.shuffle:
-            shuffle_part(buffers.columns[:n_varying], turn, stop, state)
-        column = signed(buffers.columns[unsigned(turn)])
-        if len(rows) == 2 and _is_known(column, infos, buffers) and not params.scaled_min_hessian:
-            _split_two_rows(split, column, rows, stats, by_row, totals)
-            return
+            shuffle_part(columns, turn, stop, state)
+        if len(rows) == 2:  # every column gains the same
+            stop, column = turn + 1, _put_preferred_first(columns[turn:stop], importances, params)
+            if _is_known(column, infos, buffers) and not params.scaled_min_hessian:
+                _split_two_rows(split, column, rows, stats, by_row, totals)
+                return
         batch, turn = new_batch(turn, stop - turn, len(rows), classes, infos, buffers), stop
         fill_histograms(batch, rows, stats, by_row, buffers)
         if classes:
@@ -67,11 +74,23 @@ def search_small_node(
         if _sort_categories(batch, totals, params, buffers) and node.noise_gain == UNKNOWN:
             node.noise_gain = estimate_noise_gain(node, all_rows, stats, params)
         score_batch(batch, totals, params, buffers)
-        lane, gain = _best_lane(batch, split.gain, node.noise_gain, params, buffers)
+        lane, gain = _best_lane(batch, split, node.noise_gain, importances, params, buffers)
         if lane >= 0:
             split.column, split.gain = column_of(lane, batch, buffers), gain
             words = level_set[: infos[unsigned(split.column)].n_words]
             _write_best_split(split, words, lane, batch, len(rows), totals, buffers)
+
+
+@helper
+def _put_preferred_first(columns: Array, importances: Floats, params: Record) -> int:
+    """Swap the column that wins a tie to the front, and return it."""
+    best, highest = 0, 0.0
+    for place in range(len(columns) if params.ties_by_importance else 0):
+        keep_rolled()
+        importance = importances[columns[place]]
+        best, highest = choose(importance > highest, place, best), max(importance, highest)
+    columns[0], columns[unsigned(best)] = columns[unsigned(best)], columns[0]
+    return signed(columns[0])
 
 
 @helper
@@ -119,18 +138,29 @@ def _best_side(lane: int, buffers: Record) -> tuple[int, float]:
 
 @helper
 def _best_lane(
-    batch: Batch, highest: float, noise_gain: float, params: Record, buffers: Record
+    batch: Batch,
+    split: Record,
+    noise_gain: float,
+    importances: Floats,
+    params: Record,
+    buffers: Record,
 ) -> tuple[int, float]:
-    """The first lane of the highest gain and that gain, or -1 if none beats `highest`."""
-    best = -1
+    """The lane of the highest gain and that gain, or -1 if none is better than `split`."""
+    highest = split.gain
     for lane in range(batch.n_columns):
         keep_rolled()
-        gain = buffers.best_gains[0, lane]
-        if batch.has_missing:
-            has_missing = buffers.missing_masks[lane] != 0
-            gain = max(gain, buffers.best_gains[1, lane] if has_missing else gain)
+        gain = _best_side(lane, buffers)[1] if batch.has_missing else buffers.best_gains[0, lane]
         gain *= penalty_factor(gain, buffers.n_levels[lane], noise_gain, params)
-        best, highest = choose(beats(gain, highest), lane, best), max(gain, highest)
+        buffers.penalized_gains[lane], highest = gain, max(gain, highest)
+    least, best, most = max(highest * (1 - TIE), 0.0), -1, -1.0
+    if split.gain >= least:
+        most = importances[unsigned(split.column)] * params.ties_by_importance
+    for lane in range(batch.n_columns):
+        keep_rolled()
+        importance = importances[buffers.columns[unsigned(batch.first + lane)]]
+        is_tied = buffers.penalized_gains[lane] >= least
+        preference = importance * params.ties_by_importance * is_tied - (not is_tied)
+        best, most = choose(preference > most, lane, best), max(preference, most)
     return best, highest
 
 

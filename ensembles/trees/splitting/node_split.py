@@ -64,6 +64,7 @@ def _search_on_demand(
             growth.stats,
             on_demand.by_row,
             table.codes.columns,
+            growth.importances,
             params,
             growth.state[0],
             on_demand.small_nodes[0],
