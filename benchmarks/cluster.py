@@ -1,4 +1,8 @@
-"""A large forest on one and on two one-thread Dask workers, on this machine."""
+"""A large forest on one and on two one-thread Dask workers, on this machine.
+
+The job takes about a minute on one worker. Its leaves hold at least ten rows, as is usual on so
+large a table. With one row a leaf, sending and storing the far larger model lowers the speed-up.
+"""
 
 import json
 import time
@@ -8,20 +12,22 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import datasets
 from benchmarks.harness import duration, parser, print_table, times
-from benchmarks.load import running, upload, write_csv
+from benchmarks.load import as_frame, running, upload
 from tests.clusters import Cluster
 
-_WARMING = {"n_estimators": 20}
+_N_COLUMNS, _MIN_LEAF_ROWS = 40, 10
+_WARMING = {"n_estimators": 4}
 
 
 def measurements(n_rows: int, params: dict[str, object]) -> Iterator[list[object]]:
-    table, test = datasets.generated(n_rows, 28, 2)
+    table, test = datasets.generated(n_rows, _N_COLUMNS, 2)
     with (
         TemporaryDirectory() as folder,
         Cluster(Path(folder), n_workers=1) as cluster,
         running(dask_scheduler=cluster.address) as server,
     ):
-        dataset = json.loads(upload(server, "/datasets", write_csv(table, server)).result)["id"]
+        as_frame(table).to_parquet(path := Path(folder, "table.parquet"))
+        dataset = json.loads(upload(server, "/datasets", path).result)["id"]
         asked = {"dataset": dataset, "target": "y", "algorithm": "random_forest", "validation": 0}
         asked["params"] = params
         seconds = []
@@ -39,8 +45,10 @@ def measurements(n_rows: int, params: dict[str, object]) -> Iterator[list[object
 
 
 if __name__ == "__main__":
-    n_rows, n_trees = (50_000, 100) if parser(__doc__).parse_args().quick else (200_000, 500)
-    for candidates in (5, 28):  # the default, and all columns
-        title = f"/train on Dask: {n_trees} trees of {candidates} candidates, {n_rows:,} x 28"
-        rows = measurements(n_rows, {"n_estimators": n_trees, "max_features": candidates})
-        print_table(title, ["Workers", "Time", "Speed-up", "Accuracy"], rows)
+    n_rows, n_trees = (50_000, 100) if parser(__doc__).parse_args().quick else (300_000, 600)
+    title = (
+        f"/train on Dask: {n_trees} trees with at least {_MIN_LEAF_ROWS} rows a leaf, "
+        f"{n_rows:,} x {_N_COLUMNS}"
+    )
+    rows = measurements(n_rows, {"n_estimators": n_trees, "min_samples_leaf": _MIN_LEAF_ROWS})
+    print_table(title, ["Workers", "Time", "Speed-up", "Accuracy"], rows)

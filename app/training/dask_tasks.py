@@ -112,7 +112,7 @@ def _result(future: Future, checkpoint: Callable[[], None]) -> Any:
         checkpoint()
         with suppress(TimeoutError):
             wait(future, _CHECK_SECONDS)
-    return future.result()
+    return future.client.gather(future)  # unlike `result`, it sends nothing that is on this worker
 
 
 def _cancellation_check() -> Callable[[], None]:

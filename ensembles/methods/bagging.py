@@ -127,6 +127,16 @@ class _MemberResult(NamedTuple):
     outputs: MemberOutputs
     times_drawn: Array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rows' indices are most of what a cluster sends, and seldom need four bytes."""
+        index = self.outputs.value_index.astype(np.min_scalar_type(len(self.outputs.values)))
+        return _widened, (self.member, self.outputs._replace(value_index=index), self.times_drawn)
+
+
+def _widened(member: FittedMember, outputs: MemberOutputs, times_drawn: Array) -> _MemberResult:
+    index = outputs.value_index.astype(np.uint32)
+    return _MemberResult(member, outputs._replace(value_index=index), times_drawn)
+
 
 class _Shared:
     """What the batches of one training share. Each thread reuses one learner and its buffers."""
