@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,11 @@ class Answers(NamedTuple):
     outputs: Floats
 
     def entries(self) -> list[dict[str, Any]]:
-        """A row of the table `prediction_log` for each row with an id, the last row first."""
+        """A row of the table `prediction_log` for each row with an id.
+
+        They are in the order of their ids, so that a transaction touches few pages of the indexes.
+        Of rows with the same id, the last comes first.
+        """
         batch, alias, schema = self.batch, self.batch.alias, self.loaded.schema
         assert alias.log is not None
         is_shadow, n_rows = self.loaded.id != batch.loaded.id, len(self.outputs)
@@ -47,11 +52,12 @@ class Answers(NamedTuple):
         common = {"name": alias.name, "alias": alias.alias, "at": batch.at}
         common |= {"is_shadow": is_shadow, "model_id": self.loaded.id}
         rows = zip(ids, cells, predicted, self.outputs.tolist(), strict=True)
-        return [
+        entries = [
             {**common, "row_id": one, "cells": row, "predicted": index, "outputs": _text(outputs)}
             for one, row, index, outputs in rows
             if one is not None
         ][::-1]
+        return sorted(entries, key=itemgetter("row_id"))
 
 
 def row_id(cell: object) -> str | None:
