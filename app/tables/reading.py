@@ -31,13 +31,15 @@ from ensembles.imports import import_lock
 
 
 def _read_columnar(source: Source, reading: Reading) -> Batches:
-    with import_lock:  # pyarrow takes 40 MB, which a server of only CSV and JSON never needs
+    with import_lock:  # pyarrow takes 34 MB, which a server of only CSV and JSON never needs
         import pyarrow as pa
 
         from app.tables.formats.columnar import read_arrow, read_parquet
 
-    with _clear_errors(pa.ArrowException):
+    try:
         yield from (read_parquet if reading.format == "parquet" else read_arrow)(source, reading)
+    except pa.ArrowException as error:
+        raise _unreadable(error) from None
 
 
 _READERS: dict[str, Callable[[Source, Reading], Batches]] = {
@@ -160,7 +162,7 @@ def _with_rows(table: Table) -> Table:
 
 
 @contextmanager
-def _clear_errors(*other_damage: type[Exception]) -> Iterator[None]:
+def _clear_errors() -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
@@ -168,11 +170,15 @@ def _clear_errors(*other_damage: type[Exception]) -> Iterator[None]:
             f"The file is not valid {getattr(error, 'encoding', 'text')}; name its `encoding`, or "
             "save it as UTF-8."
         ) from None
-    except (NotImplementedError, *_DAMAGE, *other_damage) as error:
-        cause = str(error).partition("\n")[0][:200]
-        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause):
-            raise unsupported(cause) from None
-        raise TableError(f"The file is damaged or cut short ({cause}); export it again.") from None
+    except (NotImplementedError, *_DAMAGE) as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: BaseException) -> TableError:
+    cause = str(error).partition("\n")[0][:200]
+    if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause):
+        return unsupported(cause)
+    return TableError(f"The file is damaged or cut short ({cause}); export it again.")
 
 
 def _identify_text(source: Source, filename: str, reading: Reading) -> None:
