@@ -12,7 +12,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 
 _VERSIONED_LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 
@@ -51,7 +51,7 @@ def _parts(value: Any) -> object:
         return _code_parts(value, docstring=None)
     if isinstance(value, ModuleType):
         # `from numba import types` gives either module, by what was imported before.
-        return ["numba.types" if value is types else value.__name__]
+        return [value.__name__.replace("numba.core.types", "numba.types")]
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, dict):

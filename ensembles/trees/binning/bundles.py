@@ -137,7 +137,7 @@ def _store_bundles(codes: BinCodes, singles: Array, joined: list[_Bundle]) -> Bi
     place_histograms(bundled.columns[len(singles) :], codes.columns["n_bins"].sum())
     for name in ("n_bins", "first_bin"):
         bundled.columns[name][: len(singles)] = own[name]
-    for index in np.flatnonzero(own["group"] < len(codes.narrow)):
+    for index in np.flatnonzero(own["group"] < len(codes.narrow)).tolist():
         narrow_column(bundled, index)[:] = narrow_column(codes, singles[index])
     for index, bundle in enumerate(joined, len(singles)):
         narrow_column(bundled, index)[:] = bundle.joint
