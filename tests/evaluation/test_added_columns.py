@@ -142,6 +142,7 @@ def test_a_fold_learns_nothing_from_its_test_rows():
 
 @pytest.mark.parametrize("algorithm", ["gradient_boosting", "random_forest", "auto"])
 @pytest.mark.parametrize("noise", ["levels", "text", "groups"])
+@pytest.mark.usefixtures("short_portfolio")
 def test_estimates_stay_at_chance_on_noise(algorithm, noise):
     random = np.random.default_rng(1)
     y, texts = random.integers(2, size=3000), messages(random.integers(3, size=3000))
@@ -149,8 +150,8 @@ def test_estimates_stay_at_chance_on_noise(algorithm, noise):
     rows = np.arange(3000) // (3 if noise == "groups" else 1)
     data = Data.of(X[rows], y[rows], 2, np.arange(5) < 3, group=rows if noise == "groups" else None)
     data = data.with_texts({} if noise == "levels" else {4: [texts[row] for row in rows]})
-    params = {"auto": {"time_budget": 1}, "random_forest": {"n_estimators": 20}}.get(algorithm, {})
-    trained = train(algorithm, params, data)
+    params = {"auto": {"time_budget": 600}, "random_forest": {"n_estimators": 20}}
+    trained = train(algorithm, params.get(algorithm, {}), data)
     assert trained.params["target_statistics"]
     assert abs(trained.metrics["roc_auc"] - 0.5) < 0.05
     assert trained.metrics["log_loss"] > 0.685

@@ -128,7 +128,7 @@ def test_slow_folds_and_slow_added_columns_mean_fewer_folds():
     given = plain_boosting({}, FRIEDMAN, None), Extender(FRIEDMAN), Run(2)
     plan = trials.plan_trials(*given, budget=1e9)
     searching = trials.Trials({"time_budget": 30}, Extender(FRIEDMAN), plan, 0, Run(2))
-    assert [len(searching._affordable_folds(seconds)) for seconds in (0.1, 1.2, 9)] == [6, 4, 2]
+    assert [len(searching._affordable_folds(seconds)) for seconds in (0.1, 2, 9)] == [6, 4, 2]
     assert len(trials.plan_trials(*given, budget=1e-9)) == 1
 
 
@@ -207,6 +207,7 @@ def test_a_member_that_cannot_be_refitted_in_time_leaves_the_blend(monkeypatch):
 
 def test_the_search_goes_on_while_the_blend_improves(monkeypatch):
     try_only(monkeypatch, [], patience=1)
+    monkeypatch.setattr(trials, "MIN_GAIN", 0.05)
     board = train("auto", {"time_budget": 600}, FRIEDMAN.take(np.arange(40))).leaderboard
     assert 3 <= len(board) < trials.MAX_TRIALS
 

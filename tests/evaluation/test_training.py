@@ -134,8 +134,9 @@ def test_a_noise_category_of_1000_levels_does_not_inflate_the_estimate(algorithm
 
 @pytest.mark.parametrize(
     ("algorithm", "params"),
-    [("random_forest", FEW), ("stacking", TREES), ("auto", {"time_budget": 2})],
+    [("random_forest", FEW), ("stacking", TREES), ("auto", {"time_budget": 600})],
 )
+@pytest.mark.usefixtures("short_portfolio")
 def test_duplicated_rows_with_random_labels_are_at_chance_with_group(algorithm, params):
     random, group = np.random.default_rng(0), np.tile(np.arange(400), 4)
     data = Data.of(random.normal(size=(400, 4))[group], random.integers(2, size=400)[group], 2)

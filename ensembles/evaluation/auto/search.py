@@ -78,17 +78,16 @@ def choose(
     pool, extended = trials.pool(), extender.extend(trials.done[0].method, run)
     weights, first = trials.weights, trials.done[0].estimate
     predictions = unbiased_predictions(pool, _blocks(first, data))
-    places = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
-    chosen = {at: trials.done[at] for at in places}
+    chosen = {at: trials.done[at] for at in _heaviest_first(weights)}
     diagnosis_seconds = sum(trial.costs.diagnosis_seconds for trial in chosen.values())
     deadline = started + REFIT_SHARE * budget - diagnosis_seconds
     shares_threads = len(trials.plan) == 1 and not run.cluster_map
     members = refit(chosen, params, extended.data, deadline, run, shares_threads=shares_threads)
     warnings = _limit_warnings(trials, members)
-    if len(members) < len(places):
+    if len(members) < len(chosen):
         pool = pool.only(list(members))
         weights, predictions = blend(pool), unbiased_predictions(pool, _blocks(first, data))
-        members = {at: member for at, member in members.items() if weights[at]}
+        members = {at: members[at] for at in _heaviest_first(weights)}
     final = run.stage(_TRIAL_PROGRESS, 1, rounds=True)
     method, model, estimate = _combine(members, trials.done, weights, extended, final)
     leaderboard = _leaderboard(trials.done, weights, data, classes)
@@ -104,6 +103,11 @@ def overrun_warnings(params: Mapping[str, Any], seconds: float) -> list[str]:
         f"auto took {seconds:.3g} s, over its time_budget of {params['time_budget']:g} s, as "
         "preparing the table and checking a model cannot be cut short; raise it."
     ]
+
+
+def _heaviest_first(weights: Floats) -> list[int]:
+    places: list[int] = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
+    return places
 
 
 def _blocks(estimate: Estimate, data: Data) -> Ints:

@@ -44,7 +44,7 @@ FOLDS, PILOT_FOLDS = 6, 2
 MAX_FOLDED_ROWS, MAX_FOLDED_VALUES = 50_000, 8_000_000  # a larger table has one holdout set
 ENOUGH_TEST_ROWS = 2000
 # Shares of the budget.
-FOLDS_SHARE, SCARCE_FOLDS_SHARE = 0.02, 0.1  # for the first trial, with enough test rows or without
+FOLDS_SHARE, SCARCE_FOLDS_SHARE = 0.02, 0.15  # for the first trial, with enough test rows or not
 EXTENDING_SHARE = 0.12  # if the first added columns take more, one fold must do
 FIRST_TRIAL_SHARE = 0.25
 TRIAL_SHARE = 0.13  # for each later trial, or as much as the first one took
