@@ -59,16 +59,14 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
         record["cardinality_penalty"] = requested.cardinality_penalty
     record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
     # With classes, where most splits of small nodes tie, it would make the trees too alike.
-    record["ties_by_importance"] = record["shuffle"] and not n_classes
+    record["ties_by_importance"] = requested.shuffle and not n_classes
+    record["random_middle"] = requested.shuffle
     record["is_monotone"] = bool(requested.monotone)
-    _choose_paths(record, bins)
-    if requested.has_small_nodes and len(bins.by_row) and not len(bins.codes.wide):
-        most = max(_MAX_SMALL_BYTES // len(n_codes), buffers.MAX_RANKED_ROWS)
-        record["max_small_rows"] = most if n_classes <= buffers.MAX_CLASSES else 0
+    _choose_paths(record, bins, requested.has_small_nodes)
     return params
 
 
-def _choose_paths(record: Record, bins: Bins) -> None:
+def _choose_paths(record: Record, bins: Bins, has_small_nodes: bool) -> None:
     """Set the node sizes at which one way of searching takes over from another."""
     n_codes, splitter = bins.codes.columns["n_codes"], record["splitter"]
     share, n_sums = record["n_candidates"] / len(n_codes), n_codes.mean() * record["width"]
@@ -81,6 +79,8 @@ def _choose_paths(record: Record, bins: Bins) -> None:
     # Only one-byte codes that the splitter does not alter can be read straight from the table.
     is_plain = splitter in (structures.BEST, structures.TOP_K) and not len(bins.codes.wide)
     record["max_codes"] = n_codes.max() if is_plain else _NEVER // record["width"]
+    if has_small_nodes and is_plain and len(bins.by_row) and record["width"] <= buffers.MAX_CLASSES:
+        record["max_small_rows"] = max(_MAX_SMALL_BYTES // len(n_codes), buffers.MAX_RANKED_ROWS)
 
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:

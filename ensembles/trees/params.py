@@ -17,7 +17,7 @@ class TreeParams:
     entropy: bool = False
     splitter: int = BEST
     n_candidates: int | None = None  # the columns tried at each node; None is all
-    shuffle: bool = False  # try the columns in a random order, even if all are tried
+    shuffle: bool = False  # for bagged trees: break ties between columns and thresholds at random
     top_k: int = 1  # the split is drawn among this many best
     n_combined: int = 0  # the columns in an oblique split
     l2: float = 0.0

@@ -195,7 +195,7 @@ def _fill(
         first, hessian = element(stats, 2 * row), element(stats, 2 * row + 1)
         start, at = 0, step * (i if is_ranked else row)
         if by_class:
-            start += batch.class_size * count_bits(batch.classes & (1 << first) - 1)
+            start += batch.class_size * count_bits(batch.classes & ~(-1 << first))
         bins = _four_codes(codes, at, lower, lower_firsts)
         if batch.n_columns > HALF_WIDTH:
             upper_bins = _four_codes(codes, at, upper, upper_firsts)

@@ -1,4 +1,4 @@
-"""Sending rows to their side of a split one at a time, with no branch to mispredict."""
+"""Partitioning a small node's rows, and walking left-out rows down the small nodes."""
 
 import numpy as np
 

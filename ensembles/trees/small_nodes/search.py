@@ -54,19 +54,17 @@ def search_small_node(
     n_varying, classes = survey_rows(rows, stats, by_row, buffers)
     classes = choose(params.by_class != 0, classes, 0)
     totals = new_totals(classes != 0, 2, node.gradient, node, params)
-    enough = unbeatable_gain(len(rows), totals, params)
-    turn, columns, n_wanted = 0, buffers.columns[:n_varying], params.n_candidates
+    if len(rows) == 2 and n_varying:  # every column gains the same, so one is enough
+        column, n_varying = _draw_one(buffers.columns[:n_varying], importances, params, state), 1
+        if _is_known(column, infos, buffers) and not params.scaled_min_hessian:
+            _split_two_rows(split, column, rows, stats, by_row, totals)
+            return
+    turn, n_wanted, enough = 0, params.n_candidates, unbeatable_gain(len(rows), totals, params)
     # Go on past `n_candidates` until some column can be split.
     while turn < n_varying and split.gain < enough and (turn < n_wanted or split.gain < 0):
-        stop = min(max(n_wanted, turn + 1), n_varying)
-        stop = stop if len(rows) == 2 else min(stop, turn + BATCH)
+        stop = min(max(n_wanted, turn + 1), turn + BATCH, n_varying)
         if params.shuffle:
-            shuffle_part(columns, turn, stop, state)
-        if len(rows) == 2:  # every column gains the same
-            stop, column = turn + 1, _put_preferred_first(columns[turn:stop], importances, params)
-            if _is_known(column, infos, buffers) and not params.scaled_min_hessian:
-                _split_two_rows(split, column, rows, stats, by_row, totals)
-                return
+            shuffle_part(buffers.columns[:n_varying], turn, stop, state)
         batch, turn = new_batch(turn, stop - turn, len(rows), classes, infos, buffers), stop
         fill_histograms(batch, rows, stats, by_row, buffers)
         if classes:
@@ -82,10 +80,13 @@ def search_small_node(
 
 
 @helper
-def _put_preferred_first(columns: Array, importances: Floats, params: Record) -> int:
-    """Swap the column that wins a tie to the front, and return it."""
+def _draw_one(columns: Array, importances: Floats, params: Record, state: Record) -> int:
+    """Swap to the front the column that would win if all candidates tied, and return it."""
+    n_drawn = min(params.n_candidates, len(columns)) if params.ties_by_importance else 1
+    if params.shuffle:
+        shuffle_part(columns, 0, n_drawn, state)
     best, highest = 0, 0.0
-    for place in range(len(columns) if params.ties_by_importance else 0):
+    for place in range(n_drawn):
         keep_rolled()
         importance = importances[columns[place]]
         best, highest = choose(importance > highest, place, best), max(importance, highest)

@@ -118,7 +118,7 @@ def _write_split(index: int, split: Record, table: Table, growth: Growth) -> Non
         tree_node.kind = split.missing_right
         node.partition_bin = MAX_BINS if split.next_code == MISSING_CODE else split.last_code
         edges, extremes = table.edges[column], table.extremes[column]
-        if growth.params[0].shuffle:
+        if growth.params[0].random_middle:
             tree_node.threshold_bin = _random_middle(split, state)
         else:
             tree_node.threshold_bin = _middle_threshold(split, edges, extremes)
