@@ -33,7 +33,7 @@ def odd_lanes(_: Any, lanes: Any) -> Any:
 
 def _every_other(lanes: Any, first: int) -> Any:
     kind, picks = _VectorType(lanes.dtype, lanes.count // 2), range(first, lanes.count, 2)
-    return kind(lanes), lambda context, builder, _, args: _shuffle(builder, *args, *args, picks)
+    return kind(lanes), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], picks)
 
 
 @instruction

@@ -91,7 +91,8 @@ class OutOfBagScores:
 
     def _sums(self, which: int) -> Floats:
         """[row, width]"""
-        scores, sums = self._counts.scores[which, :, None], self._counts.other_classes[which]
+        scores: Floats = self._counts.scores[which, :, None]
+        sums: Floats = self._counts.other_classes[which]
         if self.width == 1:
             return scores
         np.put_along_axis(sums, self._data.y[:, None], scores, axis=1)  # no vote reads these

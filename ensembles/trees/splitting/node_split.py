@@ -132,7 +132,7 @@ def _random_middle(split: Record, state: Record) -> int:
     every tree of a forest, where its vote should be divided.
     """
     middle = (split.last_code + split.next_code - 1 + random_below(state, 2)) >> 1
-    return choose(split.next_code == MISSING_CODE, MAX_BINS, middle)
+    return int(choose(split.next_code == MISSING_CODE, MAX_BINS, middle))
 
 
 @helper
