@@ -121,7 +121,7 @@ class Trials:
                 params.update(tuning.leaf_settings(like, data, params["min_samples_leaf"]))
         variations = Variations(data, np.random.default_rng(plain.random_state))
         scheduler, n_idle, best = Scheduler(listed, variations, self._budget), 0, np.inf
-        while len(self.done) < MAX_TRIALS and self._has_time():
+        while best > 0 and len(self.done) < MAX_TRIALS and self._has_time():
             tried, started = [trial.method for trial in self.done], time.time()
             chosen = scheduler.next_candidate(tried, self.weights, may_vary=n_idle < PATIENCE)
             if chosen is None:
