@@ -103,6 +103,9 @@ services:
     <<: *dask
     command: [worker, "tcp://scheduler:8786", --nthreads, "${WORKER_THREADS:-2}", --no-dashboard,
               --local-directory, /data, --preload, app.training.preload]
+    environment:
+      <<: *dask-environment
+      DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "False"
     # On a disk, because a worker writes models and spilled data here, and tmpfs is memory.
     volumes: [/data]
     deploy:

@@ -1,7 +1,8 @@
-"""A large forest on one and on two one-thread Dask workers, on this machine.
+"""A regression forest on one and on two one-thread Dask workers, on this machine.
 
-The job takes about a minute on one worker. Its leaves hold at least ten rows, as is usual on so
-large a table. With one row a leaf, sending and storing the far larger model lowers the speed-up.
+The job takes about a minute on one worker, and its leaves hold at least ten rows. The speed-up is
+lower where trees are cheap beside their size, as with few candidates or one row a leaf: one worker
+counts all votes, and stores the model.
 """
 
 import json
@@ -15,12 +16,12 @@ from benchmarks.harness import duration, parser, print_table, times
 from benchmarks.load import as_frame, running, upload
 from tests.clusters import Cluster
 
-_N_COLUMNS, _MIN_LEAF_ROWS = 40, 10
+_N_COLUMNS, _MIN_LEAF_ROWS = 100, 10
 _WARMING = {"n_estimators": 4}
 
 
 def measurements(n_rows: int, params: dict[str, object]) -> Iterator[list[object]]:
-    table, test = datasets.generated(n_rows, _N_COLUMNS, 2)
+    table, test = datasets.generated(n_rows, _N_COLUMNS, 0)
     with (
         TemporaryDirectory() as folder,
         Cluster(Path(folder), n_workers=1) as cluster,
@@ -45,10 +46,10 @@ def measurements(n_rows: int, params: dict[str, object]) -> Iterator[list[object
 
 
 if __name__ == "__main__":
-    n_rows, n_trees = (50_000, 100) if parser(__doc__).parse_args().quick else (300_000, 600)
+    n_rows, n_trees = (20_000, 100) if parser(__doc__).parse_args().quick else (100_000, 500)
     title = (
-        f"/train on Dask: {n_trees} trees with at least {_MIN_LEAF_ROWS} rows a leaf, "
+        f"/train on Dask: {n_trees} regression trees with at least {_MIN_LEAF_ROWS} rows a leaf, "
         f"{n_rows:,} x {_N_COLUMNS}"
     )
     rows = measurements(n_rows, {"n_estimators": n_trees, "min_samples_leaf": _MIN_LEAF_ROWS})
-    print_table(title, ["Workers", "Time", "Speed-up", "Accuracy"], rows)
+    print_table(title, ["Workers", "Time", "Speed-up", "Quality"], rows)

@@ -81,6 +81,7 @@ class Cluster:
         with (self.folder / "dask.log").open("a") as log:
             command = [sys.executable, "-m", "dask", *args, *loopback]
             env = os.environ | {
-                "DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START": "False"
+                "DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START": "False",
+                "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
             }
             return subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log)
