@@ -199,15 +199,15 @@ def _loss_slopes(outputs: Array, batch: Examples) -> Array:
 def _orthogonalised(matrix: Array) -> Array:
     """The matrix with its singular values moved toward 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
-        return np.transpose(_orthogonalised(matrix.T))
+        return _orthogonalised(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
-    matrix = matrix / (np.linalg.norm(matrix) + _TINY)
+    result: Array = matrix / (np.linalg.norm(matrix) + _TINY)
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
+        gram = result @ result.T
         factor = quintic * (gram @ gram) + cubic * gram
         factor.flat[:: len(factor) + 1] += linear
-        matrix = factor @ matrix
-    return matrix
+        result = factor @ result
+    return result
 
 
 def _embedded(positions: Array, table: Array) -> Array:
