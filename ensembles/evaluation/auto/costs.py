@@ -44,7 +44,7 @@ def least_seconds(candidate: Candidate, data: Data) -> float:
         return 0.1 + 3e-3 * data.n_features + 1e-7 * n_cells
     if candidate.algorithm == "gradient_boosting":
         # Combinations first copy and scale the raw values.
-        return (2e-7 if candidate.params.get("splitter") == "combinations" else 3e-8) * n_cells
+        return (2e-7 if candidate.params.get("splitter") == "combinations" else 1.5e-8) * n_cells
     return 2e-8 * n_cells * float(candidate.params.get("n_estimators", 50))
 
 
