@@ -151,25 +151,3 @@ def yield_thread(_: Any) -> Any:
         call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
 
     return types.void(), emit
-
-
-@instruction
-def move_if_right(_: Any, exits: Any, plane: Any, test: Any) -> Any:
-    """A split on vectors of unsigned bytes, for `model.scoring.top_levels`.
-
-    With `test` = (at, to, mask, limit), the exits that are `at` become `to` where
-    plane & mask > limit.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first_lane = ir.VectorType(ir.IntType(32), exits.count)(None)
-        fields = (builder.extract_value(args[2], field) for field in range(4))
-        singles = (builder.insert_element(args[0], field, ir.IntType(32)(0)) for field in fields)
-        at, to, mask, limit = (builder.shuffle_vector(one, one, first_lane) for one in singles)
-        goes_right = builder.icmp_unsigned(">", builder.and_(args[1], mask), limit)
-        # No row has the exit `to` yet, or needs to be moved if it has. So only one comparison
-        # waits for the move before.
-        is_moved = builder.icmp_unsigned("==", args[0], builder.select(goes_right, at, to))
-        return builder.select(is_moved, to, args[0])
-
-    return exits(exits, plane, test), emit
