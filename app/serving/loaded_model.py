@@ -25,6 +25,7 @@ from ensembles.transforms.preprocessor import Preprocessor
 
 _QUICK_SECONDS = 0.003
 _SMALL_SECONDS = 1
+_TIMED_ROWS = 4
 _CELL_SECONDS = 2e-7  # roughly, to encode a feature or to write a probability
 _UNKNOWN = {"algorithm": "imported", "params": {}, "n_rows": 0, "warnings": []}
 
@@ -57,7 +58,7 @@ class ModelFile(NamedTuple):
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """`row_seconds` is what one row took to score, which tells quick requests from slow ones."""
+    """`row_seconds` is what a row took to score, which tells quick requests from slow ones."""
 
     id: str
     version: int
@@ -113,7 +114,7 @@ class LoadedModel:
         return {self.schema.features[i].name: totals[i] for i in np.argsort(-totals, kind="stable")}
 
     def scoring_seconds(self, n_rows: int) -> float:
-        """An upper estimate, since a row costs less in a batch than alone."""
+        """An upper estimate, since a row costs less in a large batch than in a small one."""
         return n_rows * (
             self.row_seconds + (self.model.n_features + self.model.n_classes) * _CELL_SECONDS
         )
@@ -135,7 +136,9 @@ def load(model_id: str, version: int, content: bytes) -> LoadedModel:
     stored = read_model(content)
     model = stored.pipeline.model
     _warm_up(stored.pipeline)
-    seconds = min(_time_one_row(model) for _ in range(3))
+    seconds = _time_rows(model, 1)
+    if seconds < _QUICK_SECONDS:  # most of that may be the call's, and not the row's
+        seconds = _time_rows(model, _TIMED_ROWS) / _TIMED_ROWS
     return LoadedModel(model_id, version, *stored, max(model.nbytes, len(content)), seconds)
 
 
@@ -167,7 +170,10 @@ def _warm_up(pipeline: Pipeline) -> None:
         conformal.predict(X, outputs, float(conformal.coverages[0]))
 
 
-def _time_one_row(model: Model) -> float:
-    started = time.thread_time()
-    model.predict(np.zeros((1, model.n_features)))
-    return time.thread_time() - started
+def _time_rows(model: Model, n_rows: int) -> float:
+    X, seconds = np.zeros((n_rows, model.n_features)), []
+    for _ in range(3):
+        started = time.thread_time()
+        model.predict(X)
+        seconds.append(time.thread_time() - started)
+    return min(seconds)

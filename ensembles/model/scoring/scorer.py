@@ -48,7 +48,7 @@ class Scorer:
         self._packed, ends = pack_nodes(trees, self.binner.is_wide)
         self._tops, self._planes = find_top_levels(trees, self._packed, ends, self.binner.is_wide)
         # A tile costs the same however few its rows. Measured: from so many on, it beats walking.
-        self._min_swept_rows = 6 + len(self._tops.moves) // len(trees.votes) // 10
+        self._min_swept_rows = 10 + len(self._tops.moves) // len(trees.votes) // 7
         # Leaves of one class share the first values, which are 1 for it and 0 for the others.
         first = trees.values[: trees.values.shape[1]]
         is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
@@ -76,6 +76,7 @@ class Scorer:
         n_slots, order = max(1 << row_bits, _MAX_SLOTS), np.arange(first, last)
         if not is_by_row and len(sums) > 1:
             order = order.reshape(-1, len(sums)).T.ravel()
+        empty = aligned_empty if block.n_rows > TILE_ROWS else np.empty  # aligning takes 2 µs
         _add_trees(
             tuple(self._packed),  # numba takes a microsecond to recognise named tuples
             tuple(self._tops),
@@ -87,8 +88,8 @@ class Scorer:
             row_bits,
             sums.T if is_by_row else sums,
             (
-                aligned_empty((WALKER_ARRAYS, n_slots + PADDING), np.uint32),
-                aligned_empty((_SMALL_TREES, TILE_ROWS), np.uint8),
+                empty((WALKER_ARRAYS, n_slots + PADDING), np.uint32),
+                empty((_SMALL_TREES, TILE_ROWS), np.uint8),
                 np.empty((_SMALL_TREES, _TERMS)),
             ),
         )
