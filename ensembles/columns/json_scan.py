@@ -53,8 +53,9 @@ def scan_rows(
         return None
     if names and len(set(names)) < width:
         return None
-    cells = [own[: n_rows * width].reshape(n_rows, width) for own in (numbers, codes)]
-    return CodedRows(names, cells[0], cells[1], literals, spans[:n_literals, 2].tolist()), end
+    shape, n_cells = (n_rows, width), n_rows * width
+    cells = numbers[:n_cells].reshape(shape), codes[:n_cells].reshape(shape)
+    return CodedRows(names, *cells, literals, spans[:n_literals, 2].tolist()), end
 
 
 def warm_up() -> None:

@@ -58,9 +58,11 @@ class Binner:
         is_by_row = X.flags.c_contiguous or X.strides[0] > X.strides[1]
         values = X.ravel() if is_by_row else X.T.ravel()
         values.setflags(write=False)
-        both = (values, _NO_SINGLES) if X.itemsize == 8 else (_NO_DOUBLES, values)
-        steps = (X.shape[1], 1) if is_by_row else (1, len(X))
-        _bin(*both, *steps, self._searches, self._edges, self._table, np.empty((2, _ROWS)), codes)
+        doubles = values if X.itemsize == 8 else _NO_DOUBLES
+        singles = _NO_SINGLES if X.itemsize == 8 else values
+        steps: tuple[int, int] = (X.shape[1], 1) if is_by_row else (1, len(X))
+        scratch = np.empty((2, _ROWS))
+        _bin(doubles, singles, *steps, self._searches, self._edges, self._table, scratch, codes)
         return codes
 
 
