@@ -1,12 +1,15 @@
 """The bit masks of a CSV block's quotes say what a scan of its bytes says."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.settings import Settings
+from app.tables import ReadOptions, read_file
 from app.tables.formats.quote_masks import QuoteMasks
 
 CELLS = ["a", "", "x" * 61, '""', '"b"', '"b, ""c"""', '"two\nlines"', f'"{"y" * 130}\n"', '"a, "']
-FAULTY_CELLS = [' "b"', '12"', '"', '"a"b', 'a "b"']
+FAULTY_CELLS = [' "b"', '  "b"', '12"', '"', '"a"b', 'a "b"']
 ENDS = st.sampled_from([",", "\n", "\r\n"])
 
 
@@ -18,7 +21,7 @@ def scanned(text):
             are_paired &= text[at + 1] in '",\r\n'
         elif character == '"':
             are_paired &= text[at - 1] in '",\r\n '
-            after_space |= text[:at].endswith(", ")
+            after_space |= text[:at].endswith(" ")
         elif character == "\n" and is_inside:
             line_feeds.append(at)
         is_inside ^= character == '"'
@@ -42,3 +45,10 @@ def test_a_quote_is_found_past_the_first_window():
     rows = b'"a","b, c"\n' * 20_000
     assert QuoteMasks.of(rows, ",").are_paired()
     assert not QuoteMasks.of(rows + b'1,12" by 3"\n', ",").are_paired()
+
+
+@pytest.mark.parametrize("line", ['"b", "b"', '"b",  "b"', ' "b","b"'])
+def test_spaces_before_a_quoted_cell_do_not_keep_its_quotes(line, tmp_path):
+    (path := tmp_path / "padded.csv").write_text(f'x,y\n"a, ","a, "\n{line}\n')
+    table = read_file(path, path.name, ReadOptions(), Settings())
+    assert [cells.to_list() for cells in table.cells.values()] == [["a, ", "b"]] * 2

@@ -39,8 +39,8 @@ class QuoteMasks(NamedTuple):
         return not (self.inside[-1] >> 63 or strays.any())
 
     def open_after_a_space(self) -> bool:
-        """As in `a, "b"`."""
-        padding = _following(self.separators) & self.spaces
+        """As in `a, "b"`, where there may be several spaces, also at the start of a line."""
+        padding = self.spaces & ~self.separators
         return bool((_following(padding) & self.quotes & self.inside).any())
 
     def quoted_line_feeds(self) -> Ints:
