@@ -105,10 +105,10 @@ def _group(requests: list[HeldRequest]) -> list[list[_Parsed]]:
     for request in filter(HeldRequest.can_be_answered, requests):
         try:
             document = loads(bytes(request.cycle.body))
-        except InvalidJsonError:
+            if type(document) is dict and type(rows := document.pop("rows", None)) is list:
+                groups[repr(document)].append(_Parsed(request, rows, document))
+        except (InvalidJsonError, RecursionError):  # JSON may nest deeper than `repr` can follow
             continue
-        if type(document) is dict and type(rows := document.pop("rows", None)) is list:
-            groups[repr(document)].append(_Parsed(request, rows, document))
     return list(groups.values())
 
 

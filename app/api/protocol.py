@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from time import perf_counter
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -108,19 +109,42 @@ class Protocol(HttpToolsProtocol):
             held.pass_on()
 
     def data_received(self, data: bytes) -> None:
-        if self._is_refused:
-            return
-        self._is_receiving = True
-        room = MAX_HEADER_BYTES - self._header_bytes
-        self._header_bytes += min(len(data), room)
-        if len(data) > room:
-            data = cast(bytes, memoryview(data))  # whose slices are not copies
-        HttpToolsProtocol.data_received(self, data[:room])
-        if self._header_bytes == MAX_HEADER_BYTES:
-            limit = f"{MAX_HEADER_BYTES:,} bytes"
-            self._refuse(431, f"The URL and headers are over the limit of {limit}; send less.")
-        elif len(data) > room and not self.transport.is_closing():
-            self.data_received(data[room:])
+        while not self._is_refused:
+            self._is_receiving = True
+            room = MAX_HEADER_BYTES - self._header_bytes
+            self._header_bytes += min(len(data), room)
+            if len(data) > room:
+                data = cast(bytes, memoryview(data))  # whose slices are not copies
+            try:
+                HttpToolsProtocol.data_received(self, data[:room])
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._restart_without_upgrade() + data[upgrade.args[0] :]
+                continue
+            if self._header_bytes == MAX_HEADER_BYTES:
+                limit = f"{MAX_HEADER_BYTES:,} bytes"
+                self._refuse(431, f"The URL and headers are over the limit of {limit}; send less.")
+            if len(data) <= room or self.transport.is_closing():
+                return
+            data = data[room:]
+
+    def _should_upgrade(self) -> bool:
+        """uvicorn then starts no request, and calls `handle_websocket_upgrade`."""
+        return any(name == b"upgrade" for name, _ in self.headers)
+
+    def handle_websocket_upgrade(self) -> None:
+        raise  # the parser's exception, for `data_received`
+
+    def _restart_without_upgrade(self) -> bytes:
+        """Take a new parser, and give the request's head for it to read again.
+
+        Java's client and `curl --http2` offer an upgrade to HTTP/2, and go on if it is ignored.
+        The parser would skip the body of such a request.
+        """
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = b"".join(b"%s: %s\r\n" % one for one in self.headers if one[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+        return b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, lines)
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0

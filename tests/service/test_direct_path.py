@@ -15,6 +15,7 @@ from app.api.protocol import DIRECT_PATH, Protocol
 from app.serving.loaded_model import load
 from app.serving.predictor import Predictor
 from app.settings import Settings
+from tests.servers import eventually
 from tests.service.helpers import churn_rows, ok, train
 
 ROWS = [{k: v for k, v in row.items() if k != "churn"} for row in churn_rows(400, seed=1)]
@@ -106,6 +107,22 @@ def test_pipelined_requests_in_pieces_are_answered_in_order(server, model_id):
             assert sorted(map(str.lower, answer.headers)) == sorted(expected.headers)
             assert answer.status == expected.status_code
             assert document | {"request_id": 0} == expected.json() | {"request_id": 0}
+
+
+def test_deeply_nested_fields_are_refused_with_no_error_in_the_log(server, model_id):
+    body = f'{{"model": "{model_id}", "rows": [], "rounds": {"[" * 1000}{"]" * 1000}}}'
+    headers = {"Content-Type": "application/json", "X-Request-ID": "nested"}
+    assert server.api.post("/predict", content=body, headers=headers).status_code == 422
+    eventually(lambda: '"request_id":"nested"' in server.log())
+    assert "_answer_waiting" not in server.log()
+
+
+@pytest.mark.parametrize("rows", [ROWS[:1], ROWS * 10], ids=["direct", "large"])
+@pytest.mark.parametrize("connection", ["Upgrade, HTTP2-Settings", "Upgrade, close"])
+def test_a_request_that_offers_http_2_keeps_its_body(api, model_id, rows, connection):
+    offer = {"Connection": connection, "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
+    answer = api.post("/predict", json={"model": model_id, "rows": rows}, headers=offer)
+    assert ok(answer) == ok(by_route(api, model_id, {"rows": rows}))
 
 
 @pytest.mark.parametrize("times", [1, 40])  # the larger body is read a piece at a time
