@@ -20,13 +20,14 @@ _ROUNDINGS = {None: _EXACT, "lightgbm": _TRUNCATE, "xgboost": _FLOOR_FLOAT32}  #
 class NumericLevels:
     """What `Feature.read_column` gives for a column of floats, with unseen levels as NaN."""
 
+    are_own_codes = False  # whether the levels are 0, 1, 2, ...; older pickles lack it
+
     def __init__(self, feature: Feature) -> None:
         self._feature, levels = feature, feature.levels
         self.fit_in_floats = not any(
             one.lstrip("-")[_EXACT_DIGITS:].isdigit() and "." not in one for one in levels
         )
         self.table: Floats | None = None  # the code of each small number, and then of any other
-        self.are_own_codes = False
         self.rounding = _ROUNDINGS[feature.code_rule]
         has_other = feature.code_rule and levels[-1:] == [OTHER_CODES]
         codes = levels[:-1] if has_other else levels

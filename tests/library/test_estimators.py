@@ -193,6 +193,13 @@ def test_a_level_is_the_same_as_text_and_as_a_number(listed, fitted_as, sent_as)
     assert tree.predict(frame(sent_as)).tolist() == y
 
 
+def test_a_pickle_from_the_last_release_predicts_with_categories():
+    X, y = np.arange(12.0)[:, None] % 3, ["a", "b", "a"] * 4
+    tree = e.DecisionTreeClassifier(categorical_features=[0]).fit(X, y)
+    del tree._inputs._categories[0].are_own_codes  # which that release did not store
+    assert pickle.loads(pickle.dumps(tree)).predict(X).tolist() == y
+
+
 def test_free_text_does_not_become_levels():
     notes = [f"customer {index} called about the bill" for index in range(20)]
     tree = e.DecisionTreeClassifier().fit(pd.DataFrame({"note": notes, "plan": PLANS}), CHURN)
