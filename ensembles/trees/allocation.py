@@ -1,5 +1,7 @@
 """Allocating the arrays of `structures`. They fit the largest tree: untouched pages are free."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -159,7 +161,7 @@ def new_partition_buffers(n_rows: int) -> PartitionBuffers:
     return PartitionBuffers(_empty(n_rows, np.uint16), new_rows(n_rows + MAX_THREADS * SPARE_ROWS))
 
 
-def new_cache(params: Array, bins: Bins, bundles: Bundles, n_threads: int) -> HistogramCache:
+def new_cache(params: Array, bins: Bins, bundles: Bundles) -> HistogramCache:
     record, columns, n_rows = params[0], bins.codes.columns, bins.codes.wide.shape[1]
     last = bundles.codes.columns[-1]
     size = int((last["first_bin"] + last["n_bins"]) * record["width"])
@@ -172,10 +174,17 @@ def new_cache(params: Array, bins: Bins, bundles: Bundles, n_threads: int) -> Hi
         histograms=_empty(n_slots * size).reshape(n_slots, size),
         free_slots=_empty(n_slots),
         splits=_splits(0, 2 * len(columns)).reshape(2, -1),
-        queue=_zeros((1 + n_threads) * CACHE_LINE).reshape(-1, CACHE_LINE),
-        bundle_parts=_divide_bundles(bins, bundles, n_threads),
-        partials=_empty((n_threads - 1) * size).reshape(n_threads - 1, size),
+        **thread_arrays(bins, bundles, size, 1),
     )
+
+
+def thread_arrays(bins: Bins, bundles: Bundles, size: int, n_threads: int) -> dict[str, Any]:
+    """The fields of a cache that depend on its threads. `size` is that of one slot."""
+    return {
+        "queue": _zeros((1 + n_threads) * CACHE_LINE).reshape(-1, CACHE_LINE),
+        "bundle_parts": _divide_bundles(bins, bundles, n_threads),
+        "partials": _empty((n_threads - 1) * size).reshape(n_threads - 1, size),
+    }
 
 
 def _divide_bundles(bins: Bins, bundles: Bundles, n_threads: int) -> Array:

@@ -61,7 +61,7 @@ class Grower:
         self._growth = allocation.new_growth(record, params, bins, n_classes, centers)
         is_cached = n_rows >= record["cache_from"][0] and not record["by_class"][0]
         self._bundles = bundle() if bundle and is_cached else single_columns(bins.codes)
-        self._cache = allocation.new_cache(record, bins, self._bundles, 1)
+        self._cache = allocation.new_cache(record, bins, self._bundles)
         self._on_demand = allocation.new_on_demand(bins, n_rows, self._width, params.top_k)
         self._scratch = allocation.new_scratch(bins, self._width, self._directions)
         self._workers: list[threading.Thread] = []
@@ -85,8 +85,9 @@ class Grower:
 
     def _start_workers(self, n_threads: int) -> None:
         self._stop_workers()
-        cache = allocation.new_cache(self._growth.params, self._bins, self._bundles, n_threads)
-        self._cache = cache._replace(histograms=self._cache.histograms)  # a stump updates them
+        size = self._cache.histograms.shape[1]
+        arrays = allocation.thread_arrays(self._bins, self._bundles, size, n_threads)
+        self._cache = self._cache._replace(**arrays)
         for part in range(1, n_threads):
             scratch = allocation.new_scratch(self._bins, self._width, self._directions)
             shared = part, self._table, self._growth, self._cache, scratch

@@ -27,7 +27,7 @@ def new_grower(data, params, **thresholds):
     own = grower._growth.params
     for name, value in thresholds.items():
         own[name] = value
-    grower._cache = allocation.new_cache(own, grower._bins, grower._bundles, 1)
+    grower._cache = allocation.new_cache(own, grower._bins, grower._bundles)
     return grower
 
 
