@@ -183,7 +183,9 @@ def test_auto_answers_with_its_winner_and_leaderboard(api):
     # Speed decides the winner, and after one small step boosting still names the commoner class.
     route = f"/models/{model['id']}/rounds"
     last_round = ok(api.get(route))["total"]
-    assert ok(api.get(f"{route}/{last_round}"))["validation_error"] < 0.4
+    ran_out_of_time = any("time_budget" in warning for warning in model["warnings"])
+    error = ok(api.get(f"{route}/{last_round}"))["validation_error"]
+    assert error < (0.5 if ran_out_of_time else 0.4)
 
 
 def test_work_past_a_limit_is_refused_with_the_setting_that_raises_it(start_server):

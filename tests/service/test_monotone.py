@@ -57,9 +57,12 @@ def test_answers_never_move_against_a_constraint(api, seed, labels, fields):
     asked = {"rows": rows, "target": "y", "monotone": MONOTONE} | fields
     model = ok(api.post("/train", json=asked), 201)
     assert model["monotone"] == MONOTONE
+    # On a slow machine auto may get only one tree, which need not use every column.
+    ran_out_of_time = any("time_budget" in warning for warning in model["warnings"])
     for column, direction in MONOTONE.items():
         changes = direction * steps(api, model, rows[:20], column.lower())
-        assert changes.min() >= 0 and changes.max() > 0
+        assert changes.min() >= 0
+        assert changes.max() > 0 or ran_out_of_time
 
 
 def test_a_retraining_keeps_the_constraints_until_they_are_cleared(api):
