@@ -64,11 +64,11 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     record["ties_by_importance"] = requested.shuffle and not n_classes
     record["random_middle"] = requested.shuffle
     record["is_monotone"] = bool(requested.monotone)
-    _choose_paths(record, bins, requested.has_small_nodes)
+    _choose_paths(record, bins, requested.uses_small_nodes(len(n_codes)))
     return params
 
 
-def _choose_paths(record: Record, bins: Bins, has_small_nodes: bool) -> None:
+def _choose_paths(record: Record, bins: Bins, uses_small_nodes: bool) -> None:
     """Set the node sizes at which one way of searching takes over from another."""
     n_codes, splitter = bins.codes.columns["n_codes"], record["splitter"]
     share, n_sums = record["n_candidates"] / len(n_codes), n_codes.mean() * record["width"]
@@ -81,7 +81,12 @@ def _choose_paths(record: Record, bins: Bins, has_small_nodes: bool) -> None:
     # Only one-byte codes that the splitter does not alter can be read straight from the table.
     is_plain = splitter in (structures.BEST, structures.TOP_K) and not len(bins.codes.wide)
     record["max_codes"] = n_codes.max() if is_plain else _NEVER // record["width"]
-    if has_small_nodes and is_plain and len(bins.by_row) and record["width"] <= buffers.MAX_CLASSES:
+    if (
+        uses_small_nodes
+        and is_plain
+        and len(bins.by_row)
+        and record["width"] <= buffers.MAX_CLASSES
+    ):
         record["max_small_rows"] = max(_MAX_SMALL_BYTES // len(n_codes), buffers.MAX_RANKED_ROWS)
 
 

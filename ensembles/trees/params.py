@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from ensembles.trees.structures import BEST
 
 _MAX_SHALLOW_DEPTH = 4
+# A small node first reads every column. Measured: so many cost as much as searching one candidate.
+_COLUMNS_PER_CANDIDATE = 64
+_CANDIDATES_SAVED = 4  # the time that `small_nodes` saves on a node with few candidates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +31,10 @@ class TreeParams:
     # 1, -1 or 0 for each column, or empty. Not for entropy, oblique splits or three classes.
     monotone: tuple[int, ...] = ()
 
-    @property
-    def has_small_nodes(self) -> bool:
-        """Whether the trees are deep, and their splits of the kind that `small_nodes` finds."""
+    def uses_small_nodes(self, n_columns: int) -> bool:
+        """Whether the trees are deep, and `small_nodes` finds their kind of split, and sooner."""
+        n_candidates = self.n_candidates or n_columns
+        if n_columns > _COLUMNS_PER_CANDIDATE * (n_candidates + _CANDIDATES_SAVED):
+            return False
         is_deep = self.max_leaves is None and (self.max_depth or math.inf) > _MAX_SHALLOW_DEPTH
         return is_deep and self.splitter == BEST and not (self.entropy or self.l2 or self.monotone)

@@ -68,6 +68,13 @@ def test_small_nodes_agree_on_many_columns_or_classes_and_on_left_out_rows(n_cla
     np.testing.assert_allclose(found.importances, expected.importances, rtol=1e-9)
 
 
+@pytest.mark.parametrize(("n_candidates", "is_small"), [(1, False), (30, True), (None, True)])
+def test_a_node_does_not_read_a_thousand_columns_to_try_one(n_candidates, is_small):
+    data = Data.of(np.eye(4, 1000), [0, 1, 0, 1], 2)
+    grower = new_grower(data, TreeParams(n_candidates=n_candidates))
+    assert bool(grower._growth.params["max_small_rows"][0]) == is_small
+
+
 @pytest.mark.parametrize("n_threads", [2, 3, 7])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize("is_sampled", [False, True])

@@ -60,7 +60,9 @@ class TreeLearner(BaseLearner):
         super().__init__(data, vote_transform, run)
         # Only trees deeper than a stump need the column-major copy of the bins.
         self._bins = data.matrix.bins(
-            run.n_threads, by_column=tree_params.max_depth != 1, by_row=tree_params.has_small_nodes
+            run.n_threads,
+            by_column=tree_params.max_depth != 1,
+            by_row=tree_params.uses_small_nodes(data.n_features),
         )
         self._tree_params = tree_params
         # Pure leaves, which are most of a full tree's, share their class's row of values.
