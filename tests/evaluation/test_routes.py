@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from tests.service.helpers import ok
+from tests.service.helpers import ok, train_in_time
 
 FEATURES = ["months", "plan", "joined", "noise"]
 
@@ -32,7 +32,7 @@ SEEN, FRESH = customers(500, seed=0), customers(300, seed=1)
 
 
 def trained(api, rows=SEEN, target="churn", **fields):
-    return ok(api.post("/train", json={"rows": rows, "target": target, **fields}), 201)
+    return train_in_time(api, {"rows": rows, "target": target, **fields})
 
 
 @pytest.fixture(scope="module")
@@ -183,9 +183,7 @@ def test_auto_answers_with_its_winner_and_leaderboard(api):
     # Speed decides the winner, and after one small step boosting still names the commoner class.
     route = f"/models/{model['id']}/rounds"
     last_round = ok(api.get(route))["total"]
-    ran_out_of_time = any("time_budget" in warning for warning in model["warnings"])
-    error = ok(api.get(f"{route}/{last_round}"))["validation_error"]
-    assert error < (0.5 if ran_out_of_time else 0.4)
+    assert ok(api.get(f"{route}/{last_round}"))["validation_error"] < 0.4
 
 
 def test_work_past_a_limit_is_refused_with_the_setting_that_raises_it(start_server):

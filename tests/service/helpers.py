@@ -15,6 +15,15 @@ ENDLESS = {"algorithm": "gradient_boosting", "params": {"n_estimators": 100_000}
 QUICK = {"params": {"n_estimators": 5}, "validation": 0}
 
 
+def train_in_time(api, asked):
+    """`POST /train`. On a machine too slow for auto's `time_budget`, it gets more."""
+    model = ok(api.post("/train", json=asked), 201)
+    for budget in (10, 60):
+        if any("time_budget" in warning for warning in model["warnings"]):
+            model = ok(api.post("/train", json=asked | {"params": {"time_budget": budget}}), 201)
+    return model
+
+
 def churn_rows(n=200, seed=0):
     random = np.random.default_rng(seed)
     months = random.integers(1, 60, n)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.service.helpers import ok, predict, problem
+from tests.service.helpers import ok, predict, problem, train_in_time
 
 MONOTONE = {"debt": 1, "Income": -1}
 FEW = {"n_estimators": 15}
@@ -55,14 +55,11 @@ def steps(api, model, rows, column):
 def test_answers_never_move_against_a_constraint(api, seed, labels, fields):
     rows = loans(seed, labels)
     asked = {"rows": rows, "target": "y", "monotone": MONOTONE} | fields
-    model = ok(api.post("/train", json=asked), 201)
+    model = train_in_time(api, asked)
     assert model["monotone"] == MONOTONE
-    # On a slow machine auto may get only one tree, which need not use every column.
-    ran_out_of_time = any("time_budget" in warning for warning in model["warnings"])
     for column, direction in MONOTONE.items():
         changes = direction * steps(api, model, rows[:20], column.lower())
-        assert changes.min() >= 0
-        assert changes.max() > 0 or ran_out_of_time
+        assert changes.min() >= 0 and changes.max() > 0
 
 
 def test_a_retraining_keeps_the_constraints_until_they_are_cleared(api):
