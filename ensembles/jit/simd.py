@@ -326,19 +326,14 @@ def sum_of(_: Any, integers: Any) -> Any:
     return integers.dtype(integers), emit
 
 
-def _extreme(comparison: str) -> Callable[..., Any]:
+@instruction
+def highest_of(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         is_float = isinstance(signature.return_type, types.Float)
         compare = builder.fcmp_ordered if is_float else builder.icmp_signed
-        return _fold(builder, args[0], lambda a, b: builder.select(compare(comparison, a, b), a, b))
+        return _fold(builder, args[0], lambda a, b: builder.select(compare(">", a, b), a, b))
 
-    def extreme(_: Any, lanes: Any) -> Any:
-        return lanes.dtype(lanes), emit
-
-    return instruction(extreme)
-
-
-highest_of, lowest_of = _extreme(">"), _extreme("<")
+    return lanes.dtype(lanes), emit
 
 
 def _fold(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:

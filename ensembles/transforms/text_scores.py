@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from ensembles.arrays import Array, Floats, Ints
+from ensembles.arrays import Array, Floats, Ints, aligned_zeros
 from ensembles.columns.schema import Schema
 from ensembles.jit.decorators import helper, kernel, unsigned
 from ensembles.jit.simd import load, store
@@ -72,7 +72,8 @@ class TextScores(AddedColumns):
         for output, values in enumerate(centered):
             run.checkpoint()
             scale = np.abs(values).max() or 1.0  # so that float32 holds any target
-            weights, duals = _aligned_zeros(n_buckets * N_FITS), np.zeros_like(learns)
+            weights = aligned_zeros((n_buckets * N_FITS,), np.float32)
+            duals = np.zeros_like(learns)
             problem: tuple[Floats, Floats, Array] = values[rows] / scale, penalties, learns
             _solve(
                 *ngrams,
@@ -82,7 +83,7 @@ class TextScores(AddedColumns):
                 order,
                 duals,
                 weights,
-                _aligned_zeros(N_FITS),
+                aligned_zeros((N_FITS,), np.float32),
             )
             table[:, 1 + output] = weights[FULL_FIT::N_FITS]
             for some, own in chain([(rows, ngrams)], _in_batches(corpus, other_rows, n_buckets)):
@@ -135,12 +136,6 @@ def _squared_idf(ngrams: Ngrams, n_buckets: int) -> Array:
     idf = np.log(len(ngrams.starts) / (1 + counts)) + 1
     idf[: n_buckets // 2] *= WORD_WEIGHT
     return np.where(counts < MIN_DOCUMENTS, 0, idf**2).astype(np.float32)
-
-
-def _aligned_zeros(size: int) -> Array:
-    """Each vector then lies in one cache line."""
-    room = np.zeros(size + N_FITS, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size]
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ensembles.arrays import Array, Floats, Record
+from ensembles.arrays import Array, Floats, Record, aligned_empty, aligned_zeros
 from ensembles.jit.simd import VECTOR_WIDTH
 from ensembles.model.nodes import MAX_BINS, NODE, BinnedTrees
 from ensembles.model.split_rules import raw_values
@@ -33,7 +33,6 @@ _FILL_COST_IN_BINS = 100  # filling a column costs as much as searching so many 
 _COLUMN_COST_IN_BINS = 4  # and so does visiting it
 _WORKER_DELAY_IN_BINS = 300  # and telling a worker of a job, and hearing back
 _UPDATED_ROWS = 4096  # at a time, so that their changes stay in the cache
-_SPARE_BYTES = 128  # a cache line to align by, and a vector after the end
 _INITIAL_IMPURE_LEAVES = 2**14
 _MAX_SMALL_BYTES = 2**18  # of a small node's bin codes, which stay in the L2 cache
 _MAX_BATCH = 8  # candidates
@@ -258,19 +257,8 @@ def _batch(bins: Bins, width: int) -> tuple[int, int]:
 
 
 def _zeros(length: int, dtype: DTypeLike = np.int64) -> Array:
-    size = length * np.dtype(dtype).itemsize
-    return _aligned(np.zeros(size + _SPARE_BYTES, np.uint8)).view(dtype)
+    return aligned_zeros((length,), dtype)
 
 
 def _empty(length: int, dtype: DTypeLike = np.int64) -> Array:
-    size = length * np.dtype(dtype).itemsize
-    return _aligned(np.empty(size + _SPARE_BYTES, np.uint8)).view(dtype)
-
-
-def _aligned(block: Array) -> Array:
-    """The part that starts on a cache line, and has padding after it for a last vector.
-
-    So it also shares no line with an array that another thread writes.
-    """
-    start: int = -block.__array_interface__["data"][0] % 64
-    return block[start : start + len(block) - _SPARE_BYTES]
+    return aligned_empty((length,), dtype)
