@@ -79,7 +79,7 @@ def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @instruction
-def keep_rolled(_: Any) -> Any:
+def prevent_unrolling(_: Any) -> Any:
     """Stops the compiler from unrolling or vectorising the loop around it.
 
     A loop of a few turns would only pay for the branches that choose among its versions.
@@ -92,7 +92,7 @@ def keep_rolled(_: Any) -> Any:
 
 
 @instruction
-def keep_apart(_: Any) -> Any:
+def prevent_inlining(_: Any) -> Any:
     """Stops the compiler from inlining the routine around it.
 
     In a kernel as large as a tree's, it would keep a hot loop's values on the stack.

@@ -61,7 +61,7 @@ def new_params(requested: TreeParams, bins: Bins, n_rows: int, n_classes: int) -
     record["shuffle"] = requested.shuffle or record["n_candidates"] < len(n_codes)
     # With classes, where most splits of small nodes tie, it would make the trees too alike.
     record["ties_by_importance"] = requested.shuffle and not n_classes
-    record["random_middle"] = requested.shuffle
+    record["random_threshold_ties"] = requested.shuffle
     record["is_monotone"] = bool(requested.monotone)
     _choose_paths(record, bins, requested.uses_small_nodes(len(n_codes)))
     return params

@@ -6,7 +6,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper, kernel, signed, unsigned
-from ensembles.jit.intrinsics import keep_rolled
+from ensembles.jit.intrinsics import prevent_unrolling
 
 _MARKED_COLUMNS = 63
 _BLOCK_DRAWS = 1024
@@ -62,7 +62,7 @@ def shuffle_part(values: Array, start: int, stop: int, state: Record) -> None:
     state.random += 1
     bits = _bits_at(state.random) | unsigned(1)
     for place in range(start, stop):
-        keep_rolled()
+        prevent_unrolling()
         other = unsigned(place + (signed(bits >> unsigned(32)) * (len(values) - place) >> 32))
         values[unsigned(place)], values[other] = values[other], values[unsigned(place)]
         bits *= unsigned(_MULTIPLIER)

@@ -52,7 +52,7 @@ PARAMS = np.dtype(
         ("splitter", "i8"),
         ("n_candidates", "i8"),  # the columns tried at a node
         ("shuffle", "i8"),  # try them in a random order
-        ("random_middle", "i8"),  # see `node_split._random_middle`
+        ("random_threshold_ties", "i8"),  # see `node_split._midpoint_bin_with_random_ties`
         ("ties_by_importance", "i8"),  # see `small_nodes.search`
         ("is_monotone", "i8"),  # some column has a monotone constraint
         ("cache_from", "i8"),  # the fewest rows of a node that caches its histograms

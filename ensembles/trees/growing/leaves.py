@@ -2,7 +2,7 @@
 
 from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import helper, unsigned
-from ensembles.jit.intrinsics import choose, element, keep_rolled
+from ensembles.jit.intrinsics import choose, element, prevent_unrolling
 from ensembles.model.nodes import LEAF
 from ensembles.trees.structures import Growth
 
@@ -93,6 +93,6 @@ def _normalize(sums: Floats) -> int:
 def mark_rows(rows: Array, value: int, leaf_index: Array) -> None:
     next_row = element(rows, 0)
     for i in range(len(rows)):
-        keep_rolled()
+        prevent_unrolling()
         row, next_row = next_row, element(rows, i + 1)  # or the load would wait for the store
         leaf_index[row] = value

@@ -7,7 +7,7 @@ on the left gains (g H - L G)^2 / (L R H). Gini's gain is the sum of that over t
 from ensembles.arrays import Array, Record
 from ensembles.jit.decorators import helper, routine, unsigned
 from ensembles.jit.half_vectors import HALF_WIDTH, even_lanes, load_half, odd_lanes
-from ensembles.jit.intrinsics import keep_apart, keep_rolled
+from ensembles.jit.intrinsics import prevent_inlining, prevent_unrolling
 from ensembles.jit.simd import Vector, as_floats, load, store, where
 from ensembles.trees.small_nodes.buffers import BATCH
 from ensembles.trees.small_nodes.histograms import Batch, bin_size, first_sum
@@ -30,7 +30,7 @@ def add_up_classes(batch: Batch, buffers: Record) -> None:
     for label in range(batch.width):
         total, start = 0, label * batch.class_size
         for place in range(start, start + HALF_WIDTH * batch.n_bins, HALF_WIDTH):
-            keep_rolled()
+            prevent_unrolling()
             total += buffers.histogram[unsigned(place)]
         buffers.class_totals[label] = total
 
@@ -38,7 +38,7 @@ def add_up_classes(batch: Batch, buffers: Record) -> None:
 @routine
 def score_batch(batch: Batch, totals: NodeSums, params: Record, buffers: Record) -> None:
     """Write each threshold's left sums and gain, and each lane's highest gains."""
-    keep_apart()
+    prevent_inlining()
     for lane in range(0, batch.n_columns, HALF_WIDTH):
         for missing_right in range(batch.has_missing, -1, -1):
             # Each of these calls is compiled for its own constants.
@@ -60,22 +60,22 @@ def _score_half(
     buffers: Record,
 ) -> Vector:
     histogram, start = buffers.histogram, first_sum(first_lane, by_class, batch)
-    gradient = hessian = too_light = load_half(histogram, 0) & 0
+    gradient = hessian = excluded_hessian = load_half(histogram, 0) & 0
     sent_right = load_half(buffers.missing_masks, first_lane) & -missing_right
     if batch.has_missing:
         gradients, hessians = _bin_sums(histogram, start, by_class, batch)
         gradient, hessian = gradient - (gradients & sent_right), hessian - (hessians & sent_right)
         # Missing against all other values is one split, counted in the scan that sends them right.
-        too_light = hessians & (load_half(buffers.missing_masks, first_lane) ^ sent_right)
+        excluded_hessian = hessians & (load_half(buffers.missing_masks, first_lane) ^ sent_right)
     for label in range(batch.width if by_class else 0):
-        keep_rolled()
+        prevent_unrolling()
         missing = load_half(histogram, start + label * batch.class_size) & sent_right
         store(buffers.left_classes, HALF_WIDTH * label, (missing & 0) - missing)
     highest = as_floats(hessian & 0) + NO_GAIN
     out, total = first_threshold(first_lane, missing_right, batch), float(totals.hessian)
     has_limits = params.min_rows > 1 or params.scaled_min_hessian > 0
     for _ in range(batch.n_bins - 1 + missing_right):
-        keep_rolled()
+        prevent_unrolling()
         gradients, hessians = _bin_sums(histogram, start, by_class, batch)
         gradient, hessian = gradient + gradients, hessian + hessians
         left = as_floats(hessian)
@@ -86,7 +86,7 @@ def _score_half(
             squares = contrast * contrast
             store(buffers.left_gradient, out, gradient)
         gains = squares / ((left - total * _ROUNDED_UP) * (left * -total))
-        gains = where((hessian > too_light) & (hessian < totals.hessian), gains, NO_GAIN)
+        gains = where((hessian > excluded_hessian) & (hessian < totals.hessian), gains, NO_GAIN)
         if has_limits:
             gains = allowed_gains(gains, hessian, limits_of(params.min_rows, totals, params))
         store(buffers.left_hessian, out, hessian)
@@ -104,7 +104,7 @@ def _bin_sums(histogram: Array, start: int, by_class: bool, batch: Batch) -> tup
         return even_lanes(pairs), odd_lanes(pairs)
     hessians = load_half(histogram, start)
     for label in range(1, batch.width):
-        keep_rolled()
+        prevent_unrolling()
         hessians = hessians + load_half(histogram, start + label * batch.class_size)
     return hessians, hessians
 
@@ -114,7 +114,7 @@ def _class_squares(start: int, left: Vector, total: float, batch: Batch, buffers
     """Add a bin to `left_classes`, and sum the squared contrasts of the classes."""
     squares = left * 0.0
     for label in range(batch.width):
-        keep_rolled()
+        prevent_unrolling()
         weights = load_half(buffers.histogram, start + label * batch.class_size)
         sums = load_half(buffers.left_classes, HALF_WIDTH * label) + weights
         store(buffers.left_classes, HALF_WIDTH * label, sums)

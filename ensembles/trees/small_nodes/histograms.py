@@ -12,7 +12,13 @@ from typing import NamedTuple, TypeAlias
 from ensembles.arrays import Array, Record
 from ensembles.jit.decorators import helper, routine, signed, unsigned
 from ensembles.jit.half_vectors import HALF_WIDTH, as_signed_bytes, load_half
-from ensembles.jit.intrinsics import count_bits, element, keep_apart, keep_rolled, lowest_bit
+from ensembles.jit.intrinsics import (
+    count_bits,
+    element,
+    lowest_bit,
+    prevent_inlining,
+    prevent_unrolling,
+)
 from ensembles.jit.simd import VECTOR_WIDTH, as_bits, broadcast, load, store, where
 from ensembles.model.nodes import MISSING_CODE
 from ensembles.trees.histograms.accumulation import add_stats
@@ -38,7 +44,7 @@ class Batch(NamedTuple):
 
 
 @helper
-def survey_rows(rows: Array, stats: Array, by_row: Array, buffers: Record) -> tuple[int, int]:
+def find_code_ranges(rows: Array, stats: Array, by_row: Array, buffers: Record) -> tuple[int, int]:
     """Write each column's range of codes in the rows, and list those that vary.
 
     Returns their count and, in class form, a bit for each class that occurs.
@@ -47,7 +53,7 @@ def survey_rows(rows: Array, stats: Array, by_row: Array, buffers: Record) -> tu
     for first in range(0, n_columns, _CODES_IN_HALF):
         lowest = highest = load_half(by_row, first + signed(rows[0]) * n_columns)
         for i in range(len(rows)):
-            keep_rolled()
+            prevent_unrolling()
             codes = load_half(by_row, first + signed(rows[i]) * n_columns)
             lowest = where(codes < lowest, codes, lowest)
             highest = where(codes > highest, codes, highest)
@@ -56,7 +62,7 @@ def survey_rows(rows: Array, stats: Array, by_row: Array, buffers: Record) -> tu
         store(buffers.highest, first, highest)
         varying = as_bits(lowest != highest) & (1 << min(n_columns - first, _CODES_IN_HALF)) - 1
         while varying:
-            keep_rolled()
+            prevent_unrolling()
             buffers.columns[unsigned(count)] = first + lowest_bit(varying)
             varying, count = varying & varying - 1, count + 1
     return count, classes
@@ -74,7 +80,7 @@ def new_batch(
 ) -> Batch:
     span, any_missing, categories = 0, False, 0
     for lane in range(n_columns):
-        keep_rolled()
+        prevent_unrolling()
         column = buffers.columns[unsigned(first + lane)]
         lowest, is_category = signed(buffers.lowest[column]), infos[column].is_category
         span = max(span, signed(buffers.highest[column]) - lowest)
@@ -105,7 +111,7 @@ def fill_histograms(
     batch: Batch, rows: Array, stats: Array, by_row: Array, buffers: Record
 ) -> None:
     for place in range(0, batch.class_size * batch.width, VECTOR_WIDTH):
-        keep_rolled()
+        prevent_unrolling()
         store(buffers.histogram, place, 0)
     # Each of these calls is compiled for its own constants.
     if not batch.is_ranked:
@@ -122,7 +128,7 @@ def fill_histograms(
 def _fill_from_table(
     batch: Batch, rows: Array, stats: Array, by_row: Array, buffers: Record
 ) -> None:
-    keep_apart()
+    prevent_inlining()
     if batch.classes:
         _fill(batch, rows, stats, by_row, by_row.shape[1], False, True, buffers)
     else:
@@ -150,7 +156,7 @@ def _rank(batch: Batch, rows: Array, by_row: Array, buffers: Record) -> None:
     """Count the smaller codes for each one. That is quadratic, but compares 64 at a time."""
     lower, upper = _four_columns(0, batch, buffers), _four_columns(HALF_WIDTH, batch, buffers)
     for i in range(len(rows)):
-        keep_rolled()
+        prevent_unrolling()
         start = signed(rows[i]) * by_row.shape[1]
         word = _as_word(_four_codes(by_row, start, lower, _ZEROS))
         if batch.n_columns > HALF_WIDTH:
@@ -160,7 +166,7 @@ def _rank(batch: Batch, rows: Array, by_row: Array, buffers: Record) -> None:
         codes = as_signed_bytes(load(buffers.words, place))
         counts = codes & 0
         for row in range(len(rows)):
-            keep_rolled()
+            prevent_unrolling()
             other = as_signed_bytes(broadcast(buffers.words[row]))
             counts = where(codes > other, counts + 1, counts)
         store(buffers.ranks, BATCH * place, counts)
@@ -189,7 +195,7 @@ def _fill(
     upper_firsts = _ZEROS if is_ranked else _four_codes(buffers.lowest, 0, upper, _ZEROS)
     next_row = signed(rows[0])
     for i in range(len(rows)):
-        keep_rolled()
+        prevent_unrolling()
         # A load may wait to learn the address of every earlier store, so all loads come first.
         row, next_row = next_row, signed(element(rows, i + 1))
         first, hessian = element(stats, 2 * row), element(stats, 2 * row + 1)
@@ -213,7 +219,7 @@ def record_bin_codes(lane: int, batch: Batch, n_rows: int, buffers: Record) -> N
     """Prepare for `bin_code` of this lane."""
     next_rank = element(buffers.ranks, lane)
     for i in range(n_rows if batch.is_ranked else 0):
-        keep_rolled()
+        prevent_unrolling()
         rank, next_rank = next_rank, element(buffers.ranks, BATCH * (i + 1) + lane)
         buffers.bin_codes[rank] = (buffers.words[i] ^ _SIGN_BITS) >> 8 * lane
 

@@ -2,7 +2,7 @@
 
 from ensembles.arrays import Record
 from ensembles.jit.decorators import helper, routine, signed, unsigned
-from ensembles.jit.intrinsics import keep_apart, keep_rolled
+from ensembles.jit.intrinsics import prevent_inlining, prevent_unrolling
 from ensembles.jit.simd import VECTOR_WIDTH, lane_numbers, load, store
 from ensembles.trees.histograms.ranking import rank_by_counting
 from ensembles.trees.small_nodes.histograms import Batch, bin_size, column_of, first_sum
@@ -13,7 +13,7 @@ from ensembles.trees.structures import NodeSums
 @routine
 def sort_levels(lane: int, batch: Batch, totals: NodeSums, params: Record, buffers: Record) -> int:
     """Move the lane's levels to its first bins in order, note where each was, and count them."""
-    keep_apart()
+    prevent_inlining()
     if batch.classes:
         return _sort(lane, True, batch, totals, params, buffers)
     return _sort(lane, False, batch, totals, params, buffers)
@@ -30,7 +30,7 @@ def _sort(
     n_codes = signed(buffers.highest[column]) - signed(buffers.lowest[column]) + 1
     n_levels = 0
     for place in range(batch.n_bins if batch.is_ranked else n_codes):
-        keep_rolled()
+        prevent_unrolling()
         start, level, hessian = first + size * place, unsigned(n_levels), 0
         gradient = histogram[unsigned(start + step * heaviest)]
         for part in range(width):
@@ -46,7 +46,7 @@ def _sort(
         store(buffers.keys, place, keys + lane_numbers() + place)
     rank_by_counting(buffers.keys, 0, n_levels, buffers.level_ranks, 0)
     for index in range(n_levels):
-        keep_rolled()
+        prevent_unrolling()
         rank = buffers.level_ranks[index]
         buffers.level_bins[unsigned(lane), unsigned(rank)] = buffers.levels[index]
         for part in range(width):

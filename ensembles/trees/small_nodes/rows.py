@@ -4,7 +4,13 @@ import numpy as np
 
 from ensembles.arrays import Array, Record
 from ensembles.jit.decorators import helper, routine, signed, unsigned
-from ensembles.jit.intrinsics import choose, count_bits, element, keep_apart, keep_rolled
+from ensembles.jit.intrinsics import (
+    choose,
+    count_bits,
+    element,
+    prevent_inlining,
+    prevent_unrolling,
+)
 from ensembles.jit.simd import load, store, store_compressed
 from ensembles.model.nodes import CATEGORY, LEAF, BinnedTrees
 from ensembles.model.split_rules import level_goes_right, number_goes_right
@@ -45,12 +51,12 @@ def _sides(tree: BinnedTrees, index: int, threshold: int, by_row: Array, rows: A
     if kind == CATEGORY:
         first_word = signed(tree.detail[index])
         for i in range(len(rows) - 1, -1, -1):
-            keep_rolled()
+            prevent_unrolling()
             code = signed(element(by_row, signed(element(rows, i)) * by_row.shape[1] + column))
             sides = 2 * sides + level_goes_right(tree.level_sets, first_word, 0, code)
         return sides
     for i in range(len(rows) - 1, -1, -1):
-        keep_rolled()
+        prevent_unrolling()
         code = signed(element(by_row, signed(element(rows, i)) * by_row.shape[1] + column))
         sides = 2 * sides + number_goes_right(code, signed(threshold), kind)
     return sides
@@ -60,7 +66,7 @@ def _sides(tree: BinnedTrees, index: int, threshold: int, by_row: Array, rows: A
 def _move_rows(source: Array, sides: int, n_left: int, rows: Array) -> None:
     left, right = 0, n_left
     for i in range(len(rows)):
-        keep_rolled()
+        prevent_unrolling()
         goes_right, sides = sides & 1, sides >> 1
         rows[unsigned(choose(goes_right != 0, right, left))] = source[i]
         left, right = left + 1 - goes_right, right + goes_right
@@ -74,7 +80,7 @@ def walk_rows(
 
     An entry of `walking` holds a row's number and its node. `values` is negative until a leaf.
     """
-    keep_apart()
+    prevent_inlining()
     walking, values = on_demand.small_nodes[0].walking, on_demand.small_nodes[0].walked_to
     for start in range(0, len(rows), len(walking)):
         count = min(len(walking), len(rows) - start)

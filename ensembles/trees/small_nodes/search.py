@@ -7,7 +7,13 @@ gained most in the tree so far wins, as it is the likeliest to divide new rows w
 from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper, routine, signed, unsigned
 from ensembles.jit.half_vectors import HALF_WIDTH
-from ensembles.jit.intrinsics import choose, element, keep_apart, keep_rolled, lowest_bit
+from ensembles.jit.intrinsics import (
+    choose,
+    element,
+    lowest_bit,
+    prevent_inlining,
+    prevent_unrolling,
+)
 from ensembles.model.nodes import MISSING_CODE
 from ensembles.trees.sampling import shuffle_part
 from ensembles.trees.small_nodes.buffers import BATCH
@@ -17,9 +23,9 @@ from ensembles.trees.small_nodes.histograms import (
     bin_code,
     column_of,
     fill_histograms,
+    find_code_ranges,
     new_batch,
     record_bin_codes,
-    survey_rows,
 )
 from ensembles.trees.small_nodes.levels import sort_levels
 from ensembles.trees.splitting.candidates import unbeatable_gain
@@ -49,14 +55,14 @@ def search_small_node(
     level_set: Array,
 ) -> None:
     """Write the best split to `split`, whose gain starts as NO_GAIN. `infos` is COLUMN [column]."""
-    keep_apart()
+    prevent_inlining()
     rows = all_rows[node.start : node.stop]
-    n_varying, classes = survey_rows(rows, stats, by_row, buffers)
+    n_varying, classes = find_code_ranges(rows, stats, by_row, buffers)
     classes = choose(params.by_class != 0, classes, 0)
     totals = new_totals(classes != 0, 2, node.gradient, node, params)
     if len(rows) == 2 and n_varying:  # every column gains the same, so one is enough
         column, n_varying = _draw_one(buffers.columns[:n_varying], importances, params, state), 1
-        if _is_known(column, infos, buffers) and not params.scaled_min_hessian:
+        if _is_complete_number(column, infos, buffers) and not params.scaled_min_hessian:
             _split_two_rows(split, column, rows, stats, by_row, totals)
             return
     turn, n_wanted, enough = 0, params.n_candidates, unbeatable_gain(len(rows), totals, params)
@@ -87,7 +93,7 @@ def _draw_one(columns: Array, importances: Floats, params: Record, state: Record
         shuffle_part(columns, 0, n_drawn, state)
     best, highest = 0, 0.0
     for place in range(n_drawn):
-        keep_rolled()
+        prevent_unrolling()
         importance = importances[columns[place]]
         best, highest = choose(importance > highest, place, best), max(importance, highest)
     columns[0], columns[unsigned(best)] = columns[unsigned(best)], columns[0]
@@ -95,7 +101,7 @@ def _draw_one(columns: Array, importances: Floats, params: Record, state: Record
 
 
 @helper
-def _is_known(column: int, infos: Array, buffers: Record) -> bool:
+def _is_complete_number(column: int, infos: Array, buffers: Record) -> bool:
     """Whether a column is numeric, with no missing value in the node."""
     is_category, lowest = infos[unsigned(column)].is_category, buffers.lowest[unsigned(column)]
     return bool((is_category == 0) & (lowest != MISSING_CODE))
@@ -149,7 +155,7 @@ def _best_lane(
     """The lane of the highest gain and that gain, or -1 if none is better than `split`."""
     highest = split.gain
     for lane in range(batch.n_columns):
-        keep_rolled()
+        prevent_unrolling()
         gain = _best_side(lane, buffers)[1] if batch.has_missing else buffers.best_gains[0, lane]
         gain *= penalty_factor(gain, buffers.n_levels[lane], noise_gain, params)
         buffers.penalized_gains[lane], highest = gain, max(gain, highest)
@@ -157,7 +163,7 @@ def _best_lane(
     if split.gain >= least:
         most = importances[unsigned(split.column)] * params.ties_by_importance
     for lane in range(batch.n_columns):
-        keep_rolled()
+        prevent_unrolling()
         importance = importances[buffers.columns[unsigned(batch.first + lane)]]
         is_tied = buffers.penalized_gains[lane] >= least
         preference = importance * params.ties_by_importance * is_tied - (not is_tied)
@@ -186,7 +192,7 @@ def _write_best_split(
     if batch.categories >> lane & 1:
         levels = buffers.levels[: buffers.n_levels[unsigned(lane)]]
         for rank in range(len(levels)):
-            keep_rolled()
+            prevent_unrolling()
             place = signed(buffers.level_bins[unsigned(lane), rank])
             levels[rank] = bin_code(place, split.column, batch, buffers)
         write_level_set(words, levels, last + 1, split)
@@ -211,7 +217,7 @@ def _best_threshold(
         best += 1
     best_weight = 0
     for place in range(best, n_scored if batch.width > 2 else 0):
-        keep_rolled()
+        prevent_unrolling()
         at = unsigned(first + HALF_WIDTH * place)
         if buffers.gains[at] >= least:
             weight = min(buffers.left_hessian[at], totals.hessian - buffers.left_hessian[at])

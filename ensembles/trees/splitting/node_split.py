@@ -118,14 +118,14 @@ def _write_split(index: int, split: Record, table: Table, growth: Growth) -> Non
         tree_node.kind = split.missing_right
         node.partition_bin = MAX_BINS if split.next_code == MISSING_CODE else split.last_code
         edges, extremes = table.edges[column], table.extremes[column]
-        if growth.params[0].random_middle:
-            tree_node.threshold_bin = _random_middle(split, state)
+        if growth.params[0].random_threshold_ties:
+            tree_node.threshold_bin = _midpoint_bin_with_random_ties(split, state)
         else:
             tree_node.threshold_bin = _middle_threshold(split, edges, extremes)
 
 
 @helper
-def _random_middle(split: Record, state: Record) -> int:
+def _midpoint_bin_with_random_ties(split: Record, state: Record) -> int:
     """The middle bin edge between the two sides, or either of two middle ones.
 
     Among whole numbers a value often lies just halfway. A fixed rule would send it the same way in
