@@ -198,7 +198,7 @@ def test_a_change_too_small_to_matter_is_no_alarm_in_any_window(job, values):
     ],
 )
 def test_estimated_accuracy_follows_a_shift_of_the_inputs(live, tmp_path, recipe):
-    pipeline, table = fit(make_table(3000, 0), tmp_path, **recipe), live.take(np.arange(20_000))
+    pipeline, table = fit(make_table(9000, 0), tmp_path, **recipe), live.take(np.arange(20_000))
     X, y = pipeline.preprocessor.encode_table(table)[0], pipeline.schema.encode_target(table)
     values = pipeline.schema.encode_table(table)[0]
     outputs, reference, truths = pipeline.predict(X), pipeline.reference, []

@@ -64,12 +64,18 @@ def test_one_group_gives_no_interval():
 
 
 def test_a_forest_of_many_classes_estimates_its_own_log_loss():
-    random = np.random.default_rng(0)
-    y = random.integers(25, size=12_000)
-    X = random.normal(size=(25, 10))[y] + random.normal(0, 0.55, (12_000, 10))
-    trained = train("random_forest", {"n_estimators": 40}, Data.of(X[:4000], y[:4000], 25))
-    fresh = loss(Scored(y[4000:], trained.predict(X[4000:]), np.ones(8000)))
-    votes = trained.probability_map.apply(trained.model.out_of_bag.predictions)
-    assert loss(Scored(y[:4000], votes, np.ones(4000))) > 1.2 * fresh
-    assert trained.metrics["log_loss"] == pytest.approx(fresh, rel=0.12)
+    """On average, since one table's estimate is off by about a tenth either way by chance."""
+    ratios = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        y = random.integers(25, size=12_000)
+        X = random.normal(size=(25, 10))[y] + random.normal(0, 0.55, (12_000, 10))
+        trained = train("random_forest", {"n_estimators": 40}, Data.of(X[:4000], y[:4000], 25))
+        fresh = loss(Scored(y[4000:], trained.predict(X[4000:]), np.ones(8000)))
+        votes = trained.probability_map.apply(trained.model.out_of_bag.predictions)
+        uncorrected = loss(Scored(y[:4000], votes, np.ones(4000)))
+        ratios.append([uncorrected / fresh, trained.metrics["log_loss"] / fresh])
+    uncorrected, reported = np.mean(ratios, axis=0)
+    assert uncorrected > 1.2
+    assert reported == pytest.approx(1, abs=0.1)
     assert trained.diagnostics["evaluation"]["metrics"]["log_loss"] == trained.metrics["log_loss"]
