@@ -3,6 +3,7 @@
 The loss is log loss, RMSE or deviance. Ours is trained as `POST /train` trains it, from the raw
 cells and with no hint of the columns' types. The peers' losses and times are those that
 `benchmarks.quality_peers` stored; a time ratio means something only on the machine that made them.
+A peer's run that shared its cores has only CPU seconds.
 """
 
 import statistics
@@ -91,13 +92,14 @@ def cells_of(frame: Any) -> Table:
 
 def _row(one: Comparison, clock: str) -> list[str]:
     peer, n_within = one.peer, sum(each.low <= each.loss <= each.high for each in one.results)
+    shared = one.results[: len(peer["losses"])] if peer else one.results
     return [
         one.table.name,
-        f"{one.mean('loss'):.5g}",
+        f"{statistics.fmean(each.loss for each in shared):.5g}",
         f"{np.mean(peer['losses'][: len(one.results)]):.5g}" if peer else "",
         f"{one.ratio:.3f}" if peer else "",
         harness.duration(one.mean(clock)),
-        harness.duration(peer[clock]) if peer else "",
+        harness.duration(peer[clock]) if peer and clock in peer else "",
         f"{one.mean('estimate'):.5g}",
         f"{n_within} of {len(one.results)}",
         f"{one.mean('megabytes'):.2g} MB",
@@ -109,11 +111,13 @@ def _summary(title: str, compared: Sequence[Comparison], clock: str) -> None:
     if not with_peer:
         return
     ratios = [ratio for _, ratio, _ in with_peer]
-    times = statistics.geometric_mean(one.mean(clock) / peer[clock] for one, _, peer in with_peer)
+    times = [one.mean(clock) / peer[clock] for one, _, peer in with_peer if clock in peer]
     print(
         f"{title}, {len(ratios)} tables: loss ratio {statistics.geometric_mean(ratios):.3f}, "
-        f"worst {max(ratios):.3f}, time ratio {times:.2f}."
+        f"median {statistics.median(ratios):.3f}, worst {max(ratios):.3f}."
     )
+    if times:
+        print(f"Time ratio on {len(times)} of them: {statistics.geometric_mean(times):.2f}.")
 
 
 def report(title: str, comparisons: Iterator[Comparison], clock: str) -> None:
