@@ -7,12 +7,14 @@ which would merge outliers with ordinary values, or make one value of a long tai
 
 import math
 import mmap
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import helper, kernel, signed, unsigned
+from ensembles.jit.intrinsics import element
 from ensembles.model.nodes import MAX_BINS
 
 _COMMON_SHARE = 1 / 48  # of the rows
@@ -46,70 +48,104 @@ def _mapped(length: int, dtype: DTypeLike) -> Array:
     )
 
 
+class _Spread(NamedTuple):
+    """What makes a range wide. Values are in quarters here, whose differences cannot overflow."""
+
+    median: float
+    width: float  # of the middle 98%
+    wide_share: float
+
+
 @kernel
 def _find_edges(
     ordered: Floats, bounds: Array, forced: Array, edges: Floats, lowest: Floats, highest: Floats
 ) -> int:
-    n_runs = _find_runs(ordered, bounds)
-    common = int(len(ordered) * _COMMON_SHARE) + 1
-    n_forced, wide_share = _MAX_FORCED + 1, _WIDE_SHARE
+    n_rows, tail = len(ordered), len(ordered) // 100
+    median, width = ordered[n_rows // 2] / 4, ordered[-1 - tail] / 4 - ordered[tail] / 4
+    values, common = ordered[: _find_runs(ordered, bounds)], int(n_rows * _COMMON_SHARE) + 1
+    n_forced, wide_share, last_run = _MAX_FORCED + 1, _WIDE_SHARE, len(values) - 1
     while n_forced > _MAX_FORCED:
-        n_forced, n_ordinary = _force_edges(
-            ordered, bounds[: n_runs + 1], common, wide_share, forced
-        )
+        n_forced = _force_edges(values, bounds, common, _Spread(median, width, wide_share), forced)
         wide_share *= 4
-    code, filled = 1, 0
-    lowest[code] = ordered[0]
-    for run in range(n_runs - 1):
-        size = bounds[run + 1] - signed(bounds[run])
-        filled += size * (size < common)
-        spare = MAX_BINS - code
-        is_full = filled * (spare - n_forced + 1) >= n_ordinary and spare > n_forced
-        if forced[run] or is_full or n_runs - 1 - run <= spare:
-            below, above = ordered[bounds[run]], ordered[bounds[run + 1]]
-            edges[code - 1] = _midway(below, above)
-            highest[code], lowest[code + 1] = below, above
+    n_ordinary = 0
+    for run in range(len(values)):
+        n_ordinary += _ordinary_rows(bounds, run, common)
+    code, run = 1, 0
+    lowest[code] = values[0]
+    while run < last_run:
+        spare, filled = MAX_BINS - code, _ordinary_rows(bounds, run, common)
+        full = -(-n_ordinary // (spare - n_forced + 1)) if spare > n_forced else n_rows + 1
+        while run < last_run - spare and filled < full and not forced[unsigned(run)]:
+            run += 1
+            filled += _ordinary_rows(bounds, run, common)
+        if run < last_run:
+            edges[code - 1] = _midway(values[run], values[run + 1])
+            highest[code], lowest[code + 1] = values[run], values[run + 1]
             code, n_forced, n_ordinary = code + 1, n_forced - forced[run], n_ordinary - filled
-            filled = 0
-    highest[code] = ordered[-1]
+        run += 1
+    highest[code] = values[-1]
     return code
 
 
 @helper
 def _find_runs(ordered: Floats, bounds: Array) -> int:
-    """Write where each run of equal values starts, and then where the last one ends."""
-    bounds[0], count = 0, 1
-    for row in range(1, len(ordered)):
-        if ordered[row] != ordered[row - 1]:  # seldom mispredicted: most runs are long, or of one
-            bounds[unsigned(count)] = row
+    """Move the distinct values to the front, and count them.
+
+    `bounds` gets where each one's run of rows starts, and then where the last one ends.
+    """
+    bounds[0], count, last = 0, 1, ordered[0]
+    for row in range(len(ordered)):
+        if ordered[row] != last:  # seldom mispredicted: most runs are long, or of one
+            last = ordered[row]
+            bounds[unsigned(count)], ordered[unsigned(count)] = row, last
             count += 1
     bounds[count] = len(ordered)
     return count
 
 
 @helper
-def _force_edges(
-    ordered: Floats, bounds: Array, common: int, wide_share: float, forced: Array
-) -> tuple[int, int]:
-    """Mark the runs that must end a bin. Count them, and the rows outside the common runs."""
-    tail, median = len(ordered) // 100, ordered[len(ordered) // 2] / 4  # quarters cannot overflow
-    width = ordered[-1 - tail] / 4 - ordered[tail] / 4
-    n_forced, n_ordinary, start = 0, len(ordered), ordered[0] / 4
-    for run in range(len(bounds) - 2):
-        size = bounds[run + 1] - signed(bounds[run])
-        below, above = ordered[bounds[run]] / 4, ordered[bounds[run + 1]] / 4
-        # Between the outer hundredths, quantiles are close enough, and only an empty range counts.
-        start = below if tail < bounds[run + 1] < len(ordered) - tail else start
-        is_wide = above - start > wide_share * (
-            width + min(abs(start - median), abs(above - median))
-        )
-        by_common = max(size, bounds[run + 2] - signed(bounds[run + 1])) >= common
-        forced[run] = is_wide | by_common
-        start = above if forced[run] else start
+def _run_length(bounds: Array, run: int) -> int:
+    return signed(element(bounds, run + 1)) - signed(element(bounds, run))
+
+
+@helper
+def _ordinary_rows(bounds: Array, run: int, common: int) -> int:
+    """A common value's rows do not count toward the quantiles."""
+    return _run_length(bounds, run) * (_run_length(bounds, run) < common)
+
+
+@helper
+def _force_edges(values: Floats, bounds: Array, common: int, spread: _Spread, forced: Array) -> int:
+    """Mark the runs that must end a bin, and count them."""
+    n_rows, ends = signed(bounds[len(values)]), bounds[1 : len(values)]
+    # Between the outer hundredths, quantiles are close enough, and only an empty range counts.
+    for run in range(len(ends)):
+        forced[run] = _must_end_bin(values, bounds, run, values[run], common, spread)
+    first, last = 0, len(ends) - 1  # of the runs that end between them
+    while first <= last and ends[first] <= n_rows // 100:
+        first += 1
+    while last >= first and ends[last] >= n_rows - n_rows // 100:
+        last -= 1
+    for tail in ((0, first), (last, len(ends))) if first <= last else ((0, len(ends)), (0, 0)):
+        start = values[tail[0]]
+        for run in range(tail[0], tail[1]):
+            forced[run] = _must_end_bin(values, bounds, run, start, common, spread)
+            start = values[run + 1] if forced[run] else start
+    n_forced = 0
+    for run in range(len(ends)):
         n_forced += forced[run]
-        n_ordinary -= size * (size >= common)
-    last_size = len(ordered) - signed(bounds[-2])
-    return n_forced, int(n_ordinary - last_size * (last_size >= common))
+    return n_forced
+
+
+@helper
+def _must_end_bin(
+    values: Floats, bounds: Array, run: int, start: float, common: int, spread: _Spread
+) -> bool:
+    """Whether the run or the next is common, or the range from `start` to the next is wide."""
+    low, high = start / 4, element(values, run + 1) / 4
+    distance = min(abs(low - spread.median), abs(high - spread.median))
+    is_wide = high - low > spread.wide_share * (spread.width + distance)
+    return bool(is_wide | (max(_run_length(bounds, run), _run_length(bounds, run + 1)) >= common))
 
 
 @helper
