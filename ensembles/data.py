@@ -253,7 +253,7 @@ def _check_matrix(X: Array, categorical: Bools) -> None:
             "The table holds an infinity; replace it with a number or a missing value."
         )
     for column in np.flatnonzero(categorical):
-        levels = X[:, column]
+        levels = X[:, column].copy()
         if ((levels < 0) | (levels >= MAX_LEVELS) | (levels > np.floor(levels))).any():
             raise TrainingError(
                 f"Category column {column} must hold whole codes from 0 to {MAX_LEVELS - 1:,}."

@@ -47,7 +47,7 @@ from ensembles.estimators.containers import (
     is_records,
     split_columns,
 )
-from ensembles.estimators.integer_codes import LevelTables, NumericLevels, distinct_numbers
+from ensembles.estimators.integer_codes import LevelTables, NumericLevels, category_of_numbers
 from ensembles.transforms.base import AddedColumns
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -111,8 +111,7 @@ class Inputs:
         if is_frame(X):
             inputs.magnitudes = magnitudes_by_column(numbers)
         for index in _listed(categorical_features, inputs.n_columns, inputs.names):
-            values = Distinct(pl.Series(distinct_numbers(numbers[:, index])))
-            inputs.known[index] = read_category(inputs._names[index], values, True).feature
+            inputs.known[index] = category_of_numbers(inputs._names[index], numbers[:, index])
             inputs.typed_levels.add(index)
         return inputs, inputs._encode_numbers(numbers, 1)
 

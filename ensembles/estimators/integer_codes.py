@@ -7,8 +7,11 @@ import numpy as np
 import polars as pl
 
 from ensembles.arrays import Array, Floats, Ints
+from ensembles.columns.categories import MAX_LEVELS
 from ensembles.columns.cells.levels import OTHER_CODES
+from ensembles.columns.distinct import Distinct
 from ensembles.columns.feature import Feature
+from ensembles.columns.inference import read_category
 from ensembles.jit.decorators import helper, kernel, unsigned
 
 _SMALL = 2**16
@@ -65,10 +68,13 @@ class LevelTables:
         return _look_up(X, self._columns, self._tables)
 
 
-def distinct_numbers(values: Floats) -> Floats:
-    is_seen = np.zeros(_SMALL, np.bool_)
-    are_small = _mark_small(values.copy(), is_seen)
-    return np.flatnonzero(is_seen).astype(np.float64) if are_small else np.unique(values)
+def category_of_numbers(name: str, values: Floats) -> Feature:
+    """The category whose levels are a column's numbers."""
+    is_seen = np.zeros(MAX_LEVELS, np.bool_)
+    if not _mark_small(values.copy(), is_seen):
+        return read_category(name, Distinct(pl.Series(np.unique(values))), True).feature
+    levels = list(map(str, np.flatnonzero(is_seen).tolist()))  # they have no other spellings
+    return Feature(name=name, type="category", levels=levels, exact_codes=True)
 
 
 def encode_classes(y: Array) -> tuple[Array, Array]:
