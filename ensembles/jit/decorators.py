@@ -49,3 +49,12 @@ def reordered(function: Function) -> Function:
     """A helper on finite floats whose sums and maxima may be reordered, so that they vectorise."""
     flags = {"reassoc", "nnan", "nsz", "contract"}
     return cast(Function, compile_helper(function, forceinline=True, fastmath=flags, **_OPTIONS))
+
+
+def without_dispatch(function: Function) -> Function:
+    """A kernel that has just run, for more calls whose arguments have exactly the same types.
+
+    numba then skips finding those types, which for dozens of arrays takes about 10 µs.
+    """
+    versions = list(cast(Any, function).overloads.values())
+    return versions[0].entry_point if len(versions) == 1 else function

@@ -245,6 +245,7 @@ def new_scratch(bins: Bins, width: int, directions: Array) -> Scratch:
         left_classes=_zeros(width + 1),
         directions=directions,
         least_gains=_empty(2, np.float64),
+        has_changed=new_rows(_UPDATED_ROWS),
         changes=_zeros(2 * _UPDATED_ROWS),
         changed_rows=new_rows(_UPDATED_ROWS),
     )

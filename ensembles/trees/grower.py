@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints
+from ensembles.jit.decorators import without_dispatch
 from ensembles.model.nodes import LEAF, NODE, BinnedTrees
 from ensembles.trees import allocation
 from ensembles.trees.binning.binned_matrix import Bins
@@ -54,7 +55,9 @@ class Grower:
         record = allocation.new_params(params, bins, n_rows, n_classes)
         self._width, self._offsets = max(n_classes, 2), (EVERY_ROW, EVERY_ROW)
         # Only a stump leaves its root's histograms as they were.
-        self._is_pair_stump = params.max_depth == 1 and not record["by_class"][0]
+        self._is_pair_stump = params.max_depth == 1 and not (
+            record["by_class"][0] or params.n_combined
+        )
         self._stump_classes: Ints | None = None  # the classes of the last tree, if it was a stump
         self._derivatives = _UNUSED
         self._table, centers = allocation.new_table(bins, X)
@@ -66,6 +69,7 @@ class Grower:
         self._scratch = allocation.new_scratch(bins, self._width, self._directions)
         self._workers: list[threading.Thread] = []
         self._trial: ThreadTrial | None = None
+        self._build_tree = build_tree
 
     @contextmanager
     def threads(self, n_threads: int) -> Iterator[None]:
@@ -114,7 +118,7 @@ class Grower:
                 self.grow_means(classes.astype(float), weight, sample, seed), hard
             )
         is_stump = self._is_pair_stump and sample is EVERY_ROW
-        may_update = is_stump and len(self._cache.histograms) > 0
+        may_update = is_stump and len(self._cache.histograms) > 1
         if may_update and weight is not self._growth.weight:
             self._replace_arrays(weight=weight)
         is_incremental = may_update and self._stump_classes is classes
@@ -164,14 +168,16 @@ class Grower:
         leaf_index = np.empty(self._n_rows, np.uint32)
         while True:
             growth, tree = self._growth, self._growth.tree
-            n_nodes, n_words, n_oblique, n_values = build_tree(
+            n_nodes, n_words, n_oblique, n_values = self._build_tree(
                 inputs, self._table, growth, self._cache, self._on_demand, self._scratch, leaf_index
             )
+            if self._build_tree is build_tree:
+                self._build_tree = without_dispatch(build_tree)
             if n_words <= len(tree.level_sets) and n_values <= len(tree.values):
                 used = _copy_used_part(tree, n_nodes, n_words, n_oblique, n_values)
                 return GrownTree(self.constrain(used), growth.importances.copy(), leaf_index)
             self._replace_arrays(tree=allocation.with_capacity(tree, n_words, n_values))
-            inputs = inputs._replace(is_incremental=False, has_stats=True)
+            inputs = inputs._replace(is_incremental=False, has_stats=not inputs.is_incremental)
 
 
 def _as_class_tree(grown: GrownTree, hard: bool) -> GrownTree:
@@ -206,7 +212,8 @@ def _copy_used_part(
     return BinnedTrees(
         np.array([0, n_nodes]),
         tree.votes,
-        tree.nodes.view(np.uint64)[:n_nodes].copy().view(NODE),
+        # As words, nodes are copied in bulk. `view` would take longer than a small tree's copy.
+        np.frombuffer(np.frombuffer(tree.nodes, np.uint64, n_nodes).copy(), NODE),
         tree.cover[:n_nodes].copy(),
         tree.detail[: n_nodes if n_words or n_oblique else 0].copy(),
         tree.level_sets[:n_words].copy(),

@@ -67,6 +67,7 @@ PARAMS = np.dtype(
         ("largest_step", "f8"),
         ("level_smoothing", "f8"),
         ("cardinality_penalty", "f8"),
+        ("class_factors", "f8", (2,)),  # 1 but for a stump; see `histograms.incremental`
     ]
 )
 # The counters of the tree being grown.
@@ -81,6 +82,9 @@ STATE = np.dtype(
         ("is_incremental", "i8"),  # as in `TreeInputs`
         ("gradient_scale", "f8"),  # what a gradient of 1 has become in fixed point
         ("hessian_scale", "f8"),
+        ("stat_sums", "i8", (2,)),  # of the root's rows, before any class factors
+        ("reference_rows", "i8", (2,)),  # [class]: see `histograms.incremental`
+        ("reference_stats", "f8", (2,)),  # their hessians, before rounding
     ]
 )
 # A column being searched for one node's split.
@@ -171,7 +175,7 @@ class TreeInputs(NamedTuple):
     sample: Floats  # rows where it is 0 are left out; empty for none
     seed: int
     is_pair_stump: bool = False  # of two classes on all rows, whose leaves need only their sums
-    is_incremental: bool = False  # it follows such a stump; see `update_class_stats`
+    is_incremental: bool = False  # it follows such a stump; see `histograms.incremental`
     has_stats: bool = False  # the last tree's, which is being grown again
 
 
@@ -191,7 +195,8 @@ class Scratch(NamedTuple):
     left_classes: Array  # int64
     directions: Array  # int64 [column]: `TreeParams.monotone`
     least_gains: Floats  # [sibling]: what a cached column must gain to be worth keeping
-    changes: Array  # int64: two for each row of a block; see `update_class_stats`
+    has_changed: Array  # uint32 [row of a block]: see `histograms.incremental`
+    changes: Array  # int64: two for each row of a block
     changed_rows: Array  # uint32
 
 

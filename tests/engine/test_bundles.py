@@ -55,10 +55,10 @@ def test_bundles_change_no_tree(n_threads, n_candidates, seed):
 def test_bundles_change_no_updated_stump(n_threads):
     data = one_hot_table(0, 9001, 2)
     bundled, plain = growers(data, TreeParams(max_depth=1))
-    weight, all_rows = data.weight.copy(), np.ones(data.n_rows)  # a sample forbids updating
+    weight = data.weight.copy()
     with bundled.threads(n_threads):
         for _ in range(12):
             found = bundled.grow_classes(data.y, weight, EVERY_ROW, 0, hard=True)
-            expected = plain.grow_classes(data.y, weight, all_rows, 0, hard=True)
+            expected = plain.grow_classes(data.y, weight, EVERY_ROW, 0, hard=True)
             np.testing.assert_equal(found, expected)
             weight[found.leaf_index != data.y] *= 1.5

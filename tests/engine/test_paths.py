@@ -88,6 +88,16 @@ def test_threads_that_share_the_rows_grow_the_same_tree(n_threads, n_classes, is
     np.testing.assert_equal(found, grow(new_grower(data, params), data, sample=sample))
 
 
+def assert_same_stump(found, expected):
+    """An updated stump's weights are rounded to another unit, so its last bits differ."""
+    for name in ("nodes", "level_sets"):
+        assert np.array_equal(getattr(found.tree, name), getattr(expected.tree, name))
+    assert np.array_equal(found.leaf_index, expected.leaf_index)
+    np.testing.assert_allclose(found.tree.values, expected.tree.values, atol=1e-8)
+    np.testing.assert_allclose(found.tree.cover, expected.tree.cover, atol=1e-7)
+    np.testing.assert_allclose(found.importances, expected.importances, rtol=1e-6)
+
+
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_a_stump_from_updated_histograms_is_that_from_fresh_ones(n_threads):
     data, params = table(0, 16_000, 2, MIXED), TreeParams(max_depth=1)
@@ -95,10 +105,33 @@ def test_a_stump_from_updated_histograms_is_that_from_fresh_ones(n_threads):
     grower = new_grower(data, params, row_parallel_from=100)
     with grower.threads(n_threads):
         assert len(grower._cache.partials) == n_threads - 1
-        for share, factor in [(0, 1), (0.01, 3), (0.3, 1.1), (0, 1), (0.9, 2), (0.2, 0.9)]:
+        for share, factor in [
+            (0, 1),
+            (0.01, 3),
+            (0.3, 1.1),
+            (0, 1),
+            (0.9, 2),
+            (0.2, 0.9),
+            (1, 1e9),
+        ]:
             weight[random.random(data.n_rows) < share] *= factor
             fresh = grow(new_grower(data, params), data, weight)
-            np.testing.assert_equal(grow(grower, data, weight), fresh)
+            assert_same_stump(grow(grower, data, weight), fresh)
+
+
+@pytest.mark.parametrize("kinds", [MIXED, ("wide_levels", "wide_levels")])
+def test_boosting_changes_the_stats_of_a_stumps_smaller_side_alone(kinds):
+    data, params = table(1, 6000, 2, kinds), TreeParams(max_depth=1)
+    weight, random = data.weight.copy(), np.random.default_rng(0)
+    grower, is_larger_side, n_cheap = new_grower(data, params, cache_from=2), [], 0
+    for _ in range(40):
+        before, stump = grower._growth.stats[1::2].copy(), grow(grower, data, weight)
+        assert_same_stump(stump, grow(new_grower(data, params), data, weight))
+        is_kept = grower._growth.stats[1::2] == before
+        n_cheap += len(is_larger_side) and is_kept[is_larger_side].all()
+        is_larger_side = stump.leaf_index == np.bincount(stump.leaf_index).argmax()
+        weight *= random.uniform(0.7, 1.4, (4, 2))[stump.leaf_index, data.y]
+    assert n_cheap >= 30  # in the others a class factor left its range, and started afresh
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

@@ -40,8 +40,7 @@ class RowWeights(ABC):
 class ClassificationWeights(RowWeights):
     """Each update multiplies a weight by exp(-the member's vote for the row's true class).
 
-    The weights are not normalised each round. The rows that a stump got right keep exactly the
-    same weights, so the grower can update the last stump's histograms from the wrong rows alone.
+    The weights are not normalised each round, which would take another pass over the rows.
     Before a weight overflows or underflows, all are recomputed from `scores`, the ensemble's
     running scores, to which `update` adds each member. `fit` is how they do on the training rows.
     """
@@ -59,15 +58,15 @@ class ClassificationWeights(RowWeights):
         return outputs.error(self._data, self.values, threshold=0.0)
 
     def update(self, outputs: MemberOutputs, vote: float) -> None:
-        is_binary = self._data.n_classes == 2
-        exponents = -vote * (outputs.values * _HALVES if is_binary else outputs.values)
-        shift = max(exponents.min(), exponents.max() - _MAX_EXPONENT)  # the smallest factor is 1
-        factors, data = np.exp(exponents - shift), self._data
-        if is_binary:
+        data = self._data
+        factors = np.empty((len(outputs.values), data.n_classes))
+        shift = _set_factors(outputs.values, vote, factors)
+        if data.n_classes == 2:
+            steps = vote * outputs.values.ravel()
             before, after, n_tiny, *fit = _update_two_classes(
                 self._scores[0],
                 self.values,
-                vote * outputs.values[:, 0],
+                steps,
                 factors,
                 outputs.value_index,
                 data.y,
@@ -133,10 +132,12 @@ class CycleBreaker:
         self._seen: Counter[tuple[float, float]] = Counter()
 
     def record(self, error: float, train_error: float) -> None:
+        if self._data.n_classes == 2:
+            return
         key = round(error, 9), train_error
         self._seen[key] += 1
         has_cycled = self.is_stuck or self._seen[key] >= _CYCLE_REPEATS
-        self.is_stuck = has_cycled and train_error > 0 and self._data.n_classes > 2
+        self.is_stuck = has_cycled and train_error > 0
 
     def perturb(self, weights: Floats, seed: int) -> Floats:
         factors = np.random.default_rng(seed).exponential(size=self._data.n_classes)
@@ -154,6 +155,25 @@ def weights_from_logs(logs: Floats) -> Floats:
     weight: Floats = np.maximum(np.exp(logs - logs.max()), MIN_WEIGHT)
     weight /= weight.sum()
     return weight
+
+
+@kernel
+def _set_factors(values: Floats, vote: float, factors: Floats) -> float:
+    """Write exp(-vote x the class's score - shift) as [value, class], and return that shift.
+
+    It makes the smallest factor 1, unless the largest might then overflow.
+    """
+    least, most = np.inf, -np.inf
+    for at in range(len(factors)):
+        for label in range(factors.shape[1]):
+            score = values[at, label] if values.shape[1] > 1 else values[at, 0] * _HALVES[label]
+            factors[at, label] = exponent = -vote * score
+            least, most = min(least, exponent), max(most, exponent)
+    shift = max(least, most - _MAX_EXPONENT)
+    for own in factors:
+        for label in range(len(own)):
+            own[label] = math.exp(own[label] - shift)
+    return shift
 
 
 @kernel

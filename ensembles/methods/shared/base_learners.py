@@ -109,8 +109,9 @@ class TreeLearner(BaseLearner):
         return self._outputs(member, route(member.model, other.matrix.bins().codes, raw))
 
     def _outputs(self, member: FittedMember, index: Array) -> MemberOutputs:
-        own = member.model.values
-        values = np.concatenate([self._pure_leaves, own]) if len(self._pure_leaves) else own
+        values, shared = member.model.values, self._pure_leaves
+        if len(shared):
+            values = np.concatenate([shared, values]) if len(values) else shared
         return MemberOutputs(values, index, self._n_one_hot)
 
     def assemble(self, members: Sequence[FittedMember], votes: Floats, **fields: Any) -> Ensemble:

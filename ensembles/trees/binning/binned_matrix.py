@@ -202,6 +202,19 @@ def gather_codes(codes: BinCodes, column: int, rows: Array, out: Array, start: i
 
 
 @helper
+def copy_codes(codes: BinCodes, column: int, first_row: int, out: Array) -> None:
+    """`gather_codes` for consecutive rows, in vector instructions."""
+    if is_wide(codes, column):
+        for i in range(len(out)):
+            out[i] = wide_code(codes, column, first_row + i)
+        return
+    info = codes.columns[column]
+    words, shift = codes.narrow[info.group].view(np.int64)[first_row:], 8 * info.position
+    for i in range(len(out)):
+        out[i] = words[i] >> shift & 255
+
+
+@helper
 def varies(codes: BinCodes, column: int, rows: Array) -> bool:
     """Whether the rows have more than one code in a column."""
     if is_wide(codes, column):

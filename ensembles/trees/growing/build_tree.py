@@ -12,6 +12,7 @@ from ensembles.trees.growing.leaves import (
 from ensembles.trees.growing.loop import grow
 from ensembles.trees.growing.root import start_root
 from ensembles.trees.growing.routing import route_rows, route_stump
+from ensembles.trees.histograms.incremental import choose_reference_rows
 from ensembles.trees.small_nodes.rows import MAX_WALKED_ROWS, walk_rows
 from ensembles.trees.structures import (
     MEAN,
@@ -50,6 +51,8 @@ def build_tree(
     if state.n_words <= len(tree.level_sets) and n_values <= len(tree.values):
         _set_values(inputs, leaves, growth)
         _find_leaves(inputs, leaves, table, growth, on_demand, leaf_index)
+        if inputs.is_pair_stump:
+            choose_reference_rows(inputs.classes, inputs.weight, leaf_index, growth)
     return state.n_nodes, state.n_words, state.n_oblique, n_values
 
 
@@ -77,7 +80,7 @@ def _find_leaves(
     leaf_index: Array,
 ) -> None:
     if inputs.is_pair_stump and len(leaves) == 2:
-        route_stump(growth.tree, table.codes, table.raw, growth.rows, growth.buffers, leaf_index)
+        route_stump(growth.tree, table.codes, growth.buffers.sides, leaf_index)
         return
     for leaf in leaves:
         node = growth.node_stats[leaf]

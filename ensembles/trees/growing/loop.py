@@ -70,6 +70,7 @@ def _start_tree(
 ) -> None:
     params, state, root = growth.params[0], growth.state[0], growth.node_stats[0]
     state.n_nodes, state.random, state.n_free = 1, inputs.seed, len(cache.free_slots)
+    state.n_free -= inputs.is_incremental  # the first slot has the unscaled histograms
     state.n_open = state.n_words = state.n_oblique = 0
     for slot in range(len(cache.free_slots)):
         cache.free_slots[slot] = len(cache.free_slots) - 1 - slot

@@ -97,20 +97,29 @@ def find_sides(
 ) -> tuple[int, int]:
     """Fill `sides`, and return (shift, limit). A row goes right if its entry - shift > limit."""
     node = tree.nodes[index]
-    kind = signed(node.kind)
-    if kind == OBLIQUE:
+    if node.kind == OBLIQUE:
         for i in range(len(rows)):
             sides[i] = oblique_goes_right(tree, index, raw, rows[i])
         return 0, 0
     gather_codes(codes, node.column, rows, sides, 0)
+    return sides_of_codes(tree, index, threshold, codes, sides[: len(rows)])
+
+
+@helper
+def sides_of_codes(
+    tree: BinnedTrees, index: int, threshold: int, codes: BinCodes, sides: Array
+) -> tuple[int, int]:
+    """`find_sides`, where `sides` arrives with the rows' codes in the split's column."""
+    node = tree.nodes[index]
+    kind = signed(node.kind)
     if kind != CATEGORY:
         return kind, threshold - kind  # as in `number_goes_right`
     first_word = tree.detail[index]
     if codes.columns[node.column].n_words == 1:
         word = tree.level_sets[first_word]
-        for i in range(len(rows)):
+        for i in range(len(sides)):
             sides[i] = word >> unsigned(sides[i]) & unsigned(1)
         return 0, 0
-    for i in range(len(rows)):
+    for i in range(len(sides)):
         sides[i] = level_goes_right(tree.level_sets, first_word, threshold, sides[i])
     return 0, 0

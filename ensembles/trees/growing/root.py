@@ -2,6 +2,7 @@
 
 from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.trees.histograms.incremental import scale_root, update_class_factors
 from ensembles.trees.histograms.quantization import (
     class_scale,
     newton_scales,
@@ -37,6 +38,8 @@ def start_root(
         root.gradient, root.hessian = _add_up(growth.stats, growth.rows[: root.stop])
     else:
         root.start, root.stop = 0, len(growth.rows)
+    if inputs.is_pair_stump:
+        scale_root(root, state, params)
     params.scaled_l2 = min(params.l2 * state.hessian_scale, 1e100)
     params.scaled_min_hessian = int(min(params.min_hessian * state.hessian_scale, 2.0**62))
 
@@ -45,6 +48,7 @@ def start_root(
 def _set_stats(inputs: TreeInputs, growth: Growth) -> None:
     """Set the scales, and the stats too unless threads share that work."""
     params, state, stats, weight = growth.params[0], growth.state[0], growth.stats, inputs.weight
+    params.class_factors[0] = params.class_factors[1] = 1.0
     if inputs.leaf_kind == NEWTON_STEP:
         scales = newton_scales(stats, params.count_bits)
     elif inputs.leaf_kind == MEAN:
@@ -52,7 +56,9 @@ def _set_stats(inputs: TreeInputs, growth: Growth) -> None:
     else:
         scale = class_scale(weight, params.count_bits)
         scales = scale, scale
-        if not inputs.is_incremental:
+        if inputs.is_incremental:
+            update_class_factors(weight, scale, growth)
+        else:
             by_class = params.by_class != 0
             set_class_stats(stats, inputs.classes, weight, scale, params.count_bits, by_class)
     state.gradient_scale, state.hessian_scale = scales

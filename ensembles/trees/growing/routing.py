@@ -6,9 +6,9 @@ from ensembles.arrays import Array, Floats
 from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
 from ensembles.model.nodes import LEAF, BinnedTrees
 from ensembles.trees.allocation import new_partition_buffers, new_rows, new_stack
-from ensembles.trees.binning.binned_matrix import BinCodes
+from ensembles.trees.binning.binned_matrix import BinCodes, copy_codes
 from ensembles.trees.growing.leaves import mark_rows
-from ensembles.trees.growing.partition import PartitionBuffers, find_sides, partition
+from ensembles.trees.growing.partition import PartitionBuffers, partition, sides_of_codes
 
 _BLOCK_ROWS = 4096
 
@@ -71,19 +71,13 @@ def route_rows(
 
 
 @helper
-def route_stump(
-    tree: BinnedTrees,
-    codes: BinCodes,
-    raw: Floats,
-    rows: Array,
-    buffers: PartitionBuffers,
-    leaf_index: Array,
-) -> None:
-    """`route_rows` for one split and `rows` 0, 1, 2, ..., which need not be moved."""
-    threshold, sides = signed(tree.nodes[0].threshold_bin), buffers.sides
-    left, right = tree.nodes[1].child, tree.nodes[2].child
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block, leaves = rows[start : start + _BLOCK_ROWS], leaf_index[start:]
-        shift, limit = find_sides(tree, unsigned(0), threshold, codes, raw, block, sides)
-        for i in range(len(block)):
+def route_stump(tree: BinnedTrees, codes: BinCodes, buffer: Array, leaf_index: Array) -> None:
+    """`route_rows` for one split on a column, and for all rows, which need not be moved."""
+    root, left, right = tree.nodes[0], tree.nodes[1].child, tree.nodes[2].child
+    for start in range(0, len(leaf_index), _BLOCK_ROWS):
+        leaves = leaf_index[start : start + _BLOCK_ROWS]
+        sides = buffer[: len(leaves)]
+        copy_codes(codes, root.column, start, sides)
+        shift, limit = sides_of_codes(tree, unsigned(0), signed(root.threshold_bin), codes, sides)
+        for i in range(len(leaves)):
             leaves[i] = right if np.uint16(sides[i] - shift) > np.uint16(limit) else left

@@ -35,7 +35,7 @@ def fill_columns(
 ) -> None:
     """Add rows, counted from `first_row`, to the histograms of adjacent columns of one group."""
     for column in columns[: len(columns) * clear_first]:
-        _clear(histogram[_column_slice(codes.columns[column], params)])
+        _clear(histogram[column_slice(codes.columns[column], params)])
 
     def info(index: int) -> ColumnDescriptor:
         column = codes.columns[columns[min(index, len(columns) - 1)]]
@@ -74,7 +74,7 @@ def unbundle(
         gradient, hessian = gradient + gradients, hessian + hessians
     totals = sum_of(gradient), sum_of(hessian)
     for column in bundles.members[first[0] : last[0]]:
-        _clear(histogram[_column_slice(codes.columns[column], params)])
+        _clear(histogram[column_slice(codes.columns[column], params)])
         add_pair(histogram, 2 * bundles.default_bins[column], totals[0], totals[1])
     for move in bundles.moves[first[1] : last[1]]:
         source, target, default = 2 * move[0], 2 * move[1], 2 * move[2]
@@ -88,7 +88,7 @@ def add_histogram(
     histogram: Array, other: Array, columns: Array, codes: BinCodes, params: Record
 ) -> None:
     for column in columns:
-        span = _column_slice(codes.columns[column], params)
+        span = column_slice(codes.columns[column], params)
         for place in range(span.start, span.stop, VECTOR_WIDTH):
             store(histogram, place, load(histogram, place) + load(other, place))
 
@@ -114,7 +114,7 @@ def search_columns(
         may_split = node.stop - node.start >= 2 * params.min_rows and not node.is_pure
         for column in columns:
             info, best = codes.columns[unsigned(column)], splits[column : column + 1]
-            span = _column_slice(info, params)
+            span = column_slice(info, params)
             histogram, least = cache.histograms[node.slot][span], scratch.least_gains[sibling]
             if sibling:
                 _subtract(histogram, cache.histograms[siblings[0].slot][span])
@@ -167,7 +167,7 @@ def _score_column(
 
 
 @helper
-def _column_slice(column_info: Record, params: Record) -> slice:
+def column_slice(column_info: Record, params: Record) -> slice:
     """A column's part of a histogram of all columns."""
     start = column_info.first_bin * params.width
     return slice(start, start + column_info.n_bins * params.width)

@@ -6,13 +6,10 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
 from ensembles.jit.decorators import helper, reordered
-from ensembles.jit.intrinsics import count_bits as count_set_bits
-from ensembles.jit.simd import VECTOR_WIDTH, as_bits, load, load_pairs, store_compressed
-from ensembles.trees.growing.partition import ROW_STEP, low_bits
 from ensembles.trees.structures import TIE
 
 _SUM_BITS = 61  # leaves room in an int64 for the sign and for rounding each row up
-_MAX_HESSIAN_BITS = 51  # above the count bits; see `_quantize_hessian`
+_MAX_HESSIAN_BITS = 51  # above the count bits; see `quantize_hessian`
 _MANTISSA = 2**52 - 1
 
 
@@ -27,42 +24,9 @@ def set_class_stats(
     stats: Array, classes: Array, weight: Floats, scale: float, count_bits: int, by_class: bool
 ) -> None:
     for row in range(len(weight)):
-        hessian, label = _quantize_hessian(weight[row], scale, count_bits), classes[row]
+        hessian, label = quantize_hessian(weight[row], scale, count_bits), classes[row]
         stats[2 * row] = label if by_class or not label else hessian
         stats[2 * row + 1] = hessian
-
-
-@helper
-def update_class_stats(
-    stats: Array, weight: Floats, scale: float, count_bits: int, changes: Array
-) -> tuple[int, int]:
-    """Give two classes' rows new weights, write how their stats changed, and return the new sums.
-
-    AdaBoost raises the weights of misclassified rows and leaves the others. So a stump's histograms
-    are the last stump's plus the changes of under half the rows.
-    """
-    gradient_sum = hessian_sum = 0
-    for row in range(len(weight)):
-        old_gradient, old_hessian = stats[2 * row], stats[2 * row + 1]
-        hessian = _quantize_hessian(weight[row], scale, count_bits)
-        gradient = hessian if old_gradient else 0
-        stats[2 * row], stats[2 * row + 1] = gradient, hessian
-        changes[2 * row], changes[2 * row + 1] = gradient - old_gradient, hessian - old_hessian
-        gradient_sum, hessian_sum = gradient_sum + gradient, hessian_sum + hessian
-    return gradient_sum, hessian_sum
-
-
-@helper
-def list_changed_rows(changes: Array, rows: Array, out: Array) -> int:
-    """List and count those of `rows`, which are 0, 1, 2, ..., whose stats changed."""
-    count = 0
-    for start in range(0, len(rows), ROW_STEP):
-        lower = as_bits(load_pairs(changes, 2 * start)[1] != 0)
-        upper = as_bits(load_pairs(changes, 2 * (start + VECTOR_WIDTH))[1] != 0)
-        changed = (lower | upper << VECTOR_WIDTH) & low_bits(len(rows) - start)
-        store_compressed(out, count, load(rows, start), changed)
-        count += count_set_bits(changed)
-    return count
 
 
 @helper
@@ -74,7 +38,7 @@ def set_mean_stats(
     scale = class_scale(weight, count_bits)
     for row in range(len(offsets)):
         stats[2 * row] = int(offsets[row] * weight[row] * gradient_scale)
-        stats[2 * row + 1] = _quantize_hessian(weight[row], scale, count_bits)
+        stats[2 * row + 1] = quantize_hessian(weight[row], scale, count_bits)
     return gradient_scale, scale
 
 
@@ -96,9 +60,7 @@ def quantize_in_place(stats: Array, state: Record, count_bits: int) -> tuple[int
     )
     for row in range(len(stats) // 2):
         gradient = int(np.int64(stats[2 * row]).view(np.float64) * gradient_scale)
-        hessian = _quantize_hessian(
-            np.int64(stats[2 * row + 1]).view(np.float64), scale, count_bits
-        )
+        hessian = quantize_hessian(np.int64(stats[2 * row + 1]).view(np.float64), scale, count_bits)
         stats[2 * row], stats[2 * row + 1] = gradient, hessian
         gradient_sum, hessian_sum = gradient_sum + gradient, hessian_sum + hessian
     return gradient_sum, hessian_sum
@@ -118,7 +80,7 @@ def have_equal_steps(node: Record, rows: Array, stats: Array, count_bits: int) -
 
 
 @helper
-def _quantize_hessian(weight: float, scale: float, count_bits: int) -> int:
+def quantize_hessian(weight: float, scale: float, count_bits: int) -> int:
     units = max(np.ceil(weight * (scale / (1 << count_bits))), 1.0)
     # Adding 2^52 leaves a whole number in the mantissa. AVX2 has no vector conversion to int64.
     return int((np.float64(units + 2.0**52).view(np.int64) & _MANTISSA) << count_bits) + 1

@@ -17,12 +17,15 @@ from ensembles.trees.growing.partition import (
     partition,
     separate_sides,
 )
-from ensembles.trees.histograms.cache import add_histogram, fill_columns, search_columns, unbundle
-from ensembles.trees.histograms.quantization import (
-    list_changed_rows,
-    quantize_in_place,
-    update_class_stats,
+from ensembles.trees.histograms.cache import (
+    add_histogram,
+    column_slice,
+    fill_columns,
+    search_columns,
+    unbundle,
 )
+from ensembles.trees.histograms.incremental import UNSCALED_SLOT, scale_histogram, update_stats
+from ensembles.trees.histograms.quantization import quantize_in_place
 from ensembles.trees.parallel.work_queue import (
     FIRST_NODE,
     KIND,
@@ -44,7 +47,7 @@ _SEPARATE, _COPY_BACK, QUANTIZE, UPDATE, _FILL, _ADD_AND_SEARCH, _FILL_AND_SEARC
 def run_root_job(
     kind: int, table: Table, growth: Growth, cache: HistogramCache, scratch: Scratch
 ) -> tuple[int, int]:
-    """QUANTIZE or UPDATE the stats of all rows, and return their sums."""
+    """QUANTIZE all rows' stats and return their sums, or UPDATE them and return the changes'."""
     _run_job(kind, 0, 0, table, growth, cache, scratch)
     gradient = hessian = 0
     for part in cache.queue[1:]:
@@ -170,15 +173,12 @@ def _quantize_part(part: int, growth: Growth, queue: Array) -> None:
 def _update_part(part: int, growth: Growth, cache: HistogramCache, scratch: Scratch) -> None:
     """Update one part of the rows' stats, and add the changes to the last stump's histograms."""
     start, stop = _span(part, len(cache.queue) - 1, len(growth.rows))
-    scale, count_bits = growth.state[0].hessian_scale, growth.params[0].count_bits
-    filled = cache.partials[part - 1] if part else cache.histograms[0]
+    filled = cache.partials[part - 1] if part else cache.histograms[UNSCALED_SLOT]
     gradient, hessian, block_rows = 0, 0, len(scratch.changed_rows)
     for first in range(start, max(stop, start + 1), block_rows):  # even an empty part is cleared
-        weight, changes = growth.weight[first:stop][:block_rows], scratch.changes
-        sums = update_class_stats(growth.stats[2 * first :], weight, scale, count_bits, changes)
-        gradient, hessian = gradient + sums[0], hessian + sums[1]
-        count = list_changed_rows(changes, growth.rows[: len(weight)], scratch.changed_rows)
-        rows = scratch.changed_rows[:count]
+        found = update_stats(first, growth.weight[first:stop][:block_rows], growth, scratch)
+        gradient, hessian = gradient + found[1], hessian + found[2]
+        rows, changes = scratch.changed_rows[: found[0]], scratch.changes
         _fill_all(filled, part > 0 and first == start, rows, changes, first, growth, cache)
     cache.queue[1 + part, RESULT], cache.queue[1 + part, SECOND_RESULT] = gradient, hessian
 
@@ -216,10 +216,11 @@ def _search_part(
     """Complete the histograms of one part of the bundles, and search their columns."""
     queue, params, bundles = cache.queue, growth.params[0], cache.bundles
     siblings = growth.node_stats[queue[0, FIRST_NODE]], growth.node_stats[queue[0, SECOND_NODE]]
-    rows, filled = (
+    rows, is_incremental = (
         growth.rows[siblings[0].start : siblings[0].stop],
-        cache.histograms[siblings[0].slot],
+        growth.state[0].is_incremental,
     )
+    filled = cache.histograms[UNSCALED_SLOT if is_incremental else siblings[0].slot]
     first, last = cache.bundle_parts[part], cache.bundle_parts[part + 1]
     scratch.least_gains[0] = scratch.least_gains[1] = NO_GAIN
     for group in range(first // GROUP_WIDTH, -(-last // GROUP_WIDTH)):
@@ -235,6 +236,9 @@ def _search_part(
             columns = bundles.members[bundles.starts[bundle, 0] : bundles.starts[bundle + 1, 0]]
             if len(columns) > 1:
                 unbundle(filled, bundle, bundles, codes, params)
+            for column in columns[: len(columns) * is_incremental]:
+                span = column_slice(codes.columns[column], params)
+                scale_histogram(filled[span], cache.histograms[siblings[0].slot][span], params)
             search_columns(columns, siblings, codes, params, cache, scratch, growth.pending_sets)
 
 

@@ -5,7 +5,7 @@ the levels are pure noise. Unpenalised, a column of shop codes would beat every 
 """
 
 from ensembles.arrays import Array, Record
-from ensembles.jit.decorators import helper, routine
+from ensembles.jit.decorators import helper, routine, unsigned
 
 FREE_LEVELS = 8  # a numeric column gains as much by chance, from its many thresholds
 UNKNOWN = -1.0
@@ -21,6 +21,8 @@ def estimate_noise_gain(node: Record, all_rows: Array, stats: Array, params: Rec
     for i in range(0, len(rows), len(rows) // _SAMPLE_ROWS + 1):
         first, row_hessian = stats[2 * rows[i]], float(stats[2 * rows[i] + 1])
         row_gradient = row_hessian * (first == stats[2 * rows[0]]) if by_class else float(first)
+        factor = params.class_factors[unsigned(first != 0)]
+        row_gradient, row_hessian = row_gradient * factor, row_hessian * factor
         gradient, hessian = gradient + row_gradient, hessian + row_hessian
         gradient_squared += row_gradient * row_gradient
         product += row_gradient * row_hessian
