@@ -53,7 +53,9 @@ class Services:
         self.scheduler = Scheduler(
             budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
         )
-        self.predictor = Predictor(self.cache, [self.monitor, *observers])
+        self.predictor = Predictor(
+            self.cache, [self.monitor, *observers], self.scheduler.heavy.spare_a_core
+        )
         self.trainer = Trainer(self.registry, settings, executors, budget)
         self.can_score = False
         self._catalog_fault: str | None = None

@@ -48,12 +48,12 @@ class Reservation:
         part: str,
         n_bytes: int,
         is_small: bool = False,
-        checkpoint: Callable[[], None] = lambda: None,
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         """Set a part's size, and wait until all fit or raise. Small work may use some headroom."""
         self.parts[part] = n_bytes
         if self.needed > max(self.granted, _UNCHECKED_BYTES):
-            self._budget.grow(self, is_small, checkpoint)
+            self._budget.grow(self, is_small, sleep)
 
 
 class MemoryBudget:
@@ -83,7 +83,7 @@ class MemoryBudget:
         return self._memory.free() < self._headroom // 4
 
     def grow(
-        self, reservation: Reservation, is_small: bool, checkpoint: Callable[[], None]
+        self, reservation: Reservation, is_small: bool, sleep: Callable[[float], None]
     ) -> None:
         started, needed = time.monotonic(), reservation.needed
         if is_small and started < self._plenty_until and needed <= _PLENTY_BYTES // 8:
@@ -109,8 +109,7 @@ class MemoryBudget:
                 )
             if waited > self._wait_seconds:
                 raise BusyError("Other work holds the memory that this needs; try again shortly.")
-            checkpoint()
-            time.sleep(_POLL_SECONDS)
+            sleep(_POLL_SECONDS)
 
     def _try_to_grow(self, reservation: Reservation, headroom: int) -> tuple[int, int]:
         """The bytes that are lacking (none if it grew), and those that other work has reserved."""

@@ -17,9 +17,11 @@ from typing import NamedTuple, TypeVar
 from anyio import CapacityLimiter, to_thread
 
 from app.errors import AbandonedError
+from app.resources.available import n_workers
 from app.resources.budget import MEGABYTE, MemoryBudget, Reservation
 from app.resources.lanes import Lane
 from app.resources.request import RequestContext, current_request
+from app.resources.round_robin import RoundRobin
 
 Result = TypeVar("Result")
 
@@ -33,7 +35,7 @@ _current_task: ContextVar["_Task | _BackgroundTask | None"] = ContextVar(
 
 
 def checkpoint() -> None:
-    """Call between steps of long work. It raises once the caller has left."""
+    """Call between steps of long work. Other work may run first. It raises if the caller left."""
     if task := _current_task.get():
         task.checkpoint()
 
@@ -73,6 +75,7 @@ class Scheduler:
         self._threads = CapacityLimiter(math.inf)  # the lanes bound them
         self._upload_threads = CapacityLimiter(2)  # more would only compete for the GIL
         self._upload_turn = asyncio.Lock()
+        self.heavy = RoundRobin(n_cores // n_workers())
         self.small = Lane("small requests", 4, 256, wait_seconds)
         self.tables = Lane("large tables", max(4, n_cores), 32, wait_seconds)
         self.analysis = Lane("analyses", 4, 32, wait_seconds)
@@ -94,7 +97,7 @@ class Scheduler:
     async def run(self, work: Callable[[], Result], lane: Lane, is_small: bool) -> Result:
         """`lane` is for the work if it is heavy."""
         request = current_request.get()
-        task = _Task(request, self.small if is_small else lane, lane)
+        task = _Task(request, self.small if is_small else lane, lane, self.heavy)
         watcher = None if request.outlives_caller else asyncio.create_task(request.watch_caller())
         try:
             await task.lane.enter()
@@ -125,10 +128,13 @@ class _Task:
 
     _reservation: Reservation
 
-    def __init__(self, request: RequestContext, lane: Lane, heavy_lane: Lane) -> None:
+    def __init__(
+        self, request: RequestContext, lane: Lane, heavy_lane: Lane, heavy: RoundRobin
+    ) -> None:
         self._request = request
         self.lane = lane
         self._heavy_lane = heavy_lane
+        self._heavy = heavy
         self._has_place = True
         self._loop = asyncio.get_running_loop()
 
@@ -142,18 +148,27 @@ class _Task:
             except Exception as error:
                 _free_frames(error)
                 raise
+            finally:
+                self._heavy.end_slice(self)
 
     def checkpoint(self, n_bytes: int = 0) -> None:
         if self._request.is_abandoned:
             raise AbandonedError
-        if self.is_small and threading.get_ident() == self._thread:
-            is_slow = time.thread_time() - self._started > SMALL_SECONDS
-            if is_slow or n_bytes > SMALL_BYTES:
-                asyncio.run_coroutine_threadsafe(self._move_to_heavy_lane(), self._loop).result()
+        if threading.get_ident() != self._thread:
+            return
+        if not self.is_small:
+            self._heavy.wait_for_slice(self)
+        elif time.thread_time() - self._started > SMALL_SECONDS or n_bytes > SMALL_BYTES:
+            asyncio.run_coroutine_threadsafe(self._move_to_heavy_lane(), self._loop).result()
 
     def reserve(self, part: str, n_bytes: int) -> None:
         self.checkpoint(sum((self._reservation.parts | {part: n_bytes}).values()))
-        self._reservation.reserve(part, n_bytes, self.is_small, self.checkpoint)
+        self._reservation.reserve(part, n_bytes, self.is_small, self._sleep)
+
+    def _sleep(self, seconds: float) -> None:
+        self._heavy.end_slice(self)
+        time.sleep(seconds)
+        self.checkpoint()
 
     def leave_lane(self) -> None:
         if self._has_place:

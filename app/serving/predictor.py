@@ -6,7 +6,7 @@ prediction = await predictor.predict_small(call, rows)     # or on the event loo
 prediction, outcomes = predictor.predict_together(call, many)  # or many such requests at once
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Protocol
 
@@ -133,7 +133,14 @@ class ModelSource(Protocol):
 
 
 class Predictor:
-    def __init__(self, models: ModelSource, observers: Sequence[Observer] = ()) -> None:
+    def __init__(
+        self,
+        models: ModelSource,
+        observers: Sequence[Observer] = (),
+        on_quick_call: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_quick_call` is told of each prediction on the event loop."""
+        self._on_quick_call = on_quick_call
         self.observers = list(observers)
         self._models = models
         self._batcher = MicroBatcher()
@@ -205,6 +212,7 @@ class Predictor:
             self._notify("on_complete", call)
 
     def _observe_whole(self, prediction: Prediction) -> None:
+        self._on_quick_call()
         prediction.call.n_rows = len(prediction.X)
         self._notify("on_batch", prediction)
         self._notify("on_complete", prediction.call)

@@ -6,6 +6,8 @@ import logging
 import os
 import select
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -14,6 +16,7 @@ from app.errors import AbandonedError, BusyError, TooLargeError
 from app.logs import BackgroundHandler
 from app.registry.records import UNFINISHED, Recipe
 from app.registry.registry import Registry
+from app.resources import round_robin
 from app.resources.available import limiting_cgroups
 from app.resources.budget import MEGABYTE, MemoryBudget
 from app.resources.request import RequestContext, current_request
@@ -190,6 +193,42 @@ def test_server_workers_share_one_budget(tmp_path, monkeypatch):
         other.rename(tmp_path / f"{2**22 + 1}.reserved")  # no such process: it has died
         allocate(reservation, 200)
         assert int.from_bytes((tmp_path / f"{os.getpid()}.reserved").read_bytes()) >= 200 * MEGABYTE
+
+
+@pytest.mark.parametrize(("is_sparing", "n_places"), [(False, 3), (True, 2)])
+def test_heavy_tasks_take_turns_on_the_cores(tmp_path, monkeypatch, is_sparing, n_places):
+    def work():
+        own = object()
+        # No task ends until all have run, and until every place has been in use at once.
+        while (len(seen) < 4 or max(counts) < n_places or len(counts) < 40) and len(counts) < 5000:
+            checkpoint()
+            seen.add(own)
+            running.add(own)
+            counts.append(len(running))
+            time.sleep(0.001)
+            running.remove(own)
+
+    async def scenario():
+        scheduler = Scheduler(MemoryBudget(Memory(), 0), n_cores=3, max_uploads=1, wait_seconds=0)
+        if is_sparing:
+            scheduler.heavy.spare_a_core()
+        current_request.set(RequestContext(asyncio.Event().wait, tmp_path))
+        await asyncio.gather(*(scheduler.run(work, scheduler.tables, False) for _ in range(4)))
+
+    monkeypatch.setattr(round_robin, "_LATE_SECONDS", 60)
+    seen, running, counts = set(), set(), [0]
+    asyncio.run(scenario())
+    assert (len(seen), max(counts)) == (4, n_places)
+
+
+def test_a_task_that_is_blocked_in_its_time_slice_holds_up_no_other():
+    slices = round_robin.RoundRobin(n_cores=1)
+    slices.wait_for_slice("blocked")
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(slices.wait_for_slice, "other").result(30)
+        finally:
+            slices.end_slice("blocked")
 
 
 def test_work_that_only_looked_small_gives_up_its_place(tmp_path):
