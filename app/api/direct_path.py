@@ -8,9 +8,11 @@ passed on to the application, which therefore words every error.
 import asyncio
 from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
+from pydantic_core import to_json
 from starlette.types import Scope
 
 from app.api.access import Access
@@ -22,7 +24,7 @@ from app.api.predict import PredictRequest, quick_rows
 from app.api.protocol import HeldRequest
 from app.errors import ServiceError
 from app.services import Services
-from app.tables.json_stream import MIN_SCANNED_BYTES, InvalidJsonError, loads
+from app.tables.json_stream import MIN_SCANNED_BYTES, loads
 
 _PATH = "/predict"
 _HEADERS = (
@@ -30,11 +32,7 @@ _HEADERS = (
     b"x-request-id: %s\r\nx-content-type-options: nosniff\r\n"
 )
 
-
-class _Parsed(NamedTuple):
-    request: HeldRequest
-    rows: list[Any]
-    others: dict[str, Any]  # the other fields
+_RowsByRequest: TypeAlias = dict[HeldRequest, list[Any]]
 
 
 class DirectPath:
@@ -68,26 +66,27 @@ class DirectPath:
     def _answer_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
         try:
-            for alike in _group(waiting):
+            for others, alike in _group(waiting).items():
                 with suppress(Exception):  # the application meets it again, and answers it
-                    self._answer(alike)
+                    self._answer(_checked(others), alike)
         finally:
             for request in waiting:
                 if not request.cycle.response_started:
                     request.pass_on()
 
-    def _answer(self, alike: list[_Parsed]) -> None:
-        services, fields = self._services, validate(PredictRequest, alike[0].others)
+    def _answer(self, fields: PredictRequest, alike: _RowsByRequest) -> None:
+        services = self._services
         found = services.cache.get_loaded(fields.model)
         if found is None or fields.keep or fields.dataset is not None:
             return
         call = services.predictor.start_loaded(fields.model, fields, *found)
         quick = {
             request: checked
-            for request, rows, _ in alike
+            for request, rows in alike.items()
             if (checked := quick_rows(rows, fields, len(request.cycle.body), call, services))
         }
-        prediction, outcomes = services.predictor.predict_together(call, list(quick.values()))
+        batch = list(quick.values())
+        prediction, outcomes = services.predictor.predict_together(call, batch)
         by_row = prediction.fields()
         document = call.fields() | by_row
         sliced = [(name, items) for name, items in by_row.items() if items is not None]
@@ -97,19 +96,25 @@ class DirectPath:
                 for name, items in sliced:
                     document[name] = items[own]
                 _send(request, dumps(document))
+        services.predictor.observe_together(prediction, batch, outcomes)  # no caller waits for it
 
 
-def _group(requests: list[HeldRequest]) -> list[list[_Parsed]]:
-    """The requests that have rows, in groups whose other fields are the same."""
-    groups = defaultdict(list)
+def _group(requests: list[HeldRequest]) -> dict[bytes, _RowsByRequest]:
+    """The requests that have rows, by the JSON of their other fields."""
+    groups: dict[bytes, _RowsByRequest] = defaultdict(dict)
     for request in filter(HeldRequest.can_be_answered, requests):
         try:
             document = loads(bytes(request.cycle.body))
             if type(document) is dict and type(rows := document.pop("rows", None)) is list:
-                groups[repr(document)].append(_Parsed(request, rows, document))
-        except (InvalidJsonError, RecursionError):  # JSON may nest deeper than `repr` can follow
+                groups[to_json(document)][request] = rows
+        except ValueError:  # it is not JSON, or is nested too deeply
             continue
-    return list(groups.values())
+    return groups
+
+
+@lru_cache(maxsize=64)
+def _checked(others: bytes) -> PredictRequest:
+    return validate(PredictRequest, loads(others))
 
 
 def _send(request: HeldRequest, body: bytes) -> None:

@@ -177,7 +177,7 @@ class Predictor:
     ) -> tuple[Prediction, list[Outcome]]:
         """On the event loop, for small requests that differ only in their rows.
 
-        The prediction has no cells. Observers see it as one call, unless an alias needs the cells.
+        The prediction has no cells. Pass it to `observe_together` once the answers are sent.
         """
         options = call.options
         values, X, outputs, outcomes = score_batch(
@@ -185,15 +185,20 @@ class Predictor:
             [(rows, options.allow_missing) for rows in requests],
             options.rounds,
         )
-        whole = Prediction(call, _NO_CELLS, values, X, outputs)
+        return Prediction(call, _NO_CELLS, values, X, outputs), outcomes
+
+    def observe_together(
+        self, whole: Prediction, requests: list[JsonRows], outcomes: list[Outcome]
+    ) -> None:
+        """Observers see the requests as one call, unless an alias needs their cells."""
+        call, _, values, X, outputs = whole
         if call.alias is None:
             self._observe_whole(whole)
-            return whole, outcomes
+            return
         for rows, outcome in zip(requests, outcomes, strict=True):
             if not isinstance(outcome, Exception):
                 own = outcome[0]
                 self._observe_whole(Prediction(call, rows, values[own], X[own], outputs[own]))
-        return whole, outcomes
 
     def predict(self, call: Call, rows: Rows, observed: bool = True) -> Iterator[Prediction]:
         """At least one batch, each of bounded size. Call it off the event loop."""
