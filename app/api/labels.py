@@ -127,5 +127,8 @@ def _add_dataset(
                 f"The log of '{name}@{alias}' has no labelled row in that time; send labels to "
                 f"POST /aliases/{name}/{alias}/labels."
             )
-        table = read_file(path, filename, ReadOptions(decimal="."), services.settings)
+        # Its dates are ISO, but a model that is trained on them must know its callers' order.
+        orders = {one.date_order for one in loaded.schema.features} - {None}
+        options = ReadOptions(date_order=orders.pop() if len(orders) == 1 else None)
+        table = read_file(path, filename, options, services.settings)
     return described(services.registry.datasets.add(table, filename), table)

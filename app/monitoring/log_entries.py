@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from hashlib import sha256
+from math import isfinite
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from app.serving.inputs import sent_columns
 from app.serving.loaded_model import LoadedModel
 from app.tables import Feature, Table
 from ensembles.arrays import Floats
+from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
+from ensembles.columns.cells.numbers import format_number
 from ensembles.columns.cells.text import level_of
 from ensembles.columns.names import find_column, match_names
 from ensembles.model.pipeline import choose_classes
@@ -112,18 +115,38 @@ def _rows(columns: dict[str, list[Any]]) -> list[str]:
 
 
 def _portable(feature: Feature, cells: list[Any], values: list[float]) -> list[Any]:
-    """Cells that mean the same whichever decimal mark or date order their call had."""
-    if feature.type == "number" and not (feature.unit or feature.takes_booleans):
-        return values
-    if feature.type != "date":
+    """The cells as the model read them, whichever notation, scale or spelling their call had.
+
+    They keep the training table's unit and decimal mark, so that they can be joined to it, and a
+    model that is trained on them reads its callers' cells as this one does.
+    """
+    if feature.type == "text" or feature.code_rule:
         return cells
-    return [
-        cell if isinstance(cell, int | float) else _iso_date(seconds, feature)
-        for cell, seconds in zip(cells, values, strict=True)
-    ]
+    if feature.type == "number" and not feature.unit and feature.thousands == ",":
+        if feature.takes_booleans and not feature.magnitudes:  # Its table may have had booleans.
+            return [c if isinstance(c, bool) else v for c, v in zip(cells, values, strict=True)]
+        return values
+    write = {"number": _number, "date": _date, "category": _level}[feature.type]
+    return [write(feature, cell, value) for cell, value in zip(cells, values, strict=True)]
 
 
-def _iso_date(seconds: float, feature: Feature) -> str | None:
+def _number(feature: Feature, cell: object, value: float) -> object:
+    if not isfinite(value):
+        return None
+    if feature.unit in (CLOCK, MINUTE_CLOCK) and ":" in str(cell):
+        return cell
+    return format_number(value, feature.unit, feature.thousands)
+
+
+def _level(feature: Feature, cell: object, code: float) -> object:
+    if not isfinite(code) or cell == (level := feature.levels[int(code)]):
+        return cell
+    return cell if level_of(cell) == level else level
+
+
+def _date(feature: Feature, cell: object, seconds: float) -> object:
+    if isinstance(cell, int | float):
+        return cell
     if np.isnan(seconds):
         return None
     moment = np.datetime64(round(seconds * 1e6), "us")

@@ -1,9 +1,10 @@
 """Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `(12)`, `$5`, `12 kg`, `1:30`."""
 
 import re
+from decimal import Decimal
 from typing import Literal, NamedTuple, TypeAlias
 
-from ensembles.columns.cells.durations import CLOCK, parse_duration
+from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK, parse_duration
 from ensembles.columns.cells.text import normalize
 
 # The mark that groups thousands in a number that reads both ways. With "" neither does.
@@ -34,6 +35,11 @@ _DIGITS = {
 }
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _LONGEST = 400
+_MARKS = {
+    ",": str.maketrans("", "", ","),
+    ".": str.maketrans(",.", ".,"),
+    "": str.maketrans(".", ",", ","),
+}
 
 
 class Number(NamedTuple):
@@ -62,6 +68,16 @@ def parse_number(text: str, thousands: Thousands = ",") -> Number | None:
         return None
     value = float(f"{parts['sign']}{parts['inner_sign']}{digits}{parts['exponent'] or ''}")
     return Number(value, (parts["currency"] or "") + (parts["unit"] or ""), decimal)
+
+
+def format_number(value: float, unit: str, thousands: Thousands) -> str:
+    """A finite number in a column's unit and notation, spelled so that it reads only one way."""
+    if unit in (CLOCK, MINUTE_CLOCK):
+        return f"{'-' * (value < 0)}PT{Decimal(repr(abs(value))):f}S"
+    digits = f"{Decimal(repr(value)):,f}".translate(_MARKS[thousands])
+    digits += "0" if _AMBIGUOUS.match(digits) else ""
+    currency = found[0] if (found := re.match(_CURRENCY, unit)) else ""
+    return f"{currency}{digits} {unit.removeprefix(currency)}".rstrip()
 
 
 def _plain_digits(digits: str, thousands: Thousands) -> tuple[str, str]:

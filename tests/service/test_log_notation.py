@@ -1,0 +1,51 @@
+"""A model that is retrained on a log reads its callers' cells as the live one did."""
+
+import pytest
+
+from ensembles.columns.cells.numbers import format_number, parse_number
+from tests.service.helpers import ok
+
+# For a number from 10 to 28: its cell in the training table, and in a call.
+CELLS = {
+    "euros": ("{0}.000,50 €", "{0}.000 €"),
+    "kilos": ("{0},5 kg", "{0},125 kg"),
+    "grouped": ("{0}.000,50", "{0}.000"),
+    "percent": ("{0}%", "0.{0}"),
+    "duration": ("0:{0}:00", "{1}"),
+    "level": ("Shop{0}", "SHOP{0}"),
+    "day": ("{0}/03/2024", "{0}/03/2024"),
+}
+
+
+def table(form):
+    return [
+        {name: forms[form].format(n, n * 60_000) for name, forms in CELLS.items()}
+        | {"id": at, "y": n + at / 1000}
+        for at, n in enumerate(list(range(10, 29)) * 3)
+    ]
+
+
+def test_retraining_on_the_log_keeps_each_cells_meaning(api):
+    recipe = {"name": "noted", "target": "y", "ignore": ["id"], "algorithm": "linear"}
+    first = ok(api.post("/train", json=recipe | {"rows": table(0), "validation": 0}), 201)
+    ok(api.put("/aliases/noted/live", json={"version": 1, "log": {"id": "id"}}))
+    calls = table(1)
+
+    def predict(model, **rows):
+        return ok(api.post("/predict", json={"model": model} | rows))["predictions"]
+
+    live = predict("noted@live", rows=calls)
+    ok(api.post("/aliases/noted/live/labels", json={"rows": calls}))
+    logged = ok(api.post("/aliases/noted/live/dataset"), 201)["id"]
+    assert sorted(predict("noted@1", dataset=logged)) == sorted(live)
+    for dataset in (logged, [first["dataset"], logged]):
+        again = ok(api.post("/train", json={"from": "noted@1", "dataset": dataset}), 201)
+        assert predict(again["id"], rows=calls[:3]) == pytest.approx(live[:3], abs=0.2)
+        assert predict(again["id"], rows=table(0)) == pytest.approx(live, abs=0.3)
+
+
+@pytest.mark.parametrize("unit", ["", "%", "$", "$k", "kg", "h:mm:ss"])
+def test_a_formatted_number_reads_one_way(unit):
+    for value in (0.0, -0.125, 1.234, -1234.0, 1234567.125, 1e-9, 1e22):
+        for marks in ("..", ".,", ",.", ",,", ("", ".")):
+            assert parse_number(format_number(value, unit, marks[0]), marks[1])[:2] == (value, unit)
