@@ -178,9 +178,14 @@ def parse_json(
 
 def validate(model: type[Fields], values: object) -> Fields:
     if isinstance(values, dict) and None in values.values():
-        # A null field is an absent one, but a route can tell them apart where null is the default.
-        nullable = {name for name, field in model.model_fields.items() if field.default is None}
-        values = {name: one for name, one in values.items() if one is not None or name in nullable}
+        # A null field is an absent one, but a route can tell them apart where the default is empty.
+        defaults = {name: field.default for name, field in model.model_fields.items()}
+        empty = {name: one for name, one in defaults.items() if one in (None, [], {})}
+        values = {
+            name: empty[name] if one is None else one
+            for name, one in values.items()
+            if one is not None or name in empty
+        }
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -61,7 +61,7 @@ def _value(name: str, texts: list[str], types: set[str]) -> Any:
             raise InputError(f"The form has the field {name[:100]} more than once; send it once.")
         return texts
     text = texts[0]
-    if types == {"array"} and not text.lstrip().startswith("["):
+    if types == {"array"} and not text.lstrip().startswith("[") and text != "null":
         return [text]
     if types != {"string"}:
         with suppress(InvalidJsonError):  # the model then says what is wrong with the text

@@ -15,10 +15,8 @@ def breaking_changes(current: Summary, new: Summary) -> Iterator[str]:
     if new.task != current.task:
         yield f"its task is {new.task}, not {current.task}"
     elif _as_json(new.classes) != _as_json(current.classes):
-        yield (
-            f"its classes are {listing(new.classes or [], 10)}, "
-            f"not {listing(current.classes or [], 10)}"
-        )
+        own, before = (_listed(model.classes or []) for model in (new, current))
+        yield f"its classes are {own}, not {before}"
     elif new.positive_class != current.positive_class:
         yield (
             f"its positive class is {quote(new.positive_class)}, "
@@ -37,6 +35,12 @@ def _column_changes(current: Summary, new: Summary) -> Iterator[str]:
         # Any cell can be read as a category or as text, but not as a number or a date.
         if sent.get(name, kind) != kind and kind not in ("category", "text"):
             yield f"it reads {quote(name)} as a {kind}, not as a {sent[name]}"
+
+
+def _listed(classes: list[Label]) -> str:
+    """With their type, since 1 and "1" are quoted alike."""
+    kinds = {str: "", bool: " (booleans)"}
+    return listing(classes, 10) + (kinds.get(type(classes[0]), " (numbers)") if classes else "")
 
 
 def _as_json(classes: list[Label] | None) -> list[tuple[bool, Label]]:

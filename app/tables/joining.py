@@ -9,16 +9,21 @@ import polars as pl
 from app.tables.formats.stacking import memory_of, stack
 from app.tables.options import Limits
 from app.tables.preparing import matrix_bytes
+from ensembles.columns.cells.levels import LevelReader
 from ensembles.columns.errors import TableError, listing, quote
-from ensembles.columns.inference import Column, read_numbers_or_dates
+from ensembles.columns.inference import Column, guess_type, read_numbers_or_dates
 from ensembles.columns.names import frame_name, match_names
+from ensembles.columns.series import as_text
 from ensembles.columns.table import Reading, Table
+
+_MAX_RESPELLED_LEVELS = 20_000  # Each is read in Python.
 
 
 def join_tables(tables: Sequence[Table], ignore: Sequence[str], limits: Limits) -> Table:
     """Each cell keeps the meaning that it has in its own table, except in `ignore`."""
     tables, names = _with_common_names(tables)
     ignored = set(match_names(ignore, names).values())
+    tables = _with_common_levels(tables, limits)
     n_rows = sum(table.n_rows for table in tables)
     limits.enforce_shape(n_rows, len(names))
     n_absent = n_rows * len(names) - sum(table.n_rows * len(table.names) for table in tables)
@@ -46,6 +51,40 @@ def _with_common_names(tables: Sequence[Table]) -> tuple[list[Table], list[str]]
         ]
         renamed.append(Table(pl.DataFrame(columns), table.reading))
     return renamed, names
+
+
+def _with_common_levels(tables: Sequence[Table], limits: Limits) -> list[Table]:
+    """Levels as the first table that has the column spells them, such as 1 for a later `true`."""
+    first: dict[str, pl.Series] = {}
+    respelled = []
+    for table in tables:
+        limits.checkpoint()
+        columns = [
+            _spelled_like(first[name], cells) if name in first else first.setdefault(name, cells)
+            for name, cells in table.cells.items()
+        ]
+        respelled.append(Table(pl.DataFrame(columns), table.reading))
+    return respelled
+
+
+def _spelled_like(first: pl.Series, cells: pl.Series) -> pl.Series:
+    """Cells match levels as they do in a prediction, unless that would merge two of them."""
+    kinds = guess_type(first), guess_type(cells)
+    if "category" not in kinds or pl.Binary in (first.dtype, cells.dtype):
+        return cells
+    levels, own = first.drop_nulls().unique(), cells.drop_nulls().unique()
+    if not 0 < len(own) <= _MAX_RESPELLED_LEVELS or len(levels) > _MAX_RESPELLED_LEVELS:
+        return cells
+    codes = LevelReader(levels.to_list(), exact_codes=True).read_column(own)
+    is_known = np.isfinite(codes)
+    spelled = [
+        levels[int(code)] if known else as_text(cell)
+        for cell, code, known in zip(own, codes, is_known, strict=True)
+    ]
+    can_mix = kinds[0] == "category" and first.dtype == pl.String and is_known.any()
+    if len(set(spelled)) < len(own) or not (is_known.all() or can_mix):
+        return cells
+    return cells.replace_strict(own, pl.Series(spelled, dtype=first.dtype))
 
 
 def _joined_reading(tables: Sequence[Table], names: list[str]) -> Reading:

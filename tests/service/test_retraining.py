@@ -45,6 +45,16 @@ def test_from_repeats_a_recipe_and_the_request_overrides_it(api):
     problem(api.post("/train", json={"rows": rows, "from": "no-such-recipe"}), 404)
 
 
+def test_null_clears_an_inherited_list_or_object(api):
+    roles = {"ignore": ["plan"], "monotone": {"months": -1}, "column_types": {"months": "number"}}
+    first = train(api, validation=0, **roles)
+    as_json = {"json": dict.fromkeys(roles) | {"from": first["id"], "rows": churn_rows()}}
+    as_form = {"data": dict.fromkeys(roles, "null") | {"from": first["id"]}}
+    for request in (as_json, as_form | {"files": {"file": as_csv(churn_rows())}}):
+        second = ok(api.post("/train", **request), 201)
+        assert [second[role] for role in roles] == [[], {}, {}]
+
+
 def test_from_does_not_give_a_file_the_names_of_array_rows(api):
     rows = churn_rows()
     first = train(api, rows=[list(row.values()) for row in rows], columns=list(rows[0]))
@@ -85,6 +95,12 @@ def joined_column(*parts):
         ([(["1,234"], {"decimal": ","}), (["1,234"], {"decimal": "."})], [1.234, 1234]),
         ([(["1,5", "1.234"], {}), (["1.234", "2.5"], {})], [1.5, 1234, 1.234, 2.5]),
         ([([None], {}), ([3, 4], {})], [np.nan, 3, 4]),
+        ([([0, 1], {}), ([True, None, False], {})], [0, 1, 1, np.nan, 0]),
+        ([([False, True], {}), ([1, 0], {})], [0, 1, 1, 0]),
+        ([(["FALSE", "TRUE"], {}), ([True, False], {})], [0, 1, 1, 0]),
+        ([(["01001", "02002"], {}), ([2002, 3003], {})], [0, 1, 1, 2]),
+        ([(["a", "b"], {}), (["B", "A"], {})], [0, 1, 1, 0]),
+        ([(["01", "02"], {}), (["1", "01"], {})], [0, 2, 1, 0]),
         ([(["13/01/1970"], {}), (["1970-01-02"], {})], [12 * 86_400, 86_400]),
     ],
 )
