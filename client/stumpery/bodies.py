@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Protocol, Self, TypeAlias, TypeGuard, runtime_checkable
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from stumpery.schemas import Dataset
 
@@ -59,7 +59,16 @@ def table_body(table: Table, fields: Mapping[str, Any]) -> Body:
         raise TypeError("A dict is not a table; to send one row, put it in a list.")
     if isinstance(table, list | tuple) and table and all(map(_is_dataset, table)):
         return json_body({**fields, "dataset": [dataset["id"] for dataset in table]})
-    return json_body({**fields, "rows": table})
+    try:
+        return json_body({**fields, "rows": table})
+    except PydanticSerializationError:  # the records of a pandas frame can hold NaT, for one
+        return json_body({**fields, "rows": list(map(_plain_row, table))})
+
+
+def _plain_row(row: Any) -> Any:
+    if isinstance(row, Mapping):
+        return {name: _plain(cell) for name, cell in row.items()}
+    return list(map(_plain, row))
 
 
 def _is_dataset(value: object) -> TypeGuard[Dataset]:
@@ -121,6 +130,8 @@ def _plain_cells(column: Any) -> list[Any]:
 
 def _plain(cell: Any) -> Any:
     """polars would move a time with a UTC offset to UTC, and has no periods or intervals."""
+    if type(cell).__name__ in ("NaTType", "NAType"):
+        return None
     if isinstance(cell, datetime) and cell.tzinfo:
         return cell.isoformat()
     if type(cell).__name__ == "Period":

@@ -48,4 +48,9 @@ def _pandas_series(column: Any) -> pl.Series:
 
 
 def _python_series(cells: list[Any]) -> pl.Series:
-    return series_of(cells, set(map(type, cells)) - {NoneType})
+    kinds = set(map(type, cells)) - {NoneType}
+    if bytes in kinds:  # As ARFF and SAS readers give text. The service decodes a file's too.
+        return _python_series(
+            [c.decode(errors="replace") if type(c) is bytes else c for c in cells]
+        )
+    return series_of(cells, kinds)

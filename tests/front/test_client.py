@@ -52,6 +52,8 @@ def test_a_frame_keeps_its_types(client):
     assert sorted(model["classes"]) == ["01", "1", "2"]
     types = {one["name"]: one["type"] for one in model["features"]}
     assert types == {"day": "date", "size": "category", "7": "number"}
+    records = frame.to_dict("records")  # with NaT
+    assert client.predict(model["id"], records) == client.predict(model["id"], frame)
 
 
 def test_a_frame_keeps_its_clock_and_may_hold_periods_and_intervals(client):

@@ -3,10 +3,12 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ensembles import DecisionTreeRegressor
 from ensembles.columns.feature import Feature
 from ensembles.columns.schema import Schema
 from ensembles.data import Data
@@ -99,3 +101,15 @@ def test_crafted_sections_under_a_valid_checksum_do_no_harm(pipeline, random, va
         return
     blank = [None] * len(crafted.schema.features)
     assert crafted.predict(crafted.preprocessor.encode_rows([blank])[0]).shape == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "fitted, sent",
+    [
+        ([b"north", "süd".encode()], ["north", "süd"]),
+        (pd.to_datetime(["2024-01-01", "2024-04-01"]), ["2024-01-01", pd.Timestamp("2024-04-01")]),
+    ],
+)
+def test_levels_of_bytes_or_dates_are_known_as_text(fitted, sent):
+    tree = DecisionTreeRegressor().fit(pd.DataFrame({"x": pd.Categorical(fitted)}), [1.0, 2.0])
+    assert tree.predict([{"x": cell} for cell in sent]).tolist() == [1, 2]

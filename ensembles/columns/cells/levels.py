@@ -21,6 +21,7 @@ from ensembles.columns.distinct import Distinct
 CodeRule: TypeAlias = Literal["lightgbm", "xgboost"]
 
 OTHER_CODES = "any other code"
+_MIDNIGHT = re.compile(r"(?<=-[0-9]{2})[t ]00:00:00(\.0+)?$")
 _FEW_CELLS = 50  # Fewer are read sooner than polars finds the distinct ones.
 
 
@@ -66,8 +67,8 @@ class LevelReader:
         return Distinct(cells).read(self.read)
 
     def _loose_key(self, level: str) -> str | float:
-        """Ignores case, a closing full stop, and how a number or a truth value is spelled."""
-        folded = fold_level(level)
+        """Ignores case, a closing full stop, midnight, and how a number or a truth is spelled."""
+        folded = _MIDNIGHT.sub("", fold_level(level))
         number = parse_number(folded) or parse_number(level)
         if number and number.unit == "%":
             return multiply(number.value, 0.01)

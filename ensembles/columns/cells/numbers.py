@@ -1,6 +1,7 @@
 """Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `(12)`, `$5`, `12 kg`, `1:30`."""
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -35,7 +36,7 @@ _DIGITS = {
 }
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _LONGEST = 400
-_MARKS = {
+_MARKS: dict[str, Mapping[int, int | None]] = {
     ",": str.maketrans("", "", ","),
     ".": str.maketrans(",.", ".,"),
     "": str.maketrans(".", ",", ","),
