@@ -10,8 +10,8 @@ from ensembles.arrays import Floats
 from ensembles.model.ensemble import Ensemble
 from ensembles.model.links import log_link
 from ensembles.model.nodes import CATEGORY, LEAF, NUMBER
+from ensembles.model.scoring.byte_columns import TILE_ROWS
 from ensembles.model.scoring.packed_nodes import Block
-from ensembles.model.scoring.planes import TILE_ROWS
 from ensembles.model.scoring.scorer import Scorer
 from ensembles.model.scoring.single_row import MAX_NODES, RowScorer
 from ensembles.model.tree_checks import read_trees

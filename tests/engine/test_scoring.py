@@ -1,6 +1,6 @@
 """Scorers against following each tree by its thresholds.
 
-Top levels are swept unless the rows are few, and the rest is walked, so both sizes vary.
+Top levels are tested in vectors unless the rows are few, and the rest is walked, so sizes vary.
 """
 
 import multiprocessing

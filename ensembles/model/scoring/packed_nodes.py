@@ -1,6 +1,6 @@
 """A model's splits in the form that is quickest to follow, made when it first scores.
 
-A packed node is a split that names both of its *ends*, so that leaves need no nodes. Its other
+A packed node is a split that has the ids of both children, so that leaves need no nodes. Its other
 fields are a node's, but a numeric split's `detail` is its threshold's bin: the highest code that
 goes left. A branch on a split's kind would be hard to predict, so where a model has categories,
 every split that can be is expanded to one kind: a set with a bit for each code.
@@ -20,9 +20,9 @@ from ensembles.model.split_rules import level_goes_right, number_goes_right, obl
 from ensembles.model.trees import Trees, detail_of, threshold_bin
 
 PACKED_NODE = np.dtype(
-    [("ends", "u4", 2), ("detail", "u4"), ("column", "u2"), ("listing", "u1"), ("kind", "u1")]
+    [("children", "u4", 2), ("detail", "u4"), ("column", "u2"), ("listing", "u1"), ("kind", "u1")]
 )
-AT_LEAF = 1 << 31  # an end is the index of a split, or this plus a row of values
+LEAF_BIT = 1 << 31  # a node's id is the index of a split, or this plus a row of values
 
 # The kinds of split that a model has, each with a loop of its own.
 ALL_NUMBERS, ALL_SETS, MIXED_KINDS = range(3)
@@ -45,7 +45,7 @@ class Block(NamedTuple):
 
     n_rows: int  # under 2 ** 16
     codes: Array  # [column, row]
-    tiles: Array  # none if the rows are too few to sweep
+    tiles: Array  # none if the rows are too few to fill vectors
     raw: Floats  # [row, column], for oblique splits only
 
 
@@ -62,12 +62,12 @@ def packed_goes_right(packed: PackedNodes, split: Record, code: int, raw: Floats
 
 
 def pack_nodes(trees: Trees, is_wide: Bools) -> tuple[PackedNodes, Array]:
-    """The packed splits, and the end that stands for each node."""
+    """The packed splits, and each node's id."""
     n_words = trees.n_levels // 64 + 1
     n_words[n_words > _MAX_EXPANDED_WORDS] = 0
-    ends, parents = np.empty((2, len(trees.nodes)), np.uint32)
-    splits = np.empty((len(ends) - len(trees.votes)) // 2, PACKED_NODE)
-    n_expanded = _fill_splits(trees, n_words, ends, parents, splits)
+    node_ids, parents = np.empty((2, len(trees.nodes)), np.uint32)
+    splits = np.empty((len(node_ids) - len(trees.votes)) // 2, PACKED_NODE)
+    n_expanded = _fill_splits(trees, n_words, node_ids, parents, splits)
     sets = trees.level_sets
     if len(sets):
         sets = np.concatenate([sets, _number_sets(), np.zeros(n_expanded, np.uint64)])
@@ -78,7 +78,7 @@ def pack_nodes(trees: Trees, is_wide: Bools) -> tuple[PackedNodes, Array]:
     if len(trees.oblique_columns) or (len(sets) and (is_wide.any() or splits["listing"].any())):
         split_kinds = MIXED_KINDS
     oblique = trees.oblique_columns, trees.oblique_weights, trees.centers
-    return PackedNodes(splits, sets, *oblique, split_kinds), ends
+    return PackedNodes(splits, sets, *oblique, split_kinds), node_ids
 
 
 @cache
@@ -90,17 +90,19 @@ def _number_sets() -> Array:
 
 
 @kernel
-def _fill_splits(trees: Trees, n_words: Array, ends: Array, parents: Array, splits: Array) -> int:
+def _fill_splits(
+    trees: Trees, n_words: Array, node_ids: Array, parents: Array, splits: Array
+) -> int:
     """Returns the words that the lists of levels will take as sets."""
     n_splits, n_expanded = 0, 0
-    for index in range(len(ends)):
+    for index in range(len(node_ids)):
         node = trees.nodes[index]
-        ends[index] = choose(node.kind == LEAF, AT_LEAF + node.child, n_splits)
+        node_ids[index] = choose(node.kind == LEAF, LEAF_BIT + node.child, n_splits)
         parents[n_splits] = index
         n_splits += node.kind != LEAF
     for at in range(n_splits):
         split, node = splits[at], trees.nodes[parents[at]]
-        split.ends[0], split.ends[1] = ends[node.child], ends[node.child + 1]
+        split.children[0], split.children[1] = node_ids[node.child], node_ids[node.child + 1]
         index, is_number = parents[at], node.kind < CATEGORY
         split.detail = choose(is_number, threshold_bin(trees, index), detail_of(trees, index))
         split.column, split.kind = node.column * (node.kind != OBLIQUE), node.kind

@@ -1,7 +1,7 @@
 """Adding up the leaves that a block of rows reaches.
 
 Following one row down one tree waits on memory at every step. So the top levels of a tree are
-*swept* over all rows (see `top_levels.py`), and the rest is *walked* by thousands of rows in step,
+tested on all rows (see `top_levels.py`), and the rest is *walked* by thousands of rows in step,
 whose waits overlap (see `walking.py`). An output's values are added in the order of the trees, so a
 row's answer does not depend on its batch.
 """
@@ -14,30 +14,35 @@ import numpy as np
 from ensembles.arrays import Array, Floats, Ints, aligned_empty
 from ensembles.jit.decorators import helper, kernel
 from ensembles.jit.intrinsics import element
+from ensembles.model.scoring.byte_columns import TILE_ROWS
 from ensembles.model.scoring.packed_nodes import (
-    AT_LEAF,
+    LEAF_BIT,
     Block,
     PackedNodes,
     pack_nodes,
 )
-from ensembles.model.scoring.planes import TILE_ROWS
 from ensembles.model.scoring.threshold_bins import ThresholdBinner
-from ensembles.model.scoring.top_levels import MAX_EXITS, TopLevels, find_top_levels, sweep
+from ensembles.model.scoring.top_levels import (
+    MAX_POSITIONS,
+    TopLevels,
+    apply_top_levels,
+    find_top_levels,
+)
 from ensembles.model.scoring.walking import PADDING, WALKER_ARRAYS, walk
 from ensembles.model.split_rules import raw_values
 from ensembles.model.trees import Trees
 
 _MAX_SLOTS = 2048  # unless one tree's are more
 _SMALL_TREES = 8  # are added at once, so that a row's sum is loaded and stored once for all
-_TERMS = MAX_EXITS + 9  # of each. Were it a power of two, they would compete for cache lines.
+_TERMS = MAX_POSITIONS + 9  # of each. Were it a power of two, they would compete for cache lines.
 _NO_TILES = np.empty((0, 0, TILE_ROWS), np.int8)
 _NO_RAW = raw_values(None)
 
 
 class _Scratch(NamedTuple):
     walkers: Array  # uint32, as `walk` takes it
-    exits: Array  # uint8 [small tree, row of a tile]
-    terms: Floats  # [small tree, exit]
+    positions: Array  # uint8 [small tree, row of a tile]
+    terms: Floats  # [small tree, position]
 
 
 class Scorer:
@@ -45,26 +50,29 @@ class Scorer:
 
     def __init__(self, trees: Trees, zero_as_missing: Sequence[int] = ()) -> None:
         self.binner, self._values = ThresholdBinner(trees, zero_as_missing), trees.values
-        self._packed, ends = pack_nodes(trees, self.binner.is_wide)
-        self._tops, self._planes = find_top_levels(trees, self._packed, ends, self.binner.is_wide)
+        self._packed, node_ids = pack_nodes(trees, self.binner.is_wide)
+        self._top_levels, self._byte_columns = find_top_levels(
+            trees, self._packed, node_ids, self.binner.is_wide
+        )
         # A tile costs the same however few its rows. Measured: from so many on, it beats walking.
-        self._min_swept_rows = 10 + len(self._tops.moves) // len(trees.votes) // 7
+        self._min_tiled_rows = 10 + len(self._top_levels.tests) // len(trees.votes) // 7
         # Leaves of one class share the first values, which are 1 for it and 0 for the others.
         first = trees.values[: trees.values.shape[1]]
         is_one_hot = (first.diagonal() == 1).all() and np.count_nonzero(first) == len(first)
         self._n_one_hot = len(first) if is_one_hot else 0
         if self.binner.code_type == np.uint32:  # rare, so no warm-up has compiled its kernels
-            block = self.block(np.zeros((self._min_swept_rows, len(trees.n_levels))))
+            block = self.block(np.zeros((self._min_tiled_rows, len(trees.n_levels))))
             self.add(block, 0, 0, trees.votes, np.empty((1, 1)))
 
     @property
     def nbytes(self) -> int:
-        own = self._packed.splits, self._packed.level_sets, *self._tops, self._planes, self.binner
+        packed = self._packed.splits, self._packed.level_sets
+        own = *packed, *self._top_levels, self._byte_columns, self.binner
         return sum(array.nbytes for array in own)
 
     def block(self, X: Array) -> Block:
         codes = self.binner.codes(X)
-        tiles = self._planes.tiles(codes) if len(X) >= self._min_swept_rows else _NO_TILES
+        tiles = self._byte_columns.tiles(codes) if len(X) >= self._min_tiled_rows else _NO_TILES
         raw = raw_values(X) if len(self._packed.oblique_columns) else _NO_RAW
         return Block(len(X), codes, tiles, raw)
 
@@ -79,7 +87,7 @@ class Scorer:
         empty = aligned_empty if block.n_rows > TILE_ROWS else np.empty  # aligning takes 2 µs
         _add_trees(
             tuple(self._packed),  # numba takes a microsecond to recognise named tuples
-            tuple(self._tops),
+            tuple(self._top_levels),
             tuple(block),
             self._values,
             self._n_one_hot,
@@ -98,7 +106,7 @@ class Scorer:
 @kernel
 def _add_trees(
     packed_fields: tuple[Any, ...],
-    top_fields: tuple[Any, ...],
+    top_level_fields: tuple[Any, ...],
     block_fields: tuple[Any, ...],
     values: Floats,
     n_one_hot: int,
@@ -109,22 +117,23 @@ def _add_trees(
     scratch_fields: tuple[Any, ...],
 ) -> None:
     """`order` has the trees of one output, then those of the next."""
-    packed, tops, block = PackedNodes(*packed_fields), TopLevels(*top_fields), Block(*block_fields)
+    packed, block = PackedNodes(*packed_fields), Block(*block_fields)
+    top_levels = TopLevels(*top_level_fields)
     scratch, is_by_row = _Scratch(*scratch_fields), values.shape[1] > 1
     at, per_output = 0, len(order) // len(sums)
     while at < len(order):
         count = 0
         if len(block.tiles) and not is_by_row:
             most = min(_SMALL_TREES, per_output - at % per_output)
-            while count < most and tops.trees[order[at + count]].is_whole:
+            while count < most and top_levels.trees[order[at + count]].is_whole:
                 count += 1
         if count:
             trees, own_sums = order[at : at + count], sums[at // per_output]
-            _add_small_trees(packed, tops, trees, block, values, votes, own_sums, scratch)
+            _add_small_trees(packed, top_levels, trees, block, values, votes, own_sums, scratch)
             at += count
             continue
         trees = order[at : at + (scratch.walkers.shape[1] - PADDING >> row_bits)]
-        walk(packed, tops, trees, block, row_bits, scratch.walkers, scratch.exits[0])
+        walk(packed, top_levels, trees, block, row_bits, scratch.walkers, scratch.positions[0])
         for walked, tree in enumerate(trees):
             leaves = scratch.walkers[0, walked << row_bits :][: block.n_rows]
             if is_by_row:
@@ -137,7 +146,7 @@ def _add_trees(
 @helper
 def _add_small_trees(
     packed: PackedNodes,
-    tops: TopLevels,
+    top_levels: TopLevels,
     trees: Ints,
     block: Block,
     values: Floats,
@@ -147,12 +156,16 @@ def _add_small_trees(
 ) -> None:
     """Add trees whose top levels are all of them, a tile at a time while it is in the cache."""
     for at, tree in enumerate(trees):
-        ends = tops.ends[tops.trees[tree].first_exit : tops.trees[tree + 1].first_exit]
-        for place, end in enumerate(ends):
-            scratch.terms[at, 1 + place] = votes[tree] * values[np.uint32(end - AT_LEAF), 0]
+        node_ids = top_levels.node_ids[
+            top_levels.trees[tree].first_position : top_levels.trees[tree + 1].first_position
+        ]
+        for place, node_id in enumerate(node_ids):
+            scratch.terms[at, 1 + place] = votes[tree] * values[np.uint32(node_id - LEAF_BIT), 0]
     for tile in range(len(block.tiles)):
         for at, tree in enumerate(trees):
-            sweep(tops, tree, block.tiles, tile, scratch.exits[at], packed.splits)
+            apply_top_levels(
+                top_levels, tree, block.tiles, tile, scratch.positions[at], packed.splits
+            )
         own = sums[tile * TILE_ROWS :][:TILE_ROWS]
         if len(trees) == _SMALL_TREES:  # a constant count unrolls the loop
             _add_terms(scratch, 0, _SMALL_TREES, own)
@@ -167,7 +180,7 @@ def _add_terms(scratch: _Scratch, first: int, count: int, sums: Floats) -> None:
         total = sums[row]
         for at in range(first, first + count):
             total += element(
-                scratch.terms, at * _TERMS + element(scratch.exits, at * TILE_ROWS + row)
+                scratch.terms, at * _TERMS + element(scratch.positions, at * TILE_ROWS + row)
             )
         sums[row] = total
 
@@ -176,14 +189,14 @@ def _add_terms(scratch: _Scratch, first: int, count: int, sums: Floats) -> None:
 def _add_values(values: Floats, vote: float, leaves: Array, sums: Floats) -> None:
     flat = values.reshape(len(values))
     for row in range(len(leaves)):
-        sums[row] += vote * flat[np.uint32(leaves[row] - AT_LEAF)]
+        sums[row] += vote * flat[np.uint32(leaves[row] - LEAF_BIT)]
 
 
 @helper
 def _add_shares(values: Floats, n_one_hot: int, vote: float, leaves: Array, sums: Floats) -> None:
     """`sums` is [row, class] here."""
     for row in range(len(leaves)):
-        value, own = np.uint32(leaves[row] - AT_LEAF), sums[row]
+        value, own = np.uint32(leaves[row] - LEAF_BIT), sums[row]
         if value < n_one_hot:
             own[value] += vote
         else:

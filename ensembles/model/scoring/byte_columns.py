@@ -1,11 +1,11 @@
-"""Bin codes as *planes* of one byte a row, which vector instructions test a *tile* at a time.
+"""Bin codes as columns of one byte a row, which vectors test a *tile* of rows at a time.
 
-A number's plane is its code, less 1 where missing values go right, so that code 0 wraps to 255.
-A category has a plane for every eight codes, with a bit for each. A plane is stored with its high
-bit flipped, since x86 before AVX-512 compares only signed bytes.
+A number's byte is its code, less 1 where missing values go right, so that code 0 wraps to 255. A
+category has a byte column for every eight codes, with a bit for each. A byte is stored with its
+high bit flipped, since x86 before AVX-512 compares only signed bytes.
 
 A wide column's codes do not fit a byte. They are first mapped to ranks among the few thresholds
-that the trees' top levels test, and each *window* of 254 ranks then has a plane of its own.
+that the trees' top levels test, and each *window* of 254 ranks then has a byte column of its own.
 """
 
 from typing import NamedTuple
@@ -18,17 +18,17 @@ from ensembles.jit.long_vectors import LONG_BYTES
 from ensembles.model.nodes import MAX_BINS
 from ensembles.model.trees import Trees
 
-TILE_ROWS = 2 * LONG_BYTES  # whose exits stay in vector registers
+TILE_ROWS = 2 * LONG_BYTES  # whose positions stay in vector registers
 HIGH_BIT = 128
-MAX_PLANES = 32  # of one category
+MAX_BYTE_COLUMNS = 32  # of one category
 
 _WINDOW = MAX_BINS - 1
 _WIDE_KEY = 1 << 31
 _NO_WINDOW = -1
 
 
-class Planes(NamedTuple):
-    """Each field but `ranks` is an array [plane]."""
+class ByteColumns(NamedTuple):
+    """Each field but `ranks` is an array [byte column]."""
 
     columns: Array
     variants: Array  # a number's side for missing values, or which eight codes of a category
@@ -42,7 +42,7 @@ class Planes(NamedTuple):
         return sum(array.nbytes for array in self)
 
     def tiles(self, codes: Array) -> Array:
-        """The planes of codes [column, row], as int8 [tile, plane, row of the tile]."""
+        """The byte columns of codes [column, row], as int8 [tile, byte column, row of the tile]."""
         shape = -(-codes.shape[1] // TILE_ROWS), len(self.columns), TILE_ROWS
         tiles = aligned_empty(shape, np.int8)  # what rows past the last one hold is never used
         _fill_tiles(*self, codes, tiles)
@@ -51,35 +51,35 @@ class Planes(NamedTuple):
 
 @helper
 def wide_key(threshold: int, missing_side: int) -> int:
-    """What a move names until `number_planes`. Other moves name column * MAX_PLANES + variant."""
+    """The key of a wide column's test. Others have column * MAX_BYTE_COLUMNS + variant."""
     return _WIDE_KEY + 2 * threshold + missing_side
 
 
-def number_planes(moves: Array, trees: Trees) -> Planes:
-    """Replace each move's key with the index of its plane, and set the limits of wide columns."""
-    keys = moves["plane"].astype(np.int64)
+def number_byte_columns(tests: Array, trees: Trees) -> ByteColumns:
+    """Replace each test's key with its byte column's index, and set wide columns' limits."""
+    keys = tests["column"].astype(np.int64)
     is_wide = keys >= _WIDE_KEY
-    is_used = np.zeros(len(trees.n_levels) * MAX_PLANES, np.bool_)
+    is_used = np.zeros(len(trees.n_levels) * MAX_BYTE_COLUMNS, np.bool_)
     is_used[keys[~is_wide]] = True
-    moves["plane"] = is_used.cumsum(dtype=np.uint32).take(keys, mode="clip") - 1
-    columns, variants = np.divmod(np.flatnonzero(is_used), MAX_PLANES)
-    planes = np.array([columns, variants, np.full(len(columns), _NO_WINDOW)])
+    tests["column"] = is_used.cumsum(dtype=np.uint32).take(keys, mode="clip") - 1
+    columns, variants = np.divmod(np.flatnonzero(is_used), MAX_BYTE_COLUMNS)
+    byte_columns = np.array([columns, variants, np.full(len(columns), _NO_WINDOW)])
     ranks = np.zeros(0, np.int32)
     if is_wide.any():
         ranks, wanted, limits = _windows(keys[is_wide] - _WIDE_KEY, trees)
-        moves["limit"][is_wide] = limits - HIGH_BIT
+        tests["limit"][is_wide] = limits - HIGH_BIT
         distinct, places = np.unique(wanted, axis=1, return_inverse=True)
-        moves["plane"][is_wide] = len(columns) + places.ravel()
-        planes = np.hstack([planes, distinct])
-    columns, variants, first_ranks = np.ascontiguousarray(planes)
+        tests["column"][is_wide] = len(columns) + places.ravel()
+        byte_columns = np.hstack([byte_columns, distinct])
+    columns, variants, first_ranks = np.ascontiguousarray(byte_columns)
     is_category = trees.n_levels[columns] > 0
-    return Planes(
+    return ByteColumns(
         columns, variants, is_category, first_ranks, trees.threshold_starts[columns], ranks
     )
 
 
 def _windows(keys: Array, trees: Trees) -> tuple[Array, Array, Array]:
-    """The ranks, each move's plane as [column, variant or first rank][move], and its limit."""
+    """The ranks, and each test's byte column (column, variant, first rank) and limit."""
     thresholds, sides = np.divmod(keys, 2)
     is_tested = np.zeros(len(trees.thresholds) + 1, np.bool_)
     is_tested[thresholds + 1] = True
@@ -100,12 +100,12 @@ def _fill_tiles(
     codes: Array,
     tiles: Array,
 ) -> None:
-    for plane, column in enumerate(columns):
-        variant, first_rank = variants[plane], first_ranks[plane]
+    for byte_column, column in enumerate(columns):
+        variant, first_rank = variants[byte_column], first_ranks[byte_column]
         shift = np.uint8(HIGH_BIT - variant)
         for tile in range(len(tiles)):
-            own, out = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, plane]
-            if is_category[plane]:  # which has under 256 codes
+            own, out = codes[column, tile * TILE_ROWS :][:TILE_ROWS], tiles[tile, byte_column]
+            if is_category[byte_column]:  # which has under 256 codes
                 for row in range(len(own)):
                     place = np.uint8(own[row] - 8 * variant)
                     out[row] = np.uint8(1 << (place & 7)) * (place < 8) ^ HIGH_BIT
@@ -113,7 +113,7 @@ def _fill_tiles(
                 for row in range(len(own)):
                     out[row] = np.uint8(own[row]) + shift
             else:
-                own_ranks = ranks[first_thresholds[plane] :]
+                own_ranks = ranks[first_thresholds[byte_column] :]
                 for row in range(len(own)):
                     rank = own_ranks[unsigned(max(signed(own[row]) - 1, 0))] - first_rank
                     code = (min(max(rank, 0), _WINDOW) + 1) * (own[row] != 0)
