@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -20,8 +21,8 @@ from ensembles.arrays import Array, Floats
 from ensembles.columns.feature import Feature
 from ensembles.columns.positive_class import choose_positive_class
 from ensembles.data import Data
-from ensembles.errors import EnsembleError, ParameterError, TrainingError
-from ensembles.estimators.containers import is_frame, take_rows
+from ensembles.errors import EnsembleError, InfinityError, ParameterError, TrainingError
+from ensembles.estimators.containers import has_infinity, is_frame, take_rows
 from ensembles.estimators.fit_arguments import (
     checked_target,
     checked_weights,
@@ -212,10 +213,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._inputs.preprocessor
 
     def _outputs(self, X: Any, rounds: int | None) -> Floats:
-        predict, n_threads = self._predictor.predict, self._n_threads()
-        # The steps below, and their copies, may take as long as the trees.
-        if self._inputs.is_matrix(X, type(self.model_) is TreeEnsemble, n_threads):
-            return predict(X, rounds, n_threads)
+        predict, n_threads, model = self._predictor.predict, self._n_threads(), self.model_
+        # The last line's steps, and their copies, may take as long as the trees.
+        matrix = self._inputs.as_matrix(X, type(model) is TreeEnsemble)
+        if matrix is not None and type(model) is TreeEnsemble and len(matrix) > 1:
+            with suppress(InfinityError):  # which the last line words as scikit-learn does
+                outputs = model.predict_finite(matrix, rounds, n_threads)
+                return self._loaded.calibration.apply(outputs) if self._loaded else outputs
+        elif matrix is not None and not has_infinity(matrix, n_threads):
+            return predict(matrix, rounds, n_threads)
         return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
 
     def _apply(self, score: Callable[[Floats], Floats], X: Any) -> Floats:

@@ -91,5 +91,7 @@ def has_infinity(matrix: Floats, n_threads: int) -> bool:
         return bool(np.count_nonzero(np.isinf(matrix)))  # for one row, thrice as quick as any()
     lines = matrix.T if matrix.flags.f_contiguous else matrix
     parts = np.array_split(lines, min(len(lines), -(-matrix.size // _CHECKED_VALUES)))
-    with ThreadPool(n_threads) as pool:
-        return any(list(pool.map(lambda part: bool(np.isinf(part).any()), parts)))
+    found: list[bool] = []
+    with ThreadPool(n_threads) as pool:  # `map` would start new threads
+        pool.for_each(lambda part: found.append(bool(np.isinf(part).any())), parts)
+    return any(found)

@@ -196,26 +196,26 @@ class Inputs:
             return self.by_name or list(X.columns) == self.names
         return is_records(X)
 
-    def is_matrix(self, X: Any, for_trees: bool, n_threads: int) -> bool:
-        """Whether a model can take `X` as it is, and answer as it would for `encode(X)`.
+    def as_matrix(self, X: Any, for_trees: bool) -> Array | None:
+        """`X`, if a model can take its numbers as they are, and answer as it would for `encode(X)`.
 
-        Trees also read float32, and take what is not a level's code as missing.
+        Trees also read float32, and take what is not a level's code as missing. Infinities remain.
         """
-        if type(X) is not np.ndarray or X.shape[1:] != self._plain_shape or not len(X):
-            return False
-        is_read = (
-            X.dtype in _TREE_TYPES if for_trees else X.dtype == np.float64 and not self._categories
-        )
-        return is_read and not has_infinity(X, n_threads)
+        if not self._is_plain or (self._categories and not for_trees):
+            return None
+        if type(X) is np.ndarray:
+            is_read = X.dtype in _TREE_TYPES if for_trees else X.dtype == np.float64
+            return X if is_read and self.match(X) and len(X) else None
+        is_in_order = is_frame(X) and list(X.columns) == self.names
+        return as_numbers(as_table(X)) if is_in_order else None
 
     @cached_property
-    def _plain_shape(self) -> tuple[int] | None:
-        """That of a row, if arrays are taken and need no reading or transform."""
+    def _is_plain(self) -> bool:
+        """Whether numbers need no reading or transform."""
         own = self.fitted
         is_transformed = own and (own.transforms or own.added or own.schema.exposure)
         are_codes = all(levels.are_own_codes for levels in self._categories.values())
-        is_plain = self._takes_numbers and are_codes and not is_transformed
-        return (self.n_columns,) if is_plain and (self.names is None or self.by_name) else None
+        return self._takes_numbers and are_codes and not is_transformed
 
     def encode(self, X: Any, n_threads: int = 1) -> Any:
         """The matrix, with NaN for missing values and unseen levels. Sparse numbers stay sparse."""

@@ -1,7 +1,7 @@
 """Ensembles whose members' votes add up, whatever the members are."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -72,13 +72,22 @@ class Ensemble(Model):
         return start[:, None].repeat(n_rows, 1)
 
     def predict(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
+        return self._in_blocks(self._predict_block, X, rounds, n_threads)
+
+    def _in_blocks(
+        self,
+        predict: Callable[[Floats, int], Floats],
+        X: Floats,
+        rounds: int | None,
+        n_threads: int,
+    ) -> Floats:
         X, count = self._checked(X), self._count(rounds)
         if len(X) <= _MIN_BLOCK_ROWS:
-            return self._predict_block(X, count)
+            return predict(X, count)
         predictions = np.empty((len(X), self.n_outputs))
 
         def fill(rows: slice) -> None:
-            predictions[rows] = self._predict_block(X[rows], count)
+            predictions[rows] = predict(X[rows], count)
 
         n_threads = max(1, min(n_threads, len(X) // _MIN_ROWS_PER_THREAD))
         with ThreadPool(n_threads) as pool:
@@ -132,7 +141,9 @@ class Ensemble(Model):
         return [slice(len(X) * i // count, len(X) * (i + 1) // count) for i in range(count)]
 
     def _predict_block(self, X: Floats, count: int) -> Floats:
-        block = self._prepare(X)
+        return self._predict_prepared(self._prepare(X), X, count)
+
+    def _predict_prepared(self, block: Any, X: Floats, count: int) -> Floats:
         if self.aggregation == "median":
             values = self._sums(block, 0, count, np.zeros(count))
             return weighted_medians(values.T.copy(), self.votes[:count])[:, None]

@@ -65,6 +65,15 @@ class TreeEnsemble(Ensemble):
         is_float32 = X.dtype == np.float32 and X.shape[1:] == (self.n_features,)
         return X if is_float32 else super()._checked(X)
 
+    def predict_finite(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
+        """`predict`, or an `InfinityError`. Binning checks the values, which saves a pass."""
+
+        def predict(rows: Floats, count: int) -> Floats:
+            block = self.scorer.block(rows, refuse_infinity=True)
+            return self._predict_prepared(block, rows, count)
+
+        return self._in_blocks(predict, X, rounds, n_threads)
+
     def _predict_block(self, X: Floats, count: int) -> Floats:
         if len(X) != 1 or (scorer := self._row_scorer) is None:
             return super()._predict_block(X, count)

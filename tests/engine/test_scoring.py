@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from ensembles.errors import InfinityError
 from ensembles.explaining.explain import explain
 from ensembles.methods.adaboost import AdaBoostClassification
 from ensembles.methods.adaboost_r2 import AdaBoostRegression
@@ -138,7 +139,9 @@ def random_forest(seed, n_levels, n_splits, width):
 
 
 @pytest.mark.parametrize("n_levels", [0, 1, 7, 8, 63, 64, 255, 256, 511, 512, 3000])
-@pytest.mark.parametrize(("n_splits", "width"), [(6, 1), (96, 1), (97, 3), (600, 1)])
+@pytest.mark.parametrize(
+    ("n_splits", "width"), [(6, 1), (31, 1), (32, 1), (96, 1), (97, 3), (600, 1)]
+)
 def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
     model = random_forest(n_levels + n_splits, n_levels, n_splits, width)
     X = np.random.default_rng(0).integers(-1, [256, n_levels + 1], (600, 2)).astype(float)
@@ -147,6 +150,15 @@ def test_any_valid_trees_are_followed_rightly(n_levels, n_splits, width):
     assert_close(predictions, twins.predict(model, X, 3))
     walked = [model.predict(rows) for rows in np.split(X, 120)]
     assert np.array_equal(np.vstack(walked), predictions)
+
+
+def test_splits_that_send_every_level_left_are_followed_rightly():
+    X = np.random.default_rng(0).integers(-1, [256, 8], (100, 2)).astype(float)
+    for seed in range(40):
+        model = random_forest(seed, 7, 4, 1)
+        no_levels = np.zeros_like(model.trees.level_sets)
+        model = replace(model, trees=model.trees._replace(level_sets=no_levels))
+        assert_close(model.predict(X), twins.predict(model, X, 3))
 
 
 def with_thresholds(model, count):
@@ -174,13 +186,44 @@ def rows_around(thresholds, n_levels):
     return np.c_[random.permutation(values), random.integers(-1, n_levels + 1, len(values))]
 
 
-@pytest.mark.parametrize("count", [2, 3, 4, 5, 10, 255, 256, 257, 4080, 65_534, 65_535, 70_000])
+@pytest.mark.parametrize(
+    "count", [2, 3, 4, 5, 10, 17, 33, 64, 65, 128, 129, 255, 256, 257, 4080, 65_534, 65_535, 70_000]
+)
 def test_a_code_counts_the_thresholds_below_however_many_they_are(count):
     trees = with_thresholds(random_forest(0, 0, 6, 1), count).trees
     X = rows_around(trees.thresholds, 0)
-    expected = np.where(np.isnan(X[:, 0]), 0, 1 + np.searchsorted(trees.thresholds, X[:, 0]))
-    for layout in (X, np.asfortranarray(X)):
+    for layout in (X, np.asfortranarray(X), X.clip(-9, 9).astype(np.float32)):
+        values = layout[:, 0].astype(float)
+        expected = np.where(np.isnan(values), 0, 1 + np.searchsorted(trees.thresholds, values))
         assert np.array_equal(ThresholdBinner(trees).codes(layout)[0], expected)
+
+
+LAYOUTS = {
+    "by_row": lambda X: X,
+    "by_column": np.asfortranarray,
+    "rows_of_a_frame": lambda X: np.asfortranarray(np.vstack([X, X + np.inf]))[: len(X)],
+    "columns_of_a_matrix": lambda X: np.hstack([X, X + np.inf])[:, : X.shape[1]],
+    "reversed_columns": lambda X: np.asfortranarray(X[:, ::-1])[:, ::-1],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_any_shape_is_binned_and_an_infinity_in_any_of_its_cells_is_refused(layout, dtype):
+    random = np.random.default_rng(0)
+    for n_rows, n_columns in [(1, 9), (17, 1), (16, 3), (64, 8), (135, 2), (300, 21)]:
+        X = LAYOUTS[layout](random.normal(size=(n_rows, n_columns)).astype(dtype))
+        edges, is_binned = np.sort(random.normal(size=(n_columns, 5))), np.arange(n_columns) % 3 < 1
+        starts, n_levels = 5 * np.arange(n_columns + 1), np.zeros(n_columns, int)
+        binner = Binner(edges.ravel(), starts, n_levels, np.flatnonzero(is_binned))
+        expected = (1 + (X[:, :, None] > edges).sum(axis=2)) * is_binned
+        assert np.array_equal(binner.codes(X).T, expected)
+        assert np.array_equal(binner.codes(X, refuse_infinity=True).T, expected)
+        for cell in [(0, 0), (-1, -1), (n_rows // 2, n_columns // 2)]:
+            X[cell] = random.choice([-np.inf, np.inf])
+            with pytest.raises(InfinityError):
+                binner.codes(X, refuse_infinity=True)
+            X[cell] = 0
 
 
 @for_all(60, edges=st.lists(st.floats(allow_nan=False), max_size=40), power=st.integers(0, 300))
@@ -189,7 +232,7 @@ def test_thresholds_of_any_spread_give_the_codes_of_a_plain_search(edges, power)
     binner = Binner(edges, np.array([0, len(edges)]), np.zeros(1, int), np.zeros(1, int))
     with np.errstate(over="ignore"):
         values = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]
-        values = np.r_[values, -np.inf, 0, np.inf, np.nan]
+        values = np.tile(np.r_[values, -np.inf, 0, np.inf, np.nan], 8)  # enough to fill vectors
         for own in (values, values.astype(np.float32)):
             expected = np.where(np.isnan(own), 0, 1 + np.searchsorted(edges, own.astype(float)))
             assert np.array_equal(binner.codes(own[:, None])[0], expected)

@@ -334,6 +334,18 @@ def test_labels_of_any_type_come_back_as_they_were(labels):
     assert (tree.predict(X).tolist(), tree.classes_.dtype) == (labels.tolist(), labels.dtype)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_of_numbers_is_scored_as_its_matrix_is_and_refused_with_an_infinity(frame):
+    X = np.random.default_rng(0).normal(size=(2500, 3))
+    model = e.GradientBoostingRegressor(n_estimators=3, n_jobs=2)
+    expected = model.fit(X, X[:, 0]).predict(X)
+    model.fit(frame(dict(zip("abc", X.T, strict=True))), X[:, 0])
+    assert np.array_equal(model.predict(frame(dict(zip("abc", X.T, strict=True)))), expected)
+    X[-1, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(frame(dict(zip("abc", X.T, strict=True))))
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_an_infinity_is_found_anywhere_in_a_large_matrix(order):
     tree = e.DecisionTreeRegressor(n_jobs=2).fit(np.eye(7), np.arange(7))

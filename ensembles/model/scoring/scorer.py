@@ -7,42 +7,24 @@ row's answer does not depend on its batch.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Ints, aligned_empty
 from ensembles.jit.decorators import helper, kernel
-from ensembles.jit.intrinsics import element
 from ensembles.model.scoring.byte_columns import TILE_ROWS
-from ensembles.model.scoring.packed_nodes import (
-    LEAF_BIT,
-    Block,
-    PackedNodes,
-    pack_nodes,
-)
+from ensembles.model.scoring.packed_nodes import LEAF_BIT, Block, PackedNodes, pack_nodes
+from ensembles.model.scoring.small_trees import GROUP_TREES, TERMS, add_small_trees
 from ensembles.model.scoring.threshold_bins import ThresholdBinner
-from ensembles.model.scoring.top_levels import (
-    MAX_POSITIONS,
-    TopLevels,
-    apply_top_levels,
-    find_top_levels,
-)
+from ensembles.model.scoring.top_levels import TopLevels, find_top_levels
 from ensembles.model.scoring.walking import PADDING, WALKER_ARRAYS, walk
 from ensembles.model.split_rules import raw_values
 from ensembles.model.trees import Trees
 
 _MAX_SLOTS = 2048  # unless one tree's are more
-_SMALL_TREES = 8  # are added at once, so that a row's sum is loaded and stored once for all
-_TERMS = MAX_POSITIONS + 9  # of each. Were it a power of two, they would compete for cache lines.
 _NO_TILES = np.empty((0, 0, TILE_ROWS), np.int8)
 _NO_RAW = raw_values(None)
-
-
-class _Scratch(NamedTuple):
-    walkers: Array  # uint32, as `walk` takes it
-    positions: Array  # uint8 [small tree, row of a tile]
-    terms: Floats  # [small tree, position]
 
 
 class Scorer:
@@ -70,8 +52,8 @@ class Scorer:
         own = *packed, *self._top_levels, self._byte_columns, self.binner
         return sum(array.nbytes for array in own)
 
-    def block(self, X: Array) -> Block:
-        codes = self.binner.codes(X)
+    def block(self, X: Array, refuse_infinity: bool = False) -> Block:
+        codes = self.binner.codes(X, refuse_infinity)
         tiles = self._byte_columns.tiles(codes) if len(X) >= self._min_tiled_rows else _NO_TILES
         raw = raw_values(X) if len(self._packed.oblique_columns) else _NO_RAW
         return Block(len(X), codes, tiles, raw)
@@ -97,8 +79,8 @@ class Scorer:
             sums.T if is_by_row else sums,
             (
                 empty((WALKER_ARRAYS, n_slots + PADDING), np.uint32),
-                empty((_SMALL_TREES, TILE_ROWS), np.uint8),
-                np.empty((_SMALL_TREES, _TERMS)),
+                empty((GROUP_TREES, TILE_ROWS), np.uint8),
+                empty((GROUP_TREES, TERMS), np.float64),
             ),
         )
 
@@ -114,75 +96,35 @@ def _add_trees(
     order: Ints,
     row_bits: int,
     sums: Floats,
-    scratch_fields: tuple[Any, ...],
+    scratch: tuple[Array, Array, Floats],
 ) -> None:
     """`order` has the trees of one output, then those of the next."""
     packed, block = PackedNodes(*packed_fields), Block(*block_fields)
     top_levels = TopLevels(*top_level_fields)
-    scratch, is_by_row = _Scratch(*scratch_fields), values.shape[1] > 1
+    (walkers, positions, terms), is_by_row = scratch, values.shape[1] > 1
     at, per_output = 0, len(order) // len(sums)
     while at < len(order):
         count = 0
         if len(block.tiles) and not is_by_row:
-            most = min(_SMALL_TREES, per_output - at % per_output)
+            most = min(GROUP_TREES, per_output - at % per_output)
             while count < most and top_levels.trees[order[at + count]].is_whole:
                 count += 1
         if count:
             trees, own_sums = order[at : at + count], sums[at // per_output]
-            _add_small_trees(packed, top_levels, trees, block, values, votes, own_sums, scratch)
+            add_small_trees(
+                packed, top_levels, trees, block.tiles, values, votes, own_sums, positions, terms
+            )
             at += count
             continue
-        trees = order[at : at + (scratch.walkers.shape[1] - PADDING >> row_bits)]
-        walk(packed, top_levels, trees, block, row_bits, scratch.walkers, scratch.positions[0])
+        trees = order[at : at + (walkers.shape[1] - PADDING >> row_bits)]
+        walk(packed, top_levels, trees, block, row_bits, walkers, positions[0])
         for walked, tree in enumerate(trees):
-            leaves = scratch.walkers[0, walked << row_bits :][: block.n_rows]
+            leaves = walkers[0, walked << row_bits :][: block.n_rows]
             if is_by_row:
                 _add_shares(values, n_one_hot, votes[tree], leaves, sums)
             else:
                 _add_values(values, votes[tree], leaves, sums[at // per_output])
             at += 1
-
-
-@helper
-def _add_small_trees(
-    packed: PackedNodes,
-    top_levels: TopLevels,
-    trees: Ints,
-    block: Block,
-    values: Floats,
-    votes: Floats,
-    sums: Floats,
-    scratch: _Scratch,
-) -> None:
-    """Add trees whose top levels are all of them, a tile at a time while it is in the cache."""
-    for at, tree in enumerate(trees):
-        node_ids = top_levels.node_ids[
-            top_levels.trees[tree].first_position : top_levels.trees[tree + 1].first_position
-        ]
-        for place, node_id in enumerate(node_ids):
-            scratch.terms[at, 1 + place] = votes[tree] * values[np.uint32(node_id - LEAF_BIT), 0]
-    for tile in range(len(block.tiles)):
-        for at, tree in enumerate(trees):
-            apply_top_levels(
-                top_levels, tree, block.tiles, tile, scratch.positions[at], packed.splits
-            )
-        own = sums[tile * TILE_ROWS :][:TILE_ROWS]
-        if len(trees) == _SMALL_TREES:  # a constant count unrolls the loop
-            _add_terms(scratch, 0, _SMALL_TREES, own)
-        else:
-            for at in range(len(trees)):
-                _add_terms(scratch, at, 1, own)
-
-
-@helper
-def _add_terms(scratch: _Scratch, first: int, count: int, sums: Floats) -> None:
-    for row in range(len(sums)):
-        total = sums[row]
-        for at in range(first, first + count):
-            total += element(
-                scratch.terms, at * _TERMS + element(scratch.positions, at * TILE_ROWS + row)
-            )
-        sums[row] = total
 
 
 @helper

@@ -28,8 +28,8 @@ class ThresholdBinner(Binner):
         past_a_byte = starts[:-1][self.is_wide] + MAX_BINS - 1
         self.is_wide[self.is_wide.copy()] = trees.thresholds[past_a_byte] < np.inf
 
-    def fill(self, X: Array, codes: Array) -> Array:
-        super().fill(X, codes)
+    def codes(self, X: Array, refuse_infinity: bool = False) -> Array:
+        codes = super().codes(X, refuse_infinity)
         if columns := self._zero_as_missing:
             codes[columns] *= (np.abs(X[:, columns]) > ZERO).T
         return codes

@@ -1,14 +1,19 @@
 """The top levels of each tree, tested on all rows at once in vector instructions.
 
 Testing a split on every row costs about a hundredth of following one row through it. So a tree's
-top levels are the splits that over a hundredth of its rows reach, or all of a small tree. Each row
-holds a byte, its *position* in the tree, which starts as 1. A split's left child keeps the split's
-position and its right child takes a new one, so that a split is one test:
+top levels are the splits that over a hundredth of its rows reach, or all of a small tree.
 
-    position = to if position == at and byte & mask > limit else position
+The nodes where the top levels end are numbered from left to right. Each row holds a byte, its
+*position*: the lowest number under the node that it has reached. Parents are tested first, so no
+row's position lies within a split's left side but those of the split's own rows, which are at its
+start. Counted from that start, modulo 256, theirs are 0 and all others are past the left side.
+So a test need not ask which rows have reached its split:
 
-The byte is the row's in one of the `byte_columns`. A category's split has a test for each
-byte column that holds a level which goes right.
+    position = max(position, n_left if byte & mask > limit else 0) + shift
+
+`shift` moves the count's start to that of the next split, and at last back to 0. The byte is the
+row's in one of the `byte_columns`. A category's split has a test for each byte column that holds a
+level which goes right.
 """
 
 from typing import NamedTuple
@@ -32,9 +37,14 @@ from ensembles.model.scoring.byte_columns import (
 from ensembles.model.scoring.packed_nodes import PACKED_NODE, PackedNodes
 from ensembles.model.trees import Trees, threshold_bin
 
-NODE_TEST = np.dtype([("column", "u4"), *((name, "i1") for name in ("at", "to", "mask", "limit"))])
+NODE_TEST = np.dtype(
+    [("column", "u4"), ("n_left", "u1"), ("shift", "u1"), ("mask", "i1"), ("limit", "i1")]
+)
 _HEADER_FIELDS = "root", "first_split", "first_test", "first_position", "is_whole", "has_sets"
 TREE_HEADER = np.dtype([(name, "u4") for name in _HEADER_FIELDS])
+# While the top levels grow, a split's left child takes over its branch, and its right child starts
+# one. `n_tests` counts the tree's tests up to those of that split.
+_BRANCH = np.dtype([(name, "i8") for name in ("node", "parent", "n_tests", "size", "position")])
 
 MAX_POSITIONS = 255
 _SPLITS_PER_LINE = 64 // PACKED_NODE.itemsize
@@ -48,7 +58,7 @@ _MIN_COVER = 1 / 128  # for each test
 class TopLevels(NamedTuple):
     trees: Array  # TREE_HEADER [tree + 1]
     tests: Array  # NODE_TEST [test]
-    node_ids: Array  # uint32 [position - 1]: the node there
+    node_ids: Array  # uint32 [position]: the node there
 
 
 def find_top_levels(
@@ -64,7 +74,9 @@ def find_top_levels(
         np.empty(max_tests.sum() + MAX_BYTE_COLUMNS, NODE_TEST),
         np.empty(np.minimum(n_splits + 1, MAX_POSITIONS).sum(), np.uint32),
     )
-    _choose_top_levels(trees, packed, node_ids, n_bytes, top_levels)
+    _choose_top_levels(
+        trees, packed, node_ids, n_bytes, top_levels, np.empty(MAX_POSITIONS, _BRANCH)
+    )
     n_tests, n_positions = top_levels.trees[["first_test", "first_position"]][-1]
     tests = top_levels.tests[:n_tests].view(np.uint64).copy().view(NODE_TEST)
     byte_columns = number_byte_columns(tests, trees)
@@ -74,29 +86,33 @@ def find_top_levels(
 
 @kernel
 def _choose_top_levels(
-    trees: Trees, packed: PackedNodes, node_ids: Array, n_bytes: Array, top_levels: TopLevels
+    trees: Trees,
+    packed: PackedNodes,
+    node_ids: Array,
+    n_bytes: Array,
+    top_levels: TopLevels,
+    branches: Array,
 ) -> None:
     for tree in range(len(trees.votes)):
         own, following = top_levels.trees[tree], top_levels.trees[tree + 1]
         root, n_splits = trees.roots[tree], (trees.roots[tree + 1] - trees.roots[tree]) // 2
         tests = top_levels.tests[own.first_test :]
-        positions = top_levels.node_ids[own.first_position :]
-        positions[0], n_tests, n_positions = root, 0, 1
+        branches[0].node, branches[0].n_tests, count = root, 0, 1
         # The least cover falls by halves, so that the splits that most rows reach come first.
         min_cover = 1.0
         while min_cover > _MIN_COVER:
             min_cover = min_cover / 2 if n_splits > _MAX_WHOLE_SPLITS else 0.0
-            n_tests, n_positions = _extend(
-                trees, packed, node_ids, n_bytes, min_cover, tests, n_tests, positions, n_positions
-            )
-        for at in range(n_positions):
-            positions[at] = node_ids[positions[at]]
-        own.root, own.is_whole = node_ids[root], n_positions > n_splits
-        for test in tests[:n_tests]:
+            count = _extend(trees, packed, node_ids, n_bytes, min_cover, tests, branches, count)
+        tests = tests[: branches[count - 1].n_tests]
+        _assign_positions(branches[:count], tests)
+        for branch in branches[:count]:
+            top_levels.node_ids[own.first_position + branch.position] = node_ids[branch.node]
+        own.root, own.is_whole = node_ids[root], count > n_splits
+        for test in tests:
             own.has_sets |= test.mask != _ALL_BITS
         following.first_split = own.first_split + n_splits
-        following.first_test = own.first_test + n_tests
-        following.first_position = own.first_position + n_positions
+        following.first_test = own.first_test + len(tests)
+        following.first_position = own.first_position + count
 
 
 @helper
@@ -107,27 +123,43 @@ def _extend(
     n_bytes: Array,
     min_cover: float,
     tests: Array,
-    n_tests: int,
-    positions: Array,
-    n_positions: int,
-) -> tuple[int, int]:
-    """Add the splits with `min_cover` for each test. `positions` holds nodes meanwhile."""
+    branches: Array,
+    n_branches: int,
+) -> int:
+    """Add the splits with `min_cover` for each test, and give the new number of branches."""
     at = 0
-    while at < n_positions < MAX_POSITIONS:
-        node, cover, count = trees.nodes[positions[at]], trees.cover[positions[at]], -1
+    while at < n_branches < MAX_POSITIONS:
+        index, n_tests = branches[at].node, branches[n_branches - 1].n_tests
+        node, cover, count = trees.nodes[index], trees.cover[index], -1
         if node.kind != LEAF and cover >= min_cover:
-            split = packed.splits[node_ids[positions[at]]]
-            count = _write_tests(
-                trees, split, positions[at], packed.level_sets, n_bytes, tests[n_tests:]
-            )
+            split = packed.splits[node_ids[index]]
+            count = _write_tests(trees, split, index, packed.level_sets, n_bytes, tests[n_tests:])
         if count < 0 or cover < min_cover * count or n_tests + count > _MAX_TESTS:
             at += 1
             continue
-        for test in tests[n_tests : n_tests + count]:
-            test.at, test.to = 1 + at, 1 + n_positions
-        positions[at], positions[n_positions] = node.child, node.child + 1
-        n_tests, n_positions = n_tests + count, n_positions + 1
-    return n_tests, n_positions
+        left, right = branches[at], branches[n_branches]
+        left.node, right.node = node.child, node.child + 1
+        right.parent, right.n_tests = at, n_tests + count
+        n_branches += 1
+    return n_branches
+
+
+@helper
+def _assign_positions(branches: Array, tests: Array) -> None:
+    """Number the branches from left to right, and set each test's `n_left` and `shift`."""
+    for branch in branches:
+        branch.size, branch.position = 1, 0
+    for branch in branches[:0:-1]:  # at first a position is counted from the parent's
+        parent = branches[branch.parent]
+        branch.position = parent.size
+        parent.size += branch.size
+    for at in range(1, len(branches)):
+        start = branches[branches[at].parent].position
+        for test in tests[branches[at - 1].n_tests : branches[at].n_tests]:
+            test.n_left, test.shift = branches[at].position, start
+        branches[at].position += start
+    for at in range(1, len(tests)):
+        tests[at - 1].shift -= tests[at].shift
 
 
 @helper
@@ -152,7 +184,7 @@ def _write_tests(
         test.column, test.mask = first_key + part, word >> (part % 8 * 8)
         test.limit = test.mask & HIGH_BIT  # what the mask leaves of a byte with no level in it
         count += test.mask != 0
-    return count
+    return max(count, 1)  # even if no row can pass it, since the shifts start from the root's test
 
 
 @helper
@@ -167,18 +199,17 @@ def apply_top_levels(
     tests = top_levels.tests[own.first_test : following.first_test]
     ahead = splits[own.first_split + tile * len(tests) * _SPLITS_PER_LINE : following.first_split]
     if own.has_sets:
-        _apply_tests(tests, True, tiles[tile], positions.view(np.int8), ahead)
+        _apply_tests(tests, True, tiles[tile], positions, ahead)
     else:
-        _apply_tests(tests, False, tiles[tile], positions.view(np.int8), ahead)
+        _apply_tests(tests, False, tiles[tile], positions, ahead)
 
 
 @helper
 def _apply_tests(tests: Array, has_masks: bool, tile: Array, out: Array, ahead: Array) -> None:
     """A constant `has_masks` leaves no branch."""
-    # Both halves at once would take too many registers.
-    lower = upper = (load_long(out, 0) & 0) + 1
+    lower = upper = load_long(out, 0) & 0  # both halves at once would take too many registers
     for at, test in enumerate(tests):
-        first, mask = (test.column * TILE_ROWS, test.mask if has_masks else _ALL_BITS)
+        first, mask = test.column * TILE_ROWS, test.mask if has_masks else _ALL_BITS
         lower = _advance(lower, load_long(tile, first) & mask, test)
         upper = _advance(upper, load_long(tile, first + LONG_BYTES) & mask, test)
         prefetch(ahead, min(at * _SPLITS_PER_LINE, len(ahead)))
@@ -188,6 +219,5 @@ def _apply_tests(tests: Array, has_masks: bool, tile: Array, out: Array, ahead: 
 
 @helper
 def _advance(positions: Vector, codes: Vector, test: Record) -> Vector:
-    """No row has the position 0. In this order, only the last step waits for the split before."""
-    moving = where(codes > test.limit, (positions & 0) + test.at, 0)
-    return where(positions != moving, positions, test.to)
+    least = where(codes > test.limit, (positions & 0) + test.n_left, 0)
+    return where(positions > least, positions, least) + test.shift

@@ -91,7 +91,7 @@ def _start(
         apply_top_levels(top_levels, tree, block.tiles, tile, positions, packed.splits)
         own = node_ids[tile * TILE_ROWS :][:TILE_ROWS]
         for row in range(len(own)):
-            own[row] = top_ids[unsigned(positions[row] - 1)]
+            own[row] = top_ids[positions[row]]
 
 
 @helper
