@@ -26,7 +26,7 @@ from app.training.executor import Executor
 from app.training.heartbeat import TICK_SECONDS
 from app.training.local import LocalExecutor
 from app.training.trainer import Trainer
-from ensembles.columns import json_scan
+from ensembles.columns import json_scan, thrift
 from ensembles.drift import counts
 from ensembles.evaluation import training
 from ensembles.model import tree_ensemble
@@ -113,6 +113,7 @@ class Services:
         (training if self.settings.dask_scheduler else tree_ensemble).warm_up()
         counts.warm_up()
         json_scan.warm_up()
+        thrift.warm_up()
         gc.freeze()  # collections need never walk the imported modules, which would stall requests
         self.can_score = True
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ensembles.arrays import Floats, Ints
-from ensembles.columns import json_scan
+from ensembles.columns import json_scan, thrift
 from ensembles.data import Data
 from ensembles.drift import counts
 from ensembles.errors import ParameterError
@@ -236,6 +236,7 @@ def warm_up() -> None:
     tree_ensemble.warm_up()
     counts.warm_up()
     json_scan.warm_up()
+    thrift.warm_up()
     X = np.random.default_rng(0).random((40, 2))
     for y, n_classes in ((X[:, 0] > 0.5, 2), (X[:, 0] * 3, 3), (X[:, 0], 0)):
         for algorithm in ("random_forest", "adaboost", "gradient_boosting"):

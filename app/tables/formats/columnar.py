@@ -10,17 +10,13 @@ import pyarrow.parquet as pq
 
 from app.tables.formats import Batches, Source
 from app.tables.formats.arrow_types import is_supported, is_text, to_series, unsupported_series
-from app.tables.formats.decoded_sizes import (
-    ColumnChunk,
-    arrow_messages,
-    measured,
-    parquet_row_groups,
-)
+from app.tables.formats.decoded_sizes import ColumnChunk, arrow_messages, parquet_row_groups
 from app.tables.options import Limits
 from ensembles.columns.names import column_names, frame_name
 from ensembles.columns.table import Reading
 
 _BATCH_CELLS = 2_000_000
+_MIN_THREADED_ROWS = 5_000  # of a batch: a shorter column is decoded sooner than handed over
 _PROBE_BYTES = 16 * 2**20
 
 
@@ -35,11 +31,8 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
     if source.whole:
         limits.reserve("table", 8 * metadata.num_rows * len(schema))
     fields = {field.name: field for field in schema if is_supported(field.type)}
-    groups = parquet_row_groups(content[-8 - footer_bytes : -8].to_pybytes())
-    groups = [
-        [measured(chunk, content, limits.checkpoint) for chunk in group if chunk.path in fields]
-        for group in groups
-    ]
+    paths = [column.path if column.path in fields else None for column in file.schema]
+    groups = parquet_row_groups(content, footer_bytes, paths, limits.checkpoint)
     _reserve_row_groups(file, groups, limits)
     # As dictionaries, repeated strings are counted before they are copied.
     chunks = list(chain.from_iterable(groups))
@@ -48,7 +41,9 @@ def read_parquet(source: Source, reading: Reading) -> Batches:
     file = pq.ParquetFile(
         content, metadata=metadata, read_dictionary=strings, coerce_int96_timestamp_unit="us"
     )
-    batches = file.iter_batches(_batch_rows(schema), columns=list(fields))
+    step = _batch_rows(schema)
+    use_threads = min(step, metadata.num_rows) >= _MIN_THREADED_ROWS
+    batches = file.iter_batches(step, columns=list(fields), use_threads=use_threads)
     n_rows = yield from _frames(batches, schema, reading, limits)
     if n_rows != metadata.num_rows:
         raise EOFError("its rows are not as many as it says")

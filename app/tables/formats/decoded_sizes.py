@@ -4,17 +4,28 @@ pyarrow has no such figure for Arrow, and its `ColumnChunkMetaData` aborts the p
 damaged Parquet footers. So the few fields that tell the size are read here.
 """
 
-import io
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+
+from ensembles.arrays import Array
+from ensembles.columns.thrift import read_struct
 
 _DICTIONARY_ENCODINGS = {2, 8}
 _DELTA_STRING_ENCODINGS = {6, 7}
-_DATA_PAGE, _DATA_PAGE_2 = 0, 3
-_MAX_HEADER_READS = 1000  # a page's header takes about fifty
+_MAX_HEADER_VALUES = 1000  # a page's header has about twenty
+
+# Paths in parquet.thrift, from a `FileMetaData`, a `ColumnMetaData` and a `PageHeader`.
+_ROW_GROUP, _COLUMN_METADATA = 4, 4_01_03
+_ENCODINGS, _N_VALUES, _N_BYTES, _DATA_START, _DICTIONARY_START = 2, 5, 6, 9, 11
+_PAGE_TYPE, _PAGE_BYTES, _PAGE_STORED_BYTES, _PAGE_ENCODINGS = 1, 2, 3, (5_02, 8_04)
+_PAGE_VALUES = {0: 5_01, 3: 8_01}  # by the page's type, for the two versions of data pages
+
+_Fields = dict[int, list[int]]
 
 
 class ColumnChunk(NamedTuple):
@@ -22,106 +33,60 @@ class ColumnChunk(NamedTuple):
     n_bytes: int
     has_dictionary: bool
     has_deltas: bool
-    start: int
-    n_values: int
 
 
-def parquet_row_groups(footer: bytes) -> list[list[ColumnChunk]]:
-    """The column chunks of each row group. The numbers are field ids of parquet.thrift."""
+def parquet_row_groups(
+    content: pa.Buffer, footer_bytes: int, paths: list[str | None], checkpoint: Callable[[], None]
+) -> list[list[ColumnChunk]]:
+    """The column chunks of each row group. `paths` has None for a column that is not wanted."""
+    data = np.frombuffer(memoryview(content).toreadonly(), np.uint8)
     try:
         return [
-            [_column_chunk(column[3]) for column in group[1]]
-            for group in _thrift(io.BytesIO(footer), _STRUCT)[4]
+            [
+                _column_chunk(path, fields, data, checkpoint)
+                for path, fields in zip(paths, group, strict=True)
+                if path is not None
+            ]
+            for group in _column_metadata(data[-8 - footer_bytes : -8])
         ]
-    except (LookupError, TypeError, ValueError, RecursionError):
-        raise EOFError("its footer is invalid") from None
+    except (LookupError, ValueError):
+        raise EOFError("its footer or a page's header is invalid") from None
 
 
-def _column_chunk(metadata: dict[int, Any]) -> ColumnChunk:
-    encodings = set(metadata[2])
-    return ColumnChunk(
-        path=b".".join(metadata[3]).decode(),
-        n_bytes=max(metadata[6], 0),
-        has_dictionary=bool(encodings & _DICTIONARY_ENCODINGS),
-        has_deltas=bool(encodings & _DELTA_STRING_ENCODINGS),
-        start=min(metadata[9], metadata.get(11) or metadata[9]),  # of data, or of the dictionary
-        n_values=metadata[5],
-    )
+def _column_metadata(footer: Array) -> list[list[_Fields]]:
+    """That of each row group's columns."""
+    groups: list[list[_Fields]] = []
+    for path, number in read_struct(footer, 0, len(footer))[0]:
+        if path // 100 == _COLUMN_METADATA:
+            groups[-1][-1][path % 100].append(number)
+        elif path == _COLUMN_METADATA:
+            groups[-1].append(defaultdict(list))
+        elif path == _ROW_GROUP:
+            groups.append([])
+    return groups
 
 
-def measured(chunk: ColumnChunk, content: pa.Buffer, checkpoint: Callable[[], None]) -> ColumnChunk:
+def _column_chunk(
+    path: str, fields: _Fields, data: Array, checkpoint: Callable[[], None]
+) -> ColumnChunk:
     """With the sizes and encodings of its pages. The reader goes by those, not by the footer."""
-    stream, encodings = _PageHeaders(content), set()
-    position, n_bytes, n_values = chunk.start, 0, 0
-    try:
-        while n_values < chunk.n_values:
-            checkpoint()
-            page, position = stream.header_at(position)
-            version_1, version_2 = page.get(5, {}), page.get(8, {})
-            encodings |= {version_1.get(2), version_2.get(4)}
-            n_values += {_DATA_PAGE: version_1, _DATA_PAGE_2: version_2}.get(page[1], {}).get(1, 0)
-            n_bytes += max(page[2], 0)
-            position += max(page[3], 0)
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-        raise EOFError("a page's header is invalid") from None
-    return chunk._replace(
-        n_bytes=max(chunk.n_bytes, n_bytes),
-        has_dictionary=chunk.has_dictionary or bool(encodings & _DICTIONARY_ENCODINGS),
-        has_deltas=chunk.has_deltas or bool(encodings & _DELTA_STRING_ENCODINGS),
+    position = min([fields[_DATA_START][0], *filter(None, fields[_DICTIONARY_START])])
+    encodings, n_bytes, n_values = set(fields[_ENCODINGS]), 0, 0
+    while n_values < fields[_N_VALUES][0]:
+        checkpoint()
+        values, position = read_struct(data, position, _MAX_HEADER_VALUES)
+        page = dict(values)
+        encodings.update(page[one] for one in _PAGE_ENCODINGS if one in page)
+        if counter := _PAGE_VALUES.get(page[_PAGE_TYPE]):
+            n_values += page.get(counter, 0)
+        n_bytes += max(page[_PAGE_BYTES], 0)
+        position += max(page[_PAGE_STORED_BYTES], 0)
+    return ColumnChunk(
+        path,
+        max(fields[_N_BYTES][0], n_bytes),
+        bool(encodings & _DICTIONARY_ENCODINGS),
+        bool(encodings & _DELTA_STRING_ENCODINGS),
     )
-
-
-class _PageHeaders:
-    """Reads the file where it lies, and gives up on a header that does not end."""
-
-    def __init__(self, content: pa.Buffer) -> None:
-        self._content = memoryview(content).cast("B")
-        self._position = self._n_reads = 0
-
-    def header_at(self, position: int) -> tuple[dict[int, Any], int]:
-        """The header, and where it ends."""
-        self._position, self._n_reads = position, 0
-        return _thrift(self, _STRUCT), self._position
-
-    def read(self, size: int) -> memoryview:
-        self._n_reads += 1
-        if self._n_reads > _MAX_HEADER_READS:
-            raise ValueError
-        self._position += size
-        return self._content[self._position - size : self._position]
-
-
-_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
-
-
-def _thrift(stream: io.BytesIO | _PageHeaders, kind: int) -> Any:
-    """A value in Thrift's compact protocol. A struct is a dict by field id."""
-    if _I16 <= kind <= _I64:
-        zigzag = _varint(stream)
-        return (zigzag >> 1) ^ -(zigzag & 1)
-    if kind == _BINARY:
-        return stream.read(_varint(stream) % 2**31)
-    if kind in (_LIST, _SET):
-        count, kind = divmod(stream.read(1)[0], 16)
-        return [_thrift(stream, kind) for _ in range(_varint(stream) if count == 15 else count)]
-    if kind != _STRUCT:
-        return stream.read({_TRUE: 1, _FALSE: 1, _BYTE: 1, _DOUBLE: 8}[kind])[-1]
-    fields, field = {}, 0
-    while header := stream.read(1)[0]:
-        step, kind = divmod(header, 16)
-        field = field + step if step else _thrift(stream, _I16)
-        fields[field] = kind == _TRUE if kind in (_TRUE, _FALSE) else _thrift(stream, kind)
-    return fields
-
-
-def _varint(stream: io.BytesIO | _PageHeaders) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = stream.read(1)[0]
-        value |= (byte & 127) << shift
-        if byte < 128:
-            break
-    return value
 
 
 def arrow_messages(content: pa.Buffer, is_file: bool) -> list[tuple[str, int]]:
