@@ -15,7 +15,7 @@ from app.errors import ServiceError
 from app.monitoring.monitor import Monitor
 from app.registry.registry import Registry
 from app.resources.available import AvailableMemory, n_workers
-from app.resources.budget import MemoryBudget
+from app.resources.budget import MemoryBudget, release_freed_memory
 from app.resources.scheduler import Scheduler
 from app.serving.cache import ModelCache
 from app.serving.loaded_model import LoadedModel
@@ -115,6 +115,7 @@ class Services:
         json_scan.warm_up()
         thrift.warm_up()
         gc.freeze()  # collections need never walk the imported modules, which would stall requests
+        release_freed_memory()
         self.can_score = True
 
     def _watch_catalog(self) -> None:

@@ -30,6 +30,11 @@ _POLL_SECONDS = 0.05
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it, or needs it
 
 
+def release_freed_memory() -> None:
+    if _malloc_trim:
+        _malloc_trim(0)
+
+
 class Reservation:
     """The memory of one piece of work, as named parts."""
 
@@ -72,8 +77,8 @@ class MemoryBudget:
         try:
             yield reservation
         finally:
-            if reservation.granted > _TRIM_BYTES and _malloc_trim:
-                _malloc_trim(0)
+            if reservation.granted > _TRIM_BYTES:
+                release_freed_memory()
             if reservation.granted:
                 with self._ledger.locked():
                     self._ledger.add(-reservation.granted)

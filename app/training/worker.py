@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from app.logs import configure_logs
+from app.resources.budget import release_freed_memory
 from app.training.job import Job, run_job
 from ensembles.evaluation.training import warm_up
 from ensembles.run import Run
@@ -48,6 +49,7 @@ def main(n_threads: int) -> None:
     jobs: SimpleQueue[tuple[Job, Path]] = SimpleQueue()
     threading.Thread(target=_read_jobs, args=(jobs,), daemon=True).start()
     warm_up()
+    release_freed_memory()
     os.nice(10)  # predictions come first
     send(READY)
     while True:

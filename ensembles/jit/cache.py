@@ -14,13 +14,14 @@ import pickle
 import sys
 import uuid
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
+from llvmlite.binding import parse_bitcode
 from numba.core import config
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -54,7 +55,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
                 checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
                     # numba would first set up its compiler: 45 MB that a loaded kernel never uses.
-                    return CompileResult._rebuild(context, *pickle.loads(payload))
+                    return _rebuild(context, *pickle.loads(payload))
         with import_lock:  # the compiler, which runs next, imports it
             import_module("scipy.linalg")
         return None
@@ -70,6 +71,14 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def _file_name(self, signature: Any, codegen: Any) -> str:
         digest = fingerprint((self._function, signature, codegen.magic_tuple(), _toolchain()))
         return f"{self._function.__name__}-{digest[:32]}.kernel"
+
+
+def _rebuild(context: Any, library: Any, *others: Any) -> Any:
+    """numba would keep the parsed bitcode, which is large and serves only to link a caller."""
+    compiled, (_, _, (_, bitcode)) = CompileResult._rebuild(context, library, *others), library
+    compiled.library._shared_module = None
+    compiled.library._get_module_for_linking = partial(parse_bitcode, bitcode)
+    return compiled
 
 
 @cache

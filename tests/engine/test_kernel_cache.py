@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-from ensembles.jit.decorators import PLAIN_NUMBA
+from ensembles.jit.decorators import PLAIN_NUMBA, kernel
 
 pytestmark = pytest.mark.skipif(PLAIN_NUMBA, reason="plain numba has no cache")
 
@@ -76,6 +76,16 @@ BOTH = ["outer", "unrelated"]
 def test_an_edit_recompiles_the_kernels_that_reach_it_and_both_versions_stay(run, style):
     found = [run(value, style) for value in (1, 1, 2, 1, 2)]
     assert found == [(1, BOTH), (1, []), (2, ["outer"]), (1, []), (2, [])]
+
+
+def test_a_loaded_kernel_can_be_linked_into_a_new_one(tmp_path, monkeypatch):
+    def seven():
+        return 7
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    loaded = kernel(seven)
+    assert (kernel(seven)(), loaded(), bool(loaded.stats.cache_misses)) == (7, 7, False)
+    assert kernel(lambda: loaded() + 1)() == 8
 
 
 def test_docstrings_and_line_numbers_recompile_nothing(run):
