@@ -8,6 +8,7 @@ from tests.front.page.steps import (
     control,
     drop,
     fill_training,
+    open_model,
     open_tab,
     replace_slow_request,
     train,
@@ -246,3 +247,14 @@ def test_a_loss_for_counts_decides_the_task_and_offers_its_options(page, server,
     )
     deviance = client.model("front-claims")["metrics"]["deviance"]
     expect(page.locator(".figures")).to_contain_text(f"Deviance{deviance:.4g}")
+    open_tab(page, "Predict")
+    expect(page.locator(".explanation")).to_contain_text("added to the logarithm of the prediction")
+
+
+def test_train_again_keeps_a_group_that_is_also_a_feature(page, server, client):
+    recipe = {"group": "region", "column_types": {"region": "category"}, "algorithm": "tree"}
+    first = client.train(CHURN, "churned", name="front-grouped", **recipe)
+    open_model(page, server, first, "overview")
+    button(page, "Train again").click()
+    train(page)
+    assert client.wait("front-grouped@2")["features"] == first["features"]

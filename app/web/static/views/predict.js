@@ -21,7 +21,12 @@ const COVERAGES = [
   ["", "None"],
   ...[0.5, 0.8, 0.9, 0.95, 0.99].map((one) => [one, format.compactPercent(one)]),
 ];
-const SCALES = { log_odds: "log-odds", softmax: "score", probability: "probability" };
+const SCALES = {
+  log_odds: "log-odds",
+  softmax: "score",
+  probability: "probability",
+  log: "logarithm",
+};
 const NO_TABLE = { columns: [], preview: [] };
 
 export function PredictTab({ model }) {
@@ -120,7 +125,8 @@ function Explanation({ model, answer, modelRef, coverage }) {
   const [prediction] = answer.predictions;
   const toward = answer.positive_class ?? prediction; // as the reasons are ranked
   const output = answer.classes?.indexOf(toward) ?? 0;
-  const what = answer.classes ? `the ${SCALES[answer.scale]} of ${toward}` : "the prediction";
+  const subject = answer.classes ? toward : "the prediction";
+  const what = answer.scale === "value" ? subject : `the ${SCALES[answer.scale]} of ${subject}`;
   const [from, to] = [answer.base_values[output], answer.scores[0][output]].map(format.number);
   return html`
     <div>

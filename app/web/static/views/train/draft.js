@@ -11,8 +11,11 @@ export const LEAVE_OUT = "leave_out";
 /** The fields that give a column another job than that of a feature. */
 export const ROLES = ["weight", "group", "time", "exposure"];
 
-/** `source` is {file, filename} or {dataset, filename}. `fields` go to the service as they are. */
-const BLANK = { source: null, reading: {}, uses: {}, params: {}, fields: {} };
+/**
+ * `source` is {file, filename} or {dataset, filename}. `fields` go to the service as they are.
+ * `restored` has the fields of the recipe that filled the form.
+ */
+const BLANK = { source: null, reading: {}, uses: {}, params: {}, fields: {}, restored: {} };
 
 export function useDraft() {
   const [draft, keep] = useKept("train", BLANK);
@@ -39,7 +42,7 @@ export function useDraft() {
         params: { [fields.algorithm]: asText(params) },
         fields: { ...fields, name: model.name },
       };
-      change({ ...BLANK, source, uses, ...own });
+      change({ ...BLANK, source, uses, restored: fields, ...own });
     },
 
     /** `trained` is the id of the model that the form made, for as long as it is unchanged. */
@@ -62,12 +65,17 @@ export const roleOf = (column, fields) =>
 /** The request's fields, but for the name and the parameters. */
 export function recipeOf(draft, table) {
   const { name, ...fields } = withDefaults(draft, table);
+  // A recipe can make a column with a role a feature too, which the form itself does not offer.
+  const takesUse = (column) => {
+    const role = roleOf(column, fields);
+    return !role || draft.restored[role] === column;
+  };
   const uses = table.columns
     .map((column) => [
       column.name,
       Object.hasOwn(draft.uses, column.name) && draft.uses[column.name],
     ])
-    .filter(([column, use]) => use && !roleOf(column, fields));
+    .filter(([column, use]) => use && takesUse(column));
   return {
     ...given(fields),
     ignore: uses.filter(([, use]) => use === LEAVE_OUT).map(([column]) => column),
