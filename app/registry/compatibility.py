@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from app.registry.records import Summary
 from ensembles.columns.errors import listing, quote
+from ensembles.columns.names import match_names
 from ensembles.columns.schema import UNNAMED_TARGET
 from ensembles.columns.types import Label
 
@@ -27,14 +28,16 @@ def breaking_changes(current: Summary, new: Summary) -> Iterator[str]:
 
 def _column_changes(current: Summary, new: Summary) -> Iterator[str]:
     sent, needed = ({one.name: one.type for one in model.features} for model in (current, new))
-    if added := [name for name in needed if name not in sent]:
+    sent_as = match_names(list(needed), sent)  # as a prediction matches them
+    if added := [name for name in needed if name not in sent_as]:
         yield f"it also needs {listing(added, 10)}"
-    elif len(needed) == len(sent) and list(needed) != list(sent):
+    elif len(needed) == len(sent) and [sent_as[name] for name in needed] != list(sent):
         yield "its columns are in another order, which would mix up rows that are sent as arrays"
     for name, kind in needed.items():
         # Any cell can be read as a category or as text, but not as a number or a date.
-        if sent.get(name, kind) != kind and kind not in ("category", "text"):
-            yield f"it reads {quote(name)} as a {kind}, not as a {sent[name]}"
+        before = sent[sent_as[name]] if name in sent_as else kind
+        if before != kind and kind not in ("category", "text"):
+            yield f"it reads {quote(name)} as a {kind}, not as a {before}"
 
 
 def _listed(classes: list[Label]) -> str:

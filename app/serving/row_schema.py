@@ -32,4 +32,4 @@ def _cell_schema(feature: Feature) -> dict[str, Any]:
     if feature.unit:
         description = f"A number, with or without the unit {feature.unit}."
         return {"type": ["number", "string", "null"], "description": description}
-    return {"type": ["number", "null"]}
+    return {"type": ["number", "boolean", "null"] if feature.takes_booleans else ["number", "null"]}

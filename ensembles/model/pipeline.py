@@ -115,8 +115,8 @@ class Pipeline:
         if (conformal := self.calibration.conformal) is None:
             raise ParameterError(
                 "`coverage` needs the model's errors on rows that it has not seen, and it has "
-                "none; train it again with `validation` auto or a share, or in the library call "
-                "conformalize with such rows."
+                "none; train it again with `validation` auto or a share, or import it with a "
+                "labelled `dataset`, or in the library call conformalize with such rows."
             )
         if rounds not in (None, self.model.n_rounds):
             raise ParameterError("`coverage` holds for the whole model only; leave out `rounds`.")

@@ -49,6 +49,7 @@ def changed(**columns):
         ({"rows": changed(plan=lambda row: len(row["plan"]) / 2)}, "as a number"),
         ({"rows": [dict(reversed(row.items())) for row in ROWS]}, "another order"),
         ({"ignore": ["plan"], "algorithm": "adaboost"}, None),
+        ({"rows": [{k.replace("pl", "PL"): v for k, v in row.items()} for row in ROWS]}, None),
     ],
     ids=lambda value: value.replace(" ", "-") if isinstance(value, str) else "",
 )

@@ -149,3 +149,10 @@ def test_the_row_schema_and_the_service_agree(api):
     for one in good + bad:
         accepted = api.post("/predict", json={"model": model, "rows": [one]}).is_success
         assert jsonschema_rs.is_valid(schema, one) == accepted == (one in good)
+
+
+def test_the_row_schema_takes_booleans_for_a_column_of_0_and_1(api):
+    model = train(api, rows=[row | {"new": int(row["months"] < 9)} for row in churn_rows()])["id"]
+    row = churn_rows(1)[0] | {"new": True}
+    assert jsonschema_rs.is_valid(ok(api.get(f"/models/{model}/schema")), row)
+    assert predict(api, model, [row]) == predict(api, model, [row | {"new": 1}])
