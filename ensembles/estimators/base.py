@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -21,8 +20,8 @@ from ensembles.arrays import Array, Floats
 from ensembles.columns.feature import Feature
 from ensembles.columns.positive_class import choose_positive_class
 from ensembles.data import Data
-from ensembles.errors import EnsembleError, InfinityError, ParameterError, TrainingError
-from ensembles.estimators.containers import has_infinity, is_frame, take_rows
+from ensembles.errors import EnsembleError, ParameterError, TrainingError
+from ensembles.estimators.containers import is_frame, take_rows
 from ensembles.estimators.fit_arguments import (
     checked_target,
     checked_weights,
@@ -34,6 +33,7 @@ from ensembles.estimators.fit_arguments import (
 from ensembles.estimators.inputs import Inputs
 from ensembles.estimators.integer_codes import encode_classes
 from ensembles.estimators.parameters import plain, to_method
+from ensembles.estimators.plain_tables import predict_plain
 from ensembles.estimators.sparse import SparseMatrix, dense_blocks
 from ensembles.evaluation.conformal import conformalize
 from ensembles.evaluation.extending import check_added_columns, extend
@@ -43,7 +43,6 @@ from ensembles.folds import sample_rows
 from ensembles.model.base import Model
 from ensembles.model.conformal import Conformal, list_sets
 from ensembles.model.pipeline import Pipeline, choose_classes
-from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.run import Run
 from ensembles.transforms.preprocessor import Preprocessor
 
@@ -213,16 +212,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._inputs.preprocessor
 
     def _outputs(self, X: Any, rounds: int | None) -> Floats:
-        predict, n_threads, model = self._predictor.predict, self._n_threads(), self.model_
-        # The last line's steps, and their copies, may take as long as the trees.
-        matrix = self._inputs.as_matrix(X, type(model) is TreeEnsemble)
-        if matrix is not None and type(model) is TreeEnsemble and len(matrix) > 1:
-            with suppress(InfinityError):  # which the last line words as scikit-learn does
-                outputs = model.predict_finite(matrix, rounds, n_threads)
-                return self._loaded.calibration.apply(outputs) if self._loaded else outputs
-        elif matrix is not None and not has_infinity(matrix, n_threads):
-            return predict(matrix, rounds, n_threads)
-        return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
+        predict, n_threads = self._predictor.predict, self._n_threads()
+        outputs = predict_plain(self.model_, self._inputs, X, rounds, n_threads)
+        if outputs is None:
+            return self._apply(lambda matrix: predict(matrix, rounds, n_threads), X)
+        return self._loaded.calibration.apply(outputs) if self._loaded else outputs
 
     def _apply(self, score: Callable[[Floats], Floats], X: Any) -> Floats:
         matrix = self._matrix(X)
@@ -342,7 +336,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.array([places[label] for label in y.tolist()])
 
     def _decide(self, outputs: Floats) -> Array:
-        if self._loaded:
+        if self._loaded and self._loaded.threshold is not None:
             positive, threshold = self._loaded.schema.positive_index, self._loaded.threshold
             return self._classes[choose_classes(outputs, positive, threshold)]
         # argmax takes a call for each row, which would cost as much as scoring a small model.

@@ -52,7 +52,6 @@ from ensembles.transforms.base import AddedColumns
 from ensembles.transforms.preprocessor import Preprocessor
 
 _COPIED_VALUES = 500_000
-_TREE_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 
 @dataclass(eq=False)
@@ -196,26 +195,36 @@ class Inputs:
             return self.by_name or list(X.columns) == self.names
         return is_records(X)
 
-    def as_matrix(self, X: Any, for_trees: bool) -> Array | None:
-        """`X`, if a model can take its numbers as they are, and answer as it would for `encode(X)`.
-
-        Trees also read float32, and take what is not a level's code as missing. Infinities remain.
-        """
-        if not self._is_plain or (self._categories and not for_trees):
+    def plain_numbers(self, X: Any) -> Array | None:
+        """`X` as an array, if it needs no reading or transform other than `with_codes`."""
+        if not self._is_plain:
             return None
         if type(X) is np.ndarray:
-            is_read = X.dtype in _TREE_TYPES if for_trees else X.dtype == np.float64
-            return X if is_read and self.match(X) and len(X) else None
+            return X if self.match(X) and len(X) else None
         is_in_order = is_frame(X) and list(X.columns) == self.names
         return as_numbers(as_table(X)) if is_in_order else None
 
+    def with_codes(self, numbers: Array) -> Array:
+        """`plain_numbers` for trees, which themselves take what is no level's code as missing."""
+        if self._are_own_codes or (tables := self._level_tables) is None:
+            return numbers
+        tables.encode(matrix := numbers.astype(np.float64, order="C"))
+        return matrix
+
+    @property
+    def has_categories(self) -> bool:
+        return bool(self._categories)
+
     @cached_property
     def _is_plain(self) -> bool:
-        """Whether numbers need no reading or transform."""
         own = self.fitted
         is_transformed = own and (own.transforms or own.added or own.schema.exposure)
-        are_codes = all(levels.are_own_codes for levels in self._categories.values())
-        return self._takes_numbers and are_codes and not is_transformed
+        has_codes = not self._categories or self._level_tables is not None
+        return self._takes_numbers and has_codes and not is_transformed
+
+    @cached_property
+    def _are_own_codes(self) -> bool:
+        return all(levels.are_own_codes for levels in self._categories.values())
 
     def encode(self, X: Any, n_threads: int = 1) -> Any:
         """The matrix, with NaN for missing values and unseen levels. Sparse numbers stay sparse."""

@@ -1,5 +1,6 @@
 """An ensemble of trees: the model of AdaBoost, bagging, forests and gradient boosting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -65,10 +66,16 @@ class TreeEnsemble(Ensemble):
         is_float32 = X.dtype == np.float32 and X.shape[1:] == (self.n_features,)
         return X if is_float32 else super()._checked(X)
 
-    def predict_finite(self, X: Floats, rounds: int | None = None, n_threads: int = 1) -> Floats:
-        """`predict`, or an `InfinityError`. Binning checks the values, which saves a pass."""
+    def predict_finite(
+        self, X: Floats, rounds: int | None, n_threads: int, encode: Callable[[Floats], Floats]
+    ) -> Floats:
+        """`predict` of `encode(X)`, or an `InfinityError`.
+
+        Each block of rows is encoded in its thread, and checked as it is binned.
+        """
 
         def predict(rows: Floats, count: int) -> Floats:
+            rows = encode(rows)
             block = self.scorer.block(rows, refuse_infinity=True)
             return self._predict_prepared(block, rows, count)
 

@@ -334,6 +334,22 @@ def test_labels_of_any_type_come_back_as_they_were(labels):
     assert (tree.predict(X).tolist(), tree.classes_.dtype) == (labels.tolist(), labels.dtype)
 
 
+def test_levels_that_are_not_their_own_codes_are_looked_up_in_every_block_of_rows():
+    random = np.random.default_rng(0)
+    X = np.c_[random.normal(size=2500), random.choice([2, 5, 7], 2500)].astype(np.float32)
+    model = e.DecisionTreeRegressor(categorical_features=[1], n_jobs=2).fit(X, X[:, 1])
+    assert np.allclose(model.predict(X), X[:, 1])
+    X[-5:, 1] = [0, 1.5, -1, 1e30, np.nan]
+    expected, given = model.predict(X.tolist()), X.copy()
+    for rows in (X, np.asfortranarray(X), X.astype(np.float64), X[:1]):
+        assert np.array_equal(model.predict(rows), expected[: len(rows)])
+    assert np.array_equal(X, given, equal_nan=True)
+    X[-1, 0] = np.inf
+    for rows in (X, X[-1:]):
+        with pytest.raises(ValueError, match="infinity"):
+            model.predict(rows)
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_frame_of_numbers_is_scored_as_its_matrix_is_and_refused_with_an_infinity(frame):
     X = np.random.default_rng(0).normal(size=(2500, 3))
