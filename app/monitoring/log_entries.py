@@ -19,6 +19,7 @@ from ensembles.arrays import Floats
 from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
 from ensembles.columns.cells.numbers import format_number
 from ensembles.columns.cells.text import level_of
+from ensembles.columns.encoding import TableEncoder
 from ensembles.columns.names import find_column, match_names
 from ensembles.model.pipeline import choose_classes
 
@@ -91,6 +92,9 @@ def labels_of(table: Table, loaded: LoadedModel, id_column: str) -> list[tuple[s
         targets = _portable(schema.target_feature, sent, y.tolist())
     roles = match_names(_roles(loaded), table.names)
     columns = {name: list(table.cells[own]) for name, own in roles.items()}
+    for feature in (one for one in schema.features if one.name in roles):
+        values = TableEncoder([feature], table, allow_missing=False).encode(table)
+        columns[feature.name] = _portable(feature, columns[feature.name], values[:, 0].tolist())
     rows = zip(ids, is_known.tolist(), _rows(columns | {schema.target: targets}), strict=True)
     return [(one, label) for one, has_label, label in rows if one is not None and has_label]
 

@@ -44,6 +44,16 @@ def test_retraining_on_the_log_keeps_each_cells_meaning(api):
         assert predict(again["id"], rows=table(0)) == pytest.approx(live, abs=0.3)
 
 
+def test_a_time_that_comes_with_the_labels_keeps_its_own_date_order(api):
+    recipe = {"name": "timed-log", "target": "y", "ignore": ["id"], "time": "day"}
+    ok(api.post("/train", json=recipe | {"rows": table(0), "algorithm": "tree"}), 201)
+    ok(api.put("/aliases/timed-log/live", json={"version": 1, "log": {"id": "id"}}))
+    ok(api.post("/predict", json={"model": "timed-log@live", "rows": table(0)[:1]}))
+    labels = {"rows": [{"id": 0, "day": "03/10/2024", "y": 1}], "date_order": "month_first"}
+    ok(api.post("/aliases/timed-log/live/labels", json=labels))
+    assert ok(api.post("/aliases/timed-log/live/dataset"), 201)["preview"][0]["day"] == "2024-03-10"
+
+
 @pytest.mark.parametrize("unit", ["", "%", "$", "$k", "kg", "h:mm:ss"])
 def test_a_formatted_number_reads_one_way(unit):
     for value in (0.0, -0.125, 1.234, -1234.0, 1234567.125, 1e-9, 1e22):
