@@ -27,12 +27,20 @@ def level_goes_right(level_sets: Array, first_word: int, listing: int, code: int
 
 @helper
 def oblique_value(columns: Array, weights: Floats, centers: Floats, X: Floats, row: int) -> float:
-    """A row's value of a linear combination. A missing value counts as its column's center."""
+    """A row's value of a linear combination."""
     total = 0.0
     for term in range(len(columns)):
-        offset = X[row, columns[term]] - centers[columns[term]]
-        total += weights[term] * (offset if offset == offset else 0.0)
+        total += oblique_term(
+            X[unsigned(row), columns[term]], centers[columns[term]], weights[term]
+        )
     return total
+
+
+@helper
+def oblique_term(value: float, center: float, weight: float) -> float:
+    """A missing value counts as its column's center."""
+    offset = value - center
+    return weight * (offset if offset == offset else 0.0)
 
 
 @helper

@@ -218,7 +218,7 @@ def new_on_demand(bins: Bins, n_rows: int, width: int, top_k: int) -> OnDemand:
         histograms=_zeros(batch_size * n_bins * width),
         bin_codes=np.zeros(n_bins, np.uint16),
         seen=np.empty((n_bins // 64 + 1, 2), np.int64),
-        values=np.empty(n_rows),
+        values=_empty(n_rows, np.float64),
         class_hessians=np.zeros(width, np.int64),
         class_indices=np.empty(width, np.int64),
         column_order=np.empty(n_columns, np.int64),

@@ -96,6 +96,7 @@ CANDIDATE = np.dtype(
         ("n_bins", "i8"),
         ("has_missing", "i8"),  # it is numeric, and its first bin holds missing values
         ("n_levels", "i8"),  # of a category, that occur in the node
+        ("drawn_bin", "i8"),  # the highest code left of an extra tree's threshold, or 0 for none
         ("missing_right", "i8"),  # at its best split
         ("codes_start", "i8"),  # where its rows' bin codes start in `OnDemand.codes`
         ("bins_start", "i8"),  # where its rows' histogram bins start there

@@ -109,6 +109,8 @@ def _fill(candidates: Array, n_rows: int, width: int, by_class: bool, on_demand:
     for i in range(n_rows):
         first, hessian = on_demand.stats[2 * i], on_demand.stats[2 * i + 1]
         for candidate in candidates:
+            if candidate.drawn_bin and not by_class:  # `add_up_sides` has filled it
+                continue
             place = on_demand.codes[unsigned(candidate.bins_start + i)]
             start, n_bins = candidate.first_bin * width, candidate.n_bins
             add_stats(on_demand.histograms, start, n_bins, place, first, hessian, by_class)

@@ -28,7 +28,14 @@ from ensembles.trees.splitting.cardinality_penalty import (
     penalty_factor,
 )
 from ensembles.trees.splitting.categorical import order_levels, set_keys
-from ensembles.trees.splitting.extra_trees import draw_threshold, keep_random_split, shuffle_keys
+from ensembles.trees.splitting.extra_trees import (
+    add_up_sides,
+    assign_sides,
+    draw_threshold,
+    keep_random_split,
+    record_side_codes,
+    shuffle_keys,
+)
 from ensembles.trees.splitting.gains import bin_hessian
 from ensembles.trees.splitting.oblique import bin_combination, draw_combination, keep_combination
 from ensembles.trees.splitting.thresholds import beats, keep_best_splits, score_candidate
@@ -114,21 +121,28 @@ def _fill_histograms(
     growth: Growth,
     on_demand: OnDemand,
 ) -> None:
-    params, first_bin = growth.params[0], 0
+    params, first_bin, n_filled = growth.params[0], 0, 0
     in_place = reads_in_place(len(rows), totals.width, params)
     for index, candidate in enumerate(candidates):
         candidate.is_category = table.codes.columns[unsigned(candidate.column)].is_category
         candidate.codes_start = 2 * index * padded_length(len(rows), on_demand.codes)
+        candidate.drawn_bin = 0
         if not in_place:
             _find_codes(candidate, index, rows, table, growth, on_demand)
     for candidate in candidates:
         n_codes = table.codes.columns[unsigned(candidate.column)].n_codes
         n_codes = MAX_BINS + 1 if _is_combination(candidate, params) else n_codes
-        assign_bins(candidate, len(rows), n_codes, totals.width, on_demand)
+        if candidate.drawn_bin:
+            assign_sides(candidate, len(rows), on_demand.codes)
+        else:
+            assign_bins(candidate, len(rows), n_codes, totals.width, on_demand)
         candidate.first_bin, first_bin = first_bin, first_bin + candidate.n_bins
+        if candidate.drawn_bin and not totals.by_class:
+            add_up_sides(candidate, len(rows), totals, on_demand)
+            n_filled += 1
     if in_place:
         fill_in_place(candidates, table.codes, rows, growth.stats, totals, params, on_demand)
-    else:
+    elif n_filled < len(candidates):
         fill_from_buffers(candidates, len(rows), totals, on_demand)
 
 
@@ -140,12 +154,11 @@ def _find_codes(
     if _is_combination(candidate, params):
         oblique, codes = state.n_oblique + 1 + index, on_demand.codes[candidate.codes_start :]
         draw_combination(oblique, table, growth.tree, state)
-        bin_combination(oblique, rows, table.raw, growth.tree, on_demand, codes)
+        bin_combination(oblique, rows, table.raw, growth.tree, on_demand.values, codes)
         return
     gather_codes(table.codes, candidate.column, rows, on_demand.codes, candidate.codes_start)
     if params.splitter == EXTRA and not candidate.is_category:
-        codes = on_demand.codes[candidate.codes_start : candidate.codes_start + len(rows)]
-        draw_threshold(codes, candidate.column, table, state)
+        draw_threshold(candidate, len(rows), table, on_demand.codes, state)
 
 
 @helper
@@ -197,19 +210,27 @@ def _keep_best(
         candidate = candidates[unsigned(index)]
         gain = candidate.gain * candidate.penalty_factor
         if candidate.gain >= 0 and beats(gain, best_splits[-1].gain):
-            bin_codes = scratch.every_code
-            if candidate.bins_start != candidate.codes_start:
+            bin_codes = on_demand.bin_codes
+            if candidate.drawn_bin:
+                record_side_codes(candidate, len(rows), on_demand)
+            elif candidate.bins_start != candidate.codes_start:
                 record_bin_codes(candidate, len(rows), on_demand)
-                bin_codes = on_demand.bin_codes
+            else:
+                bin_codes = scratch.every_code
             n_words = table.codes.columns[unsigned(candidate.column)].n_words
             keep_best_splits(
                 candidate, bin_codes, n_words, totals, scratch, best_splits, growth.pending_sets
             )
             if _is_combination(candidate, growth.params[0]):
                 oblique, codes = growth.state[0].n_oblique, on_demand.codes[candidate.codes_start :]
-                threshold = best_splits[0].last_code
                 keep_combination(
-                    oblique + 1 + index, oblique, threshold, codes, rows, table.raw, growth.tree
+                    oblique + 1 + index,
+                    oblique,
+                    best_splits[0],
+                    codes,
+                    rows,
+                    table.raw,
+                    growth.tree,
                 )
 
 

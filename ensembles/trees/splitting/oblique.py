@@ -3,11 +3,15 @@
 import numpy as np
 
 from ensembles.arrays import Array, Floats, Record
-from ensembles.jit.decorators import helper
+from ensembles.jit.decorators import helper, signed, unsigned
+from ensembles.jit.intrinsics import element, prevent_unrolling
+from ensembles.jit.simd import VECTOR_WIDTH, highest_of, load, store, where
 from ensembles.model.nodes import MAX_BINS, BinnedTrees
-from ensembles.model.split_rules import oblique_value
+from ensembles.model.split_rules import oblique_term, oblique_value
 from ensembles.trees.sampling import random_below, uniform
-from ensembles.trees.structures import OnDemand, Table
+from ensembles.trees.structures import Table
+
+_BLOCK_ROWS = 128  # whose cache lines serve all the terms
 
 
 @helper
@@ -27,26 +31,41 @@ def draw_combination(oblique: int, table: Table, tree: BinnedTrees, state: Recor
 
 @helper
 def bin_combination(
-    oblique: int, rows: Array, raw: Floats, tree: BinnedTrees, on_demand: OnDemand, codes: Array
+    oblique: int, rows: Array, raw: Floats, tree: BinnedTrees, values: Floats, codes: Array
 ) -> None:
     """Bin the combination's values, in bins of equal width over the node's own range."""
+    _combine(oblique, rows, raw, tree, values)
+    store(values, len(rows), values[0])  # pads the last vector
+    lowest = highest = load(values, 0)
+    for start in range(0, len(rows), VECTOR_WIDTH):
+        own = load(values, start)
+        lowest, highest = where(own < lowest, own, lowest), where(own > highest, own, highest)
+    least = -highest_of(lowest * -1.0)
+    scale = (MAX_BINS - 1) / (highest_of(highest) - least)
+    for i in range(len(rows)):
+        place = (values[i] - least) * scale
+        codes[i] = 1 + np.int32(place if (place >= 0) & (place < MAX_BINS) else 0.0)
+
+
+@helper
+def _combine(oblique: int, rows: Array, raw: Floats, tree: BinnedTrees, values: Floats) -> None:
+    """`oblique_value` of each row, a term at a time so that its constants stay in registers."""
     columns, weights = tree.oblique_columns[oblique], tree.oblique_weights[oblique]
-    values = on_demand.values
-    lowest, highest = np.inf, -np.inf
-    for i in range(len(rows)):
-        values[i] = oblique_value(columns, weights, tree.centers, raw, rows[i])
-        lowest, highest = min(lowest, values[i]), max(highest, values[i])
-    scale = (MAX_BINS - 1) / (highest - lowest)
-    for i in range(len(rows)):
-        place = (values[i] - lowest) * scale
-        codes[i] = 1 + int(place) if 0 <= place < MAX_BINS else 1
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block, sums = rows[start : start + _BLOCK_ROWS], values[start:]
+        for term in range(len(columns)):
+            column, center, weight = columns[term], tree.centers[columns[term]], weights[term]
+            for i in range(len(block)):
+                prevent_unrolling()  # or it would gather, which is slower
+                value = element(raw, signed(block[i]) * raw.shape[1] + column)
+                sums[i] = (sums[i] if term else 0.0) + oblique_term(value, center, weight)
 
 
 @helper
 def keep_combination(
     candidate: int,
     oblique: int,
-    last_code: int,
+    split: Record,
     codes: Array,
     rows: Array,
     raw: Floats,
@@ -54,12 +73,14 @@ def keep_combination(
 ) -> None:
     """Copy row `candidate` to row `oblique`, with a threshold midway between the two sides."""
     columns, weights = tree.oblique_columns[candidate], tree.oblique_weights[candidate]
-    left, right = -np.inf, np.inf
-    for i in range(len(rows)):
-        value = oblique_value(columns, weights, tree.centers, raw, rows[i])
-        is_left = codes[i] <= last_code
-        left = max(left, value if is_left else -np.inf)
-        right = min(right, np.inf if is_left else value)
+    left, right, last_code = -np.inf, np.inf, split.last_code
+    for i in range(len(rows)):  # only the bins on either side of the threshold matter
+        if unsigned(codes[i] - last_code) <= unsigned(split.next_code - last_code):
+            value = oblique_value(columns, weights, tree.centers, raw, rows[i])
+            if codes[i] == last_code:
+                left = max(left, value)
+            else:
+                right = min(right, value)
     for term in range(len(columns)):
         tree.oblique_columns[oblique, term] = columns[term]
         tree.oblique_weights[oblique, term] = weights[term]
