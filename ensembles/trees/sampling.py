@@ -91,3 +91,20 @@ def _draw_rows(
             times_drawn[unsigned(row)] += 1
     for row in range(len(weight)):
         drawn_weight[row] = weight[row] * times_drawn[row]
+
+
+def draw_subsample(n_rows: int, share: float, seed: int) -> Floats:
+    """1 for each row with probability `share`, and for at least one row. The others get 0."""
+    is_drawn = np.empty(n_rows)
+    _mark_subsample(share, seed, is_drawn)
+    return is_drawn
+
+
+@kernel
+def _mark_subsample(share: float, seed: int, is_drawn: Floats) -> None:
+    count = 0
+    for row in range(len(is_drawn)):  # below `seed`, since a tree's own draws count up from it
+        is_drawn[row] = drawn = uniform_at(seed - row) < share
+        count += drawn
+    if not count:
+        is_drawn[int(uniform_at(seed) * len(is_drawn))] = 1.0

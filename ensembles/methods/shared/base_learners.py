@@ -21,7 +21,7 @@ from ensembles.model.tree_ensemble import TreeEnsemble
 from ensembles.model.vote_transforms import VoteTransform, transform_votes
 from ensembles.run import Run
 from ensembles.trees.grower import EVERY_ROW, Grower, GrownTree
-from ensembles.trees.growing.routing import route
+from ensembles.trees.growing.routing import Router
 from ensembles.trees.params import TreeParams
 
 
@@ -65,6 +65,7 @@ class TreeLearner(BaseLearner):
             by_row=tree_params.uses_small_nodes(data.n_features),
         )
         self._tree_params = tree_params
+        self._routed: tuple[Data, Router] | None = None
         # Pure leaves, which are most of a full tree's, share their class's row of values.
         n_classes = 0 if vote_transform == "value" else data.n_classes
         self._pure_leaves = (
@@ -105,8 +106,10 @@ class TreeLearner(BaseLearner):
         return member, self._outputs(member, grown.leaf_index)
 
     def outputs_for(self, member: FittedMember, other: Data) -> MemberOutputs:
-        raw = raw_values(other.X if self._tree_params.n_combined else None)
-        return self._outputs(member, route(member.model, other.matrix.bins().codes, raw))
+        if self._routed is None or self._routed[0] is not other:
+            raw = raw_values(other.X if self._tree_params.n_combined else None)
+            self._routed = other, Router(other.matrix.bins().codes, raw)
+        return self._outputs(member, self._routed[1].leaf_index(member.model))
 
     def _outputs(self, member: FittedMember, index: Array) -> MemberOutputs:
         values, shared = member.model.values, self._pure_leaves

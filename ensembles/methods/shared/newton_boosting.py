@@ -17,6 +17,7 @@ from ensembles.run import Run
 from ensembles.threads import ThreadPool
 from ensembles.trees.grower import EVERY_ROW
 from ensembles.trees.params import TreeParams
+from ensembles.trees.sampling import draw_subsample
 
 
 class NewtonBooster(Booster):
@@ -53,7 +54,10 @@ class NewtonBooster(Booster):
         self.loss.release()
 
     def add_round(self, seed: int) -> dict[str, float]:
-        sample = self._draw_rows(seed)
+        is_sampled = self._subsample < 1
+        sample = (
+            draw_subsample(self.data.n_rows, self._subsample, seed) if is_sampled else EVERY_ROW
+        )
         members: list[FittedMember] = [FittedMember(None)] * self.loss.width
         outputs = iter(range(self.loss.width))  # shared, so a free thread takes the next class
         self._pool.for_each(
@@ -63,12 +67,6 @@ class NewtonBooster(Booster):
         self.factors.append(1.0)
         error, loss = self.loss.error_and_loss(self.scores, self._pool)
         return {"alpha": self.rate, "train_error": error, "train_loss": loss}
-
-    def _draw_rows(self, seed: int) -> Floats:
-        if self._subsample == 1:
-            return EVERY_ROW
-        draws = np.random.default_rng(seed).random(self.data.n_rows)
-        return (draws <= max(self._subsample, draws.min())).astype(np.float64)
 
     def _add_trees(
         self,

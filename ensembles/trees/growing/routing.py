@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensembles.arrays import Array, Floats
-from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned
+from ensembles.jit.decorators import helper, kernel, routine, signed, unsigned, without_dispatch
 from ensembles.model.nodes import LEAF, BinnedTrees
 from ensembles.trees.allocation import new_partition_buffers, new_rows, new_stack
 from ensembles.trees.binning.binned_matrix import BinCodes, copy_codes
@@ -13,14 +13,24 @@ from ensembles.trees.growing.partition import PartitionBuffers, partition, sides
 _BLOCK_ROWS = 4096
 
 
-def route(tree: BinnedTrees, codes: BinCodes, raw: Floats) -> Array:
-    """The row of the tree's values that each row of another table arrives at."""
-    n_rows = codes.wide.shape[1]
-    rows, leaf_index = new_rows(n_rows), np.empty(n_rows, np.uint32)
-    rows[:] = np.arange(n_rows)
-    buffers, stack = new_partition_buffers(n_rows), new_stack(len(tree.nodes))
-    _route(tree, codes, raw, rows, buffers, stack, leaf_index)
-    return leaf_index
+class Router:
+    """Finds the leaves of another table's rows, tree after tree, in the same buffers."""
+
+    def __init__(self, codes: BinCodes, raw: Floats) -> None:
+        n_rows = codes.wide.shape[1]
+        self._table, self._stack = (codes, raw), new_stack(0)
+        self._rows, self._buffers = new_rows(n_rows), new_partition_buffers(n_rows)
+        self._route = _route
+
+    def leaf_index(self, tree: BinnedTrees) -> Array:
+        """The row of the tree's values that each row arrives at."""
+        if len(self._stack) < len(tree.nodes):
+            self._stack = new_stack(len(tree.nodes))
+        leaf_index = np.empty(len(self._rows), np.uint32)
+        self._route(tree, *self._table, self._rows, self._buffers, self._stack, leaf_index)
+        if self._route is _route:
+            self._route = without_dispatch(_route)
+        return leaf_index
 
 
 @kernel
@@ -33,6 +43,8 @@ def _route(
     stack: Array,
     leaf_index: Array,
 ) -> None:
+    for row in range(len(rows)):
+        rows[row] = row
     route_rows(tree, codes, raw, rows, 0, buffers, stack, leaf_index)
 
 
