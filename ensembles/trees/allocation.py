@@ -21,7 +21,7 @@ from ensembles.trees.splitting.cardinality_penalty import FREE_LEVELS
 from ensembles.trees.structures import Growth, HistogramCache, OnDemand, Scratch, Table
 
 _NEVER = 2**62
-_MIN_CACHED_COLUMN_SHARE = 0.4  # of the columns, as candidates
+_MIN_CANDIDATES_PER_BUNDLE = 0.3  # for a cache to pay
 _MIN_CACHED_ROWS = 200
 _CACHED_ROWS_PER_SUM = 0.6
 _MAX_CACHE_BYTES = 2**29
@@ -72,9 +72,8 @@ def _choose_paths(record: Record, bins: Bins, uses_small_nodes: bool) -> None:
     n_codes, splitter = bins.codes.columns["n_codes"], record["splitter"]
     share, n_sums = record["n_candidates"] / len(n_codes), n_codes.mean() * record["width"]
     # Caching pays once a node's rows outweigh the bins that it must clear, subtract and scan.
-    worthwhile = splitter == structures.BEST and share >= _MIN_CACHED_COLUMN_SHARE
     min_rows = max(n_sums * _CACHED_ROWS_PER_SUM, 2 if record["best_first"] else _MIN_CACHED_ROWS)
-    record["cache_from"] = min_rows / share**2 if worthwhile else _NEVER
+    record["cache_from"] = min_rows / share**2 if splitter == structures.BEST else _NEVER
     record["partition_parallel_from"] = _MIN_PARALLEL_PARTITION_ROWS
     record["row_parallel_from"] = max(n_sums * _ROW_PARALLEL_ROWS_PER_SUM, _MIN_ROW_PARALLEL_ROWS)
     # Only one-byte codes that the splitter does not alter can be read straight from the table.
@@ -87,6 +86,12 @@ def _choose_paths(record: Record, bins: Bins, uses_small_nodes: bool) -> None:
         and record["width"] <= buffers.MAX_CLASSES
     ):
         record["max_small_rows"] = max(_MAX_SMALL_BYTES // len(n_codes), buffers.MAX_RANKED_ROWS)
+
+
+def cache_only_if_quicker(record: Record, n_bundles: int) -> None:
+    """A cache fills every bundle for the smaller child, in place of the candidates for both."""
+    if record["n_candidates"] < _MIN_CANDIDATES_PER_BUNDLE * n_bundles:
+        record["cache_from"] = _NEVER
 
 
 def new_table(bins: Bins, X: Floats | None) -> tuple[Table, Floats]:

@@ -64,6 +64,7 @@ class Grower:
         self._growth = allocation.new_growth(record, params, bins, n_classes, centers)
         is_cached = n_rows >= record["cache_from"][0] and not record["by_class"][0]
         self._bundles = bundle() if bundle and is_cached else single_columns(bins.codes)
+        allocation.cache_only_if_quicker(record[0], len(self._bundles.codes.columns))
         self._cache = allocation.new_cache(record, bins, self._bundles)
         self._on_demand = allocation.new_on_demand(bins, n_rows, self._width, params.top_k)
         self._scratch = allocation.new_scratch(bins, self._width, self._directions)
