@@ -65,7 +65,9 @@ class Services:
         )
         # A busy thread must hand the GIL back to the event loop quickly.
         sys.setswitchinterval(0.0001)
-        gc.set_threshold(20_000)  # a request's rows are thousands of lists, none of them garbage
+        # A request's rows are thousands of lists, none of them garbage, and a full collection holds
+        # the GIL for up to 50 ms.
+        gc.set_threshold(20_000, 10, 1000)
         threading.Thread(target=self._warm_up, daemon=True).start()
         threading.Thread(target=self._watch_catalog, daemon=True).start()
         self.registry.retention.start(self._stopping)

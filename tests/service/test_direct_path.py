@@ -5,6 +5,7 @@ import json
 import socket
 from http.client import HTTPResponse
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import uvicorn
@@ -61,9 +62,9 @@ def by_route(api, model_id, fields):
 def test_requests_of_one_iteration_are_answered_or_passed_on(api, model_id):
     loaded = load(model_id, 1, api.get(f"/models/{model_id}/export").content)
     models = SimpleNamespace(get_loaded={model_id: (loaded, None)}.get, alias_options={}.get)
-    counted = []
+    counted, on_quick_call = [], Mock()
     counter = SimpleNamespace(on_batch=id, on_complete=lambda call: counted.append(call.n_rows))
-    predictor = Predictor(models, [counter])
+    predictor = Predictor(models, [counter], on_quick_call)
     services = SimpleNamespace(settings=Settings(), cache=models, predictor=predictor)
 
     async def echo(scope, receive, send):
@@ -88,6 +89,7 @@ def test_requests_of_one_iteration_are_answered_or_passed_on(api, model_id):
         assert answer.startswith(b"HTTP/1.1 418")
         assert json.dumps({"model": model_id} | fields).encode() in answer
     assert sum(counted) == sum(len(fields["rows"]) for fields in ANSWERED)
+    assert on_quick_call.called
 
 
 def test_pipelined_requests_in_pieces_are_answered_in_order(server, model_id):
