@@ -2,6 +2,9 @@
 
 A value's *path* has two digits for the id of each field that leads to it: `4_01` is field 1 of
 field 4. The items of a list all have the list's path.
+
+Ids and integers that are too long wrap around, as in Thrift's own reader. Otherwise a file could
+show one size here and another to pyarrow.
 """
 
 import struct
@@ -53,7 +56,7 @@ def _read(data: Array, at: int, stack: Ints, values: Ints) -> tuple[int, int]:
         at, kind = _open_value(data, at, own)
         if count == len(values):
             break
-        path = 100 * own[_PATH] + own[_FIELD]
+        path = 100 * own[_PATH] + _digits_of(own[_FIELD])
         at, number = _read_value(data, at, kind)
         if kind != _LIST:
             values[count, 0], values[count, 1], count = path, number, count + 1
@@ -73,16 +76,23 @@ def _open_value(data: Array, at: int, own: Ints) -> tuple[int, int]:
         return len(data) if kind == _LIST else at, _BYTE if kind in (_TRUE, _FALSE) else kind
     step, kind = divmod(signed(data[at]), 16)
     at, field = (at + 1, own[_FIELD] + step) if step else _read_value(data, at + 1, _I16)
-    own[_FIELD] = field if 0 <= field < _OTHER_FIELD else _OTHER_FIELD
+    own[_FIELD] = np.int16(field)
+    digits = _digits_of(own[_FIELD])
     # A repeated field replaces the first, which a caller that adds up lists would still count.
-    if at >= len(data) or (own[_SEEN] >> own[_FIELD] & 1 and own[_FIELD] != _OTHER_FIELD):
+    if at >= len(data) or (own[_SEEN] >> digits & 1 and digits != _OTHER_FIELD):
         return len(data), kind
-    own[_SEEN] |= 1 << own[_FIELD]
+    own[_SEEN] |= 1 << digits
     if kind != _LIST:
         return at, kind
     size, own[_ITEM_KIND] = divmod(signed(data[at]), 16)
     at, own[_N_ITEMS] = _varint(data, at + 1) if size == _LONG_LIST else (at + 1, size)
     return at, kind
+
+
+@helper
+def _digits_of(field: int) -> int:
+    """A field's part of a path. An id of 0 would make its own fields look like the root's."""
+    return field if 0 < field < _OTHER_FIELD else _OTHER_FIELD
 
 
 @routine
@@ -94,6 +104,7 @@ def _read_value(data: Array, at: int, kind: int) -> tuple[int, int]:
         return at + (1 if kind == _BYTE else 8), 0
     at, number = _varint(data, at)
     if _I16 <= kind <= _I64:
+        number = number if kind == _I64 else number & 2**32 - 1
         return at, (number >> 1 & 2**63 - 1) ^ -(number & 1)  # zigzag
     return at + number if kind == _BINARY and 0 <= number < len(data) else len(data), 0
 

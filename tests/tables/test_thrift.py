@@ -35,6 +35,8 @@ def test_values_come_with_their_paths():
     "text",
     [
         "15 02 05 02 04 00",  # a field that repeats
+        "15 02 01 01 25 04 00",  # one that repeats, two after the id -1
+        "15 02 05 82 80 08 04 00",  # one that repeats as the id 65,537
         "18 ff ff ff ff ff ff ff ff ff 01 00",  # a string of negative length
         "19 fc ff ff ff ff 07" + " 00" * 200,  # more values than are allowed
         "1c" * 20 + "00" * 21,  # too deep
@@ -44,6 +46,19 @@ def test_values_come_with_their_paths():
 def test_what_parquet_never_has_is_refused(text):
     with pytest.raises(ValueError, match="Thrift"):
         read(bytes.fromhex(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("15 82 80 80 80 10 00", [(1, 1)]),  # an i32 of 33 bits
+        ("16 82 80 80 80 10 00", [(1, 2**31 + 1)]),  # which an i64 holds
+        ("01 01 35 04 00", [(63, 0), (2, 2)]),  # three after the id -1
+        ("0c 00 45 02 00 00", [(63, 0), (63_04, 1)]),  # a field of the id 0
+    ],
+)
+def test_odd_ids_and_integers_are_read_as_thrift_reads_them(text, values):
+    assert read(bytes.fromhex(text))[0] == values
 
 
 def test_nothing_outside_the_data_is_read():
