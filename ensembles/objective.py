@@ -26,7 +26,7 @@ class TweedieDeviance:
     def __init__(self, y: Floats, power: float) -> None:
         self._y, self._power = y, power
         is_positive = y > 0
-        self._at_best = is_positive * self._likelihood(np.log(np.where(is_positive, y, 1)))[0]
+        self.at_best = is_positive * self._likelihood(np.log(np.where(is_positive, y, 1)))[0]
 
     @staticmethod
     def accepts(y: Floats, power: float) -> bool:
@@ -35,7 +35,7 @@ class TweedieDeviance:
     def evaluate(self, log_mean: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's deviance, and its terms y * mean ** (1 - power) and mean ** (2 - power)."""
         loss, observed, expected = self._likelihood(log_mean)
-        return 2 * (loss - self._at_best), observed, expected
+        return 2 * (loss - self.at_best), observed, expected
 
     def _likelihood(self, log_mean: Floats) -> tuple[Floats, Floats, Floats]:
         """The negative log-likelihood up to a constant, and the same two terms."""

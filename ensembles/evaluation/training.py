@@ -241,7 +241,9 @@ def warm_up() -> None:
     for y, n_classes in ((X[:, 0] > 0.5, 2), (X[:, 0] * 3, 3), (X[:, 0], 0)):
         for algorithm in ("random_forest", "adaboost", "gradient_boosting"):
             train(algorithm, {"n_estimators": 2}, Data.of(X, y, n_classes), validation=0.25)
-    params: dict[str, Any] = {"n_estimators": 1, "n_steps": 1, "width": 2}
+    params: dict[str, Any] = {"n_estimators": 1, "loss": "gamma", "subsample": 0.9}
+    train("gradient_boosting", params, Data.of(X, X[:, 0], 0), validation=0)
+    params = {"n_estimators": 1, "n_steps": 1, "width": 2}
     train("mlp", params, Data.of(X, X[:, 0], 0), validation=0).model.predict(X)
     Additive.constant(2, 0, np.zeros(1)).predict(X)
     large = np.tile(X, (100, 2))  # enough for threads to share a tree

@@ -31,6 +31,64 @@ def _squared_error(scores: Floats, y: Floats, weight: Floats, derivatives: Float
     return total
 
 
+@kernel
+def deviance(
+    scores: Floats,
+    offset: Floats,
+    y: Floats,
+    at_best: Floats,
+    weight: Floats,
+    error_weight: Floats,
+    power: float,
+    scale: float,
+    derivatives: Floats,
+) -> tuple[float, float]:
+    """The sums of the squared error and of `TweedieDeviance`. `scale` is for the derivatives."""
+    return _deviance(scores, offset, y, at_best, weight, error_weight, power, scale, derivatives)
+
+
+@reordered
+def _deviance(
+    scores: Floats,
+    offset: Floats,
+    y: Floats,
+    at_best: Floats,
+    weight: Floats,
+    error_weight: Floats,
+    power: float,
+    scale: float,
+    derivatives: Floats,
+) -> tuple[float, float]:
+    # The limits at the powers 1 and 2 swap a term of the likelihood for one in the log of the mean.
+    of_observed = 0.0 if power == 1 else 1 / (power - 1)
+    of_expected = 0.0 if power == 2 else 1 / (2 - power)
+    is_poisson, is_gamma, squares, total = np.float64(power == 1), np.float64(power == 2), 0.0, 0.0
+    for row in range(len(y)):
+        log_mean, target, own_weight = scores[row] + offset[row], y[row], weight[row]
+        mean, factor = bounded_exp(log_mean), bounded_exp((1 - power) * log_mean)
+        observed, expected = target * factor, mean * factor
+        loss = of_observed * observed + of_expected * expected - at_best[row]
+        total += own_weight * (loss + (is_gamma - is_poisson * target) * log_mean)
+        squares += error_weight[row] * (mean - target) ** 2
+        curvature = (power - 1) * observed + (2 - power) * expected
+        derivatives[2 * row] = own_weight * scale * (observed - expected)
+        derivatives[2 * row + 1] = own_weight * scale * curvature
+    return squares, 2 * total
+
+
+@kernel
+def total_of_means(scores: Floats, offset: Floats, weight: Floats) -> float:
+    return _total_of_means(scores, offset, weight)
+
+
+@reordered
+def _total_of_means(scores: Floats, offset: Floats, weight: Floats) -> float:
+    total = 0.0
+    for row in range(len(scores)):
+        total += weight[row] * bounded_exp(scores[row] + offset[row])
+    return total
+
+
 def logistic(scores: Floats, y: Ints, weight: Floats, derivatives: Floats) -> tuple[float, float]:
     return _logistic(scores, y, weight, derivatives, np.empty(_BLOCK_ROWS))
 

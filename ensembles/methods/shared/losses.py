@@ -17,7 +17,6 @@ from ensembles.objective import TweedieDeviance, exposure_weights
 from ensembles.threads import ThreadPool
 
 _MAX_EXPONENT = 100.0
-_MAX_LOG_MEAN = 300.0
 _SCORES_PER_PART = 100_000  # enough work to wake a thread for
 
 
@@ -159,17 +158,16 @@ class Deviance(Loss):
 
     def __init__(self, data: Data, alpha: float = 1.0) -> None:
         super().__init__(data, alpha)
-        self._offset, self._row_weight = np.zeros(data.n_rows), data.weight
+        self._offset = np.zeros(data.n_rows)
         if data.exposure is not None:
             self._offset = np.log(data.exposure)
             self.weight = self.weight * exposure_weights(data.exposure, alpha)
-            self.total = float(self.weight.sum())
-        self._deviance = TweedieDeviance(self.y, alpha)
-        _, observed, expected = self._deviance.evaluate(self._offset)
-        self._rate = self._mean(observed) / self._mean(expected)
+        self._row_total, self.total = self.total, float(self.weight.sum())
+        deviance = TweedieDeviance(self.y, alpha)
+        _, observed, expected = deviance.evaluate(self._offset)
+        self._rate, self._at_best = self._mean(observed) / self._mean(expected), deviance.at_best
         # Hessians start near the row weights, so the target's unit does not affect the trees.
-        mean_hessian = self._mean(expected) * self._rate ** (2 - alpha)
-        self._scaled_weight = self.weight / (mean_hessian or 1.0)
+        self._scale = 1 / (self._mean(expected) * self._rate ** (2 - alpha) or 1.0)
 
     def initial_scores(self) -> Floats:
         if not self._rate:
@@ -177,25 +175,28 @@ class Deviance(Loss):
         return np.log([self._rate])
 
     def evaluate(self, scores: Floats) -> float:
-        deviance, observed, expected = self._deviance.evaluate(self._log_mean(scores[0]))
-        curvature = (self.alpha - 1) * observed + (2 - self.alpha) * expected
-        self._set_derivatives(
-            (observed - expected) * self._scaled_weight, curvature * self._scaled_weight
-        )
-        return self._mean(deviance)
+        return self.error_and_loss(scores, ThreadPool(1))[1]
 
-    def _error(self, scores: Floats) -> float:
-        return super()._error(np.exp(self._log_mean(scores)))
+    def error_and_loss(self, scores: Floats, pool: ThreadPool) -> tuple[float, float]:
+        squared_error, deviance = loss_kernels.deviance(
+            scores[0],
+            self._offset,
+            self.y,
+            self._at_best,
+            self.weight,
+            self.data.weight,
+            float(self.alpha),
+            self._scale,
+            self.by_output[0].ravel(),
+        )
+        return math.sqrt(squared_error / self._row_total), max(deviance, 0.0) / self.total
 
     def balancing_step(self, scores: Floats) -> float:
         """Poisson's own steps keep the totals equal. The others' let the predicted one sink."""
         if self.alpha == 1:
             return 0.0
-        predicted = weighted_sum(np.exp(self._log_mean(scores)), self._row_weight)
-        return float(np.log(weighted_sum(self.y, self._row_weight) / predicted))
-
-    def _log_mean(self, scores: Floats) -> Floats:
-        return (scores + self._offset).clip(-_MAX_LOG_MEAN, _MAX_LOG_MEAN)
+        predicted = loss_kernels.total_of_means(scores, self._offset, self.data.weight)
+        return math.log(weighted_sum(self.y, self.data.weight) / predicted)
 
 
 class _LogOddsLoss(Loss):
