@@ -51,10 +51,15 @@ class BoostedClasses(Classifier, Boosted):
     def decision_function(self, X: Any, rounds: int | None = None) -> Floats:
         """The log-odds of the second class, or for more classes a score each."""
         scores = self._model_as(Ensemble).scores
-        return _flat(self._apply(lambda matrix: scores(matrix, rounds), X))
+        return self._decisions(self._apply(lambda matrix: scores(matrix, rounds), X))
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
-        return map(_flat, self._stages(self._model_as(Ensemble).staged_scores, X))
+        return map(self._decisions, self._stages(self._model_as(Ensemble).staged_scores, X))
+
+    def _decisions(self, scores: Floats) -> Floats:
+        """A model from the service may be calibrated, and its scores must give its labels."""
+        probability_map = self._loaded and self._loaded.calibration.probability_map
+        return _flat(probability_map.log_odds(scores) if probability_map else scores)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

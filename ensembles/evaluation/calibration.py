@@ -2,7 +2,8 @@
 
 Full trees fit noise perfectly, so their training rows cannot say how far to trust them. Methods
 whose probabilities are shares of votes get a `ProbabilityMap`. AdaBoost has scores in log-odds, and
-gets a factor on them: its `confidence`.
+gets a factor on them: its `confidence`. That shrinks toward an even split, not toward the classes'
+shares, so a model of log-odds gets the map too where that is clearly better.
 """
 
 from dataclasses import replace
@@ -27,6 +28,7 @@ from ensembles.model.links import softmax
 
 _CONFIDENCES = (0.8, 0.65, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1)
 _MIN_CONFIDENCE_GAIN = 0.05  # of the log loss; a smaller gain may be chance
+_MIN_MAP_GAIN = 0.02  # of the log loss, for a model of log-odds
 _MIN_INTERCEPT_GAIN = 0.01  # of the log loss
 _MAX_FITTED_VALUES = 200_000
 _ROWS_PER_CLASS = 3, 4000
@@ -50,6 +52,15 @@ def fit_probability_map(scored: Scored, *, may_change_labels: bool = True) -> Pr
         if best_loss - shifted_loss > max(by_chance, _MIN_INTERCEPT_GAIN * best_loss):
             return shifted
     return best
+
+
+def is_clearly_better(probability_map: ProbabilityMap, raw: Scored, rival: Scored) -> bool:
+    """Whether mapping `raw` beats the `rival` predictions of those rows by more than chance."""
+    rival_loss = loss(rival)
+    gain = rival_loss - loss(raw._replace(predictions=probability_map.apply(raw.predictions)))
+    shares = raw.weight / raw.weight.sum()
+    n_fitted = 2 + np.count_nonzero(probability_map.intercepts[1:])
+    return bool(gain > max(_MIN_MAP_GAIN * rival_loss, n_fitted / 2 * np.square(shares).sum()))
 
 
 def floor_only_map(scored: Scored) -> ProbabilityMap:

@@ -17,7 +17,12 @@ from ensembles.errors import ParameterError
 from ensembles.evaluation import tuning
 from ensembles.evaluation.auto import params as auto_params
 from ensembles.evaluation.auto import search
-from ensembles.evaluation.calibration import fit_confidence, fit_probability_map, floor_only_map
+from ensembles.evaluation.calibration import (
+    fit_confidence,
+    fit_probability_map,
+    floor_only_map,
+    is_clearly_better,
+)
 from ensembles.evaluation.conformal import fit_conformal
 from ensembles.evaluation.diagnostics import diagnose
 from ensembles.evaluation.extending import (
@@ -116,6 +121,7 @@ class _Fit(NamedTuple):
     model: Model
     estimate: Estimate | None
     extended: Extended  # what the model learned from
+    probability_map: ProbabilityMap | None = None
 
 
 def prepare(
@@ -175,12 +181,12 @@ def train(
         fit = _fit_after(tuned, data, run)
     elif validation == "auto":
         fit = _fit_and_estimate(plan.method, data, run)
-        fit = fit if "confidence" in params else _with_confidence(fit, data)
+        fit = _with_believable_log_odds(fit, data, params)
         warnings = _stopping_warnings(params, fit.method)
     else:
         fit = _fit(plan.method, train_data, run)
 
-    method, model, estimate, extended = fit
+    method, model, estimate, extended, probability_map = fit
     if plan.held_out:
         estimate = Estimate.from_fold_models(
             [FoldModel(extended.for_source(model), plan.held_out.test)], "holdout", data, run
@@ -189,9 +195,10 @@ def train(
         estimate = on_training_rows(extended.for_source(model), data, run)
         warnings += [_TOO_FEW_ROWS] if validation == "auto" else []
     _record_validation_curves(fit._replace(estimate=estimate), data, run)
-    probability_map, calibrated = None, estimate
+    calibrated = estimate
     if validation == "auto" and data.n_classes and method.needs_calibration():
         probability_map = _probability_map(method, estimate, data)
+    if probability_map:
         calibrated = replace(estimate, predictions=probability_map.apply(estimate.predictions))
     if validation == "auto" and (quantile := method.objective().quantile):
         calibrated = shift_quantile(model, estimate, data, quantile)
@@ -288,6 +295,19 @@ def _fit_after(validated: Validated, data: Data, run: Run) -> _Fit:
     return fit._replace(estimate=validated.estimate)
 
 
+def _with_believable_log_odds(fit: _Fit, data: Data, params: Mapping[str, Any]) -> _Fit:
+    """Log-odds that overfit get a probability map, unless AdaBoost's `confidence` does as well."""
+    if not data.n_classes or fit.estimate is None or fit.method.needs_calibration():
+        return fit
+    softened = fit if "confidence" in params else _with_confidence(fit, data)
+    weighted = fit.method.with_class_weights(data)
+    raw, rival = fit.estimate.scored(weighted), (softened.estimate or fit.estimate).scored(weighted)
+    probability_map = _probability_map(fit.method, fit.estimate, data)
+    if is_clearly_better(probability_map, raw, rival):
+        return fit._replace(probability_map=probability_map)
+    return softened
+
+
 def _with_confidence(fit: _Fit, data: Data) -> _Fit:
     if not isinstance(fit.method, AdaBoostClassification) or fit.estimate is None:
         return fit
@@ -322,7 +342,7 @@ def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
 
 
 def _record_validation_curves(fit: _Fit, data: Data, run: Run) -> None:
-    method, model, estimate, extended = fit
+    method, model, estimate, extended, _ = fit
     if estimate and estimate.curves:
         for name, curve in estimate.curves.items():
             model.history[name] = curve.take(np.arange(model.n_rounds), mode="clip")

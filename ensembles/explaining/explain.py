@@ -28,9 +28,11 @@ class Explanation(NamedTuple):
 
     def calibrated(self, probability_map: ProbabilityMap | None) -> "Explanation":
         """The explanation of the probabilities that the map makes of these."""
-        if probability_map is None or self.scale != "probability":
+        if probability_map is None:
             return self
-        rescaled = probability_map.rescale(self.base_values, self.contributions, self.scores)
+        is_log_odds = self.scale != "probability"
+        rescale = probability_map.rescale_log_odds if is_log_odds else probability_map.rescale
+        rescaled = rescale(self.base_values, self.contributions, self.scores)
         return Explanation(*rescaled, self.scale, self.exact)
 
 

@@ -65,6 +65,32 @@ class ProbabilityMap:
         du *= self._share_above_floor / u.sum(axis=1)[:, None, None]
         return self.apply(base_values[None])[0], du, self.apply(probabilities)
 
+    def log_odds(self, scores: Floats) -> Floats:
+        """Calibrated scores for raw ones: the second class's log-odds [row, 1], or [row, class]."""
+        is_binary = scores.shape[1] == 1
+        raw = softmax(np.hstack([np.zeros_like(scores), scores]) if is_binary else scores)
+        logs = np.log(self.apply(raw))
+        if is_binary:
+            return np.diff(logs)
+        # A softmax ignores what a row's scores share, so that part is only scaled.
+        shifted: Floats = logs + (self.slope * scores - logs).mean(axis=1, keepdims=True)
+        return shifted
+
+    def rescale_log_odds(
+        self, base_values: Floats, contributions: Floats, scores: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """`rescale` for an explanation of log-odds, on which the map is nearly linear.
+
+        The features share what the smoothing and the floor change by their contributions' sizes.
+        """
+        raw = np.vstack([base_values, scores])
+        mapped = self.log_odds(raw[:, 1:]) * [-1, 1] if raw.shape[1] == 2 else self.log_odds(raw)
+        scaled = self.slope * contributions
+        rest = mapped[1:] - mapped[0] - scaled.sum(axis=2)
+        sizes = np.abs(scaled).sum(axis=1, keepdims=True)
+        shares = sizes / np.maximum(sizes.sum(axis=2, keepdims=True), np.finfo(float).tiny)
+        return mapped[0], scaled + rest[..., None] * shares, mapped[1:]
+
     @property
     def _share_above_floor(self) -> float:
         return 1 - self.floor * len(self.intercepts)

@@ -51,6 +51,10 @@ STUMPS_AND_TREE = [{"algorithm": "tree", "params": {"max_depth": 1}}, {"algorith
             {"estimators": STUMPS_AND_TREE, "final_estimator": {"algorithm": "tree"}, "cv": 2},
         ),
         ("naive_bayes", {}),
+        ("adaboost", {"variant": "real"}),
+        ("adaboost", {"max_depth": 4, "confidence": 1.0}),
+        ("gradient_boosting", {"n_estimators": 100, "early_stopping": False}),
+        ("voting", {"estimators": STUMPS_AND_TREE, "voting": "log_odds"}),
     ],
 )
 def test_probabilities_of_rare_events_hold_on_fresh_rows(algorithm, params):

@@ -191,3 +191,23 @@ def test_reasons_push_toward_the_predicted_class_or_value(api, regression, class
     assert reasons(classifier, [[mark, 0] for mark in marks]) == [
         ("mark", mark, True) for mark in marks
     ]
+
+
+@pytest.mark.parametrize("shares", [[0.96, 0.04], [0.85, 0.1, 0.05]])
+def test_adaboost_on_noise_says_the_prior_and_explains_what_it_says(api, tmp_path, shares):
+    random = np.random.default_rng(0)
+    X, y = random.random((800, 3)), random.choice(len(shares), 800, p=shares)
+    rows = [dict(zip("abc", row, strict=True)) for row in X.tolist()]
+    labelled = [row | {"y": f"class {label}"} for row, label in zip(rows[:600], y, strict=False)]
+    asked = {"algorithm": "adaboost", "params": {"max_depth": 3}, "target": "y", "rows": labelled}
+    model = ok(api.post("/train", json=asked), 201)["id"]
+    why = ok(api.post("/explain", json={"model": model, "rows": rows[600:]}))
+    said, scores = np.array(why["probabilities"]), np.array(why["scores"])
+    assert -(np.log(said) @ shares).mean() < -1.03 * np.log(shares) @ shares
+
+    odds = np.exp(scores / 2 if why["scale"] == "log_odds" else scores)
+    np.testing.assert_allclose(odds / odds.sum(axis=1, keepdims=True), said)
+    np.testing.assert_allclose(np.sum(why["contributions"], axis=2) + why["base_values"], scores)
+    (path := tmp_path / "model").write_bytes(api.get(f"/models/{model}/export").content)
+    decisions = ensembles.load(path).decision_function(rows[600:])
+    np.testing.assert_allclose(decisions, scores[:, 1] if len(shares) == 2 else scores)
