@@ -65,6 +65,9 @@ def _moment(rng):
 KINDS = {
     "number": Kind(lambda rng: round(rng.normal(0, 1000), 2)),
     "integer": Kind(lambda rng: int(rng.integers(-500, 500))),
+    "trailing minus": Kind(
+        lambda rng: int(rng.integers(-5000, 500)), lambda x: f"{x:+}"[1:] + "-" * (x < 0)
+    ),
     "percent": Kind(
         lambda rng: int(rng.integers(5, 96)) / 100, lambda x: f"{x:.0%}", sheet_format="0%"
     ),

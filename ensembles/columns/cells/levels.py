@@ -13,7 +13,7 @@ from ensembles.arrays import Floats
 from ensembles.columns.cells import MISSING, UNREADABLE, UNSEEN
 from ensembles.columns.cells.durations import CLOCK
 from ensembles.columns.cells.number_reader import NumberReader
-from ensembles.columns.cells.numbers import EXACT_BELOW, EXPONENT_CODE, parse_number
+from ensembles.columns.cells.numbers import EXACT_BELOW, EXPONENT_CODE, parse_usual_number
 from ensembles.columns.cells.scales import multiply
 from ensembles.columns.cells.text import MAX_CELL_LENGTH, TRUTH_VALUES, clean, fold_level, level_of
 from ensembles.columns.distinct import Distinct
@@ -69,7 +69,7 @@ class LevelReader:
     def _loose_key(self, level: str) -> str | float:
         """Ignores case, a closing full stop, midnight, and how a number or a truth is spelled."""
         folded = _MIDNIGHT.sub("", fold_level(level))
-        number = parse_number(folded) or parse_number(level)
+        number = parse_usual_number(folded) or parse_usual_number(level)
         if number and number.unit == "%":
             return multiply(number.value, 0.01)
         is_number = number and number.unit in ("", CLOCK) and abs(number.value) < EXACT_BELOW

@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `(12)`, `$5`, `12 kg`, `1:30`."""
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `(12)`, `12-`, `$5`, `12 kg`, `1:30`."""
 
 import re
 from collections.abc import Mapping
@@ -26,6 +26,16 @@ _PARTS = re.compile(
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][+-]?[0-9]+)?"
     rf" ?(?P<unit>{_CURRENCY}|%|°[CF]?|[^\W\d_]{{1,10}}(?:/[^\W\d_]{{1,4}})?[23]?)?"
 )
+# How ledgers write numbers, and the usual spelling. A unit may stand inside or outside the sign.
+_LEDGER_FORMS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in [
+        (rf"({_CURRENCY})? ?\( ?([^()]*?) ?\)( ?(?:{_CURRENCY}|%))?", r"-\1\2\3"),  # $ (12)
+        (r"(-?[^-]*[0-9])([.,])--?( ?[^-0-9]*)", r"\1\g<2>00\3"),  # 12,- has no cents
+        (rf"([^-]*[0-9%])-( ?(?:{_CURRENCY}|%))?", r"-\1\2"),  # 12-
+        (rf"({_CURRENCY}) ?-|- ?({_CURRENCY})", r"\g<1>0\2"),  # $ - is zero
+    ]
+]
 _DIGITS = {
     decimal: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{mark}' ][0-9]{{3}})+"
@@ -51,6 +61,19 @@ class Number(NamedTuple):
 
 def parse_number(text: str, thousands: Thousands = ",") -> Number | None:
     """Read cleaned text by its own shape; `thousands` decides only where that reads both ways."""
+    if (number := parse_usual_number(text, thousands)) or len(text) > _LONGEST:
+        return number
+    text = " ".join(normalize("NFKC", text).translate(_TYPOGRAPHY).split())
+    if "(" in text or "-" in text:
+        forms = (
+            form.expand(usual) for one, usual in _LEDGER_FORMS if (form := one.fullmatch(text))
+        )
+        text = next(forms, text)
+    return parse_usual_number(text, thousands) if _PARTS.fullmatch(text) else None
+
+
+def parse_usual_number(text: str, thousands: Thousands = ",") -> Number | None:
+    """`parse_number` without the forms of ledgers, since among levels `2-` may be a grade."""
     if len(text) > _LONGEST:
         return None
     if _PLAIN.fullmatch(text) and not _AMBIGUOUS.match(text):
