@@ -7,12 +7,15 @@ from anyio import to_thread
 from pydantic import Field
 
 from app.api.bodies import ParsedBody, TableFields, read_table
+from app.api.positional_params import ColumnMove, counts_columns
 from app.errors import ConflictError, InputError
 from app.registry.records import ModelRecord, Name, Recipe, Tags
 from app.services import Services
-from app.tables import Table
+from app.tables import Table, prepare
 from app.tables.joining import join_tables
+from app.training.planning import with_implied_task
 from ensembles.columns.names import find_column, match_names
+from ensembles.transforms.preprocessor import Preprocessor
 
 DatasetIds = Annotated[list[str], Field(min_length=1, max_length=1000)]
 
@@ -34,6 +37,8 @@ class TrainRequest(TableFields, Recipe):
         "options are the defaults. `null` clears one of them.",
     )
     tags: Tags = Field({}, description="Your own labels for the model.")
+    # Where the parameters that `from` gives count columns: their names, and that model's columns.
+    _positional: tuple[set[str], list[str]] | None = None
 
 
 async def with_defaults(
@@ -54,6 +59,9 @@ async def with_defaults(
     update |= {"from_": source.id, "params": defaults["params"] | fields.params}
     merged = fields.model_copy(update=update)
     merged.model_fields_set.difference_update(update)
+    inherited = {name: one for name, one in defaults["params"].items() if name not in fields.params}
+    if counts_columns(inherited):
+        merged._positional = set(inherited), await _columns_of(source, services)
     fields.rows = None  # the copy holds them now
     return replace(parsed, fields=merged)
 
@@ -75,7 +83,25 @@ def read_training(parsed: ParsedBody[TrainRequest], services: Services) -> tuple
     # A new table need not have the columns that an earlier one had to leave out.
     if "ignore" not in fields.model_fields_set:
         values["ignore"] = list(match_names(fields.ignore, table.names))
-    return Recipe.model_validate(values), table
+    recipe = Recipe.model_validate(values)
+    if fields._positional:
+        inherited, old = fields._positional
+        roles, limits = with_implied_task(recipe), services.settings
+        move = ColumnMove(old, lambda: _base_names(prepare(table, roles, limits).preprocessor))
+        recipe.params |= move.apply(recipe.params, only=inherited)
+    return recipe, table
+
+
+async def _columns_of(source: ModelRecord, services: Services) -> list[str]:
+    """Only a model's file knows its dates' parts, and a failed training has no file."""
+    if all(feature.type != "date" for feature in source.features):
+        return [feature.name for feature in source.features]
+    loaded, _ = await services.cache.get(source.id)
+    return _base_names(loaded.preprocessor)
+
+
+def _base_names(preprocessor: Preprocessor) -> list[str]:
+    return preprocessor.matrix_names[: preprocessor.n_base_columns]
 
 
 async def _recipe_of(source: ModelRecord, services: Services) -> Recipe:

@@ -156,3 +156,26 @@ def test_the_row_schema_takes_booleans_for_a_column_of_0_and_1(api):
     row = churn_rows(1)[0] | {"new": True}
     assert jsonschema_rs.is_valid(ok(api.get(f"/models/{model}/schema")), row)
     assert predict(api, model, [row]) == predict(api, model, [row | {"new": 1}])
+
+
+def test_inherited_positions_follow_their_columns(api):
+    def retrain(source, names, **fields):
+        table = [{name: row[name] for name in [*names, "churn"]} for row in rows]
+        return api.post("/train", json={"from": source["id"], "rows": table} | fields)
+
+    rows = [row | {"day": f"2024-01-{1 + at % 28:02}"} for at, row in enumerate(churn_rows())]
+    tree = {"algorithm": "tree", "params": {"monotonic_cst": [-1, 0, 0]}}
+    vote = train(api, algorithm="voting", params={"estimators": [tree]}, validation=0)
+    moved = ok(retrain(vote, ["plan", "months"]), 201)["params"]
+    assert moved["estimators"][0]["params"]["monotonic_cst"] == [0, -1]
+
+    params = {"monotonic_cst": [0, 1, 0], "derived_features": ["0 * 0"]}
+    first = train(api, algorithm="tree", params=params, validation=0)
+    second = ok(retrain(first, ["day", "charge", "months"]), 201)  # a year, a day and a weekday
+    assert second["params"]["monotonic_cst"] == [0, 0, 0, 1, 0]
+    assert second["params"]["derived_features"] == ["4 * 4"]
+    assert ok(retrain(second, ["months", "charge", "plan"]), 201)["params"] == first["params"]
+
+    assert "'charge'" in problem(retrain(first, ["months", "plan"]), 422)
+    own = ok(retrain(first, ["plan", "months"], params={"monotonic_cst": [0, 0]}), 201)["params"]
+    assert (own["monotonic_cst"], own["derived_features"]) == ([0, 0], ["1 * 1"])
