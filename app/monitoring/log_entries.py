@@ -16,6 +16,7 @@ from app.serving.inputs import sent_columns
 from app.serving.loaded_model import LoadedModel
 from app.tables import Feature, Table
 from ensembles.arrays import Floats
+from ensembles.columns.cells.dates import DAY
 from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
 from ensembles.columns.cells.numbers import format_number
 from ensembles.columns.cells.text import level_of
@@ -149,16 +150,15 @@ def _level(feature: Feature, cell: object, code: float) -> object:
 
 
 def _date(feature: Feature, cell: object, seconds: float) -> object:
-    if isinstance(cell, int | float):
-        return cell
     if np.isnan(seconds):
         return None
     moment = np.datetime64(round(seconds * 1e6), "us")
     text = str(moment).removesuffix(".000000")
-    if not (feature.utc_offset or feature.needs_zone):
+    is_day = not (feature.utc_offset or feature.needs_zone or seconds % DAY)
+    if is_day or feature.utc_offset is None:
         return text.removesuffix("T00:00:00")
-    hours, minutes = divmod(abs(feature.utc_offset or 0) // 60, 60)
-    return f"{text}{'-' if (feature.utc_offset or 0) < 0 else '+'}{hours:02}:{minutes:02}"
+    hours, minutes = divmod(abs(feature.utc_offset) // 60, 60)
+    return f"{text}{'-' if feature.utc_offset < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def _text(outputs: list[float]) -> str:

@@ -15,6 +15,7 @@ from ensembles.columns.inference import Column, guess_type, read_numbers_or_date
 from ensembles.columns.names import frame_name, match_names
 from ensembles.columns.series import as_text
 from ensembles.columns.table import Reading, Table
+from ensembles.columns.types import ColumnType
 
 _MAX_RESPELLED_LEVELS = 20_000  # Each is read in Python.
 
@@ -23,7 +24,7 @@ def join_tables(tables: Sequence[Table], ignore: Sequence[str], limits: Limits) 
     """Each cell keeps the meaning that it has in its own table, except in `ignore`."""
     tables, names = _with_common_names(tables)
     ignored = set(match_names(ignore, names).values())
-    tables = _with_common_levels(tables, limits)
+    tables = _with_common_levels(_with_common_dates(tables, names, limits), limits)
     n_rows = sum(table.n_rows for table in tables)
     limits.enforce_shape(n_rows, len(names))
     n_absent = n_rows * len(names) - sum(table.n_rows * len(table.names) for table in tables)
@@ -51,6 +52,32 @@ def _with_common_names(tables: Sequence[Table]) -> tuple[list[Table], list[str]]
         ]
         renamed.append(Table(pl.DataFrame(columns), table.reading))
     return renamed, names
+
+
+def _with_common_dates(tables: Sequence[Table], names: list[str], limits: Limits) -> list[Table]:
+    """A column that is dates in one table is dates in all, also as day numbers or Unix times."""
+    dates = set()
+    for name in names:
+        limits.checkpoint()
+        columns = [table.cells[name] for table in tables if name in table.cells]
+        kinds = {(guess_type(cells), cells.dtype.is_numeric()) for cells in columns}
+        if len(kinds) > 1 and any(kind == "date" for kind, _ in kinds):
+            dates.add(name)
+    frames = (
+        table.frame.with_columns(_as_dates(table, name) for name in dates & set(table.names))
+        for table in tables
+    )
+    return [Table(frame, table.reading) for frame, table in zip(frames, tables, strict=True)]
+
+
+def _as_dates(table: Table, name: str) -> pl.Series:
+    """Numbers as the dates that they stand for. Other cells stay as they are."""
+    cells = table.cells[name]
+    is_numbers = cells.dtype.is_numeric() or guess_type(cells) == "number"
+    if not (is_numbers and (column := _numbers_or_dates(table, name, "date"))):
+        return cells
+    ticks = pl.Series(cells.name, np.round(column.values * 1e6), nan_to_null=True).cast(pl.Int64)
+    return ticks.cast(pl.Datetime("us", "UTC" if column.feature.utc_offset == 0 else None))
 
 
 def _with_common_levels(tables: Sequence[Table], limits: Limits) -> list[Table]:
@@ -131,8 +158,8 @@ def _same_meaning(tables: Sequence[Table], joined: Table, name: str) -> pl.Serie
     )
 
 
-def _numbers_or_dates(table: Table, name: str) -> Column | None:
+def _numbers_or_dates(table: Table, name: str, declared: ColumnType | None = None) -> Column | None:
     """The column's numbers or dates, if it holds such and they can be read."""
     with suppress(TableError):
-        return read_numbers_or_dates(table, name) if name in table.cells else None
+        return read_numbers_or_dates(table, name, declared) if name in table.cells else None
     return None

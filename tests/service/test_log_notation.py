@@ -54,6 +54,42 @@ def test_a_time_that_comes_with_the_labels_keeps_its_own_date_order(api):
     assert ok(api.post("/aliases/timed-log/live/dataset"), 201)["preview"][0]["day"] == "2024-03-10"
 
 
+# The forms of a day of March 2024.
+DAYS = {
+    "iso": lambda day: f"2024-03-{day:02}",
+    "spreadsheet": lambda day: 45_351 + day,
+    "compact": lambda day: 20_240_300 + day,
+    "seconds": lambda day: (19_782 + day) * 86_400,
+    "milliseconds": lambda day: (19_782 + day) * 86_400_000,
+}
+
+
+@pytest.mark.parametrize("trained", DAYS)
+def test_dates_that_came_as_numbers_join_the_training_rows(api, trained):
+    def rows(*forms):
+        return [
+            {"id": n, "day": DAYS[forms[n % len(forms)]](n), "y": n + 0.5} for n in range(1, 29)
+        ]
+
+    name = f"dated-{trained}"
+    recipe = {"name": name, "target": "y", "ignore": ["id"], "column_types": {"day": "date"}}
+    recipe |= {"algorithm": "tree", "validation": 0, "rows": rows(trained)}
+    first = ok(api.post("/train", json=recipe), 201)
+    ok(api.put(f"/aliases/{name}/live", json={"version": 1, "log": {"id": "id"}}))
+    ok(api.post("/predict", json={"model": f"{name}@live", "rows": rows(*DAYS)}))
+    labels = [{"id": row["id"], "y": row["y"]} for row in rows("iso")]
+    ok(api.post(f"/aliases/{name}/live/labels", json={"rows": labels}))
+    logged = ok(api.post(f"/aliases/{name}/live/dataset"), 201)
+    assert all(row["day"] == DAYS["iso"](int(row["y"])) for row in logged["preview"])
+    others = [ok(api.post("/datasets", json={"rows": rows(form)}), 201)["id"] for form in DAYS]
+    for ids in ([logged["id"]], others):
+        datasets = list(dict.fromkeys([first["dataset"], *ids]))
+        again = ok(api.post("/train", json={"from": first["id"], "dataset": datasets}), 201)
+        assert again["metrics"]["rmse"] == pytest.approx(0, abs=1e-6)
+        said = ok(api.post("/predict", json={"model": again["id"], "rows": rows("iso")}))
+        assert said["predictions"] == pytest.approx([row["y"] for row in labels])
+
+
 @pytest.mark.parametrize("unit", ["", "%", "$", "$k", "kg", "h:mm:ss"])
 def test_a_formatted_number_reads_one_way(unit):
     for value in (0.0, -0.125, 1.234, -1234.0, 1234567.125, 1e-9, 1e22):
