@@ -193,7 +193,12 @@ def predict(
 ) -> None:
     """Predict a file's rows. A terminal shows the first ones; a pipe gets them all, as CSV."""
     from app.cli import display
+    from stumpery.bodies import answer_type
 
+    try:
+        answer_type(output or "")
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--output") from None
     if as_json and (output or keep):
         raise typer.BadParameter("it goes with neither --output nor --keep.", param_hint="--json")
     options = given(threshold=threshold, coverage=coverage, rounds=rounds) | pairs(fields)

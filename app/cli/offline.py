@@ -17,6 +17,9 @@ from app.serving.table_answers import answer_frames
 from app.settings import Settings
 from app.tables import ReadOptions, read_batches
 from app.tables.writing import write_csv, write_parquet
+from ensembles.interop.naming import Naming
+from ensembles.interop.reading import is_own_file, read_foreign
+from stumpery.bodies import PARQUET, answer_type
 
 
 class _Options(ReadOptions, PredictOptions):
@@ -25,7 +28,9 @@ class _Options(ReadOptions, PredictOptions):
 
 class _ModelFiles:
     async def get(self, ref: str) -> tuple[LoadedModel, None]:
-        return load(ref, 1, Path(ref).read_bytes()), None
+        if not is_own_file(content := Path(ref).read_bytes()):
+            content = bytes(read_foreign(content, Naming()).pack())
+        return load(ref, 1, content), None
 
     def alias_options(self, ref: str) -> None:
         return None
@@ -52,7 +57,7 @@ class OfflineClient:
         # A bad last row must not leave half an answer in place of `output`.
         with TemporaryDirectory(dir=output.parent) as folder:
             with (draft := Path(folder, "answer")).open("wb") as file:
-                if output.suffix.lower() == ".parquet":
+                if answer_type(output) == PARQUET:
                     write_parquet(frames, file, Path(folder))
                 else:
                     write_csv(frames, file)

@@ -16,13 +16,12 @@ import httpx
 from pydantic_core import from_json
 
 from stumpery import schemas
-from stumpery.bodies import Body, Frame, Table, json_body, table_body
+from stumpery.bodies import Body, Frame, Table, answer_type, json_body, table_body
 from stumpery.connection import AsyncConnection, Connection
 from stumpery.errors import TrainingFailedError
 from stumpery.estimators import write_model
 
 PAGE = 1000
-_PARQUET = "application/vnd.apache.parquet"
 
 
 class AsyncClient:
@@ -122,7 +121,7 @@ class AsyncClient:
         **options: Unpack[schemas.PredictOptions],
     ) -> list[str]:
         """Write predictions and the `keep` columns to CSV or `.parquet`. Returns any warnings."""
-        accept = _PARQUET if Path(output).suffix.lower() == ".parquet" else "text/csv"
+        accept = answer_type(output)
         with await self._body(table, {"model": ref, "keep": keep, **options}) as body:
             headers = await self._download(
                 output, "POST", "/predict", **body.options(Accept=accept)

@@ -13,6 +13,9 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from stumpery.schemas import Dataset
 
+PARQUET = "application/vnd.apache.parquet"
+_OTHER_FORMATS = "xlsx xlsm xlsb xls ods tsv json jsonl ndjson arrow feather gz bz2 xz zst zip"
+
 
 @runtime_checkable
 class Frame(Protocol):
@@ -137,3 +140,11 @@ def _plain(cell: Any) -> Any:
     if type(cell).__name__ == "Period":
         return cell.start_time
     return str(cell) if type(cell).__name__ == "Interval" else cell
+
+
+def answer_type(output: str | PathLike[str]) -> str:
+    """The media type of the predictions that a file of this name should hold."""
+    suffix = Path(output).suffix.lower()[1:]
+    if suffix in _OTHER_FORMATS.split():
+        raise ValueError(f"Predictions cannot be written as .{suffix}; use .csv or .parquet.")
+    return PARQUET if suffix in ("parquet", "pq") else "text/csv"

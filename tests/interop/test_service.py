@@ -12,8 +12,10 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose
 from sklearn.ensemble import AdaBoostRegressor, RandomForestClassifier
+from typer.testing import CliRunner
 
 from app.api.transfer import ImportRequest
+from app.cli import main
 from stumpery import Client
 from stumpery.schemas import ImportOptions
 from tests.interop.tables import run_onnx
@@ -205,3 +207,18 @@ def test_learned_columns_are_inside_the_graph_and_text_is_refused(api, client):
     rows = [row | {"note": f"says {row['churn']} on day {at}"} for at, row in enumerate(ROWS)]
     model = train(api, rows=rows, column_types={"note": "text"})
     assert "'note' is text" in problem(api.get(f"/models/{model['id']}/export?format=onnx"), 422)
+
+
+@pytest.mark.parametrize("filename", ["model.txt", "model.json", "model.ubj"])
+def test_the_command_line_scores_with_another_librarys_file_and_no_server(tmp_path, filename):
+    path, rows = tmp_path / filename, tmp_path / "rows.csv"
+    if filename == "model.txt":
+        model = lightgbm.LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1).fit(X, Y == "yes")
+        model.booster_.save_model(path)
+    else:
+        model = xgboost.XGBClassifier(n_estimators=3, n_jobs=1, enable_categorical=True)
+        model.fit(X, Y == "yes").save_model(path)
+    NEW.to_csv(rows, index=False)
+    answer = CliRunner().invoke(main, ["predict", str(path), str(rows), "--json"])
+    expected = model.predict_proba(NEW[list(X)])
+    assert_allclose(json.loads(answer.stdout)["probabilities"], expected, atol=1e-6)

@@ -108,15 +108,21 @@ def test_the_command_line_scores_with_a_model_file_and_no_server(
     assert pl.read_parquet("out.parquet")["prediction"].to_list() == answer["predictions"]
 
     Path("bad.csv").write_bytes(as_csv([*NEW, NEW[0] | {"months": "many"}]))
+    Path("cut.stumpery").write_bytes(Path("m.stumpery").read_bytes()[:-9])
     for args, cause in [
         (["m.stumpery", "bad.csv", "-o", "bad-out.csv"], "'many'"),
         (["m.stumpery", "rows.csv", "--set", "colour=red"], "colour"),
-        (["rows.csv", "rows.csv"], "not a whole Stumpery model"),
+        (["rows.csv", "rows.csv"], "no model that can be imported"),
+        (["cut.stumpery", "rows.csv"], "not a whole Stumpery model"),
         (["./absent", "rows.csv"], "No such file"),
     ]:
         refused = run(*args)
         assert (refused.exit_code, cause in refused.stderr) == (1, True), refused.stderr
     assert not Path("bad-out.csv").exists()
+    for ref in ("m.stumpery", "offline@live"):
+        refused = run(ref, "rows.csv", "-o", "out.xlsx", url=server.url)
+        assert (refused.exit_code, ".parquet" in refused.stderr) == (2, True)
+    assert not Path("out.xlsx").exists()
 
 
 def test_an_export_of_the_first_release_scores_as_it_did(tmp_path):
