@@ -54,7 +54,7 @@ class Services:
             budget, joblib.cpu_count(), settings.max_uploads, settings.max_wait_seconds
         )
         self.predictor = Predictor(
-            self.cache, [self.monitor, *observers], self.scheduler.heavy.spare_a_core
+            self.cache, [self.monitor, *observers], self.scheduler.time_slices.spare_a_core
         )
         self.trainer = Trainer(self.registry, settings, executors, budget)
         self.can_score = False

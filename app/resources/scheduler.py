@@ -57,6 +57,16 @@ def taking_turns() -> AbstractContextManager[object]:
 
 
 @contextmanager
+def holding(lock: threading.Lock) -> Iterator[None]:
+    """For a lock that is held for long. Work that waits for it leaves its time slice to others."""
+    if isinstance(task := _current_task.get(), _Task):
+        task.end_slice()
+    with lock:
+        checkpoint()
+        yield
+
+
+@contextmanager
 def background_task(budget: MemoryBudget) -> Iterator[None]:
     """Makes `reserve` count in a thread that serves no request."""
     with budget.reservation() as reservation:
@@ -75,7 +85,7 @@ class Scheduler:
         self._threads = CapacityLimiter(math.inf)  # the lanes bound them
         self._upload_threads = CapacityLimiter(2)  # more would only compete for the GIL
         self._upload_turn = asyncio.Lock()
-        self.heavy = RoundRobin(n_cores // n_workers())
+        self.time_slices = RoundRobin(n_cores // n_workers())
         self.small = Lane("small requests", 4, 256, wait_seconds)
         self.tables = Lane("large tables", max(4, n_cores), 32, wait_seconds)
         self.analysis = Lane("analyses", 4, 32, wait_seconds)
@@ -97,7 +107,7 @@ class Scheduler:
     async def run(self, work: Callable[[], Result], lane: Lane, is_small: bool) -> Result:
         """`lane` is for the work if it is heavy."""
         request = current_request.get()
-        task = _Task(request, self.small if is_small else lane, lane, self.heavy)
+        task = _Task(request, self.small if is_small else lane, lane, self.time_slices)
         watcher = None if request.outlives_caller else asyncio.create_task(request.watch_caller())
         try:
             await task.lane.enter()
@@ -129,12 +139,12 @@ class _Task:
     _reservation: Reservation
 
     def __init__(
-        self, request: RequestContext, lane: Lane, heavy_lane: Lane, heavy: RoundRobin
+        self, request: RequestContext, lane: Lane, heavy_lane: Lane, time_slices: RoundRobin
     ) -> None:
         self._request = request
         self.lane = lane
         self._heavy_lane = heavy_lane
-        self._heavy = heavy
+        self._time_slices = time_slices
         self._has_place = True
         self._loop = asyncio.get_running_loop()
 
@@ -149,7 +159,7 @@ class _Task:
                 _free_frames(error)
                 raise
             finally:
-                self._heavy.end_slice(self)
+                self.end_slice()
 
     def checkpoint(self, n_bytes: int = 0) -> None:
         if self._request.is_abandoned:
@@ -157,7 +167,7 @@ class _Task:
         if threading.get_ident() != self._thread:
             return
         if not self.is_small:
-            self._heavy.wait_for_slice(self)
+            self._time_slices.wait_for_slice(self)
         elif time.thread_time() - self._started > SMALL_SECONDS or n_bytes > SMALL_BYTES:
             asyncio.run_coroutine_threadsafe(self._move_to_heavy_lane(), self._loop).result()
 
@@ -165,8 +175,11 @@ class _Task:
         self.checkpoint(sum((self._reservation.parts | {part: n_bytes}).values()))
         self._reservation.reserve(part, n_bytes, self.is_small, self._sleep)
 
+    def end_slice(self) -> None:
+        self._time_slices.end_slice(self)
+
     def _sleep(self, seconds: float) -> None:
-        self._heavy.end_slice(self)
+        self.end_slice()
         time.sleep(seconds)
         self.checkpoint()
 

@@ -20,7 +20,7 @@ from app.resources import round_robin
 from app.resources.available import limiting_cgroups
 from app.resources.budget import MEGABYTE, MemoryBudget
 from app.resources.request import RequestContext, current_request
-from app.resources.scheduler import SMALL_BYTES, Scheduler, checkpoint, reserve
+from app.resources.scheduler import SMALL_BYTES, Scheduler, checkpoint, holding, reserve
 from app.serving.cache import ModelCache
 from app.settings import Settings
 from app.tables import ReadOptions, from_rows
@@ -211,7 +211,7 @@ def test_heavy_tasks_take_turns_on_the_cores(tmp_path, monkeypatch, is_sparing, 
     async def scenario():
         scheduler = Scheduler(MemoryBudget(Memory(), 0), n_cores=3, max_uploads=1, wait_seconds=0)
         if is_sparing:
-            scheduler.heavy.spare_a_core()
+            scheduler.time_slices.spare_a_core()
         current_request.set(RequestContext(asyncio.Event().wait, tmp_path))
         await asyncio.gather(*(scheduler.run(work, scheduler.tables, False) for _ in range(4)))
 
@@ -229,6 +229,28 @@ def test_a_task_that_is_blocked_in_its_time_slice_holds_up_no_other():
             pool.submit(slices.wait_for_slice, "other").result(30)
         finally:
             slices.end_slice("blocked")
+
+
+def test_a_task_that_waits_for_a_lock_leaves_its_time_slice_to_others(tmp_path, monkeypatch):
+    def draw():
+        has_started.set()
+        with holding(lock):
+            pass
+
+    async def scenario():
+        scheduler = Scheduler(MemoryBudget(Memory(), 0), n_cores=1, max_uploads=1, wait_seconds=0)
+        current_request.set(RequestContext(asyncio.Event().wait, tmp_path))
+        with lock:
+            waiting = asyncio.create_task(scheduler.run(draw, scheduler.analysis, False))
+            await asyncio.to_thread(has_started.wait, 30)
+            other = asyncio.create_task(scheduler.run(checkpoint, scheduler.tables, False))
+            done, _ = await asyncio.wait([other], timeout=30)
+        await asyncio.gather(waiting, other)
+        assert done
+
+    monkeypatch.setattr(round_robin, "_LATE_SECONDS", 60)
+    lock, has_started = threading.Lock(), threading.Event()
+    asyncio.run(scenario())
 
 
 def test_work_that_only_looked_small_gives_up_its_place(tmp_path):

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from app.errors import InputError
-from app.resources.scheduler import checkpoint
+from app.resources.scheduler import holding
 from ensembles.arrays import Floats
 
 INK, MUTED, FAINT, LINE = "#1c2622", "#5a6862", "#b4bfb9", "#e6eae6"
@@ -69,8 +69,7 @@ warnings.filterwarnings("ignore", message=r"Glyph \d+|Matplotlib currently does 
 
 def render(drawing: Drawing, file_format: str) -> bytes:
     buffer = BytesIO()
-    with _DRAWING:
-        checkpoint()
+    with holding(_DRAWING):
         figure = Figure(figsize=SIZE, layout="constrained")
         drawing(figure)
         metadata = {"Date": None} if file_format == "svg" else None
