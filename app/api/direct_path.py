@@ -85,7 +85,8 @@ class DirectPath:
             for request, rows in alike.items()
             if (checked := quick_rows(rows, fields, len(request.cycle.body), call, services))
         }
-        batch = list(quick.values())
+        if not (batch := list(quick.values())):
+            return
         prediction, outcomes = services.predictor.predict_together(call, batch)
         by_row = prediction.fields()
         document = call.fields() | by_row
@@ -114,6 +115,7 @@ def _group(requests: list[HeldRequest]) -> dict[bytes, _RowsByRequest]:
 
 @lru_cache(maxsize=64)
 def _checked(others: bytes) -> PredictRequest:
+    """Requests share the result, so nothing may change it. A full cache takes up to 10 MB."""
     return validate(PredictRequest, loads(others))
 
 
