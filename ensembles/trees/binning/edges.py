@@ -73,6 +73,7 @@ def _find_edges(
     code, run = 1, 0
     lowest[code] = values[0]
     while run < last_run:
+        # A bin is full with its share of the rows, unless the spare bins suffice for a value each.
         spare, filled = MAX_BINS - code, _ordinary_rows(bounds, run, common)
         full = -(-n_ordinary // (spare - n_forced + 1)) if spare > n_forced else n_rows + 1
         while run < last_run - spare and filled < full and not forced[unsigned(run)]:

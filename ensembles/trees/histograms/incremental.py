@@ -6,6 +6,9 @@ follows the stump's larger side, and only the stats of the smaller side change, 
 under a tenth of the rows. Their changes are added to the last stump's histograms, and the split
 is searched in a copy that is multiplied by the factors.
 
+A row's *stats* are a pair in fixed point: its weight as the hessian, and as the gradient the same
+for the second class or 0 for the first.
+
 A factor is measured on one *reference row* of its class. Any weights give the right histograms:
 a factor that suits few rows only costs time.
 """

@@ -27,7 +27,7 @@ def draw_threshold(
     own, column = codes[candidate.codes_start :], unsigned(candidate.column)
     store(own, n_rows, MISSING_CODE)  # pads the last vector
     lowest, highest = _lowest_above(MISSING_CODE, own, n_rows), _highest_to(MAX_BINS, own, n_rows)
-    candidate.drawn_bin = MAX_BINS
+    candidate.drawn_bin = MAX_BINS  # with one value, only the missing ones can go right
     if lowest < highest:
         share, extremes = uniform(state), table.extremes[column]
         value = extremes[0, lowest] * (1 - share) + extremes[1, highest] * share
@@ -49,7 +49,7 @@ def assign_sides(candidate: Record, n_rows: int, codes: Array) -> None:
 
 @helper
 def add_up_sides(candidate: Record, n_rows: int, totals: NodeSums, on_demand: OnDemand) -> None:
-    """Fill the three bins in pair form, by sums that vectorise."""
+    """Fill the three bins with gradients and hessians, by sums that vectorise."""
     sides, stats = on_demand.codes[candidate.bins_start :], on_demand.stats
     left_gradient = left_hessian = right_gradient = right_hessian = 0
     for i in range(n_rows):
