@@ -10,6 +10,7 @@ import polars as pl
 
 from ensembles.arrays import Floats, Ints
 from ensembles.columns.categories import find_levels
+from ensembles.columns.cells import UNREADABLE
 from ensembles.columns.cells.date_reader import numeric_date_form
 from ensembles.columns.cells.dates import (
     DAY,
@@ -19,7 +20,7 @@ from ensembles.columns.cells.dates import (
 )
 from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
 from ensembles.columns.cells.numbers import EXACT_BELOW, ZERO_PADDED, parse_number
-from ensembles.columns.cells.scales import SCALE_FACTORS, magnitudes_of
+from ensembles.columns.cells.scales import MULTIPLES, SCALE_FACTORS, magnitudes_of
 from ensembles.columns.cells.text import clean, is_missing_marker
 from ensembles.columns.distinct import Distinct
 from ensembles.columns.errors import MAX_CELL_ERRORS, CellError, TableError, count_of, quote
@@ -70,7 +71,9 @@ def read_numbers_or_dates(
     if ("", feature.unit) in SCALE_FACTORS:  # The cells with a unit show the scale of the others.
         has_unit = cells.str.contains("[%:a-zA-Z]").fill_null(False).to_numpy()
         feature = feature.changed(magnitudes=magnitudes_of(values[has_unit]))
-        if np.isfinite(values[~has_unit]).any():
+        if feature.unit in MULTIPLES:  # Beside 1.2K and 80K, 50 fits the range and is not 50K.
+            values[~has_unit & (np.abs(values) > 0)] = UNREADABLE
+        elif np.isfinite(values[~has_unit]).any():
             values = feature.read_column(cells)
     if (unreadable := np.isinf(values)).any():
         rows = np.flatnonzero(unreadable)

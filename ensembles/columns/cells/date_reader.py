@@ -26,6 +26,7 @@ from ensembles.columns.types import DateOrder
 _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]+)?")
+_COMPACT_MOMENT = re.compile(r"((?:19|20)\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)(\d\d)?)?")
 _PLAIN_TIMESTAMP = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:]{6}[0-5][0-9]Z?$"
 _SAMPLE_CELLS = 100
 
@@ -50,7 +51,7 @@ class DateReader:
                 return number / ticks + (self.utc_offset or 0)
             if 10_000 <= number < 80_000 and not (self.needs_zone or text.startswith("0")):
                 return round((number - _SPREADSHEET_DAY_OF_1970) * DAY)
-            text = _hyphenated(text)
+            text = self._compact_moment(number) or _hyphenated(text)
         moment = parse_date(text, self.order, self.years)
         if moment is None or (self.needs_zone and moment.tzinfo is None):
             return UNREADABLE
@@ -98,6 +99,10 @@ class DateReader:
             return (1 if size < 1e11 else 1e3) if 1e8 <= number < 1e13 else None
         if not size < 1e19 or 0 < size < 80_000 or _is_compact_date(number):
             return None
+        # 29052023 and 230529 are dates of some other form, and not moments of 1970.
+        is_stray = size < 1e8 and number % DAY and years_outside(1970, self.years) > 10
+        if is_stray or self._compact_moment(number):
+            return None
         if size > 2e13 and not 2.5e14 < number < 2.535e14:  # Those milliseconds are in 9999.
             return 1e6 if size < 2e16 else 1e9
         as_seconds = years_outside(1970 + number // YEAR, self.years)
@@ -108,6 +113,16 @@ class DateReader:
         if as_seconds and (size > 4.2e9 or (is_far and not as_milliseconds)):  # 4.2e9 is in 2103.
             return 1e3
         return 1
+
+    def _compact_moment(self, number: float) -> str:
+        """202401, 202401311230 or 20240131123000 as ISO text. Other numbers give empty text."""
+        if not self.years or not (found := _COMPACT_MOMENT.fullmatch(f"{number:.15g}")):
+            return ""
+        if len(found[0]) == 12 and (self.years[0] <= 1976 or number % (1000 * DAY) == 0):
+            return ""  # These are milliseconds of 1976 too.
+        year, month, _, hour, minute, second = found.groups("00")
+        text = f"{year}-{month}-{found[3] or '01'}T{hour}:{minute}:{second}"
+        return text if parse_date(text, None) else ""
 
     def _read_datetimes(self, cells: pl.Series, has_zone: bool) -> Floats:
         if has_zone and self.utc_offset is None:

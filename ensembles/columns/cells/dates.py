@@ -20,7 +20,7 @@ Years: TypeAlias = tuple[int, int]  # The first and last year of a column in tra
 
 DAY = 86_400
 YEAR = 365.2425 * DAY
-_LONGEST = 64
+_LONGEST = 100
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)")
 _TIME = re.compile(
     r"(?:T|,? +)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT)?"
@@ -28,6 +28,18 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(?:st|nd|rd|th)\b")
+# What some programs and languages write, and a usual spelling of the same.
+_RESPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in [
+        (r"(?<=[\dZ])(\[[\w/+-]+\]| \([A-Za-z ]+ Time\))$", ""),  # a zone's name after its offset
+        (r"^(\w{3} \w{3} +\d\d?)( [\d:]{8}(?: UTC| GMT| [+-]\d{4})?)( \d{4})$", r"\1\3\2"),  # ctime
+        (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),
+        (r"^(\d\d)([A-Za-z]{3})(\d{4})(?::(?=\d\d:)|$)", r"\1 \2 \3 "),  # SAS: 31JAN2024:12:30:00
+        (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]", r"\1/\2/\3"),
+        (r"^(\d{4}|\d\d?)\. (\d\d?)\. (\d{4}|\d\d?(?=\.))\.?", r"\1.\2.\3"),  # 31. 1. 2024
+    ]
+]
 # Three numbers whose order a single cell may not show.
 _UNORDERED = re.compile(
     r"\d{1,2}([-/.])\d{1,2}\1\d{4}|\d{1,2}/\d{1,2}/\d\d|\d\d([-.])\d\d\2\d\d|\d\d/\d{1,2}/\d"
@@ -55,6 +67,15 @@ def parse_date(text: str, order: DateOrder | None, years: Years | None = None) -
     if _ISO_START.match(text):
         with suppress(ValueError):
             return datetime.fromisoformat(text)
+    if moment := _parse_usual(text, order, years):
+        return moment
+    for pattern, usual in _RESPELLINGS:
+        if pattern.search(text):
+            return _parse_usual(pattern.sub(usual, text).rstrip(), order, years)
+    return None
+
+
+def _parse_usual(text: str, order: DateOrder | None, years: Years | None) -> datetime | None:
     clock = _TIME.search(text)
     day = _parse_day(text[: clock.start()] if clock else text, order, years)
     if day is None or clock is None:

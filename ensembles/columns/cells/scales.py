@@ -15,6 +15,13 @@ from ensembles.columns.cells.durations import CLOCK, MINUTE_CLOCK
 # The smallest and largest absolute value other than 0.
 Magnitudes: TypeAlias = tuple[float, float]
 
+# Units that abbreviate a number, as in 1.2K and $3M.
+MULTIPLES = {
+    currency + letter: size
+    for currency in ("", "$", "€", "£")
+    for letter, size in [("k", 1e3), ("K", 1e3), ("M", 1e6)]
+}
+
 # By the cell's unit and the column's: what the cell may have to be multiplied by. The first
 # factor gives the value that a workbook or a Parquet file stores.
 SCALE_FACTORS: dict[tuple[str, str], tuple[float, ...]] = {
@@ -24,6 +31,7 @@ SCALE_FACTORS: dict[tuple[str, str], tuple[float, ...]] = {
     ("", MINUTE_CLOCK): (1, 1e-3),
     ("", "days"): (1, 1 / 86_400_000),
     (CLOCK, ""): (1, 1e3, 1 / 60, 1 / 3600),
+    **{("", unit): (1, 1 / size) for unit, size in MULTIPLES.items()},
 }
 _SAMPLE_VALUES = 50_000
 _NEARLY_ALL = 0.9
