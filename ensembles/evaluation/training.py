@@ -343,11 +343,12 @@ def _stopping_warnings(params: Mapping[str, Any], used: Method) -> list[str]:
 
 def _record_validation_curves(fit: _Fit, data: Data, run: Run) -> None:
     method, model, estimate, extended, _ = fit
-    if estimate and estimate.curves:
-        for name, curve in estimate.curves.items():
-            model.history[name] = curve.take(np.arange(model.n_rounds), mode="clip")
-    elif estimate and estimate.fold_models:
-        objective = method.objective()
-        model.history |= curves_by_round(estimate.fold_models, data, objective, model.n_rounds, run)
+    if estimate and (estimate.curves or estimate.fold_models):
+        curves = estimate.curves or curves_by_round(
+            estimate.fold_models, data, method.objective(), model.n_rounds, run
+        )
+        reached = np.arange(1, model.n_rounds + 1) / estimate.steps_per_round
+        for name, curve in curves.items():
+            model.history[name] = np.interp(reached, np.arange(1, len(curve) + 1), curve)
     elif out_of_bag(model) and not rows_are_independent(extended.data):
         model.history["validation_error"] = np.full(model.n_rounds, np.nan)

@@ -33,6 +33,7 @@ from ensembles.evaluation.validation import (
 from ensembles.folds import Fold
 from ensembles.methods.base import Method
 from ensembles.methods.gradient_boosting import GradientBoosting
+from ensembles.model.links import score_width
 from ensembles.run import Run
 
 # What a caller may set and still leave the rest to validation.
@@ -124,7 +125,20 @@ def tune(
         return cross_validate(method, extender, plan, run)
     method, boosted = search.best.method, search.best.boosted
     boosted = boost_folds(method, extender, plan[: -len(boosted)], run) + boosted
-    return with_best_rounds(method, boosted, len(plan), data, run)
+    validated = with_best_rounds(method, boosted, len(plan), data, run)
+    return _with_lower_rate(validated, data) if n_values(data) <= MAX_TUNED_VALUES else validated
+
+
+def _with_lower_rate(validated: Validated, data: Data) -> Validated:
+    """Smaller steps to the same point lower the loss a little, and only the final model pays."""
+    method, estimate = validated
+    assert isinstance(method, GradientBoosting) and estimate
+    n_steps = 3 if method.n_estimators * score_width(data.n_classes) < MANY_ROUNDS else 2
+    rate, n_rounds = round(method.learning_rate / n_steps, 5), method.n_estimators * n_steps
+    return Validated(
+        replace(method, learning_rate=rate, n_estimators=n_rounds),
+        replace(estimate, steps_per_round=n_steps),
+    )
 
 
 def pilot_folds(plan: list[Fold], data: Data) -> list[Fold]:

@@ -56,6 +56,7 @@ class Estimate:
     fold_models: Sequence[FoldModel] = ()
     warnings: list[str] = field(default_factory=list)
     curves: Mapping[str, Floats] | None = None  # as `curves_by_round` gives, if they are known
+    steps_per_round: int = 1  # the final model's rounds that go as far as one of a fold model's
 
     @classmethod
     def from_fold_models(

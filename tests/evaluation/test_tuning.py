@@ -65,3 +65,13 @@ def test_a_fold_is_judged_at_the_round_that_the_others_chose():
     estimate = with_best_rounds(method, boosted, 2, data, Run()).estimate
     assert first != second
     assert [model.max_rounds for model, _ in estimate.fold_models] == [second, first]
+
+
+def test_the_validation_curve_follows_the_final_models_smaller_steps():
+    data = ratios(6000)
+    trained = train("gradient_boosting", {"derived_features": None}, data.take(np.arange(3000)))
+    assert trained.params["learning_rate"] <= 0.05
+    staged = list(trained.model.staged(data.X[3000:]))
+    for at in (10, 30, len(staged) - 1):
+        rmse = np.sqrt(np.mean((staged[at][:, 0] - data.y[3000:]) ** 2))
+        assert trained.model.history["validation_error"][at] == pytest.approx(rmse, rel=0.04)
