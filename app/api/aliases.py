@@ -9,10 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.answers import json_response
 from app.api.deps import SHORT_PAGE, IdempotencyKey, Limit, Offset, ServicesDep
-from app.errors import InputError
+from app.errors import ConflictError, InputError, NotFoundError
 from app.registry.aliases import Alias, HistoryEntry, Move
+from app.registry.compatibility import notation_changes
 from app.registry.records import ALIAS_PATTERN, LogSettings, Name, Text, Threshold, Version
+from app.services import Services
 from app.serving.predictor import check_options
+from app.tables import Schema
 
 router = APIRouter(tags=["Aliases"])
 
@@ -77,7 +80,7 @@ async def point_alias(
     """Point `name@alias` at a version.
 
     A version with another target, task, classes or positive class, or that needs columns which the
-    current one does not, is a 409 unless `force`.
+    current one does not, or reads them in another notation, is a 409 unless `force`.
     """
     # Loaded first, so that a model that cannot be served is never promoted.
     loaded, _ = await services.cache.get(f"{move.name}@{promotion.version}")
@@ -88,8 +91,19 @@ async def point_alias(
         raise InputError("`log.id` is the target; name a column that identifies each row.")
     move = replace(move, note=promotion.note, idempotency_key=idempotency_key or None)
     settings = promotion.model_dump(include={"threshold", "shadow", "log"}, exclude_unset=True)
+    misreadings = [] if promotion.force else await _misreadings(move, loaded.schema, services)
     promote = services.registry.aliases.promote
-    return await to_thread.run_sync(promote, move, loaded.id, settings, promotion.force)
+    return await to_thread.run_sync(
+        promote, move, loaded.id, settings, promotion.force, misreadings
+    )
+
+
+async def _misreadings(move: Move, new: Schema, services: Services) -> list[str]:
+    try:
+        current, _ = await services.cache.get(str(move))
+    except (NotFoundError, ConflictError):  # a new alias, or one whose model is damaged
+        return []
+    return list(notation_changes(current.schema, new))
 
 
 @router.get("/aliases")

@@ -6,7 +6,7 @@ new state to `alias_history`, in the same transaction. A rollback copies an earl
 
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -81,18 +81,24 @@ class Aliases:
     catalog: Catalog
 
     def promote(
-        self, move: Move, model_id: str, settings: Mapping[str, Any], force: bool = False
+        self,
+        move: Move,
+        model_id: str,
+        settings: Mapping[str, Any],
+        force: bool = False,
+        misreadings: Sequence[str] = (),
     ) -> Alias:
         """A threshold that `settings` lacks is the one that the model last had under this alias.
 
-        A `shadow` or a `log` that it lacks stays as it is.
+        A `shadow` or a `log` that it lacks stays as it is. `misreadings` are the breaking changes
+        that only the models' files show.
         """
         with self.catalog.write(announce=True) as db:
             if repeated := _repeated(db, move, "promote", model_id=model_id, **settings):
                 return repeated
             model, current = find(db, model_id), _current(db, move)
             if current and not force:
-                _check_compatible(move, find(db, current.model_id), model)
+                _check_compatible(move, find(db, current.model_id), model, misreadings)
             earlier = db.execute(_entries(**move.where).filter_by(model_id=model_id)).first()
             defaults = {"model_id": model_id, "threshold": earlier.threshold if earlier else None}
             defaults["log"] = current.log if current else None
@@ -277,8 +283,10 @@ def _changes(current: sa.Row[Any], new: sa.Row[Any]) -> str:
     return ", and ".join(islice(breaking_changes(*summaries), 5))
 
 
-def _check_compatible(move: Move, current: sa.Row[Any], new: sa.Row[Any]) -> None:
-    if changes := _changes(current, new):
+def _check_compatible(
+    move: Move, current: sa.Row[Any], new: sa.Row[Any], misreadings: Sequence[str]
+) -> None:
+    if changes := _changes(current, new) or ", and ".join(misreadings[:5]):
         raise ConflictError(
             f"Version {new.version} would break the callers of '{move}', now at version "
             f"{current.version}: {changes}; promote it under a new alias, or set "

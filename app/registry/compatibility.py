@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from app.registry.records import Summary
 from ensembles.columns.errors import listing, quote
 from ensembles.columns.names import match_names
-from ensembles.columns.schema import UNNAMED_TARGET
+from ensembles.columns.schema import UNNAMED_TARGET, Schema
 from ensembles.columns.types import Label
 
 
@@ -38,6 +38,20 @@ def _column_changes(current: Summary, new: Summary) -> Iterator[str]:
         before = sent[sent_as[name]] if name in sent_as else kind
         if before != kind and kind not in ("category", "text"):
             yield f"it reads {quote(name)} as a {kind}, not as a {before}"
+
+
+def notation_changes(current: Schema, new: Schema) -> Iterator[str]:
+    """Each column in which `new` would take the same cell for another value, as a clause."""
+    sent = {one.name: one for one in current.features}
+    sent_as = match_names([one.name for one in new.features], sent)
+    for own in (one for one in new.features if one.name in sent_as):
+        before, name = sent[sent_as[own.name]], quote(own.name)
+        if own.unit and before.unit and own.unit != before.unit:
+            yield f"it reads {name} in {quote(own.unit)}, not in {quote(before.unit)}"
+        if own.date_order and before.date_order and own.date_order != before.date_order:
+            yield f"it reads {name} as {own.date_order}, not as {before.date_order}"
+        if own.type == before.type and (own.thousands == ",") != (before.thousands == ","):
+            yield f"it reads {name} with another decimal mark"
 
 
 def _listed(classes: list[Label]) -> str:

@@ -114,3 +114,22 @@ def test_history_tells_keys_apart_and_old_versions_expire(start_server):
     train(api, name="keyed")
     train(api, name="keyed")
     eventually(lambda: [one["version"] for one in ok(api.get("/models"))["models"]] == [3, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "cause"),
+    [
+        ("unit", "{} kg", "{} lb", "in 'lb', not in 'kg'"),
+        ("order", "{}/03/2024", "03/{}/2024", "as month_first, not as day_first"),
+        ("mark", "{},5", "{}.5", "another decimal mark"),
+    ],
+)
+def test_a_version_that_reads_cells_in_another_notation_is_refused(api, name, before, after, cause):
+    name = f"notation-{name}"
+    for form in (before, before, after):
+        rows = [row | {"x": form.format(1 + at % 28)} for at, row in enumerate(ROWS)]
+        train(api, name=name, rows=rows)
+    ok(promote(api, name, 1))
+    ok(promote(api, name, 2))
+    assert cause in problem(promote(api, name, 3), 409)
+    ok(promote(api, name, 3, force=True))
