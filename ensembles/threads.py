@@ -52,6 +52,10 @@ class ThreadPool:
 
     def for_each(self, work: Callable[[Item], object], items: Iterable[Item]) -> None:
         """For short work with no result. Each thread, the caller too, takes the next item."""
+        if self._n_threads == 1:
+            for item in items:
+                work(item)
+            return
         waiting = deque(items)
 
         def drain() -> None:
