@@ -10,6 +10,7 @@ the unique ones with probability 2 N2 / n.
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -21,6 +22,8 @@ FALSE_ALARM_RATE = 1e-4  # of each test for more equal rows than chance gives
 GRID_STEP = 1e-6  # of a column's spread: coarser than what a file format rounds away
 COPY_SHARE = 0.05  # a table that differs from another in fewer of its rows may be a copy of it
 
+_MAX_ROUNDED_DIGITS = 8  # after the point, or significant; the grid absorbs finer rounding
+_MIN_ROUNDED_VALUES = 50  # a rounding that leaves fewer distinct ones is no way to save a column
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -124,7 +127,8 @@ def _row_keys(test: Sequence[Array], training: Sequence[Array]) -> tuple[Ints, I
     hashes = np.zeros((2, n_test + len(training[0])), np.uint64)
     for test_values, training_values in zip(test, training, strict=True):
         if not np.isnan(test_values).all():  # else the test table lacks the column
-            steps = _in_steps(np.concatenate([test_values, training_values]), training_values)
+            values = _rounded_alike(test_values, training_values)
+            steps = _in_steps(values, values[n_test:])
             for hashed, offset in zip(hashes, (0.3, 0.8), strict=True):
                 hashed ^= np.nan_to_num(np.floor(steps + offset), nan=0.5).view(np.uint64)
                 hashed ^= hashed >> np.uint64(32)
@@ -138,9 +142,39 @@ def _row_keys(test: Sequence[Array], training: Sequence[Array]) -> tuple[Ints, I
     return np.where(is_known | (nudged < 0), keys[:n_test], nudged), keys[n_test:], n_keys
 
 
+def _rounded_alike(test: Array, training: Array) -> Floats:
+    """Both columns, end to end. If one was saved with fewer digits, the other gets as few."""
+    values, samples = (
+        np.concatenate([test, training], dtype=float),
+        (_sample(test), _sample(training)),
+    )
+    for n_digits, is_significant in product(range(1, _MAX_ROUNDED_DIGITS + 1), (False, True)):
+        rounded = [_round(one, n_digits, is_significant) for one in samples]
+        n_unchanged = sum(map(np.array_equal, rounded, samples))
+        if n_unchanged == 2:
+            break
+        if n_unchanged and len(np.unique(rounded[1])) >= _MIN_ROUNDED_VALUES:
+            return _round(values, n_digits, is_significant)
+    return values
+
+
+def _round(values: Floats, n_digits: int, is_significant: bool) -> Floats:
+    with np.errstate(all="ignore"):
+        n_whole = np.floor(np.log10(np.abs(values))) + 1 if is_significant else 0
+        scale = 10.0 ** np.clip(n_digits - n_whole, -22, 22)  # which a float holds exactly
+        whole = np.rint(values * scale)
+        rounded: Floats = np.where(scale < 1, whole * np.rint(1 / scale), whole / scale)
+    return rounded
+
+
+def _sample(values: Array) -> Floats:
+    """Some of the values that are not missing."""
+    sample: Floats = values[sample_rows(len(values), 2000)].astype(np.float64)
+    return sample[~np.isnan(sample)]
+
+
 def _in_steps(values: Array, training_values: Array) -> Floats:
-    sample = training_values[sample_rows(len(training_values), 2000)].astype(np.float64)
-    distinct = np.unique(sample[~np.isnan(sample)])
+    distinct = np.unique(_sample(training_values))
     with np.errstate(all="ignore"):
         spread = np.ptp(np.quantile(distinct, [0.25, 0.75])) if len(distinct) > 1 else 1.0
         # A file may hold float32.

@@ -52,6 +52,14 @@ def test_each_training_row_among_new_ones_is_found_whatever_the_format_rounds(ro
     assert found.tolist() == [True] * 10_000 + [False] * 500
 
 
+@pytest.mark.parametrize("spelling", ["%.6f", "%.3f", "%g", "%.3e"])
+def test_training_rows_are_found_where_either_table_was_saved_with_fewer_digits(spelling):
+    rows = draw("continuous", 3500, np.random.default_rng(2)) * [1, 1, 1, 1, 30, 1e6]
+    saved = np.char.mod(spelling, rows).astype(float)
+    for test, training in ((saved, rows), (rows, saved)):
+        assert seen(test[2000:], training[:3000]).tolist() == [True] * 1000 + [False] * 500
+
+
 def test_a_column_that_the_test_table_lacks_hides_nothing():
     table = draw("continuous", 200, np.random.default_rng(3))
     assert seen(np.where(np.arange(6) == 0, np.nan, table[:50]), table).all()
