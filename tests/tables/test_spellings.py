@@ -43,3 +43,9 @@ def test_a_bare_number_among_thousands_takes_the_scale_that_fits():
     assert [value(trained(["0", *cells]), cell) for cell in ("30K", 30, 30_000)] == [30, 30, 30]
     with pytest.raises(TableError, match="'50' has no clear scale"):
         trained([*cells, "50"])
+
+
+def test_a_comma_before_an_exponent_is_the_decimal_mark():
+    cells = [f"{1000 * at:.3E}".replace(".", ",") for at in range(1, 90)]
+    for schema in (trained(cells), trained([f"{1000 * at:,}.5" for at in range(90)])):
+        assert [value(schema, cell) for cell in ("7,520E+04", "7.520E+04")] == [75_200] * 2

@@ -90,7 +90,8 @@ def parse_usual_number(text: str, thousands: Thousands = ",") -> Number | None:
         return None if seconds is None else Number(seconds, CLOCK, "")
     if parts["sign"] and parts["inner_sign"]:
         return None
-    digits, decimal = _plain_digits(parts["digits"], thousands)
+    # Before an exponent, no mark groups thousands.
+    digits, decimal = _plain_digits(parts["digits"], "" if parts["exponent"] else thousands)
     if not digits:
         return None
     value = float(f"{parts['sign']}{parts['inner_sign']}{digits}{parts['exponent'] or ''}")
