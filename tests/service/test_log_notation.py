@@ -42,6 +42,7 @@ def test_retraining_on_the_log_keeps_each_cells_meaning(api):
         again = ok(api.post("/train", json={"from": "noted@1", "dataset": dataset}), 201)
         assert predict(again["id"], rows=calls[:3]) == pytest.approx(live[:3], abs=0.2)
         assert predict(again["id"], rows=table(0)) == pytest.approx(live, abs=0.3)
+        ok(api.put("/aliases/noted/live", json={"version": again["version"]}))
 
 
 def test_a_time_that_comes_with_the_labels_keeps_its_own_date_order(api):
