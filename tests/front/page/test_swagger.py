@@ -37,9 +37,9 @@ def operation(page, name):
 
 
 def execute(block):
-    # Swagger UI fills in the examples just after it shows the button.
-    expect(block.locator("button.execute")).to_be_attached()
-    for field in block.locator("[data-param-in=path] :is(input, select)").all():
+    # Swagger UI shows the button first, then the fields, and then the examples in those.
+    expect(block.locator(".parameters-container")).to_be_attached()
+    for field in block.locator("[data-param-in=path] :is(input, select), textarea").all():
         expect(field).not_to_have_value("")
     with block.page.expect_response(lambda answer: answer.request.resource_type == "fetch") as sent:
         block.locator("button.execute").dispatch_event("click")
