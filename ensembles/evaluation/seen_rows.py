@@ -144,10 +144,8 @@ def _row_keys(test: Sequence[Array], training: Sequence[Array]) -> tuple[Ints, I
 
 def _rounded_alike(test: Array, training: Array) -> Floats:
     """Both columns, end to end. If one was saved with fewer digits, the other gets as few."""
-    values, samples = (
-        np.concatenate([test, training], dtype=float),
-        (_sample(test), _sample(training)),
-    )
+    values = np.concatenate([test, training], dtype=float)
+    samples = _sample(test), _sample(training)
     for n_digits, is_significant in product(range(1, _MAX_ROUNDED_DIGITS + 1), (False, True)):
         rounded = [_round(one, n_digits, is_significant) for one in samples]
         n_unchanged = sum(map(np.array_equal, rounded, samples))
