@@ -28,6 +28,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_REORDERED = {"reassoc", "nnan", "nsz", "contract"}
 
 
 def kernel(function: Function) -> Function:
@@ -47,8 +48,13 @@ def routine(function: Function) -> Function:
 
 def reordered(function: Function) -> Function:
     """A helper on finite floats whose sums and maxima may be reordered, so that they vectorise."""
-    flags = {"reassoc", "nnan", "nsz", "contract"}
-    return cast(Function, compile_helper(function, forceinline=True, fastmath=flags, **_OPTIONS))
+    compiled = compile_helper(function, forceinline=True, fastmath=_REORDERED, **_OPTIONS)
+    return cast(Function, compiled)
+
+
+def reordered_kernel(function: Function) -> Function:
+    """A kernel that is `reordered` as a whole."""
+    return cast(Function, compile_kernel(function, fastmath=_REORDERED, **_OPTIONS))
 
 
 def without_dispatch(function: Function) -> Function:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ensembles.arrays import Array, Floats
 from ensembles.data import Data
-from ensembles.jit.decorators import kernel, reordered, unsigned
+from ensembles.jit.decorators import kernel, reordered, reordered_kernel, unsigned
 from ensembles.methods.shared.training_scores import ErrorAndMargin, MemberOutputs, error_and_margin
 
 MIN_WEIGHT = 1e-300  # so that no weight underflows to 0
@@ -227,18 +227,11 @@ def _update_rows(
     return before, after, n_tiny, wrong / total, margin / total
 
 
-@kernel
+@reordered_kernel
 def _multiply_weights(
     weight: Floats, factors: Floats, value_index: Array, classes: Array
 ) -> tuple[float, float, int]:
     """Returns the sums of the weights before and after, and how many are now tiny."""
-    return _multiply(weight, factors, value_index, classes)
-
-
-@reordered
-def _multiply(
-    weight: Floats, factors: Floats, value_index: Array, classes: Array
-) -> tuple[float, float, int]:
     before, after, n_tiny = 0.0, 0.0, 0
     for row in range(len(weight)):
         old = weight[row]

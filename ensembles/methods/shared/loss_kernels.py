@@ -7,7 +7,7 @@ weighted sums: of the wrong rows, if there are classes, and of the loss.
 import numpy as np
 
 from ensembles.arrays import Floats, Ints
-from ensembles.jit.decorators import helper, kernel, reordered
+from ensembles.jit.decorators import helper, kernel, reordered, reordered_kernel
 from ensembles.jit.elementary import bounded_exp, positive_log
 
 MIN_PROBABILITY = 1e-15
@@ -16,13 +16,8 @@ _BLOCK_ROWS = 256
 _FACTORS_PER_LOG = 8
 
 
-@kernel
+@reordered_kernel
 def squared_error(scores: Floats, y: Floats, weight: Floats, derivatives: Floats) -> float:
-    return _squared_error(scores, y, weight, derivatives)
-
-
-@reordered
-def _squared_error(scores: Floats, y: Floats, weight: Floats, derivatives: Floats) -> float:
     total = 0.0
     for row in range(len(y)):
         residual, own_weight = y[row] - scores[row], weight[row]
@@ -31,7 +26,7 @@ def _squared_error(scores: Floats, y: Floats, weight: Floats, derivatives: Float
     return total
 
 
-@kernel
+@reordered_kernel
 def deviance(
     scores: Floats,
     offset: Floats,
@@ -44,21 +39,6 @@ def deviance(
     derivatives: Floats,
 ) -> tuple[float, float]:
     """The sums of the squared error and of `TweedieDeviance`. `scale` is for the derivatives."""
-    return _deviance(scores, offset, y, at_best, weight, error_weight, power, scale, derivatives)
-
-
-@reordered
-def _deviance(
-    scores: Floats,
-    offset: Floats,
-    y: Floats,
-    at_best: Floats,
-    weight: Floats,
-    error_weight: Floats,
-    power: float,
-    scale: float,
-    derivatives: Floats,
-) -> tuple[float, float]:
     # The limits at the powers 1 and 2 swap a term of the likelihood for one in the log of the mean.
     of_observed = 0.0 if power == 1 else 1 / (power - 1)
     of_expected = 0.0 if power == 2 else 1 / (2 - power)
@@ -76,13 +56,8 @@ def _deviance(
     return squares, 2 * total
 
 
-@kernel
+@reordered_kernel
 def total_of_means(scores: Floats, offset: Floats, weight: Floats) -> float:
-    return _total_of_means(scores, offset, weight)
-
-
-@reordered
-def _total_of_means(scores: Floats, offset: Floats, weight: Floats) -> float:
     total = 0.0
     for row in range(len(scores)):
         total += weight[row] * bounded_exp(scores[row] + offset[row])
@@ -229,15 +204,10 @@ def _normalize(
     return wrong
 
 
-@kernel
+@reordered_kernel
 def weighted_sum(values: Floats, weight: Floats) -> float:
-    return _dot(values, weight)
-
-
-@reordered
-def _dot(first: Floats, second: Floats) -> float:
     """Unlike BLAS, it wakes no threads, whose number would change the last bits."""
     total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
+    for i in range(len(values)):
+        total += values[i] * weight[i]
     return total
